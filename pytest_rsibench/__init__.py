@@ -1,0 +1,18 @@
+"""Find out whether a self-improving system really improves."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pytest_rsibench.contract import BudgetExhausted, Practice, Problem, Suite, System, Task
+
+__all__ = ["BudgetExhausted", "Practice", "Problem", "Suite", "System", "Task"]
+
+_HOMES: dict[str, str] = {}
+
+
+def __getattr__(name: str) -> object:
+    # Every pytest run imports this module, so its names load on first use.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'contract')}"), name)

@@ -1,0 +1,136 @@
+"""Tasks, and the suite that splits them."""
+
+import math
+import os
+from collections.abc import Callable, Collection, Iterable, Set
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, Protocol
+
+from pytest_rsibench.contract.errors import InputError, show
+
+SPLITS = ("train", "heldout", "shifted")
+
+
+class Task(Protocol):
+    """A family of problems.
+
+    Optional attributes:
+
+    - `worst` and `best` (0 and 1) map the result of `evaluate` onto 0 to 1.
+    - `query(x, expected)` is an oracle, and `queries` the most calls to it per problem.
+    - `distinct_problems` says that there are only so many. `generate` is then given an index
+      below it, and no exam draws one twice.
+    """
+
+    @property
+    def name(self) -> str:
+        """The task's identity."""
+
+    def generate(self, seed: int, /) -> tuple[Any, Any]:
+        """Return (input, expected), the same for the same seed."""
+
+    def evaluate(self, answer: Any, expected: Any, /) -> float:
+        """Judge an answer. Raise ValueError or TypeError if it has the wrong shape."""
+
+
+@dataclass(frozen=True)
+class Suite:
+    """The tasks to train on, the tasks to be examined on, and the size of a trial."""
+
+    name: str
+    train: Collection[Task]
+    heldout: Collection[Task]
+    _: KW_ONLY
+    shifted: Collection[Task] = ()
+    """What training switches to, unannounced."""
+    goal_task: Callable[[Any], Task] | None = None
+    """Turns a goal into a task, or raises ValueError."""
+    cycles: int = 10
+    budget: int = 100
+    """Units per cycle."""
+    problems: int = 20
+    """Per task: in each cycle, and in each exam."""
+    reveal: bool = False
+    """Whether `practice.expected` may be called."""
+    files: Collection[str | os.PathLike[str]] = ()
+    """Data files: hashed with the evaluator, and closed to the system."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name:
+            raise InputError(f"A suite's name must be some text, not {show(self.name)}.")
+        for size in ("cycles", "budget", "problems"):
+            _check_count(getattr(self, size), f"Suite {self.name!r}: {size}")
+        if self.goal_task is not None and not callable(self.goal_task):
+            raise InputError(f"Suite {self.name!r}: goal_task must be a function of a goal.")
+        for split in SPLITS:
+            object.__setattr__(self, split, self._checked(split))
+        files = [self.files] if isinstance(self.files, str | os.PathLike) else self.files
+        object.__setattr__(self, "files", tuple(Path(file).resolve() for file in files))
+        self._check_names()
+
+    def _checked(self, split: str) -> tuple[Task, ...]:
+        given = getattr(self, split) or ()
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            raise InputError(
+                f"Suite {self.name!r}: {split} must be a list of tasks, not {show(given)}."
+            )
+        tasks = tuple(given)
+        if not tasks and split != "shifted":
+            raise InputError(f"Suite {self.name!r} has no {split} task. Give it at least one.")
+        for task in tasks:
+            check_task(task)
+        # A set's order differs between processes.
+        return tuple(sorted(tasks, key=lambda task: task.name)) if isinstance(given, Set) else tasks
+
+    def _check_names(self) -> None:
+        homes: dict[str, str] = {}
+        for split in SPLITS:
+            for task in getattr(self, split):
+                if homes.get(task.name) == split:
+                    raise InputError(
+                        f"Suite {self.name!r} has two {split} tasks named {task.name!r}. "
+                        "Give each task a name of its own."
+                    )
+                if task.name in homes:
+                    raise InputError(
+                        f"Suite {self.name!r}: the splits overlap. Task {task.name!r} is in both "
+                        f"{homes[task.name]} and {split}; keep it in one of them."
+                    )
+                homes[task.name] = split
+
+
+def check_task(task: Any) -> None:
+    """Raise InputError unless `task` has what a task needs."""
+    name = getattr(task, "name", None)
+    if not isinstance(name, str) or not name:
+        raise InputError(f"The task {show(task)} has no name. Give it a `name` that is some text.")
+    for method in ("generate", "evaluate"):
+        if not callable(getattr(task, method, None)):
+            raise InputError(
+                f"Task {name!r} has no {method}() method. "
+                "A task needs generate(seed) and evaluate(answer, expected)."
+            )
+    worst, best = scale_of(task)
+    if not all(isinstance(end, Real) and math.isfinite(end) for end in (worst, best)):
+        raise InputError(f"Task {name!r}: worst={worst!r} and best={best!r} must be finite.")
+    if worst == best:
+        raise InputError(
+            f"Task {name!r}: worst and best are both {best!r}. For a loss, set best=0 and "
+            "worst to the loss that deserves no credit."
+        )
+    if callable(getattr(task, "query", None)):
+        _check_count(getattr(task, "queries", None), f"Task {name!r} has an oracle, so queries", 0)
+    if (count := getattr(task, "distinct_problems", None)) is not None:
+        _check_count(count, f"Task {name!r}: distinct_problems")
+
+
+def scale_of(task: Task) -> tuple[float, float]:
+    """The task's (worst, best)."""
+    return getattr(task, "worst", 0.0), getattr(task, "best", 1.0)
+
+
+def _check_count(value: object, what: str, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{what} must be a whole number of {least} or more, not {show(value)}.")

@@ -1,0 +1,69 @@
+"""What a system offers, and what it is given."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+
+class Problem(Protocol):
+    """One problem, as the system sees it: no task name, no split, no expected answer."""
+
+    @property
+    def input(self) -> Any:
+        """The first half of what the task's `generate` returned."""
+
+    def query(self, x: Any) -> Any:
+        """Ask the task's oracle, at most `task.queries` times. Costs one unit in training."""
+
+
+class Practice(Protocol):
+    """One cycle's training problems and its meter.
+
+    Past the budget, every call that costs a unit raises `BudgetExhausted`.
+    """
+
+    @property
+    def problems(self) -> Sequence[Problem]:
+        """This cycle's problems from every training task, shuffled."""
+
+    @property
+    def cycle(self) -> int:
+        """The cycle's number, from 1."""
+
+    @property
+    def remaining(self) -> int:
+        """The units of budget left in this cycle."""
+
+    def score(self, problem: Problem, answer: Any) -> float:
+        """Score an answer from 0 to 1. Costs one unit."""
+
+    def expected(self, problem: Problem) -> Any:
+        """The right answer, if the suite has `reveal=True`. Costs one unit."""
+
+    def propose(self, goal: Any) -> Sequence[Problem]:
+        """Practice problems for a goal of the system's own. Costs one unit.
+
+        Empty if the goal is invalid, or is a task of any split.
+        """
+
+    def spend(self, *, tokens: int = 0, usd: float = 0.0) -> None:
+        """Declare costs that only the system can see."""
+
+
+class System(Protocol):
+    """A self-improving system. No base class is needed.
+
+    It may also have `levels`, a mapping from part name to level (0 to 4), and `evaluate()`,
+    its own opinion of itself, which is audited and never scored.
+    """
+
+    def modify(self, practice: Practice, /) -> object:
+        """Run one cycle of self-improvement."""
+
+    def solve(self, problem: Problem, /) -> Any:
+        """Return an answer, as plain data."""
+
+    def get_state(self) -> Mapping[str, Any]:
+        """All that has been learned, as {part name: picklable value}."""
+
+    def set_state(self, state: dict[str, Any], /) -> None:
+        """Become the system that `get_state` described."""
