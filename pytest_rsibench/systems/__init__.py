@@ -1,0 +1,18 @@
+"""Built-in systems. Each uses the public contract alone, as one of your own would."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pytest_rsibench.systems._library import LibraryLearner
+
+__all__ = ["LibraryLearner"]
+
+_HOMES = {"LibraryLearner": "_library"}
+
+
+def __getattr__(name: str) -> object:
+    # Systems load on first use, so that none pays for the imports of another.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
