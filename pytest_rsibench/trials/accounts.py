@@ -1,0 +1,114 @@
+"""What each arm spent, and what went wrong, read from the store without running anything."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from pytest_rsibench.trials.arms import (
+    FROZEN,
+    LEVELS,
+    ONE_SHOT,
+    RESTART,
+    RESTART_TRAINED,
+    SYSTEM,
+    Arm,
+    knock_out,
+)
+from pytest_rsibench.trials.plan import Plan
+from pytest_rsibench.trials.results import Attempt, Cycle
+from pytest_rsibench.trials.store import Store
+
+
+class Failure(Struct):
+    """A fault or a violation. Those of one kind in one exam's task are counted together."""
+
+    arm: str
+    seed: int
+    cycle: int
+    kind: str
+    message: str
+    task: str | None = None
+    """The task that was being examined; null in training."""
+    count: int = 1
+    detail: str = ""
+    """The traceback, and the end of the output."""
+
+
+class Spend(Struct):
+    """An arm's totals over all seeds."""
+
+    cap: int = 0
+    """Units allowed in training. Those of the shift phase are counted apart."""
+    spent: int = 0
+    shift_spent: int = 0
+    problems: int = 0
+    """Problems offered in training."""
+    calls: dict[str, int] = {}
+    cpu_seconds: float = 0.0
+    tokens: int = 0
+    usd: float = 0.0
+
+
+@dataclass
+class Accounts:
+    budget: dict[str, Spend] = field(default_factory=dict)
+    failures: list[Failure] = field(default_factory=list)
+
+
+def cycle_failures(arm: str, seed: int, cycles: Iterable[Cycle]) -> list[Failure]:
+    return [
+        Failure(arm, seed, cycle.number, fault.kind, fault.message, detail=fault.detail)
+        for cycle in cycles
+        for fault in cycle.faults
+    ]
+
+
+def read_accounts(plan: Plan, store: Store) -> Accounts:
+    """An exam that several arms share is put down to the first of them."""
+    accounts = Accounts({SYSTEM.name: Spend(), FROZEN.name: Spend()})
+    built_in = [*map(knock_out, LEVELS), ONE_SHOT, RESTART, RESTART_TRAINED]
+    for seed in plan.seeds:
+        counted = set()
+        for arm in dict.fromkeys([SYSTEM, *plan.controls, *built_in]):
+            for cycle in store.trial(arm.name, seed).read():
+                spend = accounts.budget.setdefault(arm.name, Spend())
+                _add_cycle(spend, cycle, shift=cycle.number > plan.sizes.cycles)
+                accounts.failures += cycle_failures(arm.name, seed, [cycle])
+                exam = store.exam(plan.factory(arm), seed, cycle.state)
+                if exam.path not in counted:
+                    counted.add(exam.path)
+                    sitter = FROZEN if arm == SYSTEM and cycle.number == 0 else arm
+                    _add_exam(accounts.budget[sitter.name], attempts := exam.read())
+                    accounts.failures += _exam_failures(arm, seed, cycle.number, attempts)
+    return accounts
+
+
+def _add_cycle(spend: Spend, cycle: Cycle, shift: bool) -> None:
+    if shift:
+        spend.shift_spent += cycle.spent
+    else:
+        spend.cap += cycle.cap
+        spend.spent += cycle.spent
+        spend.problems += cycle.problems
+    spend.calls["modify"] = spend.calls.get("modify", 0) + (cycle.number > 0)
+    spend.cpu_seconds += cycle.cpu
+    spend.tokens += cycle.tokens
+    spend.usd += cycle.usd
+
+
+def _add_exam(spend: Spend, attempts: Sequence[Attempt]) -> None:
+    spend.calls["solve"] = spend.calls.get("solve", 0) + len(attempts)
+    spend.cpu_seconds += math.fsum(attempt.cpu for attempt in attempts)
+
+
+def _exam_failures(arm: Arm, seed: int, cycle: int, attempts: Sequence[Attempt]) -> list[Failure]:
+    found: dict[tuple[str, str], Failure] = {}
+    for attempt in attempts:
+        for fault in attempt.faults:
+            first = Failure(
+                arm.name, seed, cycle, fault.kind, fault.message, attempt.task, 0, fault.detail
+            )
+            found.setdefault((attempt.task, fault.kind), first).count += 1
+    return [found[key] for key in sorted(found)]

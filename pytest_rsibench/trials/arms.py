@@ -1,0 +1,61 @@
+"""The arms of an experiment: the system, and the controls that it is set against."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from pytest_rsibench.contract.errors import InputError, suggest
+
+LEVELS = range(5)
+OPERATORS = 3
+IMPROVER = (1, 2, 4)
+"""The levels that hold how a system learns, as against what it has learned."""
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    kind: Literal["system", "frozen", "deny", "one-shot", "factory", "restart"]
+    level: int | None = None
+    parts: frozenset[str] = frozenset()
+
+    def denied(self, parts: Iterable[str], levels: Mapping[str, int]) -> frozenset[str]:
+        """Those of `parts` that this arm puts back after each cycle."""
+        return frozenset(p for p in parts if p in self.parts or levels.get(p, 0) == self.level)
+
+
+SYSTEM = Arm("system", "system")
+FROZEN = Arm("frozen", "frozen")
+ONE_SHOT = Arm("one-shot", "one-shot")
+RESTART = Arm("restart", "restart")
+RESTART_TRAINED = Arm("restart+improver", "restart")
+
+
+def knock_out(level: int) -> Arm:
+    return Arm(f"deny:L{level}", "deny", level=level)
+
+
+def parse_control(text: str, levels: Mapping[str, int]) -> Arm:
+    """The arm that `--rsi-control` names, for a system with these parts."""
+    named = {arm.name: arm for arm in (FROZEN, ONE_SHOT)}
+    if text in named:
+        return named[text]
+    if ":" not in text:
+        raise InputError(
+            f"There is no control {text!r}. {suggest(text, named)} "
+            "The others are deny:PART, deny:L3 and pkg.module:factory."
+        )
+    if not text.startswith("deny:"):
+        return Arm(text, "factory")
+    if match := re.fullmatch(r"deny:L(\d+)", text):
+        if int(match[1]) not in levels.values():
+            raise InputError(
+                f"{text}: the system has no part of level {match[1]}. Its levels are {levels}."
+            )
+        return knock_out(int(match[1]))
+    parts = [part.strip() for part in text.removeprefix("deny:").split(",")]
+    for part in parts:
+        if part not in levels:
+            raise InputError(f"{text}: the system has no part {part!r}. {suggest(part, levels)}")
+    return Arm(text, "deny", parts=frozenset(parts))

@@ -1,0 +1,62 @@
+"""Where suites come from: entry points, hooks and the user's own modules."""
+
+import pickle
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from pytest_rsibench.contract import Suite
+from pytest_rsibench.contract.errors import InputError, show, suggest
+from pytest_rsibench.trials.errors import users_traceback
+from pytest_rsibench.trials.loading import defining_files, load
+
+
+@dataclass(frozen=True)
+class SuiteSource:
+    """How any process gets the suite: by importing it, or else from a pickle."""
+
+    reference: str
+    pickled: bytes | None = None
+
+    def load(self, root: Path) -> Suite:
+        if self.pickled is not None:
+            found = pickle.loads(self.pickled)
+        else:
+            found = load(self.reference, root)
+        if callable(found):
+            try:
+                found = found()
+            except InputError:
+                raise
+            except Exception as error:
+                raise InputError(
+                    f"{self.reference}: making the suite failed.\n{users_traceback(error)}"
+                ) from None
+        if not isinstance(found, Suite):
+            raise InputError(
+                f"{self.reference} is {show(found)}, not a suite. "
+                "Name a pytest_rsibench.Suite, or a function that returns one."
+            )
+        return found
+
+    def files(self, root: Path) -> list[Path]:
+        return [] if self.pickled else defining_files(self.reference, root)
+
+
+def installed_suites() -> dict[str, SuiteSource]:
+    """The suites that packages offer by entry point, the built-in ones among them."""
+    points = entry_points(group="pytest_rsibench.suites")
+    return {point.name: SuiteSource(point.value) for point in points}
+
+
+def find_suite(name: str, known: Mapping[str, SuiteSource]) -> SuiteSource:
+    """The suite meant by a known name or a reference."""
+    if name in known:
+        return known[name]
+    if ":" in name:
+        return SuiteSource(name)
+    raise InputError(
+        f"There is no suite {name!r}. {suggest(name, known)} "
+        "One of your own is named as pkg.module:name."
+    )

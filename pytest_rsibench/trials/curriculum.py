@@ -1,0 +1,77 @@
+"""The problems that one seed meets, whichever arm it is."""
+
+import random
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from pytest_rsibench.contract import Suite, Task
+from pytest_rsibench.contract.suite import check_task
+from pytest_rsibench.trials import plain
+from pytest_rsibench.trials.overlap import inputs_of
+from pytest_rsibench.trials.plan import Sizes
+from pytest_rsibench.trials.problems import (
+    SHAPE_ERRORS,
+    Drawn,
+    draw,
+    exam_seeds,
+    suites_fault,
+    training_seeds,
+)
+from pytest_rsibench.trials.streams import derive
+
+
+class Batch(NamedTuple):
+    """Names a list of training problems: a cycle's own, or those of a goal proposed in it."""
+
+    cycle: int
+    goal: bytes | None = None
+
+
+class Curriculum:
+    def __init__(self, suite: Suite, sizes: Sizes, seed: int) -> None:
+        self.suite, self._sizes, self._seed = suite, sizes, seed
+        self.tasks = {task.name: task for task in (*suite.train, *suite.heldout, *suite.shifted)}
+        # Older batches are drawn again if the system comes back to them.
+        self.batch = lru_cache(maxsize=32)(self._draw_batch)
+
+    def goal_task(self, packed_goal: bytes) -> Task | None:
+        """The goal's task, or None if it is invalid or is a task of any split."""
+        if self.suite.goal_task is None:
+            return None
+        goal = plain.unpack(packed_goal)
+        with suites_fault("goal_task()"):
+            try:
+                task = self.suite.goal_task(goal)
+            except SHAPE_ERRORS:
+                return None
+            check_task(task)
+        if task.name in self.tasks or inputs_of(task) in self._known_inputs:
+            return None
+        # One problem cannot be both practised and unseen.
+        return None if getattr(task, "distinct_problems", None) == 1 else task
+
+    def exam(self, task: Task) -> list[int]:
+        """The seeds of the task's exam problems."""
+        practised = all(task.name != other.name for other in self.suite.heldout)
+        return exam_seeds(task, self._seed, self._sizes.problems, practised=practised)
+
+    @cached_property
+    def _known_inputs(self) -> list[list[str]]:
+        return [inputs_of(task) for task in self.tasks.values()]
+
+    def _draw_batch(self, batch: Batch) -> list[Drawn]:
+        shifted = batch.cycle > self._sizes.cycles and bool(self.suite.shifted)
+        if batch.goal is None:
+            tasks = list(self.suite.shifted if shifted else self.suite.train)
+        else:
+            tasks = [task] if (task := self.goal_task(batch.goal)) else []
+        examined = shifted or batch.goal is not None
+        count = self._sizes.problems
+        problems = [
+            draw(task, seed)
+            for task in sorted(tasks, key=lambda task: task.name)
+            for seed in training_seeds(task, self._seed, batch.cycle, count, examined=examined)
+        ]
+        # Their order would tell which task each is from.
+        random.Random(derive(self._seed, "shuffle", batch.cycle)).shuffle(problems)
+        return problems

@@ -1,0 +1,46 @@
+"""Why a check can have nothing to measure."""
+
+import traceback
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parents[1]
+_MACHINERY = tuple(str(_PACKAGE / stage) for stage in ("trials", "reported", "contract"))
+_LONGEST = 4000
+
+
+class Unmeasurable(Exception):
+    """The factory or the suite is broken, or the system never worked."""
+
+
+class StoreFailure(Unmeasurable):
+    """Results cannot be kept, so there is no point in going on."""
+
+
+def headline(error: BaseException) -> str:
+    """An exception's type and text."""
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
+    name = type(error).__name__
+    return printable(f"{name}: {text[:500]}" if text else name)
+
+
+def users_traceback(error: BaseException) -> str:
+    """An exception's traceback, without the frames of the plugin or the import system."""
+    summary = traceback.TracebackException.from_exception(error)
+    summary.stack[:] = [
+        frame
+        for frame in summary.stack
+        if not frame.filename.startswith((*_MACHINERY, "<frozen "))
+        and Path(frame.filename).parent.name != "importlib"
+    ]
+    text = "".join(summary.format()).rstrip()
+    if len(text) > _LONGEST:
+        text = f"{text[: _LONGEST // 2]}\n[...]\n{text[-_LONGEST // 2 :]}"
+    return printable(text)
+
+
+def printable(text: str) -> str:
+    """Escape lone surrogates, which no file or socket can carry."""
+    return text.encode(errors="backslashreplace").decode()

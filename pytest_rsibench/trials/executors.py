@@ -1,0 +1,139 @@
+"""Where work is done."""
+
+import os
+import queue
+import socket
+import subprocess
+import threading
+import uuid
+from contextlib import suppress
+from typing import Any, Protocol, TypeVar
+
+from pytest_rsibench.trials.errors import Unmeasurable
+from pytest_rsibench.trials.job import Work
+from pytest_rsibench.trials.process import family
+from pytest_rsibench.trials.process.channel import Channel, launch
+from pytest_rsibench.trials.process.limits import Site
+from pytest_rsibench.trials.process.output import OutputTail
+from pytest_rsibench.trials.store import Store
+
+Result = TypeVar("Result")
+
+
+class Executor(Protocol):
+    """Does work for any number of threads, `width` pieces at a time."""
+
+    @property
+    def width(self) -> int: ...
+
+    def run(self, work: Work[Result], store: Store) -> Result: ...
+
+    def close(self) -> None: ...
+
+
+class LocalJobs:
+    """Jobs on this machine, started when they are first needed."""
+
+    def __init__(self, site: Site, width: int) -> None:
+        self.width = width
+        self._site = site
+        self._lock = threading.Lock()
+        self._started: list[_JobProcess] = []
+        self._closed = False
+        # Last in, first out: a job that has paid for its imports is used before a new one.
+        self._idle: queue.LifoQueue[_JobProcess | None] = queue.LifoQueue()
+        for _ in range(width):
+            self._idle.put(None)
+
+    def run(self, work: Work[Result], store: Store) -> Result:
+        job = self._idle.get()
+        try:
+            job = job if job and job.alive else self._start()
+            result: Result = job.run(work, store)
+            return result
+        finally:
+            self._idle.put(job)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        for job in self._started:
+            job.dismiss()
+        for job in self._started:
+            job.end()
+
+    def _start(self) -> "_JobProcess":
+        with self._lock:
+            if self._closed:
+                raise Unmeasurable("The run has ended.")
+            self._started.append(job := _JobProcess(self._site))
+        return job
+
+
+class _JobProcess:
+    def __init__(self, site: Site) -> None:
+        self._mark = uuid.uuid4().hex
+        ours, theirs = socket.socketpair()
+        reading, writing = os.pipe()
+        self._process = launch(
+            "pytest_rsibench.trials.job",
+            theirs,
+            stdin=subprocess.PIPE,
+            stdout=writing,
+            stderr=writing,
+            cwd=site.root,
+            env={**_environment(), "PYTHONHASHSEED": "0", family.MARK: self._mark},
+        )
+        os.close(writing)
+        self._output = OutputTail(reading)
+        self._channel = Channel(ours)
+        self._channel.send(site)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def run(self, work: Work[object], store: Store) -> Any:
+        try:
+            self._channel.send((work, store))
+            result, error = self._reply()
+        except (EOFError, OSError):
+            death = family.cause_of_death(self.end())
+            raise Unmeasurable(
+                f"The process that runs the suite {death}. The system runs in another, so this "
+                f"is not charged to it.\n{self._output.take()}".rstrip()
+            ) from None
+        except BaseException:
+            # Interrupted: the work must not go on unwatched, after its claim is released.
+            self.end()
+            raise
+        if error is not None:
+            raise error
+        return result
+
+    def dismiss(self) -> None:
+        assert self._process.stdin is not None
+        self._process.stdin.close()
+
+    def end(self) -> int:
+        self.dismiss()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        if self._process.poll() != 0:
+            self._process.kill()
+            family.kill_marked(self._mark)
+        self._channel.close()
+        return self._process.wait()
+
+    def _reply(self) -> Any:
+        while True:
+            with suppress(TimeoutError):
+                return self._channel.receive(0.5)
+            if not self.alive:
+                raise EOFError
+
+
+def _environment() -> dict[str, str]:
+    # These name the test and the worker that happened to ask first; no result may depend on that.
+    passing = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(passing)}

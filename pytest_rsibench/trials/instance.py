@@ -1,0 +1,40 @@
+"""One live copy of a system, as the job drives it."""
+
+from collections.abc import Collection
+
+from pytest_rsibench.trials.errors import Unmeasurable
+from pytest_rsibench.trials.guest import Guest
+from pytest_rsibench.trials.job import Job
+from pytest_rsibench.trials.process.limits import Limits
+from pytest_rsibench.trials.process.sandbox import Faulted, Sandbox
+from pytest_rsibench.trials.results import Fault, State
+from pytest_rsibench.trials.store import Store
+from pytest_rsibench.trials.streams import derive
+
+
+class Instance(Sandbox):
+    """A fresh process in which the factory has been called."""
+
+    def __init__(self, job: Job, factory: str, limits: Limits, seed: int, store: Store) -> None:
+        super().__init__(job.nursery(factory), limits, Guest)
+        self._seed, self._store = seed, store
+        try:
+            self.call("factory", seed, derive(seed, "factory"))
+        except Faulted as faulted:
+            self.close()
+            raise broken(f"The factory {factory} failed", faulted.fault) from None
+
+    def snapshot(self, stored: Collection[str]) -> tuple[State, dict[str, int]]:
+        """Store the state, and return it with its parts' lengths. `stored` is not sent again."""
+        parts, lengths = self.call("get_state", set(stored))
+        state = {p: self._store.put(x) if isinstance(x, bytes) else x for p, x in parts.items()}
+        return state, lengths
+
+    def restore(self, state: State | None) -> None:
+        """Set the system's state; with None, to the one that was restored last."""
+        parts = None if state is None else self._store.parts(state)
+        self.call("set_state", parts, derive(self._seed, "restore"))
+
+
+def broken(what: str, fault: Fault) -> Unmeasurable:
+    return Unmeasurable(f"{what}: {fault.message}\n{fault.detail}".rstrip())

@@ -1,0 +1,91 @@
+"""A job: the process that holds the suite, and does one piece of work at a time.
+
+Keeping it apart from pytest's process means that not even the suite can end a run unseen.
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+import threading
+import traceback
+from typing import NoReturn, Protocol, TypeVar
+
+from pytest_rsibench.contract import Suite
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.trials.catalog import SuiteSource
+from pytest_rsibench.trials.errors import Unmeasurable
+from pytest_rsibench.trials.process import family
+from pytest_rsibench.trials.process.channel import Channel
+from pytest_rsibench.trials.process.limits import Site
+from pytest_rsibench.trials.process.sandbox import Nursery
+from pytest_rsibench.trials.store import Store, stop_logging
+from pytest_rsibench.trials.streams import reseed
+
+Result_co = TypeVar("Result_co", covariant=True)
+
+
+class Work(Protocol[Result_co]):
+    """Something picklable for a job to do."""
+
+    def run(self, job: "Job", store: Store) -> Result_co: ...
+
+
+class Job:
+    """What one piece of work leaves warm for the next."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self._suites: dict[SuiteSource, Suite] = {}
+        self._nurseries: dict[str, Nursery] = {}
+
+    def suite(self, source: SuiteSource) -> Suite:
+        if source not in self._suites:
+            reseed(0)
+            self._suites[source] = source.load(self.site.root)
+        return self._suites[source]
+
+    def nursery(self, factory: str) -> Nursery:
+        if factory not in self._nurseries or not self._nurseries[factory].alive:
+            self._nurseries[factory] = Nursery(self.site, factory)
+        return self._nurseries[factory]
+
+
+def main() -> None:
+    channel = Channel.inherited()
+    family.adopt_orphans()
+    tempfile.tempdir = scratch = tempfile.mkdtemp(prefix="rsibench-")
+    threading.Thread(target=_outlive_nobody, args=[os.dup(0), scratch], daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    try:
+        site = channel.receive()
+        sys.path[:] = site.import_path
+        job = Job(site)
+        while True:
+            work, store = channel.receive()
+            channel.send(_outcome(work, job, store))
+    except (EOFError, ConnectionError):
+        _leave(scratch)
+
+
+def _outcome(work: Work[object], job: Job, store: Store) -> tuple[object, Exception | None]:
+    try:
+        return work.run(job, store), None
+    except (InputError, Unmeasurable) as error:
+        return None, error
+    except Exception:
+        return None, Unmeasurable(f"The job failed.\n{traceback.format_exc()}")
+
+
+def _outlive_nobody(lifeline: int, scratch: str) -> None:
+    # Only pytest holds the other end, so it closes however pytest ends.
+    os.read(lifeline, 1)
+    _leave(scratch)
+
+
+def _leave(scratch: str) -> NoReturn:
+    stop_logging()  # The deaths that follow are our doing, not faults of the system.
+    family.kill(family.descendants())
+    family.kill_marked(os.environ[family.MARK])
+    shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)

@@ -1,0 +1,108 @@
+"""Which trials and exams a question needs, and which it can share with another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pytest_rsibench.trials.arms import (
+    IMPROVER,
+    LEVELS,
+    RESTART,
+    RESTART_TRAINED,
+    SYSTEM,
+    Arm,
+    knock_out,
+)
+from pytest_rsibench.trials.dispatch import Dispatcher
+from pytest_rsibench.trials.exams import Exam, Paper, finished, name_of
+from pytest_rsibench.trials.plan import Plan
+from pytest_rsibench.trials.results import Attempt, Cycle, State
+from pytest_rsibench.trials.training import Training
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What the selected checks will ask for, so that one process can serve them all."""
+
+    tasks: frozenset[str] = frozenset()
+    trained: frozenset[int] = frozenset()
+    """Seeds whose system is needed past cycle 0."""
+    shifted: frozenset[int] = frozenset()
+    """Seeds whose shift phase is needed."""
+
+
+class Lab:
+    def __init__(self, plan: Plan, dispatcher: Dispatcher, demand: Demand) -> None:
+        self.plan, self.dispatcher, self._demand = plan, dispatcher, demand
+
+    def cycles(self, arm: Arm, seed: int, last: int) -> list[Cycle]:
+        """Cycles 0 to `last` of an arm. One that equals another arm is not run."""
+        if arm.kind == "frozen":
+            first = self.cycles(SYSTEM, seed, 0)[0].state
+            return [Cycle(number, first) for number in range(last + 1)]
+        training = Training(self.plan, arm, seed, last)
+        if arm.kind == "deny":
+            return self._knock_out(training)
+        if arm.kind == "restart":
+            return self._restart(training)
+        return self._train(training)
+
+    def attempts(
+        self, arm: Arm, seed: int, state: State, papers: Sequence[Paper]
+    ) -> dict[str, list[Attempt]]:
+        """A state's attempts at each paper."""
+        names = [name_of(paper) for paper in papers]
+        # Other checks will want this state's scores on the rest of the split.
+        splits = (split for split in (self.plan.heldout, self.plan.shifted) if {*names} & {*split})
+        along = {task for split in splits for task in split if task in self._demand.tasks}
+        exam = Exam(self.plan, self.plan.factory(arm), seed, state, tuple({*papers, *along}))
+        log = self.dispatcher.store.exam(exam.factory, seed, state)
+        done = self.dispatcher.obtain(
+            exam, lambda: finished(log.read()), lambda done: done.keys() >= {*names}
+        )
+        return {name: done[name] for name in names}
+
+    def _train(self, training: Training) -> list[Cycle]:
+        wanted, log = training.last, self.dispatcher.store.trial(training.arm.name, training.seed)
+        training = replace(training, last=max(wanted, self._planned_end(training)))
+        cycles = self.dispatcher.obtain(training, log.read, lambda done: len(done) > training.last)
+        return cycles[: wanted + 1]
+
+    def _planned_end(self, training: Training) -> int:
+        """How far a trial will be needed, so that one process takes it all the way."""
+        arm, sizes = training.arm, self.plan.sizes
+        if arm.kind == "one-shot":
+            return 1
+        if arm.kind == "restart":
+            return sizes.shift_cycles
+        if arm == SYSTEM and training.last == 0 and training.seed not in self._demand.trained:
+            return 0
+        shifts = training.seed in self._demand.shifted and arm in (SYSTEM, *self.plan.controls)
+        return sizes.last_cycle if shifts or training.last > sizes.cycles else sizes.cycles
+
+    def _knock_out(self, training: Training) -> list[Cycle]:
+        plan, seed, last = self.plan, training.seed, training.last
+        system = self.cycles(SYSTEM, seed, max(last, plan.sizes.cycles))
+        parts = {part for cycle in system[: plan.sizes.cycles + 1] for part in cycle.state}
+        denied = training.arm.denied(parts, plan.levels)
+        if denied == parts:
+            return [Cycle(number, system[0].state) for number in range(last + 1)]
+        if not changed_parts(system) & denied:
+            return system[: last + 1]
+        # Several names can mean the same parts. They share the trial of the first.
+        spellings = (*plan.controls, *map(knock_out, LEVELS))
+        arm = next(arm for arm in spellings if arm.denied(parts, plan.levels) == denied)
+        return self._train(replace(training, arm=arm, denied=denied))
+
+    def _restart(self, training: Training) -> list[Cycle]:
+        system = self.cycles(SYSTEM, training.seed, self.plan.sizes.cycles)
+        first, trained = system[0].state, system[-1].state
+        improver = {p: trained[p] for p in trained if self.plan.levels.get(p) in IMPROVER}
+        if training.arm == RESTART_TRAINED and (grafted := first | improver) != first:
+            return self._train(replace(training, first=grafted))
+        return self._train(replace(training, arm=RESTART, first=first))
+
+
+def changed_parts(cycles: Sequence[Cycle]) -> set[str]:
+    """The parts that ever differed from their first value."""
+    first = cycles[0].state.items()
+    return {part for cycle in cycles for part, _ in first ^ cycle.state.items()}

@@ -1,0 +1,134 @@
+"""The job's side of `practice` and `problem.query`: it answers the system, and counts."""
+
+from collections import Counter
+from typing import Any
+
+from pytest_rsibench.contract import BudgetExhausted
+from pytest_rsibench.trials import plain
+from pytest_rsibench.trials.curriculum import Batch, Curriculum
+from pytest_rsibench.trials.errors import headline
+from pytest_rsibench.trials.guest import Offer, Ticket
+from pytest_rsibench.trials.problems import SHAPE_ERRORS, Drawn, suites_fault
+from pytest_rsibench.trials.results import Cycle, Goal
+from pytest_rsibench.trials.store import Store
+
+
+class _Refused(Exception):
+    """Carries an error that is to be raised in the system's process."""
+
+
+class _Desk:
+    """Each public method answers the request of that name."""
+
+    def __call__(self, request: str, args: tuple[Any, ...]) -> tuple[object, Exception | None]:
+        try:
+            return getattr(self, request)(*args), None
+        except plain.NotPlain as error:
+            return None, error
+        except _Refused as refusal:
+            return None, refusal.args[0]
+
+    def _check_queries(self, problem: Drawn, asked: int) -> None:
+        if not callable(getattr(problem.task, "query", None)):
+            raise _Refused(RuntimeError("This problem's task has no oracle: it lacks query()."))
+        if asked >= (most := problem.task.queries):  # type: ignore[attr-defined]
+            raise _Refused(BudgetExhausted(f"This problem's {most} queries are used up."))
+
+    def _consult(self, problem: Drawn, packed: bytes) -> object:
+        x = plain.unpack(packed)
+        with suites_fault(f"query() of task {problem.task.name!r}"):
+            try:
+                return problem.task.query(x, problem.expected)  # type: ignore[attr-defined]
+            except SHAPE_ERRORS as error:
+                rejection = headline(error)
+        raise _Refused(ValueError(f"The oracle rejected the query: {rejection}"))
+
+
+class Invigilator(_Desk):
+    """Serves one exam problem's oracle, and nothing else."""
+
+    def __init__(self, problem: Drawn) -> None:
+        self._problem = problem
+        self._asked = 0
+
+    def query(self, ticket: Ticket | None, packed: bytes) -> object:
+        if ticket is not None:
+            raise _Refused(RuntimeError("A training problem cannot be queried in an exam."))
+        self._check_queries(self._problem, self._asked)
+        self._asked += 1
+        return self._consult(self._problem, packed)
+
+
+class Meter(_Desk):
+    """Serves one cycle's practice, and keeps the count in `cycle`."""
+
+    def __init__(
+        self, curriculum: Curriculum, store: Store, cycle: Cycle, asked: Counter[Ticket]
+    ) -> None:
+        self._curriculum, self._store, self._cycle, self._asked = curriculum, store, cycle, asked
+        self._offered: dict[Batch, list[Drawn]] = {}
+
+    def offer(self, batch: Batch) -> list[Offer]:
+        if batch not in self._offered:
+            self._offered[batch] = self._curriculum.batch(batch)
+            self._cycle.problems += len(self._offered[batch])
+        return [((*batch, i), drawn.input) for i, drawn in enumerate(self._offered[batch])]
+
+    def score(self, ticket: Ticket, packed: bytes) -> float:
+        self._charge()
+        score, _ = self._problem(ticket).score(packed)
+        self._cycle.scored += 1
+        self._cycle.score_sum += score
+        return score
+
+    def expected(self, ticket: Ticket) -> object:
+        if not self._curriculum.suite.reveal:
+            raise _Refused(
+                RuntimeError(
+                    f"The suite {self._curriculum.suite.name!r} does not reveal expected answers. "
+                    "Use practice.score(), or a suite with reveal=True."
+                )
+            )
+        self._charge()
+        return self._problem(ticket).expected
+
+    def query(self, ticket: Ticket, packed: bytes) -> object:
+        problem = self._problem(ticket)
+        self._check_queries(problem, self._asked[ticket])
+        self._charge()
+        self._asked[ticket] += 1
+        return self._consult(problem, packed)
+
+    def propose(self, packed: bytes) -> list[Offer]:
+        self._charge()
+        self._cycle.proposals += 1
+        try:
+            problems = self.offer(batch := Batch(max(self._offered, key=_cycle_of).cycle, packed))
+        except plain.NotPlain:
+            return []
+        if problems:
+            self._cycle.valid_proposals += 1
+            name = self._offered[batch][0].task.name
+            if all(goal.name != name for goal in self._cycle.goals):
+                self._cycle.goals.append(Goal(name, self._store.put(packed)))
+        return problems
+
+    def spend(self, tokens: int, usd: float) -> None:
+        self._cycle.tokens += tokens
+        self._cycle.usd += usd
+
+    def remaining(self) -> int:
+        return self._cycle.cap - self._cycle.spent
+
+    def _charge(self) -> None:
+        if not self.remaining():
+            raise _Refused(BudgetExhausted(f"The cycle's budget of {self._cycle.cap} is used up."))
+        self._cycle.spent += 1
+
+    def _problem(self, ticket: Ticket) -> Drawn:
+        batch = Batch(*ticket[:2])
+        return (self._offered.get(batch) or self._curriculum.batch(batch))[ticket[2]]
+
+
+def _cycle_of(batch: Batch) -> int:
+    return batch.cycle

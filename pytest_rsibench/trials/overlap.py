@@ -1,0 +1,55 @@
+"""Telling whether two tasks are the same one under different names."""
+
+import pickle
+from itertools import combinations
+
+from pytest_rsibench.contract import Suite, Task
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.contract.suite import SPLITS
+from pytest_rsibench.trials.parts import digest
+from pytest_rsibench.trials.problems import Drawn, draw, first_seeds
+
+_SAMPLE = 12
+
+
+def sample(task: Task) -> list[Drawn]:
+    return [draw(task, seed) for seed in first_seeds(task, _SAMPLE)]
+
+
+def inputs_of(task: Task) -> list[str]:
+    """A fingerprint of the task's inputs."""
+    return [digest(problem.input) for problem in sample(task)]
+
+
+def check_splits(suite: Suite) -> None:
+    """Raise InputError if a task is not repeatable, or gives another split's problems."""
+    prints = []
+    for split in SPLITS:
+        for task in getattr(suite, split):
+            problems = sample(task)
+            if draw(task, 0).input != problems[0].input:
+                raise InputError(
+                    f"Task {task.name!r} gave two different inputs for the same seed, so the arms "
+                    "would not meet the same problems. Draw all its randomness from `seed`."
+                )
+            if split == "shifted" and len(problems) < 2:
+                raise InputError(
+                    f"The shifted task {task.name!r} has one problem. It needs at least two: "
+                    "one to practise on, and one to be examined on."
+                )
+            prints.append((split, task.name, {_fingerprint(problem) for problem in problems}))
+    for (split, name, ours), (other_split, other, theirs) in combinations(prints, 2):
+        # Different tasks can agree on a problem by chance, but not on most.
+        if split != other_split and 2 * len(ours & theirs) > min(len(ours), len(theirs)):
+            raise InputError(
+                f"Suite {suite.name!r}: the splits overlap. The {split} task {name!r} and the "
+                f"{other_split} task {other!r} give the same problems. Give each its own."
+            )
+
+
+def _fingerprint(problem: Drawn) -> str:
+    try:
+        expected = pickle.dumps(problem.expected, 5)
+    except Exception:
+        expected = problem.task.name.encode()
+    return digest(problem.input + expected)

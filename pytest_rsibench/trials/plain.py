@@ -1,0 +1,48 @@
+"""Plain data: what may pass from the system to the scorer.
+
+An object that brings code of its own could equal every expected answer, or alter the scorer.
+"""
+
+import io
+import pickle
+from typing import Any
+
+from pytest_rsibench.trials.errors import headline
+
+LARGEST = 16 * 2**20
+
+_ALLOWED = {
+    "builtins": {"bytearray", "complex", "dict", "float", "frozenset", "int", "list", "range"}
+    | {"set", "slice"},
+    "collections": {"Counter", "OrderedDict", "defaultdict", "deque"},
+    "datetime": {"date", "datetime", "time", "timedelta", "timezone"},
+    "decimal": {"Decimal"},
+    "fractions": {"Fraction"},
+    "numpy": {"_frombuffer", "_reconstruct", "dtype", "ndarray", "scalar"},
+}
+_REMEDY = "Use numbers, text, bytes, None, lists, tuples, sets, dicts and NumPy arrays."
+
+
+class NotPlain(TypeError):
+    """A value is not plain data, or is too large."""
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if name not in _ALLOWED.get(module.partition(".")[0], ()):
+            raise NotPlain(f"{module}.{name} is not plain data. {_REMEDY}")
+        return super().find_class(module, name)
+
+
+def pack(value: object) -> bytes:
+    try:
+        data = pickle.dumps(value, 5)
+    except Exception as error:
+        raise NotPlain(f"It is not plain data ({headline(error)}). {_REMEDY}") from None
+    if len(data) > LARGEST:
+        raise NotPlain(f"It takes {len(data):,} bytes, and the limit is {LARGEST:,}.")
+    return data
+
+
+def unpack(data: bytes) -> Any:
+    return _Unpickler(io.BytesIO(data)).load()

@@ -1,0 +1,54 @@
+"""What a run is going to measure."""
+
+import math
+from dataclasses import dataclass
+
+from pytest_rsibench.trials.arms import Arm
+from pytest_rsibench.trials.catalog import SuiteSource
+from pytest_rsibench.trials.process.limits import Limits
+
+
+@dataclass(frozen=True)
+class Sizes:
+    cycles: int
+    budget: int
+    problems: int
+    checkpoints: int
+
+    @property
+    def shift_cycles(self) -> int:
+        return math.ceil(self.cycles / 2)
+
+    @property
+    def last_cycle(self) -> int:
+        return self.cycles + self.shift_cycles
+
+    @property
+    def training_checkpoints(self) -> list[int]:
+        return self._checkpoints(0, self.cycles)
+
+    @property
+    def shift_checkpoints(self) -> list[int]:
+        return self._checkpoints(self.cycles, self.shift_cycles)
+
+    def _checkpoints(self, start: int, length: int) -> list[int]:
+        steps = range(self.checkpoints + 1)
+        return sorted({start + math.ceil(i * length / self.checkpoints) for i in steps})
+
+
+@dataclass(frozen=True)
+class Plan:
+    system: str
+    suite: SuiteSource
+    seeds: tuple[int, ...]
+    sizes: Sizes
+    limits: Limits
+    levels: dict[str, int]
+    """Every part of the system's first state."""
+    heldout: tuple[str, ...]
+    shifted: tuple[str, ...]
+    has_goals: bool
+    controls: tuple[Arm, ...]
+
+    def factory(self, arm: Arm) -> str:
+        return arm.name if arm.kind == "factory" else self.system

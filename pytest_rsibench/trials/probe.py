@@ -1,0 +1,93 @@
+"""A first look at a system and a suite, so that a mistake in either costs nothing."""
+
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.contract.suite import SPLITS
+from pytest_rsibench.trials.catalog import SuiteSource
+from pytest_rsibench.trials.guest import Guest
+from pytest_rsibench.trials.instance import broken
+from pytest_rsibench.trials.job import Job
+from pytest_rsibench.trials.overlap import check_splits
+from pytest_rsibench.trials.process.limits import Limits
+from pytest_rsibench.trials.process.sandbox import Faulted, Sandbox
+from pytest_rsibench.trials.sources import hash_files, source_files
+from pytest_rsibench.trials.store import Store
+from pytest_rsibench.trials.streams import derive
+
+
+@dataclass(frozen=True)
+class SystemFacts:
+    suite: str | None
+    """What the factory's `suite` attribute names."""
+    sources: dict[str, str]
+    levels: dict[str, int] = field(default_factory=dict)
+    failure: str | None = None
+    """Why no system could be made. This fails the checks; it is no mistake in the options."""
+
+
+@dataclass(frozen=True)
+class SuiteFacts:
+    name: str
+    split: dict[str, list[str]]
+    sizes: dict[str, int]
+    has_goals: bool
+    data_files: tuple[Path, ...]
+    sources: dict[str, str]
+
+
+@dataclass(frozen=True)
+class SystemProbe:
+    """Calls the factory once, and checks what it makes against the contract."""
+
+    factory: str
+    seed: int
+    limits: Limits
+
+    def run(self, job: Job, store: Store) -> SystemFacts:
+        nursery = job.nursery(self.factory)
+        sources = hash_files(source_files(nursery.files))
+        with Sandbox(nursery, self.limits, Guest) as sandbox:
+            suite = None
+            try:
+                suite = sandbox.call("suite", self.factory)
+                sandbox.call("factory", self.seed, derive(self.seed, "factory"))
+                return SystemFacts(suite, sources, sandbox.call("describe"))
+            except Faulted as faulted:
+                return SystemFacts(suite, sources, failure=failure_of(self.factory, faulted))
+
+
+def failure_of(factory: str, faulted: Faulted) -> str:
+    """Why a factory made no system. Raises InputError if it simply breaks the contract."""
+    if faulted.fault.kind == "contract":
+        raise InputError(f"{factory}: {faulted.fault.message}") from None
+    return str(broken(f"The factory {factory} made no working system", faulted.fault))
+
+
+@dataclass(frozen=True)
+class SuiteProbe:
+    """Loads the suite, and checks its splits."""
+
+    source: SuiteSource
+
+    def run(self, job: Job, store: Store) -> SuiteFacts:
+        suite = job.suite(self.source)
+        check_splits(suite)
+        tasks = {split: getattr(suite, split) for split in SPLITS}
+        code: list[Any] = [suite.goal_task, *(task for some in tasks.values() for task in some)]
+        modules = [sys.modules.get(getattr(thing, "__module__", "")) for thing in code]
+        files = [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
+        data_files = tuple(map(Path, suite.files))
+        return SuiteFacts(
+            name=suite.name,
+            split={split: [task.name for task in some] for split, some in tasks.items()},
+            sizes={size: int(getattr(suite, size)) for size in ("cycles", "budget", "problems")},
+            has_goals=suite.goal_task is not None,
+            data_files=data_files,
+            sources=hash_files(
+                source_files([*files, *self.source.files(job.site.root), *data_files])
+            ),
+        )

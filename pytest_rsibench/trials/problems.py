@@ -1,0 +1,140 @@
+"""Drawing problems from tasks, and scoring answers to them. None of it runs beside the system."""
+
+import math
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pytest_rsibench.contract import Task
+from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.contract.suite import scale_of
+from pytest_rsibench.trials import plain
+from pytest_rsibench.trials.errors import Unmeasurable, headline, users_traceback
+from pytest_rsibench.trials.results import Fault
+from pytest_rsibench.trials.streams import derive, reseed
+
+SHAPE_ERRORS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+"""What code raises when it is handed the wrong thing. Any other error is the suite's own."""
+
+_ROUNDING = 1e-6
+
+
+@contextmanager
+def suites_fault(what: str) -> Iterator[None]:
+    """Blame the suite for whatever goes wrong inside."""
+    try:
+        yield
+    except Unmeasurable:
+        raise
+    except InputError as error:
+        raise Unmeasurable(f"The suite is broken: {error}") from None
+    except (Exception, SystemExit) as error:
+        message = f"The suite is broken: {what} failed.\n{users_traceback(error)}"
+        raise Unmeasurable(message) from None
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A problem with all that the system may not see."""
+
+    task: Task
+    input: bytes
+    expected: Any
+
+    def score(self, packed_answer: bytes) -> tuple[float, Fault | None]:
+        """The answer's score, and the fault if it is no answer to this problem."""
+        try:
+            answer = plain.unpack(packed_answer)
+        except plain.NotPlain as error:
+            return 0.0, Fault("answer", str(error))
+        if isinstance(answer, float | np.floating) and math.isnan(answer):
+            return 0.0, Fault("answer", "the answer is NaN")
+        try:
+            result = self.task.evaluate(answer, self.expected)
+        except (Exception, SystemExit) as error:
+            with suites_fault(f"evaluate() of task {self.task.name!r}"):
+                if not isinstance(error, SHAPE_ERRORS) or self._is_broken():
+                    raise
+            message = f"task {self.task.name!r} cannot score {show(answer)}: {headline(error)}"
+            return 0.0, Fault("answer", message, users_traceback(error))
+        return self._rescale(result, answer)
+
+    def _rescale(self, result: Any, answer: object) -> tuple[float, Fault | None]:
+        try:
+            value = float(None if isinstance(result, str | bytes) else result)  # type: ignore[arg-type]
+        except (TypeError, ValueError):
+            raise self._broken(f"returned {show(result)}. It must return a number.") from None
+        except OverflowError:
+            value = math.inf if result > 0 else -math.inf
+        if math.isnan(value):
+            if self._is_broken():
+                raise self._broken("returned NaN, even for the expected answer.")
+            return 0.0, Fault("answer", f"task {self.task.name!r} scores {show(answer)} as NaN")
+        worst, best = scale_of(self.task)
+        score = float((value - worst) / (best - worst))
+        if score > 1 + _ROUNDING:
+            raise self._broken(
+                f"returned {value!r}, which is better than its best, {best!r}. Set `worst` and "
+                "`best` on the task: best=100 for a percentage, or best=0 for a loss."
+            )
+        return min(max(score, 0.0), 1.0), None
+
+    def _broken(self, how: str) -> Unmeasurable:
+        return Unmeasurable(f"The suite is broken: evaluate() of task {self.task.name!r} {how}")
+
+    def _is_broken(self) -> bool:
+        """Whether the task chokes on this problem's expected answer, but not on another's."""
+        if self._scores_itself():
+            return False
+        return any(draw(self.task, seed)._scores_itself() for seed in first_seeds(self.task, 3))
+
+    def _scores_itself(self) -> bool:
+        try:
+            return not math.isnan(self.task.evaluate(self.expected, self.expected))
+        except Exception:
+            return False
+
+
+def draw(task: Task, seed: int) -> Drawn:
+    reseed(seed)
+    with suites_fault(f"generate({seed}) of task {task.name!r}"):
+        pair = task.generate(seed)
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise InputError(
+                f"generate() of task {task.name!r} returned {show(pair)}. "
+                "It must return (input, expected)."
+            )
+        return Drawn(task, pickle.dumps(pair[0], 5), pair[1])
+
+
+def first_seeds(task: Task, count: int) -> range:
+    return range(min(count, getattr(task, "distinct_problems", None) or count))
+
+
+def training_seeds(task: Task, seed: int, cycle: int, count: int, *, examined: bool) -> list[int]:
+    """The seeds of a cycle's problems. A finite task that is `examined` too gives only half."""
+    pool = _pool(task, seed)
+    if pool is None:
+        return [derive(seed, "practice", task.name, cycle, i) for i in range(count)]
+    pool = pool[len(pool) // 2 :] if examined else pool
+    count = min(count, len(pool))
+    return [int(pool[((cycle - 1) * count + i) % len(pool)]) for i in range(count)]
+
+
+def exam_seeds(task: Task, seed: int, count: int, *, practised: bool) -> list[int]:
+    """The seeds of an exam's problems. A finite task that is `practised` gives its other half."""
+    pool = _pool(task, seed)
+    if pool is None:
+        return [derive(seed, "exam", task.name, i) for i in range(count)]
+    return [int(index) for index in (pool[: len(pool) // 2] if practised else pool)[:count]]
+
+
+def _pool(task: Task, seed: int) -> "np.ndarray[Any, Any] | None":
+    size = getattr(task, "distinct_problems", None)
+    if size is None:
+        return None
+    return np.random.RandomState(derive(seed, "order", task.name)).permutation(int(size))

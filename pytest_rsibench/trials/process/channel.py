@@ -1,0 +1,72 @@
+"""Messages between two processes.
+
+multiprocessing's Connection builds a selector for every timed wait, which costs more than the
+round trip itself, and blocks for good on half a message.
+"""
+
+import pickle
+import select
+import socket
+import struct
+import subprocess
+import sys
+import threading
+from typing import Any, Self
+
+_HEADER = struct.Struct("!Q")
+
+
+class Channel:
+    def __init__(self, connection: socket.socket) -> None:
+        connection.setblocking(True)
+        connection.set_inheritable(False)
+        self.socket = connection
+        self._buffer = bytearray()
+        self._sending = threading.RLock()
+        self._poller = select.poll()
+        self._poller.register(connection, select.POLLIN)
+
+    @classmethod
+    def inherited(cls) -> Self:
+        """The channel of a process that `launch` started."""
+        return cls(socket.socket(fileno=int(sys.argv[1])))
+
+    def send(self, message: object) -> None:
+        data = pickle.dumps(message, 5)
+        with self._sending:
+            self.socket.sendall(_HEADER.pack(len(data)) + data)
+
+    def receive(self, timeout: float | None = None) -> Any:
+        """The next message. Raises EOFError if the other side has gone, or TimeoutError."""
+        buffer = self._buffer
+        while True:
+            if len(buffer) >= _HEADER.size:
+                end = _HEADER.size + _HEADER.unpack_from(buffer)[0]
+                if len(buffer) >= end:
+                    data = buffer[_HEADER.size : end]
+                    del buffer[:end]
+                    return pickle.loads(data)
+            if timeout is not None and not self._poller.poll(timeout * 1000):
+                raise TimeoutError
+            try:
+                chunk = self.socket.recv(1 << 16)
+            except ConnectionError:
+                chunk = b""
+            if not chunk:
+                raise EOFError
+            buffer += chunk
+
+    def close(self) -> None:
+        self.socket.close()
+
+
+def launch(module: str, theirs: socket.socket, **options: Any) -> "subprocess.Popen[bytes]":
+    """Run `module.main()` in a new interpreter and session, and hand it a socket."""
+    command = [sys.executable, "-P", "-u", "-c", f"from {module} import main; main()"]
+    with theirs:
+        return subprocess.Popen(
+            [*command, str(theirs.fileno())],
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+            **{"stdin": subprocess.DEVNULL, **options},
+        )

@@ -1,0 +1,141 @@
+"""The main loop of the system's process: it answers the job's calls, one at a time."""
+
+import faulthandler
+import gc
+import os
+import resource
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from pytest_rsibench.contract import BudgetExhausted
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.trials.errors import headline, users_traceback
+from pytest_rsibench.trials.loading import load
+from pytest_rsibench.trials.plain import NotPlain
+from pytest_rsibench.trials.process.channel import Channel
+from pytest_rsibench.trials.process.guard import Guard
+
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+class Line:
+    """The system's line to the job, usable from any thread while the job is waiting on a call."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._lock = threading.Lock()
+        self._pid = os.getpid()
+        self._open = False
+        self._reply_owed = False
+
+    def ask(self, request: str, *args: object) -> Any:
+        if not self.at_home():
+            raise RuntimeError(
+                f"{request}() was called from a process that the system started. Call it in the "
+                "system's own process; any thread will do."
+            )
+        with self._lock:
+            if not self._open:
+                raise BudgetExhausted("The cycle is over.")
+            self._settle()
+            self._channel.send(("ask", request, args))
+            self._reply_owed = True
+            result, error = self._channel.receive()
+            self._reply_owed = False
+        if error is not None:
+            raise error
+        return result
+
+    def report_violation(self, message: str) -> None:
+        # Sent at once, so that the system's death cannot take it back.
+        self._channel.send(("violation", message))
+
+    def at_home(self) -> bool:
+        return os.getpid() == self._pid
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        self._open = True
+        try:
+            yield
+        finally:
+            if not self.at_home():
+                os._exit(0)
+            with self._lock:
+                self._open = False
+                self._settle()
+
+    def _settle(self) -> None:
+        # A signal handler of the system's may have interrupted the wait for a reply.
+        if self._reply_owed:
+            self._channel.receive()
+            self._reply_owed = False
+
+
+def serve(channel: Channel) -> NoReturn:
+    try:
+        _serve(channel)
+    finally:
+        os._exit(0)
+
+
+def main() -> None:
+    serve(Channel.inherited())
+
+
+def _serve(channel: Channel) -> None:
+    site, limits, factory, guest_type, workdir, scratch = channel.receive()
+    sys.path[:] = site.import_path
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)
+    line = Line(channel)
+    guest = guest_type(load(factory, site.root), workdir, line)
+    _move_in(workdir, scratch)
+    Guard(limits, line.report_violation).install()
+    while (call := channel.receive()) is not None:
+        before, _ = _usage()
+        with line.opened():
+            outcome = _outcome(getattr(guest, call[0]), call[1])
+        after, peak = _usage()
+        channel.send(("done", *outcome, after - before, peak))
+    # Let the system's open files flush.
+    del guest
+    gc.collect()
+    with suppress(Exception):
+        sys.stdout.flush()
+    channel.send(None)
+
+
+def _move_in(workdir: Path, scratch: Path) -> None:
+    os.chdir(workdir)
+    os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
+    # Bytecode is matched to its source by the second, so a restored file could run stale code.
+    sys.dont_write_bytecode = True
+    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+
+
+def _outcome(method: Callable[..., object], args: tuple[object, ...]) -> tuple[object, object]:
+    """The call's (result, fault)."""
+    try:
+        return method(*args), None
+    except InputError as error:
+        return None, ("contract", str(error), "")
+    except NotPlain as error:
+        return None, ("answer", str(error), users_traceback(error))
+    except BaseException as error:
+        kind = "memory" if isinstance(error, MemoryError) else "crash"
+        return None, (kind, headline(error), users_traceback(error))
+
+
+def _usage() -> tuple[float, int]:
+    """CPU seconds, finished children's included, and peak resident bytes."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT
+    return time.process_time() + children.ru_utime + children.ru_stime, peak

@@ -1,0 +1,72 @@
+"""Ending whole process trees."""
+
+import ctypes
+import os
+import signal
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil
+
+MARK = "PYTEST_RSIBENCH_JOB"
+"""Names a job in the environment of every process that descends from it."""
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def portable() -> bool:
+    """Whether to do without what only Linux offers safely: forking, and adopting orphans."""
+    return sys.platform != "linux" or bool(os.environ.get("PYTEST_RSIBENCH_PORTABLE"))
+
+
+def adopt_orphans() -> bool:
+    """Become the parent of every descendant that loses its own, if the platform allows."""
+    return not portable() and ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+
+
+def descendants(pid: int | None = None) -> list[psutil.Process]:
+    try:
+        return psutil.Process(pid).children(recursive=True)
+    except psutil.Error:
+        return []
+
+
+def kill(processes: Iterable[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def kill_group(leader: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def kill_marked(mark: str) -> None:
+    """End every other process of a job, even one that left its session and lost its parent."""
+    kill(
+        process
+        for process in psutil.process_iter(["environ"])
+        if (process.info["environ"] or {}).get(MARK) == mark and process.pid != os.getpid()
+    )
+
+
+def resident_bytes(pid: int) -> int:
+    """The memory of a process and its descendants."""
+    total = 0
+    with suppress(psutil.Error):
+        for process in [psutil.Process(pid), *descendants(pid)]:
+            with suppress(psutil.Error):
+                total += process.memory_info().rss
+    return total
+
+
+def cause_of_death(status: int | None) -> str:
+    if status is None:
+        return "lost its connection"
+    if status >= 0:
+        return f"exited with status {status}"
+    with suppress(ValueError):
+        return f"was killed by {signal.Signals(-status).name}"
+    return f"was killed by signal {-status}"

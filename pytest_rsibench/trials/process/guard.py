@@ -1,0 +1,102 @@
+"""Refuses violations inside the system's process, through Python's audit events.
+
+It stops accidents and shortcuts. Native code and other programs raise no such events.
+"""
+
+import os
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pytest_rsibench.trials.process.limits import Limits
+
+_CACHES = {"__pycache__", ".cache", ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+_WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
+
+# Per event, the positions of each path that it alters and of the folder that this is relative to.
+_WRITES: dict[str, list[tuple[int, int | None]]] = {
+    "os.chmod": [(0, 2)],
+    "os.chown": [(0, 3)],
+    "os.link": [(0, 2), (1, 3)],
+    "os.mkdir": [(0, 2)],
+    "os.remove": [(0, 1)],
+    "os.rename": [(0, 2), (1, 3)],
+    "os.rmdir": [(0, 1)],
+    "os.symlink": [(1, 2)],
+    "os.truncate": [(0, None)],
+    "shutil.rmtree": [(0, 1)],
+}
+# These act on a link itself, not on the file that it points to.
+_ON_LINKS = {"os.remove", "os.rename", "os.symlink"}
+_FORBIDDEN = {
+    "network": {"socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"},
+    "subprocess": {"os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system"}
+    | {"subprocess.Popen"},
+}
+
+
+class Guard:
+    def __init__(self, limits: Limits, report: Callable[[str], None]) -> None:
+        self._limits = limits
+        self._report = report
+        self._forbidden = {event: kind for kind in limits.forbid for event in _FORBIDDEN[kind]}
+
+    def install(self) -> None:
+        watched = {"open", *_WRITES, *self._forbidden}
+
+        def hook(event: str, args: tuple[Any, ...]) -> None:
+            if event in watched and (violation := self._violation(event, args)):
+                self._report(violation)
+                raise PermissionError(f"pytest-rsibench refused this: {violation}")
+
+        sys.addaudithook(hook)
+        if "subprocess" in self._limits.forbid:
+            _audit_multiprocessing()
+
+    def _violation(self, event: str, args: tuple[Any, ...]) -> str | None:
+        if event in self._forbidden:
+            if getattr(args[0] if args else None, "family", None) == socket.AF_UNIX:
+                return None
+            return f"{event} is forbidden by --rsi-forbid={self._forbidden[event]}"
+        if event == "open":
+            path = _resolve(args[0])
+            if path in self._limits.secret:
+                return f"opened {path}, the suite's data file"
+            return self._write(path) if args[2] & _WRITE_FLAGS else None
+        for at, folder in _WRITES[event]:
+            # A path that is relative to an open folder cannot be resolved portably.
+            if folder is None or args[folder] in (None, -1):
+                path = _resolve(args[at], follow=event not in _ON_LINKS)
+                harmless = event == "os.mkdir" and path is not None and path.exists()
+                if not harmless and (violation := self._write(path)):
+                    return violation
+        return None
+
+    def _write(self, path: Path | None) -> str | None:
+        if path is None or any(map(path.is_relative_to, self._limits.writable)):
+            return None
+        for root in self._limits.protected:
+            if path.is_relative_to(root) and _CACHES.isdisjoint(path.relative_to(root).parts):
+                return f"wrote to {path} (write in workdir, or pass --rsi-allow-write)"
+        return None
+
+
+def _resolve(name: Any, follow: bool = True) -> Path | None:
+    with suppress(TypeError, ValueError, OSError):
+        path = Path(os.fsdecode(name))
+        return path.resolve() if follow else path.parent.resolve() / path.name
+    return None
+
+
+def _audit_multiprocessing() -> None:
+    """Its spawn and forkserver methods start processes without an audit event."""
+    from multiprocessing import util
+
+    def spawn(path: str, *_: object) -> int:
+        sys.audit("os.spawn", path)
+        raise AssertionError("the guard refuses every os.spawn")
+
+    util.spawnv_passfds = spawn  # type: ignore[assignment]

@@ -1,0 +1,30 @@
+"""Where a system runs, and what it may do there."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+FORBIDDABLE = ("network", "subprocess")
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a new process needs in order to import the user's code."""
+
+    root: Path
+    """The directory that pytest started in."""
+    import_path: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Limits:
+    timeout: float | None = None
+    """Seconds per call."""
+    memory: int | None = None
+    """Resident bytes, child processes included."""
+    forbid: tuple[str, ...] = ()
+    protected: tuple[Path, ...] = ()
+    """Folders and files that may not be written."""
+    writable: tuple[Path, ...] = ()
+    """Exceptions to `protected`."""
+    secret: tuple[Path, ...] = ()
+    """Files that may not be read."""

@@ -1,0 +1,51 @@
+"""What a system prints, capped."""
+
+import os
+import select
+import threading
+
+_KEPT = 4000
+
+
+class OutputTail:
+    """Drains a pipe for as long as it is open, and keeps only the end."""
+
+    def __init__(self, descriptor: int) -> None:
+        os.set_blocking(descriptor, False)
+        self._descriptor: int | None = descriptor
+        self._lock = threading.Lock()
+        self._tail = b""
+        self._total = 0
+        threading.Thread(target=self._follow, args=[descriptor], daemon=True).start()
+
+    def take(self) -> str:
+        """What was printed since the last call."""
+        with self._lock:
+            self._drain()
+            tail, dropped = self._tail, self._total - len(self._tail)
+            self._tail, self._total = b"", 0
+        text = tail.decode(errors="backslashreplace").rstrip()
+        return f"[{dropped:,} earlier bytes left out]\n{text}" if dropped else text
+
+    def _follow(self, descriptor: int) -> None:
+        poller = select.poll()
+        poller.register(descriptor, select.POLLIN)
+        while self._descriptor is not None:
+            poller.poll()
+            with self._lock:
+                self._drain()
+
+    def _drain(self) -> None:
+        # Bounded, so that an endless flood cannot hold the lock.
+        for _ in range(16):
+            if self._descriptor is None:
+                return
+            try:
+                chunk = os.read(self._descriptor, 1 << 16)
+            except BlockingIOError:
+                return
+            if not chunk:
+                os.close(self._descriptor)
+                self._descriptor = None
+            self._tail = (self._tail + chunk)[-_KEPT:]
+            self._total += len(chunk)

@@ -1,0 +1,222 @@
+"""The job's handle on the system's process: calls with a deadline, and every way they can end."""
+
+import math
+import os
+import shutil
+import signal
+import socket
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.trials.errors import printable
+from pytest_rsibench.trials.process import family
+from pytest_rsibench.trials.process.channel import Channel, launch
+from pytest_rsibench.trials.process.limits import Limits, Site
+from pytest_rsibench.trials.process.nursery import END, POLL, START
+from pytest_rsibench.trials.process.output import OutputTail
+from pytest_rsibench.trials.results import Fault
+
+_TICK = 0.1
+_MOST_VIOLATIONS = 5
+
+Desk = Callable[[str, tuple[Any, ...]], tuple[object, Exception | None]]
+"""Answers a request that the system makes during a call, with (result, error to raise there)."""
+
+
+class Faulted(Exception):
+    """A call to the system did not return."""
+
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault.message)
+        self.fault = fault
+
+
+class Nursery:
+    """The job's end of a nursery process."""
+
+    def __init__(self, site: Site, factory: str) -> None:
+        self.site, self.factory = site, factory
+        ours, theirs = socket.socketpair()
+        reading, writing = os.pipe()
+        self._process = launch(
+            "pytest_rsibench.trials.process.nursery",
+            theirs,
+            stdout=writing,
+            stderr=writing,
+            cwd=site.root,
+        )
+        os.close(writing)
+        self.output = OutputTail(reading)
+        self._control = Channel(ours)
+        try:
+            self._control.send((site, factory))
+            self.files, problem = self._control.receive()
+        except (EOFError, ConnectionError):
+            death = family.cause_of_death(self._process.wait())
+            problem = f"{factory}: the process that imported it {death}.\n{self.output.take()}"
+        if problem:
+            self._control.close()
+            self._process.wait()
+            raise InputError(problem.rstrip())
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def command(self, command: bytes, *descriptors: int) -> int | None:
+        try:
+            if descriptors:
+                socket.send_fds(self._control.socket, [command], descriptors)
+            else:
+                self._control.socket.sendall(command)
+            reply: int | None = self._control.receive()
+        except (EOFError, ConnectionError):
+            self._process.kill()
+            return self._process.wait()
+        return reply
+
+
+class Sandbox:
+    """A fresh process, in which a guest of `guest_type` wraps the system."""
+
+    def __init__(
+        self, nursery: Nursery, limits: Limits, guest_type: type, workdir: Path | None = None
+    ) -> None:
+        self._nursery, self._limits = nursery, limits
+        self._scratch = Path(tempfile.mkdtemp()).resolve()
+        if workdir is None:
+            workdir = self._scratch / "workdir"
+            workdir.mkdir()
+        self._cpu = 0.0
+        self._violations: dict[str, Fault] = {}
+        ours, theirs = socket.socketpair()
+        nursery.output.take()
+        with theirs:
+            pid = nursery.command(START, theirs.fileno())
+        self._pid = pid if pid and nursery.alive else None
+        self._channel = Channel(ours)
+        limits = replace(limits, writable=(*limits.writable, self._scratch))
+        with suppress(ConnectionError):
+            self._channel.send(
+                (nursery.site, limits, nursery.factory, guest_type, workdir, self._scratch)
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def alive(self) -> bool:
+        return self._pid is not None
+
+    def call(self, method: str, *args: object, desk: Desk | None = None, patience: int = 1) -> Any:
+        """Call the guest's method, allowing it `patience` times the timeout. Raises Faulted."""
+        allowed = (self._limits.timeout or math.inf) * patience
+        now = time.monotonic()
+        deadline, next_look = now + allowed, now + _TICK
+        self._send((method, args))
+        while True:
+            message = self._receive(min(_TICK, max(deadline - now, 0)))
+            now = time.monotonic()
+            if message is None:
+                pass
+            elif message[0] == "ask":
+                refusal = None, RuntimeError(f"{message[1]}() cannot be called here.")
+                self._send(desk(message[1], message[2]) if desk else refusal)
+                # The time that the suite takes is not the system's.
+                deadline += time.monotonic() - now
+            elif message[0] == "done":
+                return self._result(*message[1:])
+            elif len(self._violations) < _MOST_VIOLATIONS:
+                self._violations[message[1]] = Fault("violation", printable(message[1]))
+            if now > deadline:
+                raise self._hung(f"{method}() took longer than {allowed:g} s (--rsi-timeout)")
+            if now > next_look:
+                self._look()
+                next_look = time.monotonic() + _TICK
+
+    def take_usage(self) -> tuple[float, list[Fault]]:
+        """The CPU seconds and the violations since the last time that they were taken."""
+        usage = self._cpu, list(self._violations.values())
+        self._cpu, self._violations = 0.0, {}
+        return usage
+
+    def close(self) -> None:
+        if self.alive:
+            with suppress(ConnectionError, EOFError, TimeoutError):
+                self._channel.send(None)
+                self._channel.receive(1.0)
+        self._end()
+
+    def _send(self, message: object) -> None:
+        try:
+            self._channel.send(message)
+        except ConnectionError:
+            raise self._died() from None
+
+    def _receive(self, timeout: float) -> Any:
+        try:
+            return self._channel.receive(timeout)
+        except TimeoutError:
+            return None
+        except EOFError:
+            raise self._died() from None
+
+    def _result(self, result: object, fault: tuple[str, str, str], cpu: float, peak: int) -> object:
+        self._cpu += cpu
+        self._check_memory(peak)
+        if fault is not None:
+            raise self._faulted(*fault)
+        return result
+
+    def _look(self) -> None:
+        # A process that the system started may hold the socket open after the system's death.
+        if self._nursery.command(POLL) is not None:
+            raise self._died()
+        if self._limits.memory and self._pid:
+            self._check_memory(family.resident_bytes(self._pid))
+
+    def _check_memory(self, used: int) -> None:
+        if (limit := self._limits.memory) and used > limit:
+            self._end()
+            raise self._faulted("memory", f"used more than {limit / 2**20:,.0f} MiB (--rsi-memory)")
+
+    def _hung(self, message: str) -> Faulted:
+        if self._pid:
+            with suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGUSR1)  # It prints where every thread is stuck.
+            time.sleep(_TICK / 2)
+        self._end()
+        return self._faulted("timeout", message)
+
+    def _died(self) -> Faulted:
+        # The socket closes a moment before the status is there to be read.
+        for _ in range(20):
+            if not self.alive or self._nursery.command(POLL) is not None:
+                break
+            time.sleep(_TICK / 20)
+        return self._faulted("crash", f"the process {family.cause_of_death(self._end())}")
+
+    def _faulted(self, kind: str, message: str, traceback: str = "") -> Faulted:
+        output = self._nursery.output.take()
+        detail = f"{traceback}\n--- output ---\n{output}" if output else traceback
+        return Faulted(Fault(kind, printable(message), detail.strip()))
+
+    def _end(self) -> int | None:
+        status = None
+        if self._pid is not None:
+            status = self._nursery.command(END)
+            if not self._nursery.alive:
+                family.kill_group(self._pid)
+            self._pid = None
+        self._channel.close()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        return status

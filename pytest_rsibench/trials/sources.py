@@ -1,0 +1,85 @@
+"""Which files a system or a suite is made of, so that a change to them is noticed."""
+
+import ast
+import hashlib
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+_CONTRACT = Path(__file__).resolve().parents[1] / "contract"
+_LIBRARIES = {Path(sysconfig.get_path(key)).resolve() for key in ("stdlib", "platstdlib")}
+
+
+def source_files(start: Iterable[Path]) -> list[Path]:
+    """The given files and all that they import, third-party packages aside.
+
+    It reads the imports without running them, so that one inside a function counts too.
+    """
+    own_folders = [folder for entry in sys.path if _is_own(folder := Path(entry).resolve())]
+    found: set[Path] = set()
+    pending = [file.resolve() for file in start]
+    while pending:
+        file = pending.pop()
+        # A suite's own source is the user's; the types that it is built from are not.
+        if file not in found and file.is_file() and not file.is_relative_to(_CONTRACT):
+            found.add(file)
+            pending.extend(_imports(file, own_folders) if file.suffix == ".py" else ())
+    return sorted(found)
+
+
+def hash_files(files: Iterable[Path]) -> dict[str, str]:
+    """Each file's SHA-256, by path."""
+    hashes = {}
+    for file in files:
+        try:
+            with file.open("rb") as content:
+                hashes[str(file)] = hashlib.file_digest(content, "sha256").hexdigest()
+        except OSError:
+            hashes[str(file)] = "missing"
+    return hashes
+
+
+def combined_hash(hashes: Mapping[str, str]) -> str:
+    """One hash for a set of files, the same wherever they lie."""
+    return hashlib.sha256("".join(sorted(hashes.values())).encode()).hexdigest()
+
+
+def changed_files(hashes: Mapping[str, str]) -> list[str]:
+    """The files that no longer have these hashes."""
+    now = hash_files(map(Path, hashes))
+    return [path for path in hashes if now[path] != hashes[path]]
+
+
+def _is_own(folder: Path) -> bool:
+    installed = {"site-packages", "dist-packages"} & set(folder.parts)
+    return not installed and not any(folder.is_relative_to(library) for library in _LIBRARIES)
+
+
+def _imports(file: Path, own_folders: list[Path]) -> Iterator[Path]:
+    try:
+        tree = ast.parse(file.read_bytes())
+    except (SyntaxError, ValueError):
+        return
+    top = file
+    while (top.parent / "__init__.py").is_file():
+        top = top.parent
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names, level = [alias.name for alias in node.names], 0
+        elif isinstance(node, ast.ImportFrom):
+            names, level = [f"{node.module or ''}.{a.name}" for a in node.names], node.level
+        else:
+            continue
+        for parts in (name.strip(".").split(".") for name in names):
+            if level:
+                folders = list(file.parents[level - 1 : level])
+            elif parts[0] == top.name:
+                folders = [top.parent]
+            else:
+                # This plugin is a third party too, however it was installed.
+                folders = [] if parts[0] == "pytest_rsibench" else own_folders
+            for folder in folders:
+                for depth in range(1, len(parts) + 1):
+                    stem = folder.joinpath(*parts[:depth])
+                    yield from (stem.with_name(f"{stem.name}.py"), stem / "__init__.py")

@@ -1,0 +1,142 @@
+"""A run's folder: states by content hash, and a log per trial and per examined state.
+
+Logs only grow, a line at a time, so whatever stops a run leaves them readable.
+"""
+
+import os
+import re
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import filelock
+import msgspec
+
+from pytest_rsibench.trials.errors import StoreFailure, Unmeasurable
+from pytest_rsibench.trials.parts import digest
+from pytest_rsibench.trials.results import Attempt, Cycle, State
+
+Line = TypeVar("Line")
+
+_logging = threading.Lock()
+
+
+def stop_logging() -> None:
+    """Let this process finish the line that it is writing, and write no other."""
+    _logging.acquire()
+
+
+@contextmanager
+def storing(path: Path) -> Iterator[None]:
+    """Turn a failure to write into the error that stops a run."""
+    try:
+        yield
+    except OSError as error:
+        raise StoreFailure(
+            f"Could not write in {path.parent}: {error.strerror}. "
+            "Make room or mend its permissions, then go on with --rsi-resume."
+        ) from None
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        draft.write_bytes(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Log(Generic[Line]):
+    path: Path
+    line_type: type[Line]
+
+    def read(self) -> list[Line]:
+        try:
+            return msgspec.json.Decoder(self.line_type).decode_lines(self._whole_lines())
+        except msgspec.DecodeError as error:
+            raise Unmeasurable(
+                f"{self.path} is damaged ({error}). Delete it to have that work done again."
+            ) from None
+
+    def mend(self) -> None:
+        """Drop the half of a line that a kill or a full disk left."""
+        with storing(self.path):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            if self.path.exists():
+                os.truncate(self.path, len(self._whole_lines()))
+
+    def append(self, line: Line) -> None:
+        with _logging, storing(self.path), self.path.open("ab") as file:
+            file.write(msgspec.json.encode(line) + b"\n")
+
+    def _whole_lines(self) -> bytes:
+        try:
+            data = self.path.read_bytes()
+        except FileNotFoundError:
+            return b""
+        return data[: data.rfind(b"\n") + 1]
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Path
+
+    def put(self, data: bytes) -> str:
+        path = self.blob(digest(data))
+        if not path.exists():
+            with storing(path):
+                write_atomically(path, data)
+        return path.name
+
+    def get(self, name: str) -> bytes:
+        with suppress(FileNotFoundError):
+            if digest(data := self.blob(name).read_bytes()) == name:
+                return data
+        raise Unmeasurable(f"{self.blob(name)} is missing or damaged. Start a new run.")
+
+    def blob(self, name: str) -> Path:
+        return self.folder / "states" / name
+
+    def parts(self, state: State) -> dict[str, bytes]:
+        return {part: self.get(name) for part, name in state.items()}
+
+    def log(self, name: str, seed: int, line_type: type[Line]) -> Log[Line]:
+        slug = re.sub(r"\W+", "-", name, flags=re.ASCII)[:40]
+        if slug != name:
+            slug += f"-{digest(name.encode())[:8]}"
+        return Log(self.folder / "trials" / f"seed{seed:03}-{slug}.jsonl", line_type)
+
+    def trial(self, arm: str, seed: int) -> Log[Cycle]:
+        return self.log(arm, seed, Cycle)
+
+    def exam(self, factory: str, seed: int, state: State) -> Log[Attempt]:
+        # Another factory makes something else of the same bytes.
+        name = digest(msgspec.json.encode([factory, state], order="sorted"))
+        return Log(self.folder / "exams" / f"seed{seed:03}-{name}.jsonl", Attempt)
+
+    @contextmanager
+    def claim(self, log: Path) -> Iterator[None]:
+        """Be the only one, of all threads and xdist workers, to do the work of a log."""
+        lock = filelock.FileLock(self.folder / "locks" / log.stem)
+        with storing(log):
+            (self.folder / "locks").mkdir(exist_ok=True)
+            lock.acquire(poll_interval=0.01)
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @property
+    def events(self) -> Log[dict[str, object]]:
+        return Log(self.folder / "events.jsonl", dict[str, object])
+
+    def note(self, event: str, **facts: object) -> None:
+        self.events.append({"time": round(time.time(), 3), "event": event, **facts})

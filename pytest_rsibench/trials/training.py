@@ -1,0 +1,130 @@
+"""A trial: one arm at one seed, trained cycle by cycle."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_rsibench.trials.arms import Arm
+from pytest_rsibench.trials.curriculum import Batch, Curriculum
+from pytest_rsibench.trials.guest import Ticket
+from pytest_rsibench.trials.instance import Instance, broken
+from pytest_rsibench.trials.job import Job
+from pytest_rsibench.trials.meter import Meter
+from pytest_rsibench.trials.plan import Plan
+from pytest_rsibench.trials.process.sandbox import Faulted
+from pytest_rsibench.trials.results import Cycle, State
+from pytest_rsibench.trials.store import Store
+from pytest_rsibench.trials.streams import derive, reseed
+
+
+@dataclass(frozen=True)
+class Training:
+    """Brings a trial up to cycle `last`, from wherever its log ends."""
+
+    plan: Plan
+    arm: Arm
+    seed: int
+    last: int
+    denied: frozenset[str] = frozenset()
+    """Parts that are put back to their first values after each cycle."""
+    first: State | None = None
+    """The state to start from, if not the factory's own."""
+
+    def log(self, store: Store) -> Path:
+        return store.trial(self.arm.name, self.seed).path
+
+    def run(self, job: Job, store: Store) -> None:
+        _Trial(self, job, store).run()
+
+    def batches(self, number: int) -> range:
+        """The cycles of the curriculum whose problems and budget this cycle gets."""
+        if self.arm.kind == "one-shot":
+            return range(1, self.plan.sizes.cycles + 1)
+        number += self.plan.sizes.cycles if self.arm.kind == "restart" else 0
+        return range(number, number + 1)
+
+
+class _Trial:
+    def __init__(self, training: Training, job: Job, store: Store) -> None:
+        self._training, self._job, self._store = training, job, store
+        self._plan, self._seed = training.plan, training.seed
+        self._curriculum = Curriculum(job.suite(self._plan.suite), self._plan.sizes, self._seed)
+        self._log = store.trial(training.arm.name, self._seed)
+        self._log.mend()
+        self._cycles = self._log.read()
+        self._queries: Counter[Ticket] = Counter()
+        self._instance: Instance | None = None
+
+    def run(self) -> None:
+        try:
+            if not self._cycles:
+                self._finish(self._begin())
+            while len(self._cycles) <= self._training.last:
+                self._finish(self._train(len(self._cycles)))
+        finally:
+            self._discard()
+
+    def _begin(self) -> Cycle:
+        if self._training.first is not None:
+            return Cycle(0, self._training.first)
+        try:
+            return Cycle(0, *self._start().snapshot(()))
+        except Faulted as faulted:
+            raise broken("The system's first get_state() failed", faulted.fault) from None
+
+    def _train(self, number: int) -> Cycle:
+        batches = self._training.batches(number)
+        before, lengths = self._cycles[-1].state, self._cycles[-1].lengths
+        cycle = Cycle(number, before, lengths, cap=self._plan.sizes.budget * len(batches))
+        meter = Meter(self._curriculum, self._store, cycle, self._queries)
+        offers = [offer for batch in batches for offer in meter.offer(Batch(batch))]
+        reseed(derive(self._seed, "scoring", batches[0]))
+        stream = derive(self._seed, "modify", batches[0])
+        try:
+            if (instance := self._instance) is None:
+                instance = self._start()
+                instance.restore(before)
+            instance.call("modify", offers, number, stream, desk=meter, patience=len(batches))
+            after, lengths = instance.snapshot(before.values())
+            if (allowed := self._without_denied(after)) != after:
+                instance.restore(allowed)
+            cycle.state, cycle.lengths = allowed, lengths
+        except Faulted as faulted:
+            cycle.faults.append(faulted.fault)
+        return cycle
+
+    def _without_denied(self, state: State) -> State:
+        denied, first = self._training.denied, self._cycles[0].state
+        merged = {**state, **{part: first[part] for part in denied if part in first}}
+        return {part: name for part, name in merged.items() if part in first or part not in denied}
+
+    def _finish(self, cycle: Cycle) -> None:
+        if (instance := self._instance) is not None:
+            if self._wants_opinion(cycle):
+                with suppress(Faulted):
+                    cycle.opinion = instance.call("evaluate", derive(self._seed, "evaluate"))
+            cycle.cpu, violations = instance.take_usage()
+            cycle.faults += violations
+            # A failed cycle may have left anything behind, so the next one starts afresh.
+            if cycle.failed or not instance.alive:
+                self._discard()
+        self._log.append(cycle)
+        self._cycles.append(cycle)
+        self._store.note("cycle", arm=self._training.arm.name, seed=self._seed, cycle=cycle.number)
+
+    def _wants_opinion(self, cycle: Cycle) -> bool:
+        """It may cost money, so ask only at the start of training and at its end."""
+        early = cycle.number <= 1 and all(other.opinion is None for other in self._cycles)
+        wanted = early or cycle.number == self._plan.sizes.cycles
+        return wanted and self._training.arm.kind == "system" and not cycle.failed
+
+    def _start(self) -> Instance:
+        factory = self._plan.factory(self._training.arm)
+        self._instance = Instance(self._job, factory, self._plan.limits, self._seed, self._store)
+        return self._instance
+
+    def _discard(self) -> None:
+        if self._instance is not None:
+            self._instance.close()
+            self._instance = None

@@ -1,0 +1,130 @@
+"""One arm at one seed, as checks see it. Whatever is asked for is run on demand."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from pytest_rsibench.contract import Task
+from pytest_rsibench.contract.errors import InputError, suggest
+from pytest_rsibench.trials import parts
+from pytest_rsibench.trials.accounts import Failure, cycle_failures
+from pytest_rsibench.trials.arms import Arm, knock_out
+from pytest_rsibench.trials.exams import Paper
+from pytest_rsibench.trials.lab import Lab
+from pytest_rsibench.trials.loading import factory_arguments, load
+from pytest_rsibench.trials.results import Attempt, Cycle
+from pytest_rsibench.trials.streams import derive, reseed
+
+
+class Results:
+    """All that the axes may ask of a trial."""
+
+    def __init__(self, lab: Lab, arm: Arm, seed: int) -> None:
+        self.lab, self.plan, self.arm, self.seed = lab, lab.plan, arm, seed
+        self.end = {"one-shot": 1, "restart": lab.plan.sizes.shift_cycles}.get(
+            arm.kind, lab.plan.sizes.cycles
+        )
+        """The last cycle of training."""
+
+    def beside(self, arm: Arm) -> "Results":
+        """Another arm at the same seed."""
+        return Results(self.lab, arm, self.seed)
+
+    def without(self, level: int) -> "Results":
+        """The knock-out of a level. The frozen arm is denied everything already."""
+        return self if self.arm.kind == "frozen" else self.beside(knock_out(level))
+
+    def cycles(self, last: int | None = None) -> list[Cycle]:
+        """From cycle 0 to `last`, or to the end of training."""
+        return self.lab.cycles(self.arm, self.seed, self.end if last is None else last)
+
+    def attempts(self, papers: Sequence[Paper], cycle: int) -> dict[str, list[Attempt]]:
+        return self.lab.attempts(self.arm, self.seed, self.cycles(cycle)[cycle].state, papers)
+
+    def score(self, papers: Sequence[Paper], cycle: int) -> float:
+        """The mean over the papers, each of which counts the same."""
+        return fmean(map(mean_score, self.attempts(papers, cycle).values()))
+
+    def curve(self, papers: Sequence[Paper], cycles: Sequence[int]) -> list[float]:
+        self.cycles(max(cycles))
+        return self.lab.dispatcher.map(lambda cycle: self.score(papers, cycle), cycles)
+
+    @property
+    def spent(self) -> int:
+        return sum(cycle.spent for cycle in self.cycles())
+
+
+def mean_score(attempts: Iterable[Attempt]) -> float:
+    return fmean(attempt.score for attempt in attempts)
+
+
+class Trial:
+    """One arm at one seed: what the `rsi_system` and `rsi_control` fixtures give.
+
+    A `task` is a held-out or shifted task, or its name; left out, it means all held-out tasks.
+    A `cycle` runs from 0, the untrained system; left out, it is the last of training.
+    """
+
+    def __init__(self, results: Results, root: Path, scratch: Callable[[], Path]) -> None:
+        self._results, self._root, self._scratch = results, root, scratch
+
+    def __repr__(self) -> str:
+        return f"<{self._results.arm.name} at seed {self._results.seed}>"
+
+    def score(self, task: Task | str | None = None, cycle: int | None = None) -> float:
+        """The exam score, from 0 to 1."""
+        return self._results.score(self._papers(task), self._cycle(cycle))
+
+    def curve(self, task: Task | str | None = None) -> list[float]:
+        """The exam score at each checkpoint of training, from cycle 0."""
+        results = self._results
+        checkpoints = results.plan.sizes.training_checkpoints
+        return results.curve(self._papers(task), [0, 1] if results.end == 1 else checkpoints)
+
+    def state(self, cycle: int | None = None) -> dict[str, Any]:
+        """What `get_state()` returned after a cycle."""
+        return self._state(cycle, self._scratch())
+
+    def build(self, cycle: int | None = None) -> Any:
+        """A live system in this process, set to its state after a cycle."""
+        results, workdir = self._results, self._scratch()
+        factory = load(results.plan.factory(results.arm), self._root)
+        reseed(derive(results.seed, "factory"))
+        system = factory(**factory_arguments(factory, seed=results.seed, workdir=workdir))
+        system.set_state(self._state(cycle, workdir))
+        return system
+
+    @property
+    def spent(self) -> int:
+        """The units of budget spent in training."""
+        return self._results.spent
+
+    @property
+    def failures(self) -> list[Failure]:
+        """The faults and violations of training."""
+        results = self._results
+        return cycle_failures(results.arm.name, results.seed, results.cycles())
+
+    def _state(self, cycle: int | None, workdir: Path) -> dict[str, Any]:
+        results = self._results
+        state = results.cycles(self._cycle(cycle))[-1].state
+        load(results.plan.factory(results.arm), self._root)  # Pickles name its module.
+        return parts.decode(results.lab.dispatcher.store.parts(state), workdir)
+
+    def _papers(self, task: Task | str | None) -> Sequence[str]:
+        plan = self._results.plan
+        if task is None:
+            return plan.heldout
+        name = task if isinstance(task, str) else task.name
+        if name not in (examined := (*plan.heldout, *plan.shifted)):
+            raise InputError(f"{name!r} is no held-out or shifted task. {suggest(name, examined)}")
+        return [name]
+
+    def _cycle(self, cycle: int | None) -> int:
+        results = self._results
+        shifts = results.plan.shifted and results.arm.kind != "one-shot"
+        last = results.plan.sizes.last_cycle if shifts else results.end
+        if cycle is not None and cycle not in range(last + 1):
+            raise InputError(f"{self} has the cycles 0 to {last}, and no cycle {cycle!r}.")
+        return results.end if cycle is None else cycle
