@@ -1,0 +1,32 @@
+"""Improvement trajectory: how much of the headroom is gained, and how early."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import fmean, linear_regression
+
+from pytest_rsibench.axes.measurement import Measurement, Reading
+from pytest_rsibench.axes.pooling import Summary, mean_curve, pool
+from pytest_rsibench.stats.convergence import Convergence
+from pytest_rsibench.stats.paired import TIE
+from pytest_rsibench.trials.trial import Results
+
+
+def measure(trial: Results, task: str) -> Reading:
+    cycles = trial.plan.sizes.training_checkpoints
+    start, *later = curve = trial.curve([task], cycles)
+    return Reading(fmean(h - start for h in later), 1 - start, {"cycles": cycles, "curve": curve})
+
+
+def summarize(measurements: Sequence[Measurement]) -> Summary:
+    summary = pool(measurements)
+    cycles, curve = measurements[0].details["cycles"], mean_curve(measurements)
+    points = list(zip(cycles, curve, strict=True))
+    slopes = [(h1 - h0) / (c1 - c0) for (c0, h0), (c1, h1) in pairwise(points)]
+    middles = [(c0 + c1) / 2 for c0, c1 in pairwise(cycles)]
+    summary.metrics = {
+        "slope": linear_regression(cycles, curve).slope,
+        "acceleration": linear_regression(middles, slopes).slope if len(slopes) > 1 else None,
+        "stagnation": fmean(curve[i] <= max(curve[:i]) + TIE for i in range(1, len(curve))),
+        "phase": Convergence(curve).phase,
+    }
+    return summary

@@ -1,0 +1,47 @@
+"""Meta-adaptation: how well the system does once training switches to other tasks."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+
+from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
+from pytest_rsibench.axes.pooling import Summary, mean_curve, mean_of, pool
+from pytest_rsibench.trials.plan import Plan
+from pytest_rsibench.trials.trial import Results
+
+RECOVERED = 0.9
+"""The share of its held-out score that the system must reach on the shifted tasks."""
+
+
+def obstacle(plan: Plan) -> Reading | None:
+    if plan.shifted:
+        return None
+    return not_measured("The suite has no shifted task. Give it some: Suite(shifted=[...]).")
+
+
+def measure(trial: Results, task: str) -> Reading:
+    cycles = trial.plan.sizes.shift_checkpoints
+    curve = trial.curve([task], cycles)
+    untrained = trial.score([task], 0)
+    details = {"cycles": cycles, "curve": curve, "untrained": untrained}
+    if trial.arm.kind == "system":
+        details["heldout"] = trial.curve(trial.plan.heldout, [cycles[0], cycles[-1]])
+    return Reading(fmean(score - untrained for score in curve), 1 - untrained, details)
+
+
+def summarize(measurements: Sequence[Measurement]) -> Summary:
+    summary = pool(measurements)
+    if summary.score is None:
+        return summary
+    cycles, curve = measurements[0].details["cycles"], mean_curve(measurements)
+    untrained = mean_of(measurements, "untrained")
+    before, after = mean_curve(measurements, "heldout")
+    target = RECOVERED * before if before else math.inf
+    recovered = (cycle for cycle, score in zip(cycles, curve, strict=True) if score >= target)
+    summary.metrics = {
+        "resilience": (curve[0] - untrained) / (1 - untrained),
+        "recovery": (fmean(curve) - curve[0]) / (1 - untrained),
+        "cycles_to_recover": next((cycle - cycles[0] for cycle in recovered), None),
+        "forgetting": before - after,
+    }
+    return summary

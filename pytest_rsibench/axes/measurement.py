@@ -1,0 +1,76 @@
+"""An axis, and what a check records for one."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+from msgspec import Struct
+
+from pytest_rsibench.contract.errors import InputError, show
+
+RESERVED = ("all", "composite", "evaluator", "protocol", "improves", "compounds", "recursive")
+
+
+@dataclass(frozen=True)
+class Axis:
+    """An axis, for `pytest_rsi_axes`."""
+
+    name: str
+    title: str = ""
+    """A word or two for the reports."""
+    weight: float = 1.0
+    """In the composite, unless `--rsi-weight` says otherwise."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not re.fullmatch(r"\w[\w.-]*", self.name):
+            raise InputError(
+                f"An axis cannot be named {show(self.name)}. Use letters, digits, _, - and ."
+            )
+        if self.name in RESERVED:
+            raise InputError(f"The name {self.name!r} is taken. Give the axis another.")
+        if not isinstance(self.weight, Real) or not 0 < self.weight < math.inf:
+            raise InputError(
+                f"Axis {self.name!r}: the weight must be above 0, not {self.weight!r}."
+            )
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One check's figures, before they are put down to that check."""
+
+    value: float | None
+    out_of: float = 1.0
+    details: dict[str, Any] = field(default_factory=dict)
+    reason: str | None = None
+
+
+def not_measured(reason: str) -> Reading:
+    return Reading(None, reason=reason)
+
+
+class Measurement(Struct, frozen=True, kw_only=True):
+    """One check's raw figures. An axis is the sum of the values over the sum of `out_of`."""
+
+    axis: str
+    """Or `contrast:NAME`, for the difference between two arms."""
+    value: float | None
+    """None if there was nothing to measure, and for `smd`, which no one seed decides."""
+    out_of: float = 1.0
+    seed: int | None = None
+    task: str | None = None
+    check: str = ""
+    """The test's id."""
+    details: dict[str, Any] = {}
+    controls: dict[str, tuple[float, float]] = {}
+    """Each control's (value, out_of) in the same check."""
+    reason: str | None = None
+    """Why there was nothing to measure."""
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.value or 0) or not 0 <= self.out_of < math.inf:
+            raise InputError(
+                f"Cannot record {self.value} out of {self.out_of} for {self.axis!r}. "
+                "Both must be finite, and out_of cannot be negative."
+            )

@@ -1,0 +1,75 @@
+"""Operator discovery: what the level-3 parts add on tasks that they were not mined from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
+from pytest_rsibench.axes.pooling import Summary, grouped, mean_of, pool
+from pytest_rsibench.axes.soundness import crashed_alone
+from pytest_rsibench.stats.paired import TIE
+from pytest_rsibench.trials.arms import OPERATORS
+from pytest_rsibench.trials.plan import Plan
+from pytest_rsibench.trials.trial import Results
+
+
+def obstacle(plan: Plan) -> Reading | None:
+    if OPERATORS in plan.levels.values():
+        return None
+    return not_measured(
+        "The system has no level-3 part. If a part holds operators or a grammar, "
+        'say so: levels = {"library": 3}.'
+    )
+
+
+def measure(trial: Results, task: str) -> Reading:
+    knocked = trial.without(OPERATORS)
+    first, *_, last = trial.cycles()
+    operators = [part for part, level in trial.plan.levels.items() if level == OPERATORS]
+    sized = [part for part in operators if part in first.lengths and part in last.lengths]
+    details = {
+        "start": trial.score([task], 0),
+        "final": trial.score([task], trial.end),
+        "knocked_out": knocked.score([task], trial.end),
+        "knock_out_crashed": crashed_alone(trial, knocked, [task]),
+        "new_operators": sum(last.lengths[p] - first.lengths[p] for p in sized) if sized else None,
+    }
+    return Reading(*_figures(details, "knocked_out"), details)
+
+
+def settle(measurements: Sequence[Measurement]) -> list[Measurement]:
+    """Set each check against the baseline that is higher over all seeds.
+
+    A knock-out can end below the untrained system, and that harm is no discovery.
+    """
+    if any(m.reason for m in measurements):
+        return list(measurements)
+    baseline = _baseline(measurements)
+    figures = (_figures(m.details, baseline) for m in measurements)
+    return [
+        replace(m, value=value, out_of=out_of)
+        for m, (value, out_of) in zip(measurements, figures, strict=True)
+    ]
+
+
+def summarize(measurements: Sequence[Measurement]) -> Summary:
+    measurements = settle(measurements)
+    summary = pool(measurements)
+    counted = [m for m in measurements if m.details["new_operators"] is not None]
+    tasks = grouped(measurements, lambda m: m.task).values()
+    summary.metrics = {
+        "baseline": "frozen" if _baseline(measurements) == "start" else "deny:L3",
+        "new_operators": mean_of(counted, "new_operators") if counted else None,
+        "tasks_helped": sum(sum(m.value or 0 for m in some) > TIE for some in tasks),
+    }
+    return summary
+
+
+def _baseline(measurements: Sequence[Measurement]) -> str:
+    return max("knocked_out", "start", key=lambda detail: mean_of(measurements, detail))
+
+
+def _figures(details: dict[str, Any], baseline: str) -> tuple[float, float]:
+    gain = details["final"] - details[baseline]
+    return min(gain, 0.0) if details["knock_out_crashed"] else gain, 1 - details[baseline]

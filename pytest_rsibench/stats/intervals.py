@@ -1,0 +1,37 @@
+"""95% Student-t intervals, with the seed as the unit."""
+
+import math
+from collections.abc import Sequence
+
+Interval = tuple[float, float]
+
+
+def mean_interval(values: Sequence[float]) -> Interval | None:
+    """For the mean of one value per seed. None for a single seed."""
+    return ratio_interval(values, [1.0] * len(values))
+
+
+def ratio_interval(values: Sequence[float], out_of: Sequence[float]) -> Interval | None:
+    """For Σvalues / Σout_of, by the delta method. None for a single seed."""
+    if len(values) < 2:
+        return None
+    total = math.fsum(out_of)
+    ratio = math.fsum(values) / total
+    residuals = [value - ratio * cap for value, cap in zip(values, out_of, strict=True)]
+    margin = t_quantile(len(values) - 1) * standard_error(residuals) * len(values) / total
+    return ratio - margin, ratio + margin
+
+
+def standard_error(values: Sequence[float]) -> float:
+    """Of the mean. 0 for a single value."""
+    count = len(values)
+    mean = math.fsum(values) / count
+    squares = math.fsum((value - mean) ** 2 for value in values)
+    return math.sqrt(squares / (count - 1) / count) if count > 1 else 0.0
+
+
+def t_quantile(freedom: int, probability: float = 0.975) -> float:
+    # scipy.stats takes four times as long to import as scipy.special.
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, probability))

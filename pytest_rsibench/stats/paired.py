@@ -1,0 +1,90 @@
+"""Contrasts between two arms, paired by seed."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from pytest_rsibench.stats.intervals import Interval, mean_interval
+
+ALPHA = 0.05
+TIE = 1e-12
+"""Differences smaller than this are rounding."""
+
+_MOST_EXACT = 36
+_RESAMPLES = 100_000
+
+
+class Contrast(Struct, kw_only=True):
+    difference: float
+    interval: Interval | None
+    p: float
+    p_adjusted: float
+    n: int
+    wins: int
+    ties: int
+    losses: int
+
+    @property
+    def direction(self) -> int:
+        """1 if significantly ahead, -1 if significantly behind, else 0."""
+        return 0 if self.p_adjusted >= ALPHA else 1 if self.difference > 0 else -1
+
+
+def contrast(differences: Sequence[float]) -> Contrast:
+    """Summarise one difference per seed."""
+    differences = [d if abs(d) > TIE else 0.0 for d in differences]
+    p = sign_flip_p(differences)
+    return Contrast(
+        difference=math.fsum(differences) / len(differences),
+        interval=mean_interval(differences),
+        p=p,
+        p_adjusted=p,
+        n=len(differences),
+        wins=sum(d > 0 for d in differences),
+        ties=differences.count(0.0),
+        losses=sum(d < 0 for d in differences),
+    )
+
+
+def family(differences: Mapping[str, Sequence[float]]) -> dict[str, Contrast]:
+    """Several contrasts, with their p values adjusted by Holm's method."""
+    contrasts = {name: contrast(some) for name, some in differences.items()}
+    floor = 0.0
+    for rank, one in enumerate(sorted(contrasts.values(), key=lambda one: one.p)):
+        floor = one.p_adjusted = max(floor, min(1.0, one.p * (len(contrasts) - rank)))
+    return contrasts
+
+
+def fewest_seeds(contrasts: int = 1) -> int:
+    """The fewest seeds with which any of a Holm family can be significant."""
+    return math.floor(math.log2(2 * contrasts / ALPHA)) + 1
+
+
+def sign_flip_p(differences: Sequence[float]) -> float:
+    """The two-sided p value of the sign-flip permutation test.
+
+    Exact for up to 36 differences that are not 0; beyond that, from 100,000 seeded flips.
+    """
+    sizes = np.sort(np.abs([d for d in differences if d]))
+    reach = abs(math.fsum(differences)) - 1e-9 * sizes.sum()
+    if reach <= 0:
+        return 1.0
+    if len(sizes) <= _MOST_EXACT:
+        # Meeting in the middle counts 2^n sums while making only 2^(n/2) of them.
+        left, right = _signed_sums(sizes[::2]), np.sort(_signed_sums(sizes[1::2]))
+        beyond = len(right) - np.searchsorted(right, reach - left)
+        return float(2 * beyond.sum() / 2 ** len(sizes))
+    generator, sums = np.random.default_rng(0), np.zeros(_RESAMPLES)
+    for size in sizes:
+        sums += generator.choice([-size, size], _RESAMPLES)
+    return float((np.count_nonzero(np.abs(sums) >= reach) + 1) / (_RESAMPLES + 1))
+
+
+def _signed_sums(sizes: NDArray[np.float64]) -> NDArray[np.float64]:
+    sums = np.zeros(1)
+    for size in sizes:
+        sums = np.concatenate([sums - size, sums + size])
+    return sums
