@@ -1,0 +1,32 @@
+"""From a record's raw figures to every score, claim and gate in it."""
+
+from msgspec.structs import asdict, replace
+
+from pytest_rsibench.axes import odr
+from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.record import claims, gates, scores
+from pytest_rsibench.record.schema import Contrast, Record
+
+
+def assess(raw: Record) -> Record:
+    """Work out all that follows from the measurements. What `raw` has of it is ignored."""
+    record = replace(raw, measurements=_settled(raw))
+    results = {name: scores.score_axis(record, name) for name in record.settings.weights}
+    record.axes = {name: result for name, (result, _) in results.items()}
+    record.composite = scores.composite(record)
+    record.contrasts = claims.contrasts(record) | {
+        f"{name}:{control}": Contrast(**asdict(test), control=control)
+        for name, (_, summary) in results.items()
+        for control, test in summary.contrasts.items()
+    }
+    record.claims = claims.claims(record)
+    record.gates = gates.gates(record)
+    return record
+
+
+def _settled(record: Record) -> list[Measurement]:
+    measurements = record.measurements
+    if record.protocol == "measured" and (some := [m for m in measurements if m.axis == "odr"]):
+        measurements = [m for m in measurements if m.axis != "odr"] + odr.settle(some)
+    # The order of arrival depends on how the work was shared out.
+    return sorted(measurements, key=lambda m: (m.axis, m.seed or 0, m.task or "", m.check))

@@ -1,0 +1,34 @@
+"""Whether the measurements of an axis or a contrast are all there."""
+
+from dataclasses import dataclass
+
+from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.record.schema import Record, Status, Tally
+
+
+@dataclass(frozen=True)
+class Gap:
+    status: Status
+    reason: str
+
+
+def contrast_topic(name: str) -> str:
+    return f"contrast:{name}"
+
+
+def evidence(record: Record, topic: str) -> list[Measurement] | Gap:
+    """The topic's measurements if they can be scored, and else why they cannot."""
+    tally = record.checks.get(topic, Tally())
+    measurements = [m for m in record.measurements if m.axis == topic]
+    if record.provenance.evaluator_changed:
+        return Gap("incomplete", "The evaluator changed during the run. Start a new run.")
+    if tally.planned and not tally.selected:
+        return Gap("not measured", "Its checks were deselected. Select them to measure it.")
+    if tally.finished < tally.planned:
+        cause = tally.cause or record.stopped or "The rest were deselected."
+        return Gap("incomplete", f"{tally.finished} of {tally.planned} checks finished. {cause}")
+    if not measurements:
+        return Gap("not measured", f'No check scores it. Mark a test rsi_axis("{topic}").')
+    if reason := next((m.reason for m in measurements if m.reason), None):
+        return Gap("not measured", reason)
+    return measurements

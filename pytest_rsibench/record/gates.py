@@ -1,0 +1,65 @@
+"""Gates: the conditions on which a run passes."""
+
+from pytest_rsibench.record.schema import Gate, Record
+from pytest_rsibench.record.scores import bounds
+from pytest_rsibench.stats.intervals import Interval
+from pytest_rsibench.stats.paired import TIE
+
+
+def gates(record: Record) -> list[Gate]:
+    found = [_minimum(record, name, least) for name, least in record.settings.minimums.items()]
+    if record.stopped:
+        why = f"No gate passes on a run that did not finish. {record.stopped}"
+        found = [refused(gate.name, gate.threshold, why) if gate.passed else gate for gate in found]
+    if changed := record.provenance.evaluator_changed:
+        why = f"The evaluator changed during the run: {', '.join(changed)}. Start a new run."
+        found.append(refused("evaluator", None, why))
+    return found
+
+
+def refused(name: str, threshold: float | None, why: str) -> Gate:
+    """A gate that fails because there is no value to put to it."""
+    return Gate(name=name, threshold=threshold, value=None, passed=False, message=why)
+
+
+def distinct(value: float, threshold: float) -> str:
+    """`value`, with enough digits that it does not read as equal to the threshold, or across it."""
+    for digits in range(3, 17):
+        shown = round(value, digits)
+        if abs(value - threshold) <= TIE or (shown - threshold) * (value - threshold) > 0:
+            break
+    return f"{value:.{digits}f}"
+
+
+def _minimum(record: Record, name: str, least: float) -> Gate:
+    if name != "composite":
+        axis = record.axes[name]
+        if axis.score is None:
+            return refused(name, least, f"{name} is {axis.status}. {axis.reason}")
+        return _compare(record, name, least, axis.score, bounds(axis))
+    absent = [axis for axis in record.settings.axes if record.axes[axis].score is None]
+    if absent or record.composite.score is None:
+        why = (
+            f"The composite is partial: it lacks {', '.join(absent)}. "
+            "Measure those too, or name the axes that count in --rsi-axes."
+        )
+        return refused(name, least, why)
+    return _compare(record, name, least, record.composite.score, record.composite.interval)
+
+
+def _compare(record: Record, name: str, least: float, score: float, ends: Interval | None) -> Gate:
+    value, what = score, name
+    if record.settings.gate_on == "lower":
+        if ends is None:
+            why = f"{name} has no interval to gate on. Use two seeds or more (--rsi-seeds)."
+            return refused(name, least, why)
+        value, what = ends[0], f"The lower end of {name}"
+    passed = value >= least - TIE
+    relation = "at least" if passed else "below"
+    message = f"{what} is {distinct(value, least)}, {relation} the minimum of {least:.15g}."
+    straddles = ends is not None and ends[0] < least - TIE <= ends[1]
+    if ends and straddles:
+        message += f" Its interval, {ends[0]:.3f} to {ends[1]:.3f}, straddles that."
+    return Gate(
+        name=name, threshold=least, value=value, passed=passed, message=message, straddles=straddles
+    )

@@ -1,0 +1,139 @@
+"""The record's format. Users keep these files, so a field is never removed or redefined."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.stats import paired
+from pytest_rsibench.stats.intervals import Interval
+from pytest_rsibench.trials.accounts import Failure, Spend
+
+FORMAT = 1
+SCORING = 1
+"""Raised whenever the definition of a score changes."""
+
+Status = Literal["measured", "not measured", "incomplete"]
+Verdict = Literal["supported", "contradicted", "inconclusive", "not measured"]
+
+
+class Settings(Struct, kw_only=True):
+    """What was asked for."""
+
+    axes: list[str]
+    weights: dict[str, float]
+    """Of every known axis, asked for or not."""
+    titles: dict[str, str] = {}
+    controls: list[str] = field(default_factory=lambda: ["frozen"])
+    claims: list[str] = field(default_factory=lambda: ["improves"])
+    sizes: dict[str, int] = {}
+    minimums: dict[str, float] = {}
+    gate_on: Literal["score", "lower"] = "score"
+
+
+class Tally(Struct):
+    """How many of the checks of one axis or contrast there were."""
+
+    planned: int = 0
+    selected: int = 0
+    finished: int = 0
+    cause: str | None = None
+    """Why the first check that did not finish did not."""
+
+
+class Estimate(Struct):
+    score: float | None = None
+    interval: Interval | None = None
+
+
+class AxisResult(Struct, kw_only=True):
+    status: Status
+    reason: str | None = None
+    score: float | None = None
+    interval: Interval | None = None
+    weight: float = 1.0
+    by_seed: dict[str, float | None] = {}
+    """Not clipped, so these can be negative."""
+    by_task: dict[str, float | None] = {}
+    metrics: dict[str, Any] = {}
+    controls: dict[str, Estimate] = {}
+
+
+class Composite(Struct, kw_only=True):
+    score: float | None = None
+    interval: Interval | None = None
+    axes: list[str] = []
+    missing: list[str] = []
+    """If any is, the composite is partial."""
+
+
+class Claim(Struct):
+    verdict: Verdict
+    reason: str
+
+
+class Contrast(paired.Contrast, kw_only=True):
+    """The system less a control, paired by seed."""
+
+    control: str
+    matched: bool | None = None
+    """Whether the control spent at least 90% of what the system did. Null if it is not meant to."""
+    system_score: float | None = None
+    control_score: float | None = None
+
+
+class Gate(Struct, kw_only=True):
+    name: str
+    threshold: float | None
+    value: float | None
+    passed: bool
+    message: str
+    straddles: bool = False
+    """Whether the interval holds the threshold, so that other seeds could turn the gate."""
+
+
+class Audit(Struct):
+    kind: str
+    message: str
+
+
+class Provenance(Struct, kw_only=True):
+    started: str = ""
+    seconds: float = 0.0
+    git_revision: str | None = None
+    git_dirty: bool | None = None
+    packages: dict[str, str] = {}
+    python: str = ""
+    platform: str = ""
+    command_line: list[str] = []
+    task_split: dict[str, list[str]] = {}
+    system_hash: str = ""
+    evaluator_hash: str = ""
+    evaluator_changed: list[str] = []
+    """Files of the evaluator that changed during the run."""
+    system_changed: list[str] = []
+
+
+class Record(Struct, kw_only=True):
+    """One run of pytest-rsibench."""
+
+    format: int
+    scoring: int
+    protocol: Literal["measured", "reported"]
+    system: str
+    suite: str | None
+    seeds: list[int]
+    settings: Settings
+    stopped: str | None = None
+    """Why the run ended before its checks did. No gate passes if it is set."""
+    axes: dict[str, AxisResult] = {}
+    composite: Composite = field(default_factory=Composite)
+    claims: dict[str, Claim] = {}
+    contrasts: dict[str, Contrast] = {}
+    gates: list[Gate] = []
+    audits: list[Audit] = []
+    failures: list[Failure] = []
+    budget: dict[str, Spend] = {}
+    provenance: Provenance = field(default_factory=Provenance)
+    checks: dict[str, Tally] = {}
+    measurements: list[Measurement]

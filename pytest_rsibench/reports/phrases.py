@@ -1,0 +1,122 @@
+"""The words and number formats that all reports share."""
+
+import re
+from collections import Counter
+
+from pytest_rsibench.record.schema import AxisResult, Contrast, Gate, Record
+from pytest_rsibench.stats.intervals import Interval
+from pytest_rsibench.trials.accounts import Failure
+
+ABSENT = "-"
+
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+_HEADLINES = {
+    "supported": "The system improves",
+    "contradicted": "The system gets worse",
+    "inconclusive": "No improvement is shown",
+}
+
+
+def visible(text: str) -> str:
+    """Users' text with its control characters spelt out, so that none of them acts."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def number(value: float | None, sign: str = "") -> str:
+    return ABSENT if value is None else f"{value:{sign}z.3f}"
+
+
+def span(interval: Interval | None, sign: str = "") -> str:
+    return ABSENT if interval is None else " to ".join(number(end, sign) for end in interval)
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def subject(record: Record) -> str:
+    """What was run."""
+    suite = f" on {record.suite}" if record.suite else ""
+    return f"{record.system}{suite}, {count(len(record.seeds), 'seed')}"
+
+
+def verdict(record: Record) -> str:
+    """The result, in a sentence."""
+    claim, contrast = record.claims["improves"], record.contrasts.get("improves")
+    if contrast is None:
+        return f"Whether the system improves was not measured. {claim.reason}"
+    return (
+        f"{_HEADLINES[claim.verdict]}: its held-out score went from "
+        f"{number(contrast.control_score)} to {number(contrast.system_score)}, "
+        f"and rose on {contrast.wins} of {count(contrast.n, 'seed')}."
+    )
+
+
+def axis_label(record: Record, name: str) -> str:
+    return f"{name} {record.settings.titles.get(name, '')}".strip()
+
+
+def axis_score(axis: AxisResult) -> str:
+    return axis.status if axis.score is None else number(axis.score)
+
+
+def control_score(record: Record, axis: AxisResult) -> str:
+    """The first control's score on an axis."""
+    estimate = axis.controls.get(record.settings.controls[0])
+    return number(estimate.score if estimate else None)
+
+
+def partial(record: Record) -> str:
+    """The label of a composite that lacks axes; empty for a whole one."""
+    missing = record.composite.missing
+    return f"partial: without {', '.join(missing)}" if missing else ""
+
+
+def weakest(record: Record) -> str:
+    """A sentence on which axes hold the composite down; empty if none stands out."""
+    scores = {name: record.axes[name].score or 0.0 for name in record.composite.axes}
+    lowest = [name for name, score in scores.items() if score <= min(scores.values()) + 1e-9]
+    if len(lowest) == len(scores):
+        return ""
+    return f"The composite is a harmonic mean, held down by {', '.join(lowest)}."
+
+
+def gate_of(record: Record, name: str) -> Gate | None:
+    return next((gate for gate in record.gates if gate.name == name), None)
+
+
+def gate_cell(gate: Gate | None) -> str:
+    if gate is None:
+        return ""
+    return f">={gate.threshold:g} {'pass' if gate.passed else 'FAIL'}{' ~' * gate.straddles}"
+
+
+def gaps(record: Record) -> list[tuple[str, str]]:
+    """Each reason why axes have no score, under a heading that names them."""
+    names: dict[tuple[str, str], list[str]] = {}
+    for name, axis in record.axes.items():
+        if axis.score is None:
+            names.setdefault((axis.status, axis.reason or ""), []).append(name)
+    return [(f"{', '.join(some)} {status}", why) for (status, why), some in names.items()]
+
+
+def p_value(contrast: Contrast) -> str:
+    return f"{contrast.p_adjusted:.2g}"
+
+
+def failure_place(failure: Failure) -> str:
+    exam = f", exam on {failure.task}" if failure.task else ""
+    return f"{failure.arm}, seed {failure.seed}, cycle {failure.cycle}{exam}"
+
+
+def failure_groups(record: Record) -> list[tuple[int, Failure]]:
+    """Failures that look alike, each group as its count and first member. The system's lead."""
+    counts: Counter[tuple[str, str, bool]] = Counter()
+    firsts: dict[tuple[str, str, bool], Failure] = {}
+    for failure in sorted(record.failures, key=lambda failure: failure.arm != "system"):
+        key = failure.arm, failure.kind, failure.task is None
+        counts[key] += failure.count
+        firsts.setdefault(key, failure)
+    return [(counts[key], failure) for key, failure in firsts.items()]

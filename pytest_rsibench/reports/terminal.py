@@ -1,0 +1,127 @@
+"""The closing summary, for 80 columns."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pytest_rsibench.record.schema import Gate, Record
+from pytest_rsibench.reports import phrases
+from pytest_rsibench.reports.phrases import number, span, visible
+
+WIDTH = 80
+
+_MOST_FAILURES = 5
+_DETAIL_LINES = 8
+_COLOURS = {"supported": "green", "contradicted": "red"}
+
+
+class Line(NamedTuple):
+    text: str
+    style: str = ""
+    """Words for pytest's terminal writer: bold, red, green, yellow."""
+
+
+def title(record: Record) -> str:
+    return f"rsibench: {record.protocol} protocol"
+
+
+def summary(record: Record) -> list[Line]:
+    sections = (_verdict, _claims, _axes, _notes, _failures)
+    lines: list[Line] = []
+    for section in filter(None, (list(section(record)) for section in sections)):
+        lines += [*section, Line("")]
+    return [Line(visible(line.text).rstrip(), line.style) for line in lines[:-1]]
+
+
+def table(rows: Sequence[Sequence[str]], align: str) -> list[str]:
+    """Rows in columns, each aligned by its `<` or `>`. The first gives way if they are too wide."""
+    cells = [[visible(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    widths[0] = min(widths[0], max(WIDTH - sum(widths[1:]) - 2 * (len(widths) - 1), 9))
+    return [
+        "  ".join(
+            f"{_shorten(cell, width):{side}{width}}"
+            for cell, side, width in zip(row, align, widths, strict=True)
+        ).rstrip()
+        for row in cells
+    ]
+
+
+def _shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else f"..{text[2 - width :]}"
+
+
+def _wrapped(text: str, style: str = "", indent: int = 2) -> Iterator[Line]:
+    lines = textwrap.wrap(
+        visible(text), WIDTH, subsequent_indent=" " * indent, break_on_hyphens=False
+    )
+    return (Line(line, style) for line in lines)
+
+
+def _verdict(record: Record) -> Iterator[Line]:
+    yield from _wrapped(phrases.subject(record))
+    if record.stopped:
+        yield from _wrapped(f"This record is partial. {record.stopped}", "bold red", 0)
+    colour = _COLOURS.get(record.claims["improves"].verdict, "yellow")
+    yield from _wrapped(phrases.verdict(record), f"bold {colour}", 0)
+
+
+def _claims(record: Record) -> Iterator[Line]:
+    for name, claim in record.claims.items():
+        text = f"{name:<9}  {claim.verdict:<12}  {claim.reason}"
+        yield from _wrapped(text, _COLOURS.get(claim.verdict, ""), 25)
+
+
+def _axes(record: Record) -> Iterator[Line]:
+    control = _shorten(record.settings.controls[0], 10)
+    gates = [phrases.gate_of(record, name) for name in (*record.axes, "composite")]
+    rows = [
+        [
+            phrases.axis_label(record, name),
+            phrases.axis_score(axis),
+            span(axis.interval),
+            phrases.control_score(record, axis),
+            f"{axis.weight:g}",
+        ]
+        for name, axis in record.axes.items()
+    ]
+    composite = record.composite
+    rows.append(["composite", number(composite.score), span(composite.interval), "", ""])
+    header = ["axis", "score", "95% interval", control, "weight", "gate" * any(gates)]
+    cells = ([*row, phrases.gate_cell(gate)] for row, gate in zip(rows, gates, strict=True))
+    heading, *body = table([header, *cells], "<><>><")
+    yield Line(heading, "bold")
+    yield from (Line(text, _gate_style(gate)) for text, gate in zip(body, gates, strict=True))
+    if composite.score is not None and composite.missing:
+        yield from _wrapped(f"The composite is {phrases.partial(record)}.", "yellow")
+    yield from _wrapped(phrases.weakest(record))
+
+
+def _gate_style(gate: Gate | None) -> str:
+    return "" if gate is None else "red" if not gate.passed else "yellow" * gate.straddles
+
+
+def _notes(record: Record) -> Iterator[Line]:
+    for heading, why in phrases.gaps(record):
+        yield from _wrapped(f"{heading}: {why}")
+    for gate in record.gates:
+        if not gate.passed:
+            yield from _wrapped(f"Gate {gate.name} failed: {gate.message}", "red")
+        elif gate.straddles:
+            yield from _wrapped(f"~ {gate.message}", "yellow")
+    for audit in record.audits:
+        yield from _wrapped(f"Audit: {audit.message}", "yellow")
+
+
+def _failures(record: Record) -> Iterator[Line]:
+    groups = phrases.failure_groups(record)
+    if groups:
+        yield Line(phrases.count(sum(total for total, _ in groups), "failure"), "bold")
+    for rank, (total, first) in enumerate(groups[:_MOST_FAILURES]):
+        place = phrases.failure_place(first)
+        yield from _wrapped(f"{total} x {first.kind}, first in {place}: {first.message}", "yellow")
+        if rank == 0:
+            for line in first.detail.split("\n")[-_DETAIL_LINES:] if first.detail else ():
+                yield Line(f"  | {_shorten(visible(line), WIDTH - 4)}")
+    if len(groups) > _MOST_FAILURES:
+        yield Line("The record has the rest, each with its traceback.")
