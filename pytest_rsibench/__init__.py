@@ -4,11 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from pytest_rsibench.axes.measurement import Axis, Measurement
     from pytest_rsibench.contract import BudgetExhausted, Practice, Problem, Suite, System, Task
+    from pytest_rsibench.trials.trial import Trial
 
-__all__ = ["BudgetExhausted", "Practice", "Problem", "Suite", "System", "Task"]
+__all__ = [
+    "Axis",
+    "BudgetExhausted",
+    "Measurement",
+    "Practice",
+    "Problem",
+    "Suite",
+    "System",
+    "Task",
+    "Trial",
+]
 
-_HOMES: dict[str, str] = {}
+_HOMES = {"Axis": "axes.measurement", "Measurement": "axes.measurement", "Trial": "trials.trial"}
 
 
 def __getattr__(name: str) -> object:

@@ -1,1 +1,40 @@
-"""The pytest entry point."""
+"""The pytest entry point.
+
+Every pytest run loads this, so it imports nothing heavy until a system is named.
+"""
+
+import pytest
+
+from pytest_rsibench.plugin import hookspecs, options
+from pytest_rsibench.plugin.fixtures import rsi_control, rsi_score, rsi_seed, rsi_system, rsi_task
+
+__all__ = ["rsi_control", "rsi_score", "rsi_seed", "rsi_system", "rsi_task"]
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.declare(parser)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "rsi: a test that uses one of the rsi_ fixtures.")
+    config.addinivalue_line(
+        "markers", "rsi_axis(name): the axis that this test's rsi_score is for."
+    )
+    if options.read(config, "only"):
+        from pytest_rsibench.plugin.only import OnlyChecks
+
+        config.pluginmanager.register(OnlyChecks())
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session: pytest.Session) -> None:
+    if options.read(session.config, "system"):
+        from pytest_rsibench.plugin.startup import start
+
+        start(session.config)
+    else:
+        options.refuse_idle(session.config)

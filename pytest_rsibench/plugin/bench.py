@@ -1,0 +1,122 @@
+"""The process in which checks run: it serves the fixtures, and sends each check's figures on."""
+
+import re
+import tempfile
+from collections.abc import Callable, Generator, Mapping
+from functools import cached_property
+from pathlib import Path
+
+import pytest
+
+from pytest_rsibench import Task, Trial
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.plugin.experiment import Run
+from pytest_rsibench.plugin.fixtures import is_check
+from pytest_rsibench.plugin.identity import is_built_in, parameters, topic_of
+from pytest_rsibench.plugin.outcome import Outcome
+from pytest_rsibench.plugin.scorer import Scorer
+from pytest_rsibench.reports.phrases import visible
+from pytest_rsibench.trials.dispatch import Dispatcher
+from pytest_rsibench.trials.errors import StoreFailure, Unmeasurable
+from pytest_rsibench.trials.executors import Executor
+from pytest_rsibench.trials.lab import Demand
+
+_SCORER = pytest.StashKey[Scorer]()
+_OUTCOME = pytest.StashKey[Outcome]()
+
+
+class Bench:
+    def __init__(self, config: pytest.Config, run: Run, jobs: Executor) -> None:
+        self.run, self._config, self._jobs = run, config, jobs
+        self._first_to_fail: dict[str, str] = {}
+        self._trials: Callable[[str, int], Trial]
+
+    def trial(self, arm: str, seed: int) -> Trial:
+        return self._trials(arm, seed)
+
+    def task(self, name: str) -> Task:
+        if name not in self._tasks:
+            pytest.skip("the reported protocol has no tasks")
+        return self._tasks[name]
+
+    def scorer(self, item: pytest.Item) -> Scorer:
+        item.stash[_SCORER] = Scorer(item)
+        return item.stash[_SCORER]
+
+    @cached_property
+    def _tasks(self) -> Mapping[str, Task]:
+        return self.run.experiment.tasks()
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        checks = list(filter(is_check, session.items))
+        dispatcher = Dispatcher(self.run.store, self._jobs)
+        self._trials = self.run.experiment.trials(dispatcher, self._demand(checks), self._scratch)
+
+    def _demand(self, checks: list[pytest.Item]) -> Demand:
+        trained = [item for item in checks if "rsi_system" in getattr(item, "fixturenames", ())]
+        shifts = bool(self.run.experiment.facts.split.get("shifted"))
+        return Demand(
+            tasks=frozenset(str(parameters(item).get("rsi_task")) for item in checks),
+            trained=frozenset(parameters(item).get("rsi_seed", -1) for item in trained),
+            shifted=frozenset(
+                parameters(item)["rsi_seed"]
+                for item in trained
+                if shifts and is_built_in(item) and topic_of(item) == "mas"
+            ),
+        )
+
+    def _scratch(self) -> Path:
+        folder = tempfile.TemporaryDirectory(prefix="rsibench-")
+        self._config.add_cleanup(folder.cleanup)
+        return Path(folder.name).resolve()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        if not is_check(item):
+            return (yield)
+        item.stash[_OUTCOME] = outcome = Outcome()
+        try:
+            yield
+        except (Unmeasurable, InputError) as error:
+            problem = error
+        else:
+            return self._keep_figures(item, outcome)
+        outcome.cause = visible(str(problem)).partition("\n")[0]
+        outcome.fatal = isinstance(problem, StoreFailure)
+        # One cause gets one message, not one for each of a hundred checks.
+        first = self._first_to_fail.setdefault(re.sub(r"\d+", "", outcome.cause), item.nodeid)
+        if first != item.nodeid and isinstance(problem, Unmeasurable):
+            pytest.skip(f"nothing to measure, as in {first}")
+        pytest.fail(visible(str(problem)), pytrace=False)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> None:
+        failure = self.run.experiment.facts.failure
+        if failure and not {"rsi_system", "rsi_control"}.isdisjoint(pyfuncitem.fixturenames):
+            raise Unmeasurable(failure)
+
+    def _keep_figures(self, item: pytest.Item, outcome: Outcome) -> None:
+        if _SCORER in item.stash:
+            outcome.measurements = item.stash[_SCORER]._measurements
+            if topic_of(item) and not outcome.measurements:
+                pytest.fail("The test is marked rsi_axis, but never called rsi_score.", False)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if report.when == "call" and _OUTCOME in item.stash:
+            item.stash[_OUTCOME].attach(report)
+            del item.stash[_OUTCOME]
+        if report.when == "call" and _SCORER in item.stash:
+            del item.stash[_SCORER]
+        return report
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        finally:
+            # The record is made from the store, so nothing may still be writing to it.
+            self._jobs.close()

@@ -1,0 +1,58 @@
+"""Which axes and checks a run has. It is known only once the tests are collected."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from pytest_rsibench.axes.measurement import Axis
+from pytest_rsibench.contract.errors import InputError, suggest
+from pytest_rsibench.plugin.request import Request
+from pytest_rsibench.record.schema import Settings
+from pytest_rsibench.trials.store import write_atomically
+
+
+class Census(msgspec.Struct):
+    axes: list[Axis] = []
+    planned: dict[str, int] = {}
+    """The number of checks of each topic, before any was deselected."""
+    selected: dict[str, str | None] = {}
+    """The topic of each selected check, by its id."""
+    error: str | None = None
+    """A usage error, which an xdist worker cannot raise itself."""
+
+    def save(self, path: Path) -> None:
+        write_atomically(path, msgspec.json.encode(self))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return msgspec.json.decode(path.read_bytes(), type=cls)
+
+    def settings(self, request: Request, sizes: dict[str, int]) -> Settings:
+        """The request, now that its axis names can be checked."""
+        if self.error:
+            raise InputError(self.error)
+        known = [axis.name for axis in self.axes]
+        _check("--rsi-axes", request.axes or (), known)
+        _check("--rsi-weight", request.weights, known)
+        _check("--rsi-min", request.minimums, [*known, "composite", "all"])
+        asked = [name for name in known if name in (request.axes or known)]
+        minimums = dict(request.minimums)
+        if "all" in minimums:
+            minimums = dict.fromkeys(asked, minimums.pop("all")) | minimums
+        return Settings(
+            axes=asked,
+            weights={axis.name: request.weights.get(axis.name, axis.weight) for axis in self.axes},
+            titles={axis.name: axis.title for axis in self.axes if axis.title},
+            controls=list(request.controls),
+            sizes=sizes,
+            minimums={name: minimums[name] for name in (*known, "composite") if name in minimums},
+            gate_on=request.gate_on,
+        )
+
+
+def _check(flag: str, names: Iterable[str], known: list[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(f"{flag}: there is no axis {name!r}. {suggest(name, known)}")

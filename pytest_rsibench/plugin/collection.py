@@ -1,0 +1,150 @@
+"""Collecting the built-in checks, and parametrizing everyone's over seeds and tasks."""
+
+import importlib
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_rsibench.axes import NAMES, SIX
+from pytest_rsibench.axes.measurement import Axis
+from pytest_rsibench.contract.errors import InputError, show, suggest
+from pytest_rsibench.plugin.census import Census
+from pytest_rsibench.plugin.experiment import Run
+from pytest_rsibench.plugin.fixtures import is_check
+from pytest_rsibench.plugin.identity import PREFIX, is_built_in, parameters, topic_of
+from pytest_rsibench.plugin.only import deselect
+from pytest_rsibench.record.evidence import contrast_topic
+from pytest_rsibench.trials.errors import Unmeasurable
+
+
+@contextmanager
+def usage_errors() -> Iterator[None]:
+    """Exit with status 4 and one message, on a mistake that is found before anything runs."""
+    try:
+        yield
+    except (InputError, Unmeasurable) as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+class Collection:
+    def __init__(self, config: pytest.Config, run: Run, deliver: Callable[[Census], None]) -> None:
+        self._config, self._request, self._deliver = config, run.request, deliver
+        self._facts = run.experiment.facts
+        self._checks = importlib.import_module(self._facts.checks)
+        self._planned: dict[str, pytest.Item] = {}
+        self._error: str | None = None
+        # pytest would look for a file of that name, so such ids are applied as a filter.
+        self._ids = [arg for arg in config.args if arg.partition("::")[0] == PREFIX]
+        config.args[:] = [arg for arg in config.args if arg not in self._ids]
+
+    def pytest_rsi_axes(self) -> Iterable[Axis]:
+        return SIX
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if isinstance(collector, pytest.Session):
+            path = Path(str(self._checks.__file__))
+            module = pytest.Module.from_parent(collector, path=path, nodeid=PREFIX)
+            module.obj = self._checks
+            # Whatever names the user's `python_functions` looks for.
+            module.funcnamefilter = lambda name: name.startswith("test_")  # type: ignore[method-assign]
+            report.result.append(module)
+        return report
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        own = " ".join(
+            str(m.args[0]) for m in metafunc.definition.iter_markers("parametrize") if m.args
+        )
+        wanted = [name for name in metafunc.fixturenames if name not in own]
+        built_in = metafunc.module is self._checks
+        if "rsi_seed" in wanted:
+            seeds = self._request.seeds
+            width = max(3, len(str(seeds[-1])))
+            ids = [f"seed{seed:0{width}}" for seed in seeds]
+            metafunc.parametrize("rsi_seed", seeds, ids=ids, indirect=True)
+        if "rsi_task" in wanted:
+            shifted = built_in and metafunc.function.__name__ == "test_mas"
+            tasks = self._facts.split.get("shifted" if shifted else "heldout", ())
+            # A built-in check needs only the name, which spares this process the suite's imports.
+            metafunc.parametrize("rsi_task", tasks or ["no-task"], indirect=not built_in)
+        if built_in and "control" in wanted:
+            metafunc.parametrize("control", self._request.controls)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
+        # Here every test is seen, even one that --lf or a node id is about to drop.
+        made = yield
+        if isinstance(made, list):
+            made = [node for node in made if not isinstance(node, pytest.Item) or self._plan(node)]
+        return made
+
+    def _plan(self, item: pytest.Item) -> bool:
+        """Count a test in, and say whether it is to be collected."""
+        try:
+            topic = topic_of(item)
+            if topic in NAMES and not is_built_in(item):
+                raise InputError(f"{item.nodeid}: {topic!r} is built in. Name your axis otherwise.")
+            if topic and "rsi_score" not in getattr(item, "fixturenames", ()):
+                raise InputError(f"{item.nodeid} is marked rsi_axis, so it must use rsi_score.")
+        except InputError as error:
+            self._error = self._error or str(error)
+            return False
+        if is_built_in(item) and (topic == contrast_topic("frozen") or self._left_out(topic)):
+            return False
+        if is_check(item):
+            item.add_marker("rsi")
+        if topic:
+            self._planned[item.nodeid] = item
+        return True
+
+    def _left_out(self, topic: str | None) -> bool:
+        axes = self._request.axes
+        return bool(topic and axes and ":" not in topic and topic not in axes)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        # Seed by seed, so that a run which stops early has finished some.
+        built_in = sorted(filter(is_built_in, items), key=lambda i: parameters(i)["rsi_seed"])
+        items[:] = [*(item for item in items if not is_built_in(item)), *built_in]
+        for given in self._ids:
+            if not any(_matches(item, given) for item in built_in):
+                ids = [item.nodeid for item in built_in]
+                self._error = self._error or f"There is no check {given}. {suggest(given, ids)}"
+        deselect(self._config, items, self._unwanted)
+
+    def _unwanted(self, item: pytest.Item) -> bool:
+        if self._ids and is_built_in(item):
+            return not any(_matches(item, given) for given in self._ids)
+        return item.nodeid in self._planned and self._left_out(topic_of(item))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        try:
+            census = self._census(session.items)
+        except InputError as error:
+            census = Census(error=str(error))
+        with usage_errors():
+            self._deliver(census)
+
+    def _census(self, selected: list[pytest.Item]) -> Census:
+        planned = Counter(str(topic_of(item)) for item in self._planned.values())
+        axes = {axis.name: axis for axis in SIX}
+        for answer in self._config.hook.pytest_rsi_axes():
+            if isinstance(answer, str) or not isinstance(answer, Iterable):
+                raise InputError(f"pytest_rsi_axes must return a list, not {show(answer)}.")
+            declared = (axis if isinstance(axis, Axis) else Axis(axis) for axis in answer)
+            axes |= {axis.name: axis for axis in declared if axis not in SIX}
+        axes |= {name: Axis(name) for name in planned if ":" not in name and name not in axes}
+        checks = {item.nodeid: topic_of(item) for item in selected if is_check(item)}
+        return Census(list(axes.values()), dict(planned), checks, self._error)
+
+
+def _matches(item: pytest.Item, given: str) -> bool:
+    return item.nodeid == given or item.nodeid.startswith((f"{given}[", f"{given}::"))

@@ -1,0 +1,136 @@
+"""The process that gathers every check's figures, and ends the run with a record."""
+
+import json
+import time
+from collections.abc import Generator
+
+import pytest
+
+from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.plugin import publishing
+from pytest_rsibench.plugin.census import Census
+from pytest_rsibench.plugin.experiment import Run
+from pytest_rsibench.plugin.outcome import Attendance
+from pytest_rsibench.record import files, provenance
+from pytest_rsibench.record.assessment import assess
+from pytest_rsibench.record.schema import FORMAT, SCORING, Record, Settings
+from pytest_rsibench.reports import terminal
+from pytest_rsibench.trials.runs import RunFolder
+from pytest_rsibench.trials.sources import changed_files, combined_hash
+
+
+class Controller:
+    def __init__(self, config: pytest.Config, run: Run) -> None:
+        self._config, self._run = config, run
+        self._folder = RunFolder(run.store)
+        self._started = time.monotonic()
+        words = ["pytest", *map(str, config.invocation_params.args)]
+        self._provenance = provenance.observe(run.site.root, words)
+        self._settings: Settings | None = None
+        self._attendance = Attendance(Census())
+        self._measurements: list[Measurement] = []
+        self._mishap: str | None = None
+        self._record: Record | None = None
+        self._written: list[str] = []
+        self._session: pytest.Session
+
+    def take_census(self, census: Census) -> None:
+        """Called once the tests are collected; under xdist, once for each worker."""
+        if self._settings is None:
+            self._settings = census.settings(self._run.request, self._run.experiment.facts.sizes)
+            self._attendance = Attendance(census)
+            if census.selected and self._will_run():
+                self._folder.open()
+
+    def note_stop(self, why: str) -> None:
+        """Something happened that no gate may pass after, unless every check finishes anyway."""
+        self._mishap = self._mishap or why
+
+    def _will_run(self) -> bool:
+        option = self._config.option
+        uncollected = self._session.testsfailed and not option.continue_on_collection_errors
+        stops = uncollected and not self._config.pluginmanager.has_plugin("dsession")
+        return not (stops or option.collectonly or option.setuponly or option.showfixtures)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> None:
+        self._session = session
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if outcome := self._attendance.take(report):
+            for measurement in outcome.measurements:
+                self._config.hook.pytest_rsi_measurement(measurement=measurement)
+            if outcome.fatal and outcome.cause:
+                self.note_stop(outcome.cause)
+                publishing.stop(self._session, outcome.cause)
+
+    def pytest_rsi_measurement(self, measurement: Measurement) -> None:
+        self._measurements.append(measurement)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        ending = "Some checks never reported."
+        try:
+            return (yield)
+        except BaseException as error:
+            failed = session.shouldfail or session.testsfailed >= (
+                self._config.option.maxfail or 1e9
+            )
+            interrupted = isinstance(error, KeyboardInterrupt) and not failed
+            ending = "The run was interrupted." if interrupted else "pytest stopped early."
+            raise
+        finally:
+            # Gates must be logged here: by session finish, the exit status is settled.
+            if self._folder.is_open:
+                self._conclude(session, ending)
+
+    def _conclude(self, session: pytest.Session, ending: str) -> None:
+        self._record = record = assess(self._raw_record(ending))
+        self._written = publishing.write_files(session, record, self._folder, self._run.request)
+        publishing.log_gates(session, record)
+        publishing.add_junit_properties(self._config, record)
+        self._config.hook.pytest_rsi_report(
+            config=self._config, record=json.loads(files.encode(record))
+        )
+
+    def _raw_record(self, ending: str) -> Record:
+        assert self._settings is not None
+        request, facts = self._run.request, self._run.experiment.facts
+        stopped = None if self._attendance.all_finished else self._mishap
+        accounts = self._run.experiment.accounts(self._run.store)
+        origin = self._provenance
+        origin.seconds = round(time.monotonic() - self._started, 3)
+        origin.task_split = {split: list(tasks) for split, tasks in facts.split.items()}
+        origin.system_hash = combined_hash(facts.system_sources)
+        origin.evaluator_hash = combined_hash(facts.evaluator_sources)
+        origin.system_changed = changed_files(facts.system_sources)
+        origin.evaluator_changed = changed_files(facts.evaluator_sources)
+        return Record(
+            format=FORMAT,
+            scoring=SCORING,
+            protocol=facts.protocol,
+            system=request.system,
+            suite=facts.suite,
+            seeds=list(request.seeds),
+            settings=self._settings,
+            stopped=stopped or (None if self._attendance.all_heard else ending),
+            failures=accounts.failures,
+            budget=accounts.budget,
+            provenance=origin,
+            checks=self._attendance.tallies(),
+            measurements=self._measurements,
+        )
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self) -> Generator[None, None, None]:
+        # Last, so that it is what stays on the screen.
+        yield
+        if self._record is not None:
+            writer = self._config.get_terminal_writer()
+            writer.sep("=", terminal.title(self._record), bold=True)
+            for text, style in terminal.summary(self._record):
+                writer.line(text, **dict.fromkeys(style.split(), True))
+            writer.line("\n".join(["", *self._written]))
+
+    def pytest_unconfigure(self) -> None:
+        self._folder.close()

@@ -1,0 +1,55 @@
+"""What the rest of the plugin needs from a protocol."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+from pytest_rsibench import Task, Trial
+from pytest_rsibench.plugin.request import Request
+from pytest_rsibench.trials.accounts import Accounts
+from pytest_rsibench.trials.dispatch import Dispatcher
+from pytest_rsibench.trials.lab import Demand
+from pytest_rsibench.trials.process.limits import Site
+from pytest_rsibench.trials.store import Store
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What is known of a run before it starts."""
+
+    protocol: Literal["measured", "reported"]
+    checks: str
+    """The module of its built-in checks."""
+    sizes: dict[str, int]
+    system_sources: dict[str, str]
+    failure: str | None
+    """Why no check can work."""
+    suite: str | None
+    split: Mapping[str, Sequence[str]]
+    evaluator_sources: dict[str, str]
+
+
+class Experiment(Protocol):
+    """A run under one protocol. It is pickled for xdist's workers."""
+
+    @property
+    def facts(self) -> Facts: ...
+
+    def trials(
+        self, dispatcher: Dispatcher, demand: Demand, scratch: Callable[[], Path]
+    ) -> Callable[[str, int], Trial]:
+        """A function from an arm's name and a seed to its trial."""
+
+    def tasks(self) -> Mapping[str, Task]:
+        """Loads the suite into this process."""
+
+    def accounts(self, store: Store) -> Accounts: ...
+
+
+@dataclass(frozen=True)
+class Run:
+    request: Request
+    site: Site
+    experiment: Experiment
+    store: Store

@@ -1,0 +1,34 @@
+"""Which axis, seed and task a test belongs to."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pytest
+
+from pytest_rsibench.axes.measurement import Axis
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.record.evidence import contrast_topic
+
+PREFIX = "rsibench"
+"""Stands where a file's name would, in the ids of built-in checks and gates."""
+
+
+def is_built_in(item: pytest.Item) -> bool:
+    return item.nodeid.startswith(f"{PREFIX}::")
+
+
+def parameters(item: pytest.Item) -> Mapping[str, Any]:
+    return item.callspec.params if hasattr(item, "callspec") else {}
+
+
+def topic_of(item: pytest.Item) -> str | None:
+    """The axis or the contrast that a test scores."""
+    if (marker := item.get_closest_marker("rsi_axis")) is not None:
+        names = [*marker.args, *marker.kwargs.values()]
+        if len(names) != 1:
+            raise InputError(f'{item.nodeid}: rsi_axis takes one name, as in rsi_axis("thrift").')
+        return Axis(names[0]).name
+    if is_built_in(item):
+        claim = item.name.partition("[")[0].removeprefix("test_")
+        return contrast_topic(parameters(item).get("control", claim))
+    return None

@@ -1,0 +1,119 @@
+"""Setting up a run of the measured protocol."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_rsibench import Suite, Task, Trial
+from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.plugin.experiment import Facts
+from pytest_rsibench.plugin.request import Request
+from pytest_rsibench.trials.accounts import Accounts, read_accounts
+from pytest_rsibench.trials.arms import SYSTEM, Arm, parse_control
+from pytest_rsibench.trials.catalog import SuiteSource, find_suite, installed_suites
+from pytest_rsibench.trials.dispatch import Dispatcher
+from pytest_rsibench.trials.executors import Executor
+from pytest_rsibench.trials.lab import Demand, Lab
+from pytest_rsibench.trials.plan import Plan, Sizes
+from pytest_rsibench.trials.probe import SuiteProbe, SystemFacts, SystemProbe
+from pytest_rsibench.trials.store import Store
+from pytest_rsibench.trials.trial import Results
+
+DEFAULT_SUITE = "programs"
+DEFAULT_CHECKPOINTS = 10
+
+
+@dataclass(frozen=True)
+class Measured:
+    facts: Facts
+    plan: Plan
+    root: Path
+
+    def trials(
+        self, dispatcher: Dispatcher, demand: Demand, scratch: Callable[[], Path]
+    ) -> Callable[[str, int], Trial]:
+        lab = Lab(self.plan, dispatcher, demand)
+        arms = {arm.name: arm for arm in (SYSTEM, *self.plan.controls)}
+        return lambda arm, seed: Trial(Results(lab, arms[arm], seed), self.root, scratch)
+
+    def tasks(self) -> Mapping[str, Task]:
+        return {task.name: task for task in self.plan.suite.load(self.root).heldout}
+
+    def accounts(self, store: Store) -> Accounts:
+        return read_accounts(self.plan, store)
+
+
+def prepare(
+    config: pytest.Config, request: Request, system: SystemFacts, jobs: Executor, store: Store
+) -> Measured:
+    source = _suite_source(config, request.suite or system.suite or DEFAULT_SUITE)
+    suite = jobs.run(SuiteProbe(source), store)
+    sources, failure = dict(system.sources), system.failure
+    # A broken factory has no parts for a knock-out to name; its checks will say why.
+    controls = [
+        Arm(name, "frozen") if failure else parse_control(name, system.levels)
+        for name in request.controls
+    ]
+    for control in (arm.name for arm in controls if arm.kind == "factory"):
+        theirs = jobs.run(SystemProbe(control, request.seeds[0], request.limits), store)
+        sources, failure = sources | theirs.sources, failure or theirs.failure
+    plan = Plan(
+        system=request.system,
+        suite=source,
+        seeds=request.seeds,
+        sizes=Sizes(**{"checkpoints": DEFAULT_CHECKPOINTS, **suite.sizes, **request.sizes}),
+        limits=replace(request.limits, secret=suite.data_files),
+        levels=system.levels,
+        heldout=tuple(sorted(suite.split["heldout"])),
+        shifted=tuple(sorted(suite.split["shifted"])),
+        has_goals=suite.has_goals,
+        controls=tuple(controls),
+    )
+    facts = Facts(
+        protocol="measured",
+        checks="pytest_rsibench.plugin.checks",
+        sizes=asdict(plan.sizes),
+        system_sources=sources,
+        failure=failure,
+        suite=suite.name,
+        split=suite.split,
+        evaluator_sources=suite.sources,
+    )
+    return Measured(facts, plan, config.invocation_params.dir)
+
+
+def _suite_source(config: pytest.Config, name: str) -> SuiteSource:
+    offered: dict[str, Suite] = {}
+    for answer in config.hook.pytest_rsi_suites():
+        given = answer.values() if isinstance(answer, Mapping) else answer
+        suites: list[Any] = list(given) if isinstance(given, Iterable) else [None]
+        if not all(isinstance(suite, Suite) for suite in suites):
+            raise InputError(f"pytest_rsi_suites must return a list of suites, not {show(answer)}.")
+        offered |= answer if isinstance(answer, Mapping) else {s.name: s for s in suites}
+    if name in offered:
+        return SuiteSource(name, _pickled(config, offered[name]))
+    return find_suite(name, installed_suites() | {name: SuiteSource(name) for name in offered})
+
+
+def _pickled(config: pytest.Config, suite: Suite) -> bytes:
+    """Jobs cannot import a conftest.py, so what was defined in one travels by value."""
+    import cloudpickle
+
+    with ExitStack() as stack:
+        for plugin in config.pluginmanager.get_plugins():
+            if inspect.ismodule(plugin) and str(plugin.__file__).endswith("conftest.py"):
+                with suppress(ValueError):
+                    cloudpickle.register_pickle_by_value(plugin)
+                    stack.callback(cloudpickle.unregister_pickle_by_value, plugin)
+        try:
+            return bytes(cloudpickle.dumps(suite))
+        except Exception as error:
+            raise InputError(
+                f"The suite {suite.name!r} cannot be pickled ({error}). Put it in a module, "
+                "and name it as --rsi-suite=pkg.module:name."
+            ) from None

@@ -1,0 +1,66 @@
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+# In-process runs forget the modules that they import, and NumPy cannot be imported twice.
+import scipy.special  # noqa: F401
+from hypothesis import settings
+
+import pytest_rsibench.plugin.startup  # noqa: F401
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+SCRIPTED = Path(__file__).parent / "scripted"
+
+# Each inner run would otherwise load every plugin that happens to be installed.
+PLUGINS = ("-p", "pytest_rsibench.plugin", "-p", "xdist.plugin")
+
+
+@dataclass
+class Finished:
+    """A finished pytest run."""
+
+    result: pytest.RunResult
+    record: dict | None
+
+    @property
+    def code(self):
+        return self.result.ret
+
+    @property
+    def text(self):
+        """All that it printed, with white space folded."""
+        return " ".join(" ".join([*self.result.outlines, *self.result.errlines]).split())
+
+    def score(self, axis):
+        return self.record["axes"][axis]["score"]
+
+
+@pytest.fixture
+def project(pytester, monkeypatch):
+    """A user's project, in which every module of tests/scripted can be imported."""
+    for module in SCRIPTED.glob("*.py"):
+        shutil.copy(module, pytester.path)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(PLUGINS))
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.delenv("CI", raising=False)
+    return pytester
+
+
+@pytest.fixture
+def run(project):
+    """Run pytest in the project, and read the record that it left."""
+
+    def run(*args, subprocess=False):
+        records = project.path / ".rsibench" / "runs"
+        before = {path: path.stat().st_mtime_ns for path in records.glob("*/record.json")}
+        result = (project.runpytest_subprocess if subprocess else project.runpytest)(*args)
+        new = [p for p in records.glob("*/record.json") if before.get(p) != p.stat().st_mtime_ns]
+        return Finished(result, json.loads(new[0].read_text()) if new else None)
+
+    return run
