@@ -1,0 +1,64 @@
+"""The README's code and the examples, run with the commands that they give."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+def command(page, containing):
+    """The arguments of the page's pytest command that has this text."""
+    lines = [line for block in blocks(page, "sh") for line in block.splitlines()]
+    line = next(line for line in lines if containing in line and re.search(r"\bpytest ", line))
+    return shlex.split(line.rpartition("pytest ")[2])
+
+
+@pytest.fixture
+def example(project, run):
+    def example(name, *more):
+        folder = shutil.copytree(ROOT / "examples" / name, project.path / "examples" / name)
+        return run(*command(folder / "README.md", "--rsi-system"), *more, subprocess=True)
+
+    return example
+
+
+def test_the_readme_s_system_improves_and_passes_its_gate(project, run):
+    project.makepyfile(lines=blocks(ROOT / "README.md", "python")[0])
+    done = run(*command(ROOT / "README.md", "lines:Climber"))
+    assert done.code == 0
+    assert done.record["claims"]["improves"]["verdict"] == "supported"
+    assert 'name="gate[itq]"' in (project.path / "junit.xml").read_text()
+
+
+def test_the_readme_s_default_measures_all_six_axes(run):
+    done = run(*command(ROOT / "README.md", "LibraryLearner"))
+    assert done.code == 0
+    assert done.record["composite"]["missing"] == []
+    assert done.record["claims"]["improves"]["verdict"] == "supported"
+    assert done.record["failures"] == []
+
+
+def test_digits_names_the_axes_that_it_cannot_earn(example):
+    done = example("digits", "--rsi-seeds=6", "--rsi-checkpoints=2")
+    assert done.code == 0
+    assert done.record["composite"]["missing"] == ["odr", "agg"]
+    assert done.record["claims"]["improves"]["verdict"] == "supported"
+    assert "odr not measured: The system has no level-3 part" in done.text
+
+
+def test_custom_axis(project, example):
+    done = example("custom_axis")
+    assert done.code == 0
+    assert done.record["composite"]["axes"] == ["itq", "thrift"]
+    assert done.score("thrift") == pytest.approx(
+        1 - done.record["budget"]["system"]["spent"] / 1800
+    )
+    assert len((project.path / "thrift.csv").read_text().splitlines()) == 4
