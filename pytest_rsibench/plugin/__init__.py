@@ -32,6 +32,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
+    options.refuse_empty(session.config)
     if options.read(session.config, "system"):
         from pytest_rsibench.plugin.startup import start
 

@@ -66,10 +66,12 @@ def in_file(config: pytest.Config, name: str) -> Any:
     key, kind = f"rsi_{name}", _BY_NAME[name].kind
     try:
         value = config.getini(key)
-    except TypeError:
+    except (TypeError, ValueError, pytest.UsageError) as error:
+        # Newer versions of pytest wrap the first two in the third.
+        cause = error.__cause__ or error
+        if kind == "flag" or not isinstance(cause, TypeError):
+            raise pytest.UsageError(f"{key} in the configuration file: {cause}.") from None
         value = _from_toml(config, key)
-    except ValueError as error:
-        raise pytest.UsageError(f"{key} in the configuration file: {error}.") from None
     if kind == "flag" or value is None:
         return value
     words = list(map(str, value if isinstance(value, list) else [value]))
@@ -90,6 +92,16 @@ def read(config: pytest.Config, name: str) -> Any:
     """The command line's value, or else the file's."""
     value = on_command_line(config, name)
     return in_file(config, name) if value is None else value
+
+
+def refuse_empty(config: pytest.Config) -> None:
+    """`--rsi-min=$UNSET` in a CI script would switch the gate off in silence."""
+    for name in ("system", "min"):
+        value = on_command_line(config, name)
+        words = [value] if isinstance(value, str) else value or ()
+        if not all(word.strip() for word in words):
+            example = f"{flag(name)}={_BY_NAME[name].metavar}"
+            raise pytest.UsageError(f"{flag(name)} is empty. Write {example}, or leave it out.")
 
 
 def refuse_idle(config: pytest.Config) -> None:

@@ -42,6 +42,8 @@ def parse(config: pytest.Config) -> Request:
     given = _Options(config)
     first = given.whole("first_seed", least=0) or 0
     folder = given.path("dir") or config.rootpath / ".rsibench"
+    if len(gate_on := given.choices("gate_on", ("score", "lower"))) > 1:
+        raise InputError(f"{flag('gate_on')} takes score or lower, not both.")
     sizes = ("cycles", "budget", "problems", "checkpoints")
     return Request(
         system=given.text("system") or "",
@@ -52,7 +54,7 @@ def parse(config: pytest.Config) -> Request:
         seeds=tuple(range(first, first + (given.whole("seeds") or 10))),
         sizes={name: size for name in sizes if (size := given.whole(name)) is not None},
         minimums=given.pairs("min", "from 0 to 1", lambda score: 0 <= score <= 1),
-        gate_on="lower" if given.choices("gate_on", ("score", "lower")) == ("lower",) else "score",
+        gate_on="lower" if gate_on == ("lower",) else "score",
         limits=Limits(
             timeout=given.seconds("timeout"),
             memory=given.size("memory"),
@@ -137,7 +139,7 @@ class _Options:
     def output(self, name: str) -> Path | None:
         """A file to write at the end. Finding out then that it cannot be would be too late."""
         if (path := self.path(name)) is not None:
-            holder = next(parent for parent in path.parents if parent.exists())
+            holder = next((parent for parent in path.parents if parent.exists()), path)
             if path.is_dir() or not holder.is_dir() or not os.access(holder, os.W_OK):
                 raise InputError(f"{flag(name)}: cannot write the file {path}. Name another.")
         return path

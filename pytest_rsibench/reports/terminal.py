@@ -68,6 +68,8 @@ def _verdict(record: Record) -> Iterator[Line]:
 
 def _claims(record: Record) -> Iterator[Line]:
     for name, claim in record.claims.items():
+        if name == "improves" and name not in record.contrasts:
+            continue  # The verdict has just given this reason.
         text = f"{name:<9}  {claim.verdict:<12}  {claim.reason}"
         yield from _wrapped(text, _COLOURS.get(claim.verdict, ""), 25)
 
