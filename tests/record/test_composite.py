@@ -4,6 +4,8 @@ from hypothesis import strategies as st
 from scipy.stats import hmean
 from scripted.hand_records import FIVE, SIX, assessed
 
+from pytest_rsibench.reports import phrases
+
 
 def test_one_weak_axis_holds_the_composite_down():
     composite = assessed(FIVE | {"agg": 0.2}).composite
@@ -13,9 +15,10 @@ def test_one_weak_axis_holds_the_composite_down():
 
 @pytest.mark.parametrize("axes", [SIX, FIVE])
 def test_a_missing_axis_is_not_a_zero_and_is_named(axes):
-    composite = assessed(FIVE, axes=axes).composite
-    assert composite.score == pytest.approx(0.8)
-    assert composite.missing == ["agg"]
+    record = assessed(FIVE, axes=axes)
+    assert record.composite.score == pytest.approx(0.8)
+    assert record.composite.missing == ["agg"]
+    assert phrases.partial(record) == "partial: without agg"
 
 
 def test_a_zero_is_floored():
