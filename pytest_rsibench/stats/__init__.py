@@ -1,1 +1,19 @@
-"""Statistics, as pure functions."""
+"""Statistics, as pure functions. NaN and infinity are refused with ValueError."""
+
+from pytest_rsibench.stats.bootstrap import bootstrap_interval
+from pytest_rsibench.stats.convergence import Convergence
+from pytest_rsibench.stats.effects import cliffs_delta, cohens_d
+from pytest_rsibench.stats.means import arithmetic_mean, geometric_mean, harmonic_mean
+from pytest_rsibench.stats.pareto import hypervolume, pareto_front
+
+__all__ = [
+    "Convergence",
+    "arithmetic_mean",
+    "bootstrap_interval",
+    "cliffs_delta",
+    "cohens_d",
+    "geometric_mean",
+    "harmonic_mean",
+    "hypervolume",
+    "pareto_front",
+]
