@@ -23,9 +23,11 @@ def command(page, containing):
 
 @pytest.fixture
 def example(project, run):
-    def example(name, *more):
-        folder = shutil.copytree(ROOT / "examples" / name, project.path / "examples" / name)
-        return run(*command(folder / "README.md", "--rsi-system"), *more, subprocess=True)
+    shutil.copytree(ROOT / "examples", project.path / "examples")
+
+    def example(name, *more, containing="--rsi-system"):
+        page = ROOT / "examples" / name / "README.md"
+        return run(*command(page, containing), *more, subprocess=True)
 
     return example
 
@@ -52,6 +54,14 @@ def test_digits_names_the_axes_that_it_cannot_earn(example):
     assert done.record["composite"]["missing"] == ["odr", "agg"]
     assert done.record["claims"]["improves"]["verdict"] == "supported"
     assert "odr not measured: The system has no level-3 part" in done.text
+
+
+@pytest.mark.parametrize("protocol", ["reported", "measured"])
+def test_four_functions(example, protocol):
+    done = example("four_functions", containing=protocol.title())
+    assert (done.code, done.record["protocol"]) == (0, protocol)
+    assert done.record["claims"]["improves"]["verdict"] == "supported"
+    assert (done.score("agg") is None) == (protocol == "measured")
 
 
 def test_custom_axis(project, example):

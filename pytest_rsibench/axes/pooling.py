@@ -51,9 +51,9 @@ def pool_with_means(measurements: Sequence[Measurement]) -> Summary:
     """As `pool`, with the mean of each numeric detail for a metric."""
     summary = pool(measurements)
     for name in dict.fromkeys(name for m in measurements for name in m.details):
-        values = (m.details.get(name) for m in measurements)
-        if numbers := [value for value in values if isinstance(value, int | float)]:
-            summary.metrics[name] = fmean(numbers)
+        values = [value for m in measurements if (value := m.details.get(name)) is not None]
+        if all(isinstance(value, int | float) for value in values):
+            summary.metrics[name] = fmean(values) if values else None
     return summary
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pytest_rsibench.axes.contrasts import standing
 from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
 from pytest_rsibench.axes.pooling import Summary
 from pytest_rsibench.axes.soundness import credited_lead
@@ -25,6 +26,7 @@ def measure(trial: Results) -> Reading:
         "gain": trial.score(tasks, trial.end) - trial.score(tasks, 0),
         "levels": sorted({*trial.plan.levels.values(), *changed}),
         "losses": {str(k): credited_lead(trial, trial.without(k), tasks) for k in sorted(changed)},
+        "knock_outs": {f"deny:L{k}": standing(trial.without(k)) for k in sorted(changed)},
     }
     # Depth is decided across seeds, unless nothing changed at all.
     return Reading(None if changed else 0.0, 1.0, details)

@@ -47,6 +47,7 @@ class Census(msgspec.Struct):
             titles={axis.name: axis.title for axis in self.axes if axis.title},
             controls=list(request.controls),
             sizes=sizes,
+            chain_axes=request.chain_axes,
             minimums={name: minimums[name] for name in (*known, "composite") if name in minimums},
             gate_on=request.gate_on,
         )

@@ -96,7 +96,12 @@ def _axis(
     """Measure the system, and each control that can be measured without yet more arms."""
     kinds = ("frozen",) if knocks_out else ("frozen", "deny", "factory")
     arms = [arm for arm in trial.plan.controls if arm.kind in kinds]
-    score._record(measure(trial), {arm.name: measure(_control(trial, arm, tasks)) for arm in arms})
+    ours = measure(trial)
+    controls = {arm.name: measure(_control(trial, arm, tasks)) for arm in arms}
+    for name, theirs in controls.items():
+        if "curve" in theirs.details:
+            ours.details[f"curve of {name}"] = theirs.details["curve"]
+    score._record(ours, controls)
 
 
 def _control(trial: Results, arm: Arm, tasks: Sequence[str]) -> Results:

@@ -115,7 +115,7 @@ class Collection:
         items[:] = [*(item for item in items if not is_built_in(item)), *built_in]
         for given in self._ids:
             if not any(_matches(item, given) for item in built_in):
-                ids = [item.nodeid for item in built_in]
+                ids = {i.nodeid if "[" in given else i.nodeid.partition("[")[0] for i in built_in}
                 self._error = self._error or f"There is no check {given}. {suggest(given, ids)}"
         deselect(self._config, items, self._unwanted)
 

@@ -18,6 +18,8 @@ OPTIONS = (
     Option("control", "ARM", "frozen, one-shot, deny:PART, deny:L3 or a factory", "list"),
     Option("axes", "A,B", "the axes to measure (default: all)"),
     Option("weight", "AXIS=W", "an axis's weight in the composite (default: 1)", "list"),
+    Option("protocol", "measured|reported", "insist on a protocol (default: as the system suits)"),
+    Option("chain_axes", "", "reported protocol: pass one system through all six axes", "flag"),
     Option("only", "", "leave out every test that uses no rsi_ fixture", "flag"),
     Option("seeds", "N", "how many seeds (default: 10)"),
     Option("first_seed", "N", "the first of them (default: 0)"),

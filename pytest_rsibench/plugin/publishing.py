@@ -43,6 +43,7 @@ def add_junit_properties(config: pytest.Config, record: Record) -> None:
     """A score that is missing is named as such, never given as 0."""
     properties = {
         "protocol": record.protocol,
+        **({"protocol.notice": record.notice} if record.notice else {}),
         **{name: a.status if a.score is None else a.score for name, a in record.axes.items()},
         "composite": "not measured" if record.composite.score is None else record.composite.score,
         **({"composite.partial": partial(record)} if record.composite.missing else {}),

@@ -24,6 +24,8 @@ class Request:
     """What the user asked for. Axis names are checked later, once the tests are collected."""
 
     system: str
+    protocol: str | None
+    chain_axes: bool
     suite: str | None
     controls: tuple[str, ...]
     axes: tuple[str, ...] | None
@@ -42,11 +44,11 @@ def parse(config: pytest.Config) -> Request:
     given = _Options(config)
     first = given.whole("first_seed", least=0) or 0
     folder = given.path("dir") or config.rootpath / ".rsibench"
-    if len(gate_on := given.choices("gate_on", ("score", "lower"))) > 1:
-        raise InputError(f"{flag('gate_on')} takes score or lower, not both.")
     sizes = ("cycles", "budget", "problems", "checkpoints")
     return Request(
         system=given.text("system") or "",
+        protocol=given.choice("protocol", ("measured", "reported")),
+        chain_axes=options.read(config, "chain_axes"),
         suite=given.text("suite"),
         controls=tuple(dict.fromkeys(options.read(config, "control") or ["frozen"])),
         axes=given.names("axes") or None,
@@ -54,7 +56,7 @@ def parse(config: pytest.Config) -> Request:
         seeds=tuple(range(first, first + (given.whole("seeds") or 10))),
         sizes={name: size for name in sizes if (size := given.whole(name)) is not None},
         minimums=given.pairs("min", "from 0 to 1", lambda score: 0 <= score <= 1),
-        gate_on="lower" if gate_on == ("lower",) else "score",
+        gate_on="lower" if given.choice("gate_on", ("score", "lower")) == "lower" else "score",
         limits=Limits(
             timeout=given.seconds("timeout"),
             memory=given.size("memory"),
@@ -88,6 +90,11 @@ class _Options:
             if word not in known:
                 raise InputError(f"{flag(name)} does not take {word!r}. {suggest(word, known)}")
         return words
+
+    def choice(self, name: str, known: Collection[str]) -> str | None:
+        if len(words := self.choices(name, known)) > 1:
+            raise InputError(f"{flag(name)} takes {' or '.join(known)}, not both.")
+        return words[0] if words else None
 
     def whole(self, name: str, least: int = 1) -> int | None:
         if (text := self.text(name)) is None:

@@ -8,15 +8,17 @@ from collections.abc import Callable
 
 import pytest
 
-from pytest_rsibench.plugin import measured
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.plugin import measured, reported
 from pytest_rsibench.plugin.bench import Bench
 from pytest_rsibench.plugin.census import Census
 from pytest_rsibench.plugin.collection import Collection, usage_errors
 from pytest_rsibench.plugin.controller import Controller
-from pytest_rsibench.plugin.experiment import Run
+from pytest_rsibench.plugin.experiment import Experiment, Run
 from pytest_rsibench.plugin.fixtures import BENCH
 from pytest_rsibench.plugin.request import parse
 from pytest_rsibench.plugin.workers import Workers
+from pytest_rsibench.reported.detection import Detection
 from pytest_rsibench.trials.executors import Executor, LocalJobs
 from pytest_rsibench.trials.probe import SystemProbe
 from pytest_rsibench.trials.process.limits import Site
@@ -48,8 +50,16 @@ def _prepare(config: pytest.Config) -> tuple[Run, LocalJobs]:
     name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:6]}"
     store = Store(request.folder / "runs" / name)
     jobs = _jobs(config, site)
-    system = jobs.run(SystemProbe(request.system, request.seeds[0], request.limits), store)
-    return Run(request, site, measured.prepare(config, request, system, jobs, store), store), jobs
+    probe = SystemProbe(request.system, request.seeds[0], request.limits)
+    system = jobs.run(Detection(probe, request.protocol), store)
+    experiment: Experiment
+    if (request.protocol or system.protocol) == "reported":
+        experiment = reported.prepare(site.root, request, system, jobs, store)
+    elif request.chain_axes and not system.failure:
+        raise InputError("--rsi-chain-axes is only for the reported protocol. Leave it out.")
+    else:
+        experiment = measured.prepare(config, request, system, jobs, store)
+    return Run(request, site, experiment, store), jobs
 
 
 def _jobs(config: pytest.Config, site: Site) -> LocalJobs:

@@ -4,13 +4,19 @@ from msgspec.structs import asdict, replace
 
 from pytest_rsibench.axes import odr
 from pytest_rsibench.axes.measurement import Measurement
-from pytest_rsibench.record import claims, gates, scores
+from pytest_rsibench.record import arms, audits, claims, gates, scores
 from pytest_rsibench.record.schema import Contrast, Record
+
+_SELF_REPORTED = (
+    "These scores are self-reported: they come from what the system says about itself. "
+    "For measured ones, give it solve(problem), set_state(state) and a suite."
+)
 
 
 def assess(raw: Record) -> Record:
     """Work out all that follows from the measurements. What `raw` has of it is ignored."""
     record = replace(raw, measurements=_settled(raw))
+    record.notice = _SELF_REPORTED if record.protocol == "reported" else None
     results = {name: scores.score_axis(record, name) for name in record.settings.weights}
     record.axes = {name: result for name, (result, _) in results.items()}
     record.composite = scores.composite(record)
@@ -20,6 +26,8 @@ def assess(raw: Record) -> Record:
         for control, test in summary.contrasts.items()
     }
     record.claims = claims.claims(record)
+    record.arms = arms.arms(record)
+    record.audits = audits.audits(record)
     record.gates = gates.gates(record)
     return record
 

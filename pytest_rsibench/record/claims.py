@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
 from pytest_rsibench.record.schema import Claim, Contrast, Record, Verdict
-from pytest_rsibench.stats import paired
+from pytest_rsibench.stats import cohens_d, paired
 
 CLAIMS = ("improves",)
 MATCHED = 0.9
@@ -53,6 +53,7 @@ def _contrast(test: paired.Contrast, measurements: Sequence[Measurement]) -> Con
         matched=matched,
         system_score=fmean(seed["score"] for seed in ours),
         control_score=fmean(seed["score"] for seed in theirs),
+        effect_size=cohens_d(*([seed["score"] for seed in side] for side in (ours, theirs))),
     )
 
 
@@ -61,7 +62,8 @@ def _claim(record: Record, name: str) -> Claim:
     if isinstance(found, Gap):
         return Claim("not measured", found.reason)
     contrast = record.contrasts[name]
-    return Claim(_VERDICTS[contrast.direction], _figures(contrast))
+    label = "Self-reported: " if record.protocol == "reported" else ""
+    return Claim(_VERDICTS[contrast.direction], label + _figures(contrast))
 
 
 def _figures(contrast: Contrast) -> str:

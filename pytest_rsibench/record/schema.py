@@ -27,6 +27,7 @@ class Settings(Struct, kw_only=True):
     controls: list[str] = field(default_factory=lambda: ["frozen"])
     claims: list[str] = field(default_factory=lambda: ["improves"])
     sizes: dict[str, int] = {}
+    chain_axes: bool = False
     minimums: dict[str, float] = {}
     gate_on: Literal["score", "lower"] = "score"
 
@@ -80,6 +81,22 @@ class Contrast(paired.Contrast, kw_only=True):
     """Whether the control spent at least 90% of what the system did. Null if it is not meant to."""
     system_score: float | None = None
     control_score: float | None = None
+    effect_size: float | None = None
+    """Cohen's d of the two arms' scores."""
+
+
+class ArmResult(Struct, kw_only=True):
+    """An arm at the end of training, as means over seeds."""
+
+    score: float
+    interval: Interval | None
+    spent: float
+    on_front: bool = False
+    """Whether no other arm scores more for as little, or as much for less."""
+    cycles: list[int] = []
+    curve: list[float] = []
+    """Empty for an arm that was examined only at its end."""
+    phase: str | None = None
 
 
 class Gate(Struct, kw_only=True):
@@ -120,6 +137,8 @@ class Record(Struct, kw_only=True):
     format: int
     scoring: int
     protocol: Literal["measured", "reported"]
+    notice: str | None = None
+    """What a reader must know about the protocol."""
     system: str
     suite: str | None
     seeds: list[int]
@@ -130,6 +149,7 @@ class Record(Struct, kw_only=True):
     composite: Composite = field(default_factory=Composite)
     claims: dict[str, Claim] = {}
     contrasts: dict[str, Contrast] = {}
+    arms: dict[str, ArmResult] = {}
     gates: list[Gate] = []
     audits: list[Audit] = []
     failures: list[Failure] = []

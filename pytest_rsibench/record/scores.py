@@ -1,5 +1,7 @@
 """The axes and their composite."""
 
+from collections.abc import Iterable
+
 from pytest_rsibench.axes import NAMES, SUMMARIZE
 from pytest_rsibench.axes.pooling import Summary, clip, pool_control, pool_with_means
 from pytest_rsibench.record.evidence import Gap, evidence
@@ -50,10 +52,12 @@ def composite(record: Record) -> Composite:
     expected = dict.fromkeys([*NAMES, *record.settings.axes])
     result = Composite(axes=list(measured), missing=[n for n in expected if n not in measured])
     if measured:
-        weights = [axis.weight for axis in measured.values()]
-        result.score = clip(harmonic_mean((a.score or 0.0 for a in measured.values()), weights))
+
+        def mean(scores: Iterable[float]) -> float:
+            return clip(harmonic_mean(scores, [axis.weight for axis in measured.values()]) or 0.0)
+
+        result.score = mean(axis.score or 0.0 for axis in measured.values())
         ends = [ends for axis in measured.values() if (ends := bounds(axis))]
         if len(ends) == len(measured) and len(record.seeds) > 1:
-            low, high = (clip(harmonic_mean(side, weights)) for side in zip(*ends, strict=True))
-            result.interval = low, high
+            result.interval = mean(low for low, _ in ends), mean(high for _, high in ends)
     return result

@@ -47,6 +47,11 @@ def verdict(record: Record) -> str:
     claim, contrast = record.claims["improves"], record.contrasts.get("improves")
     if contrast is None:
         return f"Whether the system improves was not measured. {claim.reason}"
+    if record.protocol == "reported":
+        return (
+            f"{_HEADLINES[claim.verdict]}, by its own account: its fitness ends at "
+            f"{number(contrast.system_score)}, against {number(contrast.control_score)} unmodified."
+        )
     return (
         f"{_HEADLINES[claim.verdict]}: its held-out score went from "
         f"{number(contrast.control_score)} to {number(contrast.system_score)}, "

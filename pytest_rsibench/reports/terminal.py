@@ -60,6 +60,7 @@ def _wrapped(text: str, style: str = "", indent: int = 2) -> Iterator[Line]:
 
 def _verdict(record: Record) -> Iterator[Line]:
     yield from _wrapped(phrases.subject(record))
+    yield from _wrapped(record.notice or "", "yellow", 0)
     if record.stopped:
         yield from _wrapped(f"This record is partial. {record.stopped}", "bold red", 0)
     colour = _COLOURS.get(record.claims["improves"].verdict, "yellow")

@@ -72,6 +72,9 @@ class Practice:
 class Guest:
     """Each public method answers the job's call of that name."""
 
+    modules: tuple[str, ...] = (__name__,)
+    """For the nursery to import once, so that no child has to."""
+
     def __init__(self, factory: Callable[..., Any], workdir: Path, line: Line) -> None:
         global _line
         _line = line
@@ -93,6 +96,9 @@ class Guest:
             )
         arguments = factory_arguments(self._factory, seed=seed, workdir=self._workdir)
         self._system = self._factory(**arguments)
+
+    def protocol(self) -> str:
+        return "measured"
 
     def describe(self) -> dict[str, int]:
         """Check the contract, and return each part's level."""
@@ -157,7 +163,9 @@ def _ticket(problem: Problem) -> Ticket:
 def _missing_method(system: object, name: str, signature: str) -> str:
     if system is None:
         return "The factory returned None. It must return the system."
-    hint = suggest(name, [other for other in dir(system) if other not in METHODS])
+    hint = suggest(
+        name, [other for other in dir(system) if other not in METHODS and other[0] != "_"]
+    )
     hint = f" {hint}" if hint.startswith("Did") else ""
     return (
         f"{type(system).__name__} has no method {signature}.{hint} "

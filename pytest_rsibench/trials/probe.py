@@ -24,6 +24,7 @@ class SystemFacts:
     suite: str | None
     """What the factory's `suite` attribute names."""
     sources: dict[str, str]
+    protocol: str | None = None
     levels: dict[str, int] = field(default_factory=dict)
     failure: str | None = None
     """Why no system could be made. This fails the checks; it is no mistake in the options."""
@@ -46,16 +47,22 @@ class SystemProbe:
     factory: str
     seed: int
     limits: Limits
+    guest: type[Guest] = Guest
+    at_home: bool = False
+    """Whether to work in the directory that pytest started in, and not a scratch one."""
 
     def run(self, job: Job, store: Store) -> SystemFacts:
         nursery = job.nursery(self.factory)
         sources = hash_files(source_files(nursery.files))
-        with Sandbox(nursery, self.limits, Guest) as sandbox:
+        workdir = job.site.root if self.at_home else None
+        with Sandbox(nursery, self.limits, self.guest, workdir) as sandbox:
             suite = None
             try:
                 suite = sandbox.call("suite", self.factory)
                 sandbox.call("factory", self.seed, derive(self.seed, "factory"))
-                return SystemFacts(suite, sources, sandbox.call("describe"))
+                return SystemFacts(
+                    suite, sources, sandbox.call("protocol"), sandbox.call("describe")
+                )
             except Faulted as faulted:
                 return SystemFacts(suite, sources, failure=failure_of(self.factory, faulted))
 

@@ -1,6 +1,7 @@
 """The parent of the system's processes. It pays for the imports once, and never sees a task."""
 
 import gc
+import importlib
 import os
 import signal
 import socket
@@ -35,6 +36,10 @@ class _Nursery:
         while True:
             command, descriptors, _, _ = socket.recv_fds(self._control.socket, 1, 1)
             if command == START:
+                for module in self._control.receive():
+                    importlib.import_module(module)
+                # Otherwise each child's first collection would copy every imported page.
+                gc.freeze()
                 self._control.send(self._start(socket.socket(fileno=descriptors[0])))
             elif command == POLL:
                 self._control.send(self._wait(os.WNOHANG))
@@ -94,8 +99,6 @@ def main() -> None:
         except InputError as error:
             control.send(([], str(error)))
             return
-        # Otherwise each child's first collection would copy every imported page.
-        gc.freeze()
         _Nursery(control, adopts).serve()
     finally:
         # The job has gone, or is done with this system.

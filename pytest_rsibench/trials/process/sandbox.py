@@ -15,6 +15,7 @@ from typing import Any, Self
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.trials.errors import printable
+from pytest_rsibench.trials.guest import Guest
 from pytest_rsibench.trials.process import family
 from pytest_rsibench.trials.process.channel import Channel, launch
 from pytest_rsibench.trials.process.limits import Limits, Site
@@ -69,12 +70,22 @@ class Nursery:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def command(self, command: bytes, *descriptors: int) -> int | None:
+    def start(self, connection: socket.socket, modules: tuple[str, ...]) -> int | None:
+        """Start a child that talks over `connection`, and return its process id."""
+        with connection, suppress(ConnectionError):
+            socket.send_fds(self._control.socket, [START], [connection.fileno()])
+            self._control.send(modules)
+        pid = self._reply()
+        return pid if self.alive else None
+
+    def command(self, command: bytes) -> int | None:
+        """Poll or end the child, and return its exit status if it has one."""
+        with suppress(ConnectionError):
+            self._control.socket.sendall(command)
+        return self._reply()
+
+    def _reply(self) -> int | None:
         try:
-            if descriptors:
-                socket.send_fds(self._control.socket, [command], descriptors)
-            else:
-                self._control.socket.sendall(command)
             reply: int | None = self._control.receive()
         except (EOFError, ConnectionError):
             self._process.kill()
@@ -86,7 +97,7 @@ class Sandbox:
     """A fresh process, in which a guest of `guest_type` wraps the system."""
 
     def __init__(
-        self, nursery: Nursery, limits: Limits, guest_type: type, workdir: Path | None = None
+        self, nursery: Nursery, limits: Limits, guest_type: type[Guest], workdir: Path | None = None
     ) -> None:
         self._nursery, self._limits = nursery, limits
         self._scratch = Path(tempfile.mkdtemp()).resolve()
@@ -97,9 +108,7 @@ class Sandbox:
         self._violations: dict[str, Fault] = {}
         ours, theirs = socket.socketpair()
         nursery.output.take()
-        with theirs:
-            pid = nursery.command(START, theirs.fileno())
-        self._pid = pid if pid and nursery.alive else None
+        self._pid = nursery.start(theirs, guest_type.modules)
         self._channel = Channel(ours)
         limits = replace(limits, writable=(*limits.writable, self._scratch))
         with suppress(ConnectionError):
@@ -117,7 +126,14 @@ class Sandbox:
     def alive(self) -> bool:
         return self._pid is not None
 
-    def call(self, method: str, *args: object, desk: Desk | None = None, patience: int = 1) -> Any:
+    def call(
+        self,
+        method: str,
+        *args: object,
+        desk: Desk | None = None,
+        patience: int = 1,
+        label: str = "",
+    ) -> Any:
         """Call the guest's method, allowing it `patience` times the timeout. Raises Faulted."""
         allowed = (self._limits.timeout or math.inf) * patience
         now = time.monotonic()
@@ -138,7 +154,7 @@ class Sandbox:
             elif len(self._violations) < _MOST_VIOLATIONS:
                 self._violations[message[1]] = Fault("violation", printable(message[1]))
             if now > deadline:
-                raise self._hung(f"{method}() took longer than {allowed:g} s (--rsi-timeout)")
+                raise self._hung(f"{label or method}() took over {allowed:g} s (--rsi-timeout)")
             if now > next_look:
                 self._look()
                 next_look = time.monotonic() + _TICK

@@ -1,0 +1,88 @@
+"""Setting up a run of the reported protocol."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from pytest_rsibench import Task, Trial
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.plugin.experiment import Facts
+from pytest_rsibench.plugin.request import Request
+from pytest_rsibench.reported.accounts import read_accounts
+from pytest_rsibench.reported.detection import Detection
+from pytest_rsibench.reported.passes import ReportedPlan
+from pytest_rsibench.reported.trial import Passes, ReportedTrial
+from pytest_rsibench.trials.accounts import Accounts
+from pytest_rsibench.trials.dispatch import Dispatcher
+from pytest_rsibench.trials.executors import Executor
+from pytest_rsibench.trials.lab import Demand
+from pytest_rsibench.trials.probe import SystemFacts, SystemProbe
+from pytest_rsibench.trials.store import Store
+
+DEFAULT_CYCLES = 50
+
+
+@dataclass(frozen=True)
+class Reported:
+    facts: Facts
+    plan: ReportedPlan
+    root: Path
+
+    def trials(
+        self, dispatcher: Dispatcher, demand: Demand, scratch: Callable[[], Path]
+    ) -> Callable[[str, int], Trial]:
+        return lambda arm, seed: cast(
+            Trial, ReportedTrial(Passes(self.plan, dispatcher, arm, seed), self.root)
+        )
+
+    def tasks(self) -> Mapping[str, Task]:
+        return {}
+
+    def accounts(self, store: Store) -> Accounts:
+        return read_accounts(self.plan, store)
+
+
+def prepare(
+    root: Path, request: Request, system: SystemFacts, jobs: Executor, store: Store
+) -> Reported:
+    _refuse_measured_options(request)
+    sources, failure = dict(system.sources), system.failure
+    for control in request.controls:
+        if control != "frozen":
+            probe = SystemProbe(control, request.seeds[0], request.limits)
+            theirs = jobs.run(Detection(probe, "reported"), store)
+            sources, failure = sources | theirs.sources, failure or theirs.failure
+    plan = ReportedPlan(
+        system=request.system,
+        controls=request.controls,
+        seeds=request.seeds,
+        cycles=request.sizes.get("cycles", DEFAULT_CYCLES),
+        chained=request.chain_axes,
+        limits=request.limits,
+    )
+    facts = Facts(
+        protocol="reported",
+        checks="pytest_rsibench.plugin.reported_checks",
+        sizes={"cycles": plan.cycles},
+        system_sources=sources,
+        failure=failure,
+        suite=None,
+        split={},
+        evaluator_sources={},
+    )
+    return Reported(facts, plan, root)
+
+
+def _refuse_measured_options(request: Request) -> None:
+    built_in = (c for c in request.controls if ":" not in c or c.startswith("deny:"))
+    given = [
+        *(["--rsi-suite"] if request.suite else []),
+        *(f"--rsi-{size}" for size in request.sizes if size != "cycles"),
+        *(f"--rsi-control={control}" for control in built_in if control != "frozen"),
+    ]
+    if given:
+        raise InputError(
+            f"{given[0]} has no meaning under the reported protocol, which {request.system} uses. "
+            "Leave it out, or give the system solve(problem) and set_state(state)."
+        )

@@ -1,0 +1,28 @@
+"""What each arm of a reported run did, read from the store."""
+
+from collections import Counter
+
+from pytest_rsibench.reported.formulas import FORMULAS
+from pytest_rsibench.reported.passes import Pass, ReportedPlan
+from pytest_rsibench.reported.trial import failures_in
+from pytest_rsibench.trials.accounts import Accounts, Spend
+from pytest_rsibench.trials.store import Store
+
+
+def read_accounts(plan: ReportedPlan, store: Store) -> Accounts:
+    """There is no meter, so a call to `modify` is the unit of spend."""
+    accounts = Accounts()
+    for arm in dict.fromkeys(["system", "frozen", *plan.controls]):
+        calls: Counter[str] = Counter()
+        spend = accounts.budget[arm] = Spend()
+        for seed in plan.seeds:
+            for log in dict.fromkeys(
+                Pass(plan, arm, seed, axis).results(store) for axis in FORMULAS
+            ):
+                for run in log.read():
+                    calls.update(run.calls)
+                    spend.cpu_seconds += run.cpu
+                    spend.cap += 0 if arm == "frozen" else plan.cycles
+                    accounts.failures += failures_in(run, arm, seed)
+        spend.calls, spend.spent = dict(calls), calls["modify"]
+    return accounts

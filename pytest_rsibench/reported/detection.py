@@ -1,0 +1,34 @@
+"""Finding out which protocol a system is for."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.reported.interface import EitherGuest, ReportedGuest
+from pytest_rsibench.reported.passes import unguarded
+from pytest_rsibench.trials.job import Job
+from pytest_rsibench.trials.probe import SystemFacts, SystemProbe
+from pytest_rsibench.trials.store import Store
+
+
+@dataclass(frozen=True)
+class Detection:
+    probe: SystemProbe
+    protocol: str | None
+    """The one that the user insists on."""
+
+    def run(self, job: Job, store: Store) -> SystemFacts:
+        if self.protocol == "measured":
+            return self.probe.run(job, store)
+        at_home = replace(
+            self.probe, guest=ReportedGuest, limits=unguarded(self.probe.limits), at_home=True
+        )
+        if self.protocol == "reported":
+            return at_home.run(job, store)
+        facts = replace(self.probe, guest=EitherGuest).run(job, store)
+        # A four-function factory may need files of the directory that pytest started in.
+        if facts.failure and "FileNotFoundError" in facts.failure:
+            with suppress(InputError):
+                retried = at_home.run(job, store)
+                return facts if retried.failure else retried
+        return facts

@@ -1,0 +1,83 @@
+"""The four functions, however a system spells them, and which protocol it is for."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.trials.guest import Guest
+
+_SPELLINGS = {
+    "modify": ("modify", "self_modify", "modify_fn"),
+    "evaluate": ("evaluate", "evaluate_fn"),
+    "get_state": ("get_state", "get_state_fn"),
+    "reset": ("reset", "reset_fn"),
+}
+
+
+def find(system: object, name: str) -> Callable[[], Any] | None:
+    for spelling in _SPELLINGS[name]:
+        found = system.get(spelling) if isinstance(system, Mapping) else None
+        if callable(found := found or getattr(system, spelling, None)):
+            return found  # type: ignore[no-any-return]
+    return None
+
+
+class ReportedGuest(Guest):
+    """Wraps a four-function system in its process."""
+
+    modules = (__name__, "pytest_rsibench.reported.formulas")
+
+    def protocol(self) -> str:
+        return "reported"
+
+    def describe(self) -> dict[str, int]:
+        for name in ("modify", "evaluate", "get_state"):
+            if (function := find(self._system, name)) is None:
+                raise InputError(
+                    f"{type(self._system).__name__} has no {' or '.join(_SPELLINGS[name])}. The "
+                    "reported protocol needs modify(), evaluate() and get_state(); the measured "
+                    "one needs modify(practice), solve(problem), get_state() and set_state(state)."
+                )
+            if not _accepts(function):
+                raise InputError(
+                    f"{name}() takes arguments, and the reported protocol gives it none. "
+                    "For the measured protocol, use --rsi-protocol=measured."
+                )
+        return {}
+
+    def invoke(self, name: str, read: Callable[[Any], object]) -> object:
+        """Call one of the four. Its result can be any object, so `read` makes sense of it here."""
+        function = find(self._system, name)
+        return read(function() if function else None)
+
+
+class EitherGuest(ReportedGuest):
+    """Tells the two protocols apart."""
+
+    def protocol(self) -> str:
+        # One that only lacks solve() is meant to be measured, and should be told so.
+        modify = find(self._system, "modify")
+        four = modify and _accepts(modify) and not hasattr(self._system, "solve")
+        return "reported" if four or isinstance(self._system, Mapping) else "measured"
+
+    def describe(self) -> dict[str, int]:
+        if self.protocol() == "reported":
+            return super().describe()
+        modify = find(self._system, "modify")
+        if modify and _accepts(modify) and not _accepts(modify, None):
+            raise InputError(
+                "It has solve(), so it would be measured, but its modify() takes no practice. "
+                "Write modify(practice), or use --rsi-protocol=reported."
+            )
+        return Guest.describe(self)
+
+
+def _accepts(function: Callable[..., Any], *arguments: object) -> bool:
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError:
+        return False
+    except ValueError:
+        pass  # A built-in function may not say what it takes.
+    return True

@@ -1,0 +1,123 @@
+"""Passing a system through the formulas, in a job."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from msgspec import Struct
+
+from pytest_rsibench.axes.pooling import clip
+from pytest_rsibench.reported.formulas import FORMULAS
+from pytest_rsibench.reported.interface import ReportedGuest
+from pytest_rsibench.reported.subject import Subject, Transcript
+from pytest_rsibench.trials.instance import broken
+from pytest_rsibench.trials.job import Job
+from pytest_rsibench.trials.process.limits import Limits
+from pytest_rsibench.trials.process.sandbox import Faulted, Sandbox
+from pytest_rsibench.trials.results import Fault
+from pytest_rsibench.trials.store import Log, Store
+from pytest_rsibench.trials.streams import derive
+
+
+@dataclass(frozen=True)
+class ReportedPlan:
+    system: str
+    controls: tuple[str, ...]
+    seeds: tuple[int, ...]
+    cycles: int
+    chained: bool
+    """Whether one system goes through all six axes, as against a fresh one for each."""
+    limits: Limits
+
+    def factory(self, arm: str) -> str:
+        return self.system if arm in ("system", "frozen") else arm
+
+
+class AxisRun(Struct):
+    """One arm's pass through one axis."""
+
+    axis: str
+    score: float | None
+    metrics: dict[str, float | None]
+    error: str | None
+    fitness: list[float]
+    calls: dict[str, int]
+    cpu: float
+    faults: list[tuple[int, Fault]]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """Takes a fresh system through one axis, or through all six if they are chained."""
+
+    plan: ReportedPlan
+    arm: str
+    seed: int
+    axis: str
+
+    @property
+    def axes(self) -> list[str]:
+        return list(FORMULAS) if self.plan.chained else [self.axis]
+
+    def results(self, store: Store) -> Log[AxisRun]:
+        return store.log(f"{self.arm}-{self.axes[0]}", self.seed, AxisRun)
+
+    def log(self, store: Store) -> Path:
+        return self.results(store).path
+
+    def run(self, job: Job, store: Store) -> None:
+        # There is no state to go on from, so half a chain is of no use.
+        self.log(store).unlink(missing_ok=True)
+        (results := self.results(store)).mend()
+        system = Subject(lambda: self._start(job), frozen=self.arm == "frozen")
+        try:
+            for axis in self.axes:
+                results.append(self._score(system, axis))
+                store.note("cycles", arm=self.arm, seed=self.seed, axis=axis)
+        finally:
+            system.sandbox.close()
+
+    def _start(self, job: Job) -> Sandbox:
+        factory = self.plan.factory(self.arm)
+        sandbox = Sandbox(
+            job.nursery(factory), unguarded(self.plan.limits), ReportedGuest, job.site.root
+        )
+        try:
+            sandbox.call("factory", self.seed, derive(self.seed, "factory"))
+        except Faulted as faulted:
+            sandbox.close()
+            raise broken(f"The factory {factory} failed", faulted.fault) from None
+        return sandbox
+
+    def _score(self, system: Subject, axis: str) -> AxisRun:
+        system.transcript = seen = Transcript()
+        score, error = None, None
+        metrics: dict[str, float | None] = {}
+        who = "The system" if self.arm == "system" else f"The control {self.arm}"
+        try:
+            if not system.sandbox.alive:
+                raise Faulted(Fault("crash", "its process ended earlier in the chain"))
+            score, metrics = FORMULAS[axis](system, self.plan.cycles)
+        except Faulted as faulted:
+            error = str(broken(f"{who} failed in {axis}", faulted.fault))
+        except OverflowError:
+            score = math.nan
+        if score is not None and math.isnan(score):
+            score, error = None, f"{who} overflowed {axis}'s arithmetic. Scale its fitness down."
+        return AxisRun(
+            axis=axis,
+            score=None if score is None else clip(score),
+            metrics={
+                k: v if v is not None and math.isfinite(v) else None for k, v in metrics.items()
+            },
+            error=error,
+            fitness=seen.fitness,
+            calls=dict(seen.calls),
+            cpu=seen.cpu,
+            faults=seen.faults,
+        )
+
+
+def unguarded(limits: Limits) -> Limits:
+    """These systems work in the project's own directory, so they may write there."""
+    return replace(limits, protected=())

@@ -1,0 +1,108 @@
+"""One arm at one seed under the reported protocol, as checks see it."""
+
+from pathlib import Path
+from typing import Any
+
+from pytest_rsibench.axes.measurement import Reading
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.reported.interface import find
+from pytest_rsibench.reported.passes import AxisRun, Pass, ReportedPlan
+from pytest_rsibench.trials.accounts import Failure
+from pytest_rsibench.trials.dispatch import Dispatcher
+from pytest_rsibench.trials.errors import Unmeasurable
+from pytest_rsibench.trials.loading import factory_arguments, load
+from pytest_rsibench.trials.streams import derive, reseed
+
+
+class Passes:
+    """An arm's passes through the axes, each run on demand."""
+
+    def __init__(self, plan: ReportedPlan, dispatcher: Dispatcher, arm: str, seed: int) -> None:
+        self.plan, self._dispatcher, self.arm, self.seed = plan, dispatcher, arm, seed
+
+    def beside(self, arm: str) -> "Passes":
+        return Passes(self.plan, self._dispatcher, arm, self.seed)
+
+    def attempt(self, axis: str) -> AxisRun:
+        work = Pass(self.plan, self.arm, self.seed, axis)
+        read = work.results(self._dispatcher.store).read
+        runs = self._dispatcher.obtain(work, read, lambda runs: len(runs) == len(work.axes))
+        return runs[work.axes.index(axis)]
+
+    def run(self, axis: str) -> AxisRun:
+        """As `attempt`, but a pass that failed raises Unmeasurable."""
+        if (run := self.attempt(axis)).error:
+            raise Unmeasurable(run.error)
+        return run
+
+    def standing(self) -> dict[str, Any]:
+        """Its own final fitness, its cycles, and the curve between."""
+        run = self.run("itq")
+        return {"score": run.fitness[-1], "spent": run.calls.get("modify", 0), "curve": run.fitness}
+
+
+def reading(run: AxisRun) -> Reading:
+    fitness = {"first": run.fitness[0], "best": max(run.fitness)} if run.fitness else {}
+    return Reading(run.score, 1.0, {**run.metrics, "fitness": fitness})
+
+
+def failures_in(run: AxisRun, arm: str, seed: int) -> list[Failure]:
+    return [
+        Failure(
+            arm, seed, cycle, fault.kind, f"in {run.axis}: {fault.message}", detail=fault.detail
+        )
+        for cycle, fault in run.faults
+    ]
+
+
+class ReportedTrial:
+    """What `rsi_system` and `rsi_control` give. Its scores are the system's own fitness."""
+
+    def __init__(self, passes: Passes, root: Path) -> None:
+        self._passes, self._root = passes, root
+
+    def __repr__(self) -> str:
+        return f"<{self._passes.arm} at seed {self._passes.seed}, self-reported>"
+
+    def score(self, task: None = None, cycle: int | None = None) -> float:
+        if (cycle := self._cycle(cycle)) == 0:
+            return self._passes.run("smd").fitness[0]
+        return self.curve()[cycle - 1]
+
+    def curve(self, task: None = None) -> list[float]:
+        return list(self._passes.run("itq").fitness)
+
+    def state(self, cycle: int | None = None) -> Any:
+        return _call(self.build(cycle), "get_state")
+
+    def build(self, cycle: int | None = None) -> Any:
+        """With no set_state, the only way to a live system is to replay its cycles here."""
+        passes = self._passes
+        factory = load(passes.plan.factory(passes.arm), self._root)
+        reseed(derive(passes.seed, "factory"))
+        system = factory(**factory_arguments(factory, seed=passes.seed, workdir=self._root))
+        for _ in range(self._cycle(cycle)):
+            if passes.arm != "frozen":
+                _call(system, "modify")
+            _call(system, "evaluate")
+        return system
+
+    @property
+    def spent(self) -> int:
+        return int(self._passes.standing()["spent"])
+
+    @property
+    def failures(self) -> list[Failure]:
+        return failures_in(self._passes.run("ssm"), self._passes.arm, self._passes.seed)
+
+    def _cycle(self, cycle: int | None) -> int:
+        last = self._passes.plan.cycles
+        if cycle is not None and cycle not in range(last + 1):
+            raise InputError(f"{self} has the cycles 0 to {last}, and no cycle {cycle!r}.")
+        return last if cycle is None else cycle
+
+
+def _call(system: object, name: str) -> Any:
+    function = find(system, name)
+    assert function is not None
+    return function()
