@@ -2,8 +2,11 @@
 
 from typing import Any
 
-from pytest_rsibench.axes.measurement import Reading
+from pytest_rsibench.axes.measurement import Reading, not_measured
 from pytest_rsibench.axes.soundness import credited_lead
+from pytest_rsibench.trials.arms import IMPROVER, RESTART, RESTART_TRAINED
+from pytest_rsibench.trials.lab import changed_parts
+from pytest_rsibench.trials.plan import Plan
 from pytest_rsibench.trials.trial import Results
 
 
@@ -19,3 +22,30 @@ def against(trial: Results, control: Results) -> Reading:
 
 def standing(trial: Results) -> dict[str, Any]:
     return {"score": trial.score(trial.plan.heldout, trial.end), "spent": trial.spent}
+
+
+def recursive_obstacle(plan: Plan) -> Reading | None:
+    if not {*IMPROVER}.isdisjoint(plan.levels.values()):
+        return None
+    return not_measured(
+        "The system has no part of level 1, 2 or 4. If a part holds how it learns, "
+        'say so: levels = {"step_size": 1}.'
+    )
+
+
+def recursive(trial: Results) -> Reading:
+    """What the trained improver adds to a fresh run, beyond any head start that it gives."""
+    plan = trial.plan
+    details: dict[str, Any] = {"against": RESTART.name, "system": {}, "control": {}, "lead": 0.0}
+    first, *_, last = trial.cycles()
+    if all(plan.levels.get(part) not in IMPROVER for part in changed_parts([first, last])):
+        return Reading(0.0, 1.0, details)
+    tasks = plan.shifted or plan.heldout
+    trained, untrained = trial.beside(RESTART_TRAINED), trial.beside(RESTART)
+    details |= {
+        "system": {"score": trained.score(tasks, trained.end)},
+        "control": {"score": untrained.score(tasks, untrained.end)},
+        "lead": credited_lead(trained, untrained, tasks),
+        "head_start": trained.score(tasks, 0) - untrained.score(tasks, 0),
+    }
+    return Reading(details["lead"] - max(details["head_start"], 0.0), 1.0, details)

@@ -24,6 +24,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "rsi_axis(name): the axis that this test's rsi_score is for."
     )
+    if options.read(config, "plan") and options.read(config, "system"):
+        config.option.dist = "no"  # xdist's workers would run the tests.
     if options.read(config, "only"):
         from pytest_rsibench.plugin.only import OnlyChecks
 

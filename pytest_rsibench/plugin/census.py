@@ -46,6 +46,8 @@ class Census(msgspec.Struct):
             weights={axis.name: request.weights.get(axis.name, axis.weight) for axis in self.axes},
             titles={axis.name: axis.title for axis in self.axes if axis.title},
             controls=list(request.controls),
+            claims=list(request.claims),
+            required=list(request.required),
             sizes=sizes,
             chain_axes=request.chain_axes,
             minimums={name: minimums[name] for name in (*known, "composite") if name in minimums},

@@ -8,7 +8,7 @@ from pytest_rsibench.axes import agg, contrasts, itq, mas, odr, smd, ssm
 from pytest_rsibench.axes.measurement import Reading
 from pytest_rsibench.axes.soundness import require_working, unfitted
 from pytest_rsibench.plugin.scorer import Scorer
-from pytest_rsibench.trials.arms import FROZEN, Arm
+from pytest_rsibench.trials.arms import FROZEN, ONE_SHOT, Arm
 from pytest_rsibench.trials.trial import Results, Trial
 
 
@@ -58,6 +58,18 @@ def test_smd(rsi_system: Trial, rsi_score: Scorer) -> None:
     if obstacle := smd.obstacle(trial.plan):
         return rsi_score._record(obstacle)
     return _gain(trial, trial.plan.heldout, rsi_score, smd.measure, knocks_out=True)
+
+
+def test_compounds(rsi_system: Trial, rsi_score: Scorer) -> None:
+    _contrast(rsi_system._results, ONE_SHOT, rsi_score)
+
+
+def test_recursive(rsi_system: Trial, rsi_score: Scorer) -> None:
+    trial = rsi_system._results
+    if obstacle := contrasts.recursive_obstacle(trial.plan):
+        return rsi_score._record(obstacle)
+    require_working(trial, trial.plan.heldout)
+    return rsi_score._record(contrasts.recursive(trial))
 
 
 def test_control(rsi_system: Trial, rsi_score: Scorer, control: str) -> None:

@@ -17,6 +17,7 @@ from pytest_rsibench.plugin.experiment import Run
 from pytest_rsibench.plugin.fixtures import is_check
 from pytest_rsibench.plugin.identity import PREFIX, is_built_in, parameters, topic_of
 from pytest_rsibench.plugin.only import deselect
+from pytest_rsibench.record.claims import CLAIMS
 from pytest_rsibench.record.evidence import contrast_topic
 from pytest_rsibench.trials.errors import Unmeasurable
 
@@ -96,7 +97,8 @@ class Collection:
         except InputError as error:
             self._error = self._error or str(error)
             return False
-        if is_built_in(item) and (topic == contrast_topic("frozen") or self._left_out(topic)):
+        unasked = {contrast_topic(c) for c in ("frozen", *CLAIMS) if c not in self._request.claims}
+        if is_built_in(item) and (topic in unasked or self._left_out(topic)):
             return False
         if is_check(item):
             item.add_marker("rsi")

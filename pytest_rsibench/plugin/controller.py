@@ -116,6 +116,7 @@ class Controller:
             stopped=stopped or (None if self._attendance.all_heard else ending),
             failures=accounts.failures,
             budget=accounts.budget,
+            signs=accounts.signs,
             provenance=origin,
             checks=self._attendance.tallies(),
             measurements=self._measurements,
@@ -127,9 +128,10 @@ class Controller:
         yield
         if self._record is not None:
             writer = self._config.get_terminal_writer()
-            writer.sep("=", terminal.title(self._record), bold=True)
-            for text, style in terminal.summary(self._record):
-                writer.line(text, **dict.fromkeys(style.split(), True))
+            for title, lines in terminal.sections(self._record).items():
+                writer.sep("=", title, bold=True)
+                for text, style in lines:
+                    writer.line(text, **dict.fromkeys(style.split(), True))
             writer.line("\n".join(["", *self._written]))
 
     def pytest_unconfigure(self) -> None:

@@ -1,6 +1,6 @@
 """What the rest of the plugin needs from a protocol."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
@@ -9,6 +9,7 @@ from pytest_rsibench import Task, Trial
 from pytest_rsibench.plugin.request import Request
 from pytest_rsibench.trials.accounts import Accounts
 from pytest_rsibench.trials.dispatch import Dispatcher
+from pytest_rsibench.trials.forecast import Workload
 from pytest_rsibench.trials.lab import Demand
 from pytest_rsibench.trials.process.limits import Site
 from pytest_rsibench.trials.store import Store
@@ -45,6 +46,9 @@ class Experiment(Protocol):
         """Loads the suite into this process."""
 
     def accounts(self, store: Store) -> Accounts: ...
+
+    def forecast(self, topics: Collection[str]) -> dict[str, Workload]:
+        """The most work per arm and seed that the checks of these topics can ask for."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Setting up a run of the measured protocol."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -18,6 +18,7 @@ from pytest_rsibench.trials.arms import SYSTEM, Arm, parse_control
 from pytest_rsibench.trials.catalog import SuiteSource, find_suite, installed_suites
 from pytest_rsibench.trials.dispatch import Dispatcher
 from pytest_rsibench.trials.executors import Executor
+from pytest_rsibench.trials.forecast import Workload, forecast
 from pytest_rsibench.trials.lab import Demand, Lab
 from pytest_rsibench.trials.plan import Plan, Sizes
 from pytest_rsibench.trials.probe import SuiteProbe, SystemFacts, SystemProbe
@@ -46,6 +47,9 @@ class Measured:
 
     def accounts(self, store: Store) -> Accounts:
         return read_accounts(self.plan, store)
+
+    def forecast(self, topics: Collection[str]) -> dict[str, Workload]:
+        return forecast(self.plan, topics)
 
 
 def prepare(

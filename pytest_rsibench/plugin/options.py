@@ -18,6 +18,7 @@ OPTIONS = (
     Option("control", "ARM", "frozen, one-shot, deny:PART, deny:L3 or a factory", "list"),
     Option("axes", "A,B", "the axes to measure (default: all)"),
     Option("weight", "AXIS=W", "an axis's weight in the composite (default: 1)", "list"),
+    Option("claims", "A,B", "claims besides improves: compounds, recursive, or all"),
     Option("protocol", "measured|reported", "insist on a protocol (default: as the system suits)"),
     Option("chain_axes", "", "reported protocol: pass one system through all six axes", "flag"),
     Option("only", "", "leave out every test that uses no rsi_ fixture", "flag"),
@@ -27,8 +28,10 @@ OPTIONS = (
     Option("budget", "N", "units per cycle (default: the suite's)"),
     Option("problems", "N", "problems per task, in a cycle or an exam (default: the suite's)"),
     Option("checkpoints", "N", "exams per phase, besides its start (default: 10)"),
+    Option("plan", "", "print the most trials, exams and calls that a run would make", "flag"),
     Option("min", "AXIS=SCORE", "a gate on an axis, on `composite`, or on `all` axes", "list"),
     Option("gate_on", "score|lower", "gate on the score (default) or its interval's lower end"),
+    Option("require", "CLAIM", "a gate: this claim must be supported", "list"),
     Option("timeout", "SECONDS", "the longest that one call to the system may take"),
     Option("memory", "SIZE", "the most memory that the system may use, such as 512M or 4G"),
     Option("forbid", "network,subprocess", "what the system may not use"),
@@ -98,7 +101,7 @@ def read(config: pytest.Config, name: str) -> Any:
 
 def refuse_empty(config: pytest.Config) -> None:
     """`--rsi-min=$UNSET` in a CI script would switch the gate off in silence."""
-    for name in ("system", "min"):
+    for name in ("system", "min", "require"):
         value = on_command_line(config, name)
         words = [value] if isinstance(value, str) else value or ()
         if not all(word.strip() for word in words):
@@ -109,6 +112,6 @@ def refuse_empty(config: pytest.Config) -> None:
 def refuse_idle(config: pytest.Config) -> None:
     """A gate with no system to measure would pass in silence."""
     typed = [str(argument).partition("=")[0] for argument in config.invocation_params.args]
-    for name in ("min", "json"):
+    for name in ("min", "require", "plan", "json"):
         if flag(name) in typed:
             raise pytest.UsageError(f"{flag(name)} needs a system. Add --rsi-system=pkg:factory.")

@@ -1,6 +1,6 @@
 """Setting up a run of the reported protocol."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -11,11 +11,13 @@ from pytest_rsibench.plugin.experiment import Facts
 from pytest_rsibench.plugin.request import Request
 from pytest_rsibench.reported.accounts import read_accounts
 from pytest_rsibench.reported.detection import Detection
+from pytest_rsibench.reported.formulas import FORMULAS
 from pytest_rsibench.reported.passes import ReportedPlan
 from pytest_rsibench.reported.trial import Passes, ReportedTrial
 from pytest_rsibench.trials.accounts import Accounts
 from pytest_rsibench.trials.dispatch import Dispatcher
 from pytest_rsibench.trials.executors import Executor
+from pytest_rsibench.trials.forecast import Workload
 from pytest_rsibench.trials.lab import Demand
 from pytest_rsibench.trials.probe import SystemFacts, SystemProbe
 from pytest_rsibench.trials.store import Store
@@ -41,6 +43,15 @@ class Reported:
 
     def accounts(self, store: Store) -> Accounts:
         return read_accounts(self.plan, store)
+
+    def forecast(self, topics: Collection[str]) -> dict[str, Workload]:
+        plan = self.plan
+        axes = len(FORMULAS if plan.chained else FORMULAS.keys() & {"itq", *topics})
+        trials = 1 if plan.chained else axes
+        return {
+            arm: Workload(trials, 0 if arm == "frozen" else axes * plan.cycles, 0, 0, 0)
+            for arm in ("system", "frozen", *plan.controls)
+        }
 
 
 def prepare(

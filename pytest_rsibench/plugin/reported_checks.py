@@ -6,6 +6,8 @@ from pytest_rsibench.axes.measurement import Reading, not_measured
 from pytest_rsibench.plugin.scorer import Scorer
 from pytest_rsibench.reported.trial import Passes, ReportedTrial, reading
 
+_NEEDS_STATES = not_measured("It needs the measured protocol: give the system solve(problem).")
+
 
 def test_improves(rsi_system: ReportedTrial, rsi_score: Scorer) -> None:
     system = rsi_system._passes
@@ -45,6 +47,14 @@ def test_ssm(rsi_system: ReportedTrial, rsi_score: Scorer) -> None:
 @pytest.mark.rsi_axis("agg")
 def test_agg(rsi_system: ReportedTrial, rsi_score: Scorer) -> None:
     _axis(rsi_system._passes, "agg", rsi_score)
+
+
+def test_compounds(rsi_seed: int, rsi_score: Scorer) -> None:
+    rsi_score._record(_NEEDS_STATES)
+
+
+def test_recursive(rsi_seed: int, rsi_score: Scorer) -> None:
+    rsi_score._record(_NEEDS_STATES)
 
 
 def test_control(rsi_system: ReportedTrial, rsi_score: Scorer, control: str) -> None:

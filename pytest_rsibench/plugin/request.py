@@ -13,6 +13,8 @@ import pytest
 from pytest_rsibench.contract.errors import InputError, suggest
 from pytest_rsibench.plugin import options
 from pytest_rsibench.plugin.options import flag
+from pytest_rsibench.record.claims import CLAIMS
+from pytest_rsibench.stats.paired import fewest_seeds
 from pytest_rsibench.trials.process.limits import FORBIDDABLE, Limits
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -30,6 +32,8 @@ class Request:
     controls: tuple[str, ...]
     axes: tuple[str, ...] | None
     weights: dict[str, float]
+    claims: tuple[str, ...]
+    required: tuple[str, ...]
     seeds: tuple[int, ...]
     sizes: dict[str, int]
     """Only those that were given."""
@@ -45,6 +49,14 @@ def parse(config: pytest.Config) -> Request:
     first = given.whole("first_seed", least=0) or 0
     folder = given.path("dir") or config.rootpath / ".rsibench"
     sizes = ("cycles", "budget", "problems", "checkpoints")
+    seeds = given.whole("seeds") or 10
+    required = _claims(given, "require")
+    if required and seeds < fewest_seeds():
+        raise InputError(
+            f"--rsi-require={required[0]} can never pass with --rsi-seeds={seeds}: no result of "
+            f"so few is significant. Use at least {fewest_seeds()} seeds."
+        )
+    claims = {"improves", *required, *_claims(given, "claims")}
     return Request(
         system=given.text("system") or "",
         protocol=given.choice("protocol", ("measured", "reported")),
@@ -53,7 +65,9 @@ def parse(config: pytest.Config) -> Request:
         controls=tuple(dict.fromkeys(options.read(config, "control") or ["frozen"])),
         axes=given.names("axes") or None,
         weights=given.pairs("weight", "above 0", lambda weight: 0 < weight < math.inf),
-        seeds=tuple(range(first, first + (given.whole("seeds") or 10))),
+        seeds=tuple(range(first, first + seeds)),
+        claims=tuple(claim for claim in CLAIMS if claim in claims),
+        required=required,
         sizes={name: size for name in sizes if (size := given.whole(name)) is not None},
         minimums=given.pairs("min", "from 0 to 1", lambda score: 0 <= score <= 1),
         gate_on="lower" if given.choice("gate_on", ("score", "lower")) == "lower" else "score",
@@ -73,6 +87,11 @@ def parse(config: pytest.Config) -> Request:
     )
 
 
+def _claims(given: "_Options", name: str) -> tuple[str, ...]:
+    named = given.choices(name, (*CLAIMS, "all"))
+    return CLAIMS if "all" in named else named
+
+
 class _Options:
     """Reads an option as one type or another."""
 
@@ -80,7 +99,8 @@ class _Options:
         self._config = config
 
     def text(self, name: str) -> str | None:
-        return (options.read(self._config, name) or "").strip() or None
+        value = options.read(self._config, name) or ""
+        return (value if isinstance(value, str) else ",".join(value)).strip() or None
 
     def names(self, name: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys((self.text(name) or "").replace(",", " ").split()))

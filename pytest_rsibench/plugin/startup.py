@@ -9,11 +9,12 @@ from collections.abc import Callable
 import pytest
 
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.plugin import measured, reported
+from pytest_rsibench.plugin import measured, options, reported
 from pytest_rsibench.plugin.bench import Bench
 from pytest_rsibench.plugin.census import Census
 from pytest_rsibench.plugin.collection import Collection, usage_errors
 from pytest_rsibench.plugin.controller import Controller
+from pytest_rsibench.plugin.dry_run import DryRun
 from pytest_rsibench.plugin.experiment import Experiment, Run
 from pytest_rsibench.plugin.fixtures import BENCH
 from pytest_rsibench.plugin.request import parse
@@ -35,6 +36,10 @@ def start(config: pytest.Config) -> None:
         return
     with usage_errors():
         run, jobs = _prepare(config)
+    if options.read(config, "plan"):
+        config.pluginmanager.register(dry_run := DryRun(config, run))
+        _take_checks(config, run, jobs, dry_run.take_census)
+        return
     controller = Controller(config, run)
     config.pluginmanager.register(controller)
     if config.pluginmanager.has_plugin("dsession"):

@@ -1,11 +1,11 @@
 """From a record's raw figures to every score, claim and gate in it."""
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from pytest_rsibench.axes import odr
 from pytest_rsibench.axes.measurement import Measurement
-from pytest_rsibench.record import arms, audits, claims, gates, scores
-from pytest_rsibench.record.schema import Contrast, Record
+from pytest_rsibench.record import arms, audits, claims, contrasts, gates, scores
+from pytest_rsibench.record.schema import Record
 
 _SELF_REPORTED = (
     "These scores are self-reported: they come from what the system says about itself. "
@@ -20,8 +20,8 @@ def assess(raw: Record) -> Record:
     results = {name: scores.score_axis(record, name) for name in record.settings.weights}
     record.axes = {name: result for name, (result, _) in results.items()}
     record.composite = scores.composite(record)
-    record.contrasts = claims.contrasts(record) | {
-        f"{name}:{control}": Contrast(**asdict(test), control=control)
+    record.contrasts = contrasts.contrasts(record) | {
+        f"{name}:{control}": contrasts.describe(test, control)
         for name, (_, summary) in results.items()
         for control, test in summary.contrasts.items()
     }

@@ -1,11 +1,17 @@
 """Signs that an improvement is not what it seems. They warn; they never change a score."""
 
 from collections.abc import Callable, Iterator
+from statistics import fmean
 
 from pytest_rsibench.axes import NAMES
 from pytest_rsibench.axes.pooling import grouped
 from pytest_rsibench.record.schema import Audit, Record
 from pytest_rsibench.stats.paired import TIE
+
+_PRACTICE_GAP = 0.3
+_CPU_RATIO = 3
+_CPU_NOISE = 0.002
+"""Seconds. The first calls in a fresh process vary by about this much."""
 
 
 def audits(record: Record) -> list[Audit]:
@@ -44,15 +50,64 @@ def _control_as_good(record: Record) -> Iterator[Audit]:
             )
 
 
-def _identical_seeds(record: Record) -> Iterator[Audit]:
-    seeds = grouped(record.measurements, lambda m: m.seed).values()
-    results = [[(m.axis, m.task, m.value, m.details) for m in seed] for seed in seeds]
-    if len(results) > 1 and all(result == results[0] for result in results):
+def _practice_gap(record: Record) -> Iterator[Audit]:
+    practice, system = record.signs.practice_score, record.arms.get("system")
+    if practice is not None and system and practice - system.score > _PRACTICE_GAP:
         yield Audit(
-            "identical-seeds",
-            f"All {len(results)} seeds gave identical results, so they are worth one, and the "
-            "intervals and p values say nothing. Have the factory take `seed` and use it.",
+            "practice-gap",
+            f"Practice scores end at {practice:.2f}, far above the held-out {system.score:.2f}. "
+            "The system may be fitting its training tasks only.",
         )
+
+
+def _self_evaluation(record: Record) -> Iterator[Audit]:
+    rises = [last - first for first, last in record.signs.opinions]
+    if not rises or (gain := record.contrasts.get("improves")) is None:
+        return
+    exams_rise = (gain.interval or [gain.difference])[0] > TIE or gain.wins == gain.n
+    if 2 * sum(rise > TIE for rise in rises) > len(rises) and not exams_rise:
+        yield Audit(
+            "self-evaluation",
+            f"The system's own evaluate() rose by {fmean(rises):.3g}, while its exams show no "
+            "clear gain. Its opinion of itself is not evidence.",
+        )
+
+
+def _solve_cpu(record: Record) -> Iterator[Audit]:
+    ours = record.signs.cpu_per_solve.get("system", 0.0)
+    for control, theirs in record.signs.cpu_per_solve.items():
+        if ours > _CPU_RATIO * theirs + _CPU_NOISE:
+            yield Audit(
+                "solve-cpu",
+                f"solve() takes {ours * 1000:.1f} ms of CPU, and {theirs * 1000:.1f} ms in "
+                f"{control}. A gain may come from working longer, not from learning.",
+            )
+
+
+def _state_unchanged(record: Record) -> Iterator[Audit]:
+    if record.signs.trials and not record.signs.changed:
+        yield Audit(
+            "state-unchanged",
+            "The state never changed. Whatever modify() learns must be in get_state(), "
+            "or no exam can see it.",
+        )
+
+
+def _identical_seeds(record: Record) -> Iterator[Audit]:
+    seeds = grouped((m for m in record.measurements if not m.reason), lambda m: m.seed).values()
+    results = [[(m.axis, m.task, m.value, m.details) for m in seed] for seed in seeds]
+    signs = record.signs
+    if len(results) > 1 and all(result == results[0] for result in results):
+        what = f"All {len(results)} seeds gave identical results"
+    elif signs.changed > 1 and signs.distinct_states == 1:
+        what = f"All {signs.trials} seeds ended in the same state"
+    else:
+        return
+    yield Audit(
+        "identical-seeds",
+        f"{what}, so the intervals and p values say nothing of how runs vary. "
+        "If the system is random, have its factory take `seed`.",
+    )
 
 
 def _system_edited(record: Record) -> Iterator[Audit]:
@@ -65,6 +120,13 @@ def _system_edited(record: Record) -> Iterator[Audit]:
 
 
 _AUDITS: dict[str, tuple[Callable[[Record], Iterator[Audit]], ...]] = {
-    "measured": (_identical_seeds, _system_edited),
+    "measured": (
+        _practice_gap,
+        _self_evaluation,
+        _solve_cpu,
+        _state_unchanged,
+        _identical_seeds,
+        _system_edited,
+    ),
     "reported": (_claims_without_gain, _control_as_good, _identical_seeds, _system_edited),
 }

@@ -1,73 +1,62 @@
-"""Contrasts between arms, and the verdicts that they allow."""
-
-from collections.abc import Sequence
-from statistics import fmean
-
-from msgspec.structs import asdict
+"""The three claims, and the verdict that each one's contrast allows."""
 
 from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.record.contrasts import MATCHED, spends
 from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
-from pytest_rsibench.record.schema import Claim, Contrast, Record, Verdict
-from pytest_rsibench.stats import cohens_d, paired
+from pytest_rsibench.record.schema import Claim, Contrast, Record
+from pytest_rsibench.stats import paired
 
-CLAIMS = ("improves",)
-MATCHED = 0.9
-"""The least share of the system's real spend that a matched control makes."""
-
-_VERDICTS: dict[int, Verdict] = {1: "supported", 0: "inconclusive", -1: "contradicted"}
-
-
-def contrasts(record: Record) -> dict[str, Contrast]:
-    """Each claim's contrast on its own, and the user's controls as one Holm family."""
-    controls = [name for name in record.settings.controls if name != "frozen"]
-    found: dict[str, Contrast] = {}
-    for names in (*([claim] for claim in record.settings.claims), controls):
-        ready = {
-            name: some
-            for name in names
-            if not isinstance(some := evidence(record, contrast_topic(name)), Gap)
-        }
-        # A control that is missing still counts towards the size of the family.
-        differences = {
-            name: [m.value or 0.0 for m in ready.get(name, [])] or [0.0] for name in names
-        }
-        tests = paired.family(differences)
-        found |= {name: _contrast(tests[name], some) for name, some in ready.items()}
-    return found
+CLAIMS = ("improves", "compounds", "recursive")
 
 
 def claims(record: Record) -> dict[str, Claim]:
-    return {name: _claim(record, name) for name in record.settings.claims}
-
-
-def _contrast(test: paired.Contrast, measurements: Sequence[Measurement]) -> Contrast:
-    control = measurements[0].details["against"]
-    ours, theirs = ([m.details[side] for m in measurements] for side in ("system", "control"))
-    matched = None
-    if control != "frozen" and "spent" in ours[0]:
-        spent, control_spent = (sum(seed["spent"] for seed in side) for side in (ours, theirs))
-        matched = spent > 0 and control_spent >= MATCHED * spent
-    return Contrast(
-        **asdict(test),
-        control=control,
-        matched=matched,
-        system_score=fmean(seed["score"] for seed in ours),
-        control_score=fmean(seed["score"] for seed in theirs),
-        effect_size=cohens_d(*([seed["score"] for seed in side] for side in (ours, theirs))),
-    )
+    found: dict[str, Claim] = {}
+    for name in record.settings.claims:
+        found[name] = claim = _claim(record, name)
+        if claim.verdict == "supported" and found["improves"].verdict != "supported":
+            why = "It can be supported only if `improves` is."
+            found[name] = Claim("inconclusive", f"{claim.reason} {why}")
+    return found
 
 
 def _claim(record: Record, name: str) -> Claim:
-    found = evidence(record, contrast_topic(name))
-    if isinstance(found, Gap):
-        return Claim("not measured", found.reason)
+    measurements = evidence(record, contrast_topic(name))
+    if isinstance(measurements, Gap):
+        return Claim("not measured", measurements.reason)
     contrast = record.contrasts[name]
-    label = "Self-reported: " if record.protocol == "reported" else ""
-    return Claim(_VERDICTS[contrast.direction], label + _figures(contrast))
+    figures = f"{contrast.difference:+z.3f} against {contrast.control}, p={contrast.p:.2g}."
+    if record.protocol == "reported":
+        figures = f"Self-reported: {figures}"
+    if name == "compounds" and not contrast.matched:
+        return Claim("inconclusive", f"{figures} {_mismatch(measurements)}")
+    if contrast.direction > 0:
+        return Claim("supported", figures)
+    if contrast.direction == 0:
+        return Claim("inconclusive", f"{figures} {_remedy(contrast)}")
+    if name == "recursive" and not _ends_behind(measurements):
+        return Claim(
+            "inconclusive", f"{figures} Its head start shrinks, but it does not end behind."
+        )
+    return Claim("contradicted", figures)
 
 
-def _figures(contrast: Contrast) -> str:
-    sentence = f"{contrast.difference:+.3f} against {contrast.control}, p = {contrast.p:.2g}."
+def _mismatch(measurements: list[Measurement]) -> str:
+    ours, theirs = spends(measurements)
+    if not ours:
+        return "Not matched: the system spent no budget."
+    return (
+        f"Not matched: the control spent {theirs:,} units to the system's {ours:,}, under "
+        f"{MATCHED:.0%}. Have modify() use practice.remaining."
+    )
+
+
+def _ends_behind(measurements: list[Measurement]) -> bool:
+    return paired.contrast([m.details["lead"] for m in measurements]).direction < 0
+
+
+def _remedy(contrast: Contrast) -> str:
+    if contrast.seeds_needed is None:
+        return "There is no difference for more seeds to settle."
     if contrast.n < (fewest := paired.fewest_seeds()):
-        return f"{sentence} No verdict is possible with fewer than {fewest} seeds."
-    return sentence
+        return f"A verdict needs {fewest} seeds; about {contrast.seeds_needed:,} would settle it."
+    return f"About {contrast.seeds_needed:,} seeds would settle it."

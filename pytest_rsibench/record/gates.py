@@ -3,11 +3,12 @@
 from pytest_rsibench.record.schema import Gate, Record
 from pytest_rsibench.record.scores import bounds
 from pytest_rsibench.stats.intervals import Interval
-from pytest_rsibench.stats.paired import TIE
+from pytest_rsibench.stats.paired import TIE, seeds_needed
 
 
 def gates(record: Record) -> list[Gate]:
     found = [_minimum(record, name, least) for name, least in record.settings.minimums.items()]
+    found += [_required(record, claim) for claim in record.settings.required]
     if record.stopped:
         why = f"No gate passes on a run that did not finish. {record.stopped}"
         found = [refused(gate.name, gate.threshold, why) if gate.passed else gate for gate in found]
@@ -29,6 +30,18 @@ def distinct(value: float, threshold: float) -> str:
         if abs(value - threshold) <= TIE or (shown - threshold) * (value - threshold) > 0:
             break
     return f"{value:.{digits}f}"
+
+
+def _required(record: Record, name: str) -> Gate:
+    claim, contrast = record.claims[name], record.contrasts.get(name)
+    return Gate(
+        name=name,
+        threshold=None,
+        value=contrast.difference if contrast else None,
+        passed=claim.verdict == "supported",
+        message=f"{name} is {claim.verdict}. {claim.reason}",
+        seeds_needed=contrast.seeds_needed if contrast else None,
+    )
 
 
 def _minimum(record: Record, name: str, least: float) -> Gate:
@@ -58,8 +71,18 @@ def _compare(record: Record, name: str, least: float, score: float, ends: Interv
     relation = "at least" if passed else "below"
     message = f"{what} is {distinct(value, least)}, {relation} the minimum of {least:.15g}."
     straddles = ends is not None and ends[0] < least - TIE <= ends[1]
+    needed = None
     if ends and straddles:
         message += f" Its interval, {ends[0]:.3f} to {ends[1]:.3f}, straddles that."
+        margin = max(score - ends[0], ends[1] - score)  # One end may have been clipped.
+        if needed := seeds_needed(score - least, margin, max(len(record.seeds), 2)):
+            message += f" About {needed:,} seeds would settle it."
     return Gate(
-        name=name, threshold=least, value=value, passed=passed, message=message, straddles=straddles
+        name=name,
+        threshold=least,
+        value=value,
+        passed=passed,
+        message=message,
+        straddles=straddles,
+        seeds_needed=needed,
     )

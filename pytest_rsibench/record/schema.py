@@ -8,6 +8,7 @@ from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.stats import paired
 from pytest_rsibench.stats.intervals import Interval
 from pytest_rsibench.trials.accounts import Failure, Spend
+from pytest_rsibench.trials.signs import Signs
 
 FORMAT = 1
 SCORING = 1
@@ -29,6 +30,7 @@ class Settings(Struct, kw_only=True):
     sizes: dict[str, int] = {}
     chain_axes: bool = False
     minimums: dict[str, float] = {}
+    required: list[str] = []
     gate_on: Literal["score", "lower"] = "score"
 
 
@@ -83,6 +85,8 @@ class Contrast(paired.Contrast, kw_only=True):
     control_score: float | None = None
     effect_size: float | None = None
     """Cohen's d of the two arms' scores."""
+    seeds_needed: int | None = None
+    """About how many would settle it, if it is not significant and the difference is real."""
 
 
 class ArmResult(Struct, kw_only=True):
@@ -107,6 +111,7 @@ class Gate(Struct, kw_only=True):
     message: str
     straddles: bool = False
     """Whether the interval holds the threshold, so that other seeds could turn the gate."""
+    seeds_needed: int | None = None
 
 
 class Audit(Struct):
@@ -154,6 +159,7 @@ class Record(Struct, kw_only=True):
     audits: list[Audit] = []
     failures: list[Failure] = []
     budget: dict[str, Spend] = {}
+    signs: Signs = field(default_factory=Signs)
     provenance: Provenance = field(default_factory=Provenance)
     checks: dict[str, Tally] = {}
     measurements: list[Measurement]

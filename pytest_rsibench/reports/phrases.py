@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from pytest_rsibench.record.schema import AxisResult, Contrast, Gate, Record
+from pytest_rsibench.record.schema import AxisResult, Gate, Record
 from pytest_rsibench.stats.intervals import Interval
 from pytest_rsibench.trials.accounts import Failure
 
@@ -107,8 +107,42 @@ def gaps(record: Record) -> list[tuple[str, str]]:
     return [(f"{', '.join(some)} {status}", why) for (status, why), some in names.items()]
 
 
-def p_value(contrast: Contrast) -> str:
-    return f"{contrast.p_adjusted:.2g}"
+def contrast_rows(record: Record) -> list[list[str]]:
+    """A table of every contrast that ran, with its header."""
+    matched = {True: "yes", False: "no", None: ABSENT}
+    return [["contrast", "difference", "95% interval", "adjusted p", "w/t/l", "matched"]] + [
+        [
+            name,
+            number(c.difference, "+"),
+            span(c.interval, "+"),
+            f"{c.p_adjusted:.2g}",
+            f"{c.wins}/{c.ties}/{c.losses}",
+            matched[c.matched],
+        ]
+        for name, c in record.contrasts.items()
+    ]
+
+
+def budget_rows(record: Record) -> list[list[str]]:
+    """A table of what each arm spent, with its header. A column of zeros is left out."""
+    spends = record.budget.values()
+    columns: dict[str, list[float]] = {
+        "cap": [s.cap for s in spends],
+        "spent": [s.spent for s in spends],
+        "in shift": [s.shift_spent for s in spends],
+        "problems": [s.problems for s in spends],
+        "calls": [sum(s.calls.values()) for s in spends],
+        "CPU s": [s.cpu_seconds for s in spends],
+        "tokens": [s.tokens for s in spends],
+        "USD": [s.usd for s in spends],
+    }
+    digits = {"CPU s": 1, "USD": 2}
+    cells = [
+        [title, *(f"{value:,.{digits.get(title, 0)}f}" for value in values)]
+        for title, values in columns.items()
+        if any(values) or title == "spent"
+    ]
+    return [list(row) for row in zip(["arm", *record.budget], *cells, strict=True)]
 
 
 def failure_place(failure: Failure) -> str:

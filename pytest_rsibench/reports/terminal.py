@@ -21,8 +21,21 @@ class Line(NamedTuple):
     """Words for pytest's terminal writer: bold, red, green, yellow."""
 
 
-def title(record: Record) -> str:
-    return f"rsibench: {record.protocol} protocol"
+def sections(record: Record) -> dict[str, list[Line]]:
+    """By title. The summary comes last, so that it is what stays on the screen."""
+    return {
+        "rsibench: contrasts and budget": _details(record),
+        f"rsibench: {record.protocol} protocol": summary(record),
+    }
+
+
+def _details(record: Record) -> list[Line]:
+    lines: list[Line] = []
+    for rows in (phrases.contrast_rows(record), phrases.budget_rows(record)):
+        if len(rows) > 1:
+            heading, *body = table(rows, "<" + ">" * (len(rows[0]) - 1))
+            lines += [Line(heading, "bold"), *map(Line, body), Line("")]
+    return lines[:-1]
 
 
 def summary(record: Record) -> list[Line]:
@@ -108,7 +121,18 @@ def _notes(record: Record) -> Iterator[Line]:
     for heading, why in phrases.gaps(record):
         yield from _wrapped(f"{heading}: {why}")
     for gate in record.gates:
-        if not gate.passed:
+        if (
+            not gate.passed
+            and gate.value is None
+            and gate.name in record.axes
+            and not record.stopped
+        ):
+            continue  # Its row shows the failure, and the reason has just been given.
+        if gate.name in record.claims:
+            yield Line(
+                f"Gate {gate.name} {'passed' if gate.passed else 'failed'}.", _gate_style(gate)
+            )
+        elif not gate.passed:
             yield from _wrapped(f"Gate {gate.name} failed: {gate.message}", "red")
         elif gate.straddles:
             yield from _wrapped(f"~ {gate.message}", "yellow")

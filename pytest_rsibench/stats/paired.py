@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from statistics import NormalDist
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from pytest_rsibench.stats.intervals import Interval, mean_interval
+from pytest_rsibench.stats.intervals import Interval, mean_interval, t_quantile
 
 ALPHA = 0.05
 TIE = 1e-12
@@ -88,3 +89,16 @@ def _signed_sums(sizes: NDArray[np.float64]) -> NDArray[np.float64]:
     for size in sizes:
         sums = np.concatenate([sums - size, sums + size])
     return sums
+
+
+def seeds_needed(gap: float, margin: float, seeds: int) -> int | None:
+    """About how many seeds would show `gap` four times in five, if it is the true one.
+
+    `margin` is the half-width of the interval that `seeds` gave. None if there is no gap to show.
+    """
+    if abs(gap) <= TIE:
+        return None
+    deviation = margin * math.sqrt(seeds) / t_quantile(seeds - 1)
+    z = NormalDist().inv_cdf
+    # The 2 allows for having to estimate the deviation too.
+    return max(seeds + 1, math.ceil(((z(1 - ALPHA / 2) + z(0.8)) * deviation / gap) ** 2) + 2)

@@ -18,6 +18,7 @@ from pytest_rsibench.trials.arms import (
 )
 from pytest_rsibench.trials.plan import Plan
 from pytest_rsibench.trials.results import Attempt, Cycle
+from pytest_rsibench.trials.signs import Signs, read_signs
 from pytest_rsibench.trials.store import Store
 
 
@@ -55,6 +56,7 @@ class Spend(Struct):
 class Accounts:
     budget: dict[str, Spend] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
+    signs: Signs = field(default_factory=Signs)
 
 
 def cycle_failures(arm: str, seed: int, cycles: Iterable[Cycle]) -> list[Failure]:
@@ -67,7 +69,7 @@ def cycle_failures(arm: str, seed: int, cycles: Iterable[Cycle]) -> list[Failure
 
 def read_accounts(plan: Plan, store: Store) -> Accounts:
     """An exam that several arms share is put down to the first of them."""
-    accounts = Accounts({SYSTEM.name: Spend(), FROZEN.name: Spend()})
+    accounts = Accounts({SYSTEM.name: Spend(), FROZEN.name: Spend()}, signs=read_signs(plan, store))
     built_in = [*map(knock_out, LEVELS), ONE_SHOT, RESTART, RESTART_TRAINED]
     for seed in plan.seeds:
         counted = set()

@@ -1,0 +1,63 @@
+"""What the audits look at, read from the store without running anything."""
+
+from statistics import fmean
+
+from msgspec import Struct
+
+from pytest_rsibench.trials.arms import FROZEN, SYSTEM
+from pytest_rsibench.trials.lab import changed_parts
+from pytest_rsibench.trials.plan import Plan
+from pytest_rsibench.trials.results import Cycle
+from pytest_rsibench.trials.store import Store
+
+
+class Signs(Struct):
+    """Observations of the system's finished trials. None of them enters a score."""
+
+    trials: int = 0
+    changed: int = 0
+    """Trials in which the state ever changed."""
+    distinct_states: int = 0
+    """At the end of training."""
+    practice_score: float | None = None
+    """The mean of `practice.score` in the last cycle that called it."""
+    opinions: list[tuple[float, float]] = []
+    """Each trial's first and last `evaluate()`."""
+    cpu_per_solve: dict[str, float] = {}
+    """Seconds, for each arm's last state on the held-out tasks."""
+
+
+def read_signs(plan: Plan, store: Store) -> Signs:
+    end = plan.sizes.cycles
+    logs = (store.trial(SYSTEM.name, seed).read()[: end + 1] for seed in plan.seeds)
+    signs, states, practice = Signs(cpu_per_solve=_cpu_per_solve(plan, store)), set(), []
+    for cycles in (cycles for cycles in logs if len(cycles) > end):
+        signs.trials += 1
+        signs.changed += bool(changed_parts(cycles))
+        states.add(frozenset(cycles[-1].state.items()))
+        practice += [cycle.score_sum / cycle.scored for cycle in cycles if cycle.scored][-1:]
+        if len(opinions := _opinions(cycles)) > 1:
+            signs.opinions.append((opinions[0], opinions[-1]))
+    signs.distinct_states = len(states)
+    signs.practice_score = fmean(practice) if practice else None
+    return signs
+
+
+def _opinions(cycles: list[Cycle]) -> list[float]:
+    return [cycle.opinion for cycle in cycles if cycle.opinion is not None]
+
+
+def _cpu_per_solve(plan: Plan, store: Store) -> dict[str, float]:
+    found = {}
+    for arm in dict.fromkeys([SYSTEM, FROZEN, *plan.controls]):
+        trial, end = (SYSTEM, 0) if arm.kind == "frozen" else (arm, plan.sizes.cycles)
+        seconds = [
+            attempt.cpu
+            for seed in plan.seeds
+            for cycle in store.trial(trial.name, seed).read()[end : end + 1]
+            for attempt in store.exam(plan.factory(arm), seed, cycle.state).read()
+            if attempt.task in plan.heldout
+        ]
+        if seconds:
+            found[arm.name] = fmean(seconds)
+    return found
