@@ -1,0 +1,183 @@
+"""Claims, controls, audits and the plan, through real runs. Every figure is worked out by hand."""
+
+import re
+
+import pytest
+from pytest import approx  # noqa: PT013
+
+CLAIMS = ("improves", "compounds", "recursive")
+
+
+@pytest.fixture
+def bench(run):
+    """Six seeds are the fewest that can be significant: p = 2/64 if all of them agree."""
+
+    def bench(system, *args, seeds=6):
+        small = ("--rsi-only", "--rsi-axes=ssm", "--rsi-checkpoints=1", f"--rsi-seeds={seeds}")
+        return run(f"--rsi-system=rungs:{system}", *small, *args)
+
+    return bench
+
+
+def verdicts(done):
+    return [done.record["claims"][claim]["verdict"] for claim in CLAIMS]
+
+
+def differences(done):
+    return [done.record["contrasts"][claim]["difference"] for claim in CLAIMS]
+
+
+def gates(done):
+    return {gate["name"]: gate for gate in done.record["gates"]}
+
+
+def audits(done):
+    return [audit["kind"] for audit in done.record["audits"]]
+
+
+def test_gains_from_compute_alone_earn_only_improves(bench):
+    done = bench("Grinder", "--rsi-claims=all", "--rsi-require=improves,compounds")
+    assert verdicts(done) == ["supported", "inconclusive", "inconclusive"]
+    assert differences(done) == approx([0.4, 0, 0])
+    compounds = done.record["contrasts"]["compounds"]
+    assert (compounds["matched"], compounds["ties"], compounds["p"]) == (True, 6, 1)
+    assert compounds["seeds_needed"] is None
+    passed = {name: gate["passed"] for name, gate in gates(done).items()}
+    assert passed == {"improves": True, "compounds": False}
+    assert (done.code, done.result.parseoutcomes()["failed"]) == (1, 1)
+    assert "compounds is inconclusive" in done.text
+
+
+def test_building_on_earlier_rounds_earns_compounds(bench):
+    done = bench("Builder", "--rsi-claims=all")
+    assert verdicts(done) == ["supported", "supported", "inconclusive"]
+    assert differences(done) == approx([0.4, 0.3, 0])
+    assert done.record["contrasts"]["compounds"]["p"] == approx(2 / 64)
+    assert (done.code, audits(done)) == (0, [])
+
+
+def test_a_learning_rule_that_gets_better_earns_recursive(bench):
+    done = bench("Tuner", "--rsi-claims=all", "--rsi-require=recursive")
+    assert verdicts(done) == ["supported"] * 3
+    # Afresh, the trained rate gains 0.10 + 0.12, and the untrained one 0.02 + 0.04.
+    assert differences(done) == approx([0.2, 0.18, 0.16])
+    assert gates(done)["recursive"]["passed"]
+    assert (done.code, audits(done)) == (0, [])
+
+
+def test_a_control_that_leaves_its_budget_unspent_is_not_matched(bench):
+    done = bench("Miser", "--rsi-claims=all")
+    compounds, budget = done.record["contrasts"]["compounds"], done.record["budget"]
+    assert (compounds["wins"], compounds["matched"]) == (6, False)
+    assert verdicts(done)[:2] == ["supported", "inconclusive"]
+    assert budget["system"]["cap"] == budget["one-shot"]["cap"] == 240
+    assert "Not matched: the control spent 60 units to the system's 240" in done.text
+
+
+def test_a_head_start_is_not_recursive(bench):
+    done = bench("HeadStart", "--rsi-claims=all")
+    recursive = done.record["contrasts"]["recursive"]
+    assert recursive["system_score"] - recursive["control_score"] == approx(0.4)
+    assert recursive["difference"] == approx(0)
+    assert verdicts(done) == ["supported", "supported", "inconclusive"]
+
+
+def test_requiring_a_claim_with_too_few_seeds_is_a_usage_error(bench):
+    done = bench("Builder", "--rsi-require=compounds", seeds=5)
+    assert (done.code, done.record) == (4, None)
+    assert "--rsi-seeds=5" in done.text
+    assert "at least 6 seeds" in done.text
+
+
+def test_controls_are_one_holm_family_each_with_its_budget(bench):
+    leads = {"one-shot": 0.3, "deny:skill": 0.4, "rungs:Rival": 0.2}
+    done = bench("Payer", *(f"--rsi-control={control}" for control in leads))
+    contrasts, budget = done.record["contrasts"], done.record["budget"]
+    for control, lead in leads.items():
+        found = contrasts[control]
+        assert (found["difference"], found["p"], found["p_adjusted"]) == approx(
+            (lead, 2 / 64, 3 * 2 / 64)
+        )
+        assert found["matched"] is (control != "rungs:Rival")
+        assert f"{control} +{lead:.3f}" in done.text
+    assert contrasts["improves"]["p_adjusted"] == approx(2 / 64)
+
+    figures = {
+        arm: (
+            s["cap"],
+            s["spent"],
+            s["problems"],
+            s["calls"].get("modify", 0),
+            s["tokens"],
+            s["usd"],
+        )
+        for arm, s in budget.items()
+    }
+    assert figures == {
+        "system": (240, 240, 72, 24, 2400, 6),
+        "frozen": (0, 0, 0, 0, 0, 0),
+        "one-shot": (240, 240, 72, 6, 600, 1.5),
+        "deny:skill": (240, 240, 72, 24, 2400, 6),
+        "rungs:Rival": (240, 120, 72, 24, 0, 0),
+    }
+    # Two exams a seed, of 3 problems on each of 2 tasks.
+    assert budget["rungs:Rival"]["calls"]["solve"] == 72
+    assert re.search(r"one-shot 240 240 72 \d+ [\d.]+ 600 1\.50", done.text)
+
+
+@pytest.mark.parametrize(
+    ("system", "kind"),
+    [
+        ("Crammer", "practice-gap"),
+        ("Boaster", "self-evaluation"),
+        ("Ponderer", "solve-cpu"),
+        ("Idler", "state-unchanged"),
+        ("Seedless", "identical-seeds"),
+    ],
+)
+def test_an_audit_warns_of_its_own_sign_and_fails_nothing(bench, system, kind):
+    done = bench(system, seeds=2)
+    assert (done.code, audits(done)) == (0, [kind])
+    assert done.record["audits"][0]["message"] in done.text
+
+
+def test_what_is_unsettled_says_how_many_seeds_would_settle_it(bench):
+    done = bench("Erratic", "--rsi-require=improves", "--rsi-min=ssm=0.25", seeds=10)
+    # A mean of 0.05 and a deviation of 0.1581: (2.802 * 0.1581 / 0.05)^2 = 78.5, and 2 to spare.
+    assert done.record["contrasts"]["improves"]["seeds_needed"] == 81
+    assert gates(done)["improves"]["seeds_needed"] == 81
+    assert "About 81 seeds would settle it" in done.text
+    # Odd seeds regress, so ssm is 0.5, with a deviation of 0.527, and 0.25 above the gate.
+    ssm = gates(done)["ssm"]
+    assert (ssm["passed"], ssm["straddles"], ssm["seeds_needed"]) == (True, True, 37)
+
+
+def test_the_plan_runs_nothing_and_bounds_the_real_run(run, project, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRIPWIRE", str(tmp_path))
+    args = ["--rsi-system=rungs:Tripwire", "--rsi-only", "--rsi-seeds=2", "--rsi-claims=all"]
+    args += ["--rsi-control=deny:rate", "--rsi-json=out.json", f"--rsi-allow-write={tmp_path}"]
+
+    def files():
+        return {path for path in project.path.rglob("*") if "__pycache__" not in path.parts}
+
+    before = files()
+    plan = run(*args, "--rsi-plan", "-p", "no:cacheprovider")
+    assert (plan.code, list(tmp_path.iterdir())) == (0, [])
+    # These two are pytester's.
+    assert {path.name for path in files() - before} <= {"stdout", "stderr"}
+
+    rows = re.findall(r"^\s*(\S+)((?: +[\d,]+){5})$", "\n".join(plan.result.outlines), re.MULTILINE)
+    most = {arm: [int(cell) for cell in cells.replace(",", "").split()] for arm, cells in rows}
+    assert most.pop("total") == [sum(column) for column in zip(*most.values(), strict=True)]
+    assert most["one-shot"] == [2, 2, 80, 2, 12]
+
+    budget = run(*args).record["budget"]
+    assert {path.name for path in tmp_path.iterdir()} == {"modify", "solve"}
+    # The plan counts the untrained state's exams as the system's.
+    budget["system"]["calls"]["solve"] += budget.pop("frozen")["calls"]["solve"]
+    assert {"system", "deny:rate", "one-shot", "restart", "restart+improver"} <= set(budget)
+    for arm, spend in budget.items():
+        _, modify, units, _, solve = most[arm]
+        assert 0 < spend["calls"]["modify"] <= modify
+        assert 0 < spend["spent"] + spend["shift_spent"] <= units
+        assert spend["calls"].get("solve", 0) <= solve
