@@ -1,0 +1,48 @@
+"""The `pytest-rsibench` command."""
+
+import argparse
+import io
+import sys
+from collections.abc import Sequence
+
+from pytest_rsibench.cli import contrast
+from pytest_rsibench.contract.errors import InputError
+
+__all__ = ["main"]
+
+_SUBCOMMANDS = (contrast,)
+"""Modules with NAME, HELP, `add_arguments(parser)` and `run(options) -> int`.
+
+Each imports what is slow inside `run`, so that `--help` answers at once.
+"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one subcommand and return its exit code, which is 2 for bad input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Users' names need not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        options = _parser().parse_args(argv)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    try:
+        return int(options.run(options))
+    except InputError as error:
+        from pytest_rsibench.reports.phrases import visible
+
+        print(f"pytest-rsibench: error: {visible(str(error))}", file=sys.stderr)
+        return 2
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pytest-rsibench",
+        description="Tools beside the plugin. To run a benchmark, use pytest.",
+    )
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in _SUBCOMMANDS:
+        subparser = subparsers.add_parser(module.NAME, help=module.HELP, description=module.HELP)
+        module.add_arguments(subparser)
+        subparser.set_defaults(run=module.run)
+    return parser

@@ -1,0 +1,62 @@
+"""Rows of JSON Lines files."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.contract.tables._rows import Row, locate, missing, no_column
+
+_REMEDY = "Write one whole JSON object on each line."
+
+
+def is_json_lines(path: Path, lines: Sequence[str]) -> bool:
+    first = next(line for line in lines if line.strip())
+    return path.suffix.lower() in {".json", ".jsonl", ".ndjson"} or first.lstrip().startswith('{"')
+
+
+def json_rows(
+    path: Path, lines: Sequence[str], columns: Sequence[str], optional: Sequence[str]
+) -> list[Row]:
+    """Logs mix kinds of row, so a column need only be in some of them."""
+    wanted = [*columns, *optional]
+    rows = []
+    keys: dict[str, None] = {}
+    for line, text in enumerate(lines, 1):
+        # Files that were joined keep a byte-order mark at each seam.
+        if text := text.lstrip("\ufeff").strip():
+            place = f"{path}, line {line}"
+            fields = _object(place, text)
+            names = list(fields)
+            present = {name: fields[names[at]] for name, at in locate(place, names, wanted).items()}
+            rows.append(Row(line, dict.fromkeys(wanted) | present))
+            keys |= dict.fromkeys(names)
+    if absent := missing(list(keys), columns):
+        raise no_column(str(path), absent[0], list(keys))
+    return rows
+
+
+def _object(place: str, text: str) -> dict[str, object]:
+    try:
+        value = json.loads(text, object_pairs_hook=_without_repeats)
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+    except (ValueError, RecursionError) as error:
+        cause = (
+            f"{error.msg}: column {error.colno}"
+            if isinstance(error, json.JSONDecodeError)
+            else error
+        )
+        raise InputError(f"{place}: {show(text)} is not JSON ({cause}). {_REMEDY}") from None
+    if not isinstance(value, dict):
+        raise InputError(f"{place}: {show(text)} is not a JSON object. {_REMEDY}")
+    return value
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    fields: dict[str, object] = {}
+    for key, value in pairs:
+        if key in fields:
+            raise InputError(f"the key {show(key)} appears twice. Remove one.")
+        fields[key] = value
+    return fields

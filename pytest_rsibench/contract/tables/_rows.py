@@ -1,0 +1,79 @@
+"""Tables and rows, and how the names in them are compared."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_rsibench.contract.errors import InputError, show, suggest
+
+_MOST_NAMED = 20
+_INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    """Where the row starts in the file, counted from 1."""
+    cells: Mapping[str, object]
+    """Exact text or a JSON value, by the name that was asked for. None where there is no cell."""
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    rows: tuple[Row, ...]
+
+
+def label(cell: object) -> str:
+    """A cell as a name to compare, without padding or letter case. Empty for an empty cell."""
+    if cell is None:
+        return ""
+    text = cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
+    text = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", text)).casefold().split())
+    # Data frames write the seed 7 as 7.0 once its column has had a gap.
+    return text[:-2] if re.fullmatch(r"-?\d+\.0", text) else text
+
+
+def column_key(name: str) -> str:
+    return re.sub("[_-]", " ", label(name))
+
+
+def locate(place: str, header: Sequence[str], columns: Sequence[str]) -> dict[str, int]:
+    """Where each column is in the header, for those that it has. An exact name comes first."""
+    keys = [column_key(name) for name in header]
+    found = {}
+    for column in columns:
+        key = column_key(column)
+        alike = [index for index, other in enumerate(keys) if other == key]
+        matches = [index for index in alike if header[index] == column] or alike
+        if len(matches) > 1:
+            names = " and ".join(show(header[index]) for index in matches)
+            raise InputError(f"{place}: the column {show(column)} could be {names}. Rename one.")
+        if matches:
+            found[column] = matches[0]
+    return found
+
+
+def missing(header: Sequence[str], columns: Sequence[str]) -> list[str]:
+    keys = {column_key(name) for name in header} - {""}
+    return [column for column in columns if column_key(column) not in keys]
+
+
+def no_column(place: str, column: str, header: Sequence[str]) -> InputError:
+    names = [name.strip()[:60] for name in header if name.strip()]
+    return InputError(f"{place}: there is no column {show(column)}. {suggest(column, names)}")
+
+
+def refuse(path: Path, faults: Sequence[str], remedy: str) -> None:
+    """Raise one error that lists the faults, if there are any."""
+    if not faults:
+        return
+    listed = list(faults[:_MOST_NAMED])
+    if len(faults) > _MOST_NAMED:
+        listed.append(f"and {len(faults) - _MOST_NAMED:,} more")
+    raise InputError(
+        "\n  ".join([f"{path} has rows that cannot be used:", *listed]) + f"\n{remedy}"
+    )
