@@ -3,6 +3,7 @@
 import re
 import tempfile
 from collections.abc import Callable, Generator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from pytest_rsibench.plugin.experiment import Run
 from pytest_rsibench.plugin.fixtures import is_check
 from pytest_rsibench.plugin.identity import is_built_in, parameters, topic_of
 from pytest_rsibench.plugin.outcome import Outcome
+from pytest_rsibench.plugin.prefetch import prefetch
 from pytest_rsibench.plugin.scorer import Scorer
 from pytest_rsibench.reports.phrases import visible
 from pytest_rsibench.trials.dispatch import Dispatcher
@@ -29,6 +31,8 @@ class Bench:
     def __init__(self, config: pytest.Config, run: Run, jobs: Executor) -> None:
         self.run, self._config, self._jobs = run, config, jobs
         self._first_to_fail: dict[str, str] = {}
+        self._to_prefetch: list[pytest.Item] = []
+        self._prefetching: ThreadPoolExecutor | None = None
         self._trials: Callable[[str, int], Trial]
 
     def trial(self, arm: str, seed: int) -> Trial:
@@ -49,6 +53,13 @@ class Bench:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         checks = list(filter(is_check, session.items))
+        # An xdist worker collects every check, but is given only some.
+        if self._jobs.width > 1 and not hasattr(self._config, "workerinput"):
+            self._to_prefetch = checks
+        # A check waits for whole trials. --rsi-timeout is what limits those, call by call.
+        if hasattr(self._config.hook, "pytest_timeout_set_timer"):
+            for check in (check for check in checks if not check.get_closest_marker("timeout")):
+                check.add_marker(pytest.mark.timeout(0))
         dispatcher = Dispatcher(self.run.store, self._jobs)
         self._trials = self.run.experiment.trials(dispatcher, self._demand(checks), self._scratch)
 
@@ -74,6 +85,9 @@ class Bench:
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         if not is_check(item):
             return (yield)
+        if self._to_prefetch and not self.run.experiment.facts.failure:
+            self._prefetching = prefetch(self._to_prefetch, self.trial, self._jobs.width)
+            self._to_prefetch = []
         item.stash[_OUTCOME] = outcome = Outcome()
         try:
             yield
@@ -120,3 +134,5 @@ class Bench:
         finally:
             # The record is made from the store, so nothing may still be writing to it.
             self._jobs.close()
+            if self._prefetching:
+                self._prefetching.shutdown(cancel_futures=True)

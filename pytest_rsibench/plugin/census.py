@@ -22,6 +22,11 @@ class Census(msgspec.Struct):
     error: str | None = None
     """A usage error, which an xdist worker cannot raise itself."""
 
+    @property
+    def topics(self) -> set[str]:
+        """The axes, claims and controls that have a selected check."""
+        return {topic.removeprefix("contrast:") for topic in self.selected.values() if topic}
+
     def save(self, path: Path) -> None:
         write_atomically(path, msgspec.json.encode(self))
 

@@ -2,20 +2,21 @@
 
 import json
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 
 import pytest
 
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.plugin import publishing
 from pytest_rsibench.plugin.census import Census
-from pytest_rsibench.plugin.experiment import Run
+from pytest_rsibench.plugin.experiment import Run, manifest
 from pytest_rsibench.plugin.outcome import Attendance
+from pytest_rsibench.plugin.progress import Progress
 from pytest_rsibench.record import files, provenance
 from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.record.schema import FORMAT, SCORING, Record, Settings
 from pytest_rsibench.reports import terminal
-from pytest_rsibench.trials.runs import RunFolder
+from pytest_rsibench.trials.runs import RunFolder, clear_out
 from pytest_rsibench.trials.sources import changed_files, combined_hash
 
 
@@ -32,6 +33,7 @@ class Controller:
         self._mishap: str | None = None
         self._record: Record | None = None
         self._written: list[str] = []
+        self._stop_progress: Callable[[], None] = lambda: None
         self._session: pytest.Session
 
     def take_census(self, census: Census) -> None:
@@ -40,7 +42,22 @@ class Controller:
             self._settings = census.settings(self._run.request, self._run.experiment.facts.sizes)
             self._attendance = Attendance(census)
             if census.selected and self._will_run():
-                self._folder.open()
+                self._begin(census)
+
+    def _begin(self, census: Census) -> None:
+        request, experiment = self._run.request, self._run.experiment
+        self._folder.open(manifest(request, experiment.facts, self._run.site.root))
+        clear_out(request.folder, request.keep)
+        work = experiment.forecast(census.topics).values()
+        progress = Progress(
+            self._run.store.events.path,
+            trials=len(request.seeds) * sum(arm.trials for arm in work),
+            cycles=len(request.seeds) * sum(arm.cycles for arm in work),
+            checked=lambda: self._attendance.heard / len(census.selected),
+        )
+        if self._config.pluginmanager.has_plugin("terminalreporter"):
+            self._config.pluginmanager.register(progress)
+            self._stop_progress = progress.start()
 
     def note_stop(self, why: str) -> None:
         """Something happened that no gate may pass after, unless every check finishes anyway."""
@@ -85,8 +102,12 @@ class Controller:
                 self._conclude(session, ending)
 
     def _conclude(self, session: pytest.Session, ending: str) -> None:
+        self._stop_progress()
+        self._folder.make_room()
         self._record = record = assess(self._raw_record(ending))
         self._written = publishing.write_files(session, record, self._folder, self._run.request)
+        if record.stopped:
+            self._written.append(f"Go on with: --rsi-resume={self._run.store.folder.name}")
         publishing.log_gates(session, record)
         publishing.add_junit_properties(self._config, record)
         self._config.hook.pytest_rsi_report(

@@ -14,7 +14,7 @@ class DryRun:
 
     def take_census(self, census: Census) -> None:
         census.settings(self._run.request, {})  # Checks the axes' names.
-        self._topics = {t.removeprefix("contrast:") for t in census.selected.values() if t}
+        self._topics = census.topics
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self) -> bool:

@@ -1,5 +1,6 @@
 """What the rest of the plugin needs from a protocol."""
 
+import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from pytest_rsibench.trials.dispatch import Dispatcher
 from pytest_rsibench.trials.forecast import Workload
 from pytest_rsibench.trials.lab import Demand
 from pytest_rsibench.trials.process.limits import Site
+from pytest_rsibench.trials.runs import Manifest
 from pytest_rsibench.trials.store import Store
 
 
@@ -57,3 +59,32 @@ class Run:
     site: Site
     experiment: Experiment
     store: Store
+
+
+def manifest(request: Request, facts: Facts, root: Path) -> Manifest:
+    """What must be the same for a run to be resumed. Gates, selection and jobs may differ."""
+
+    def portable(path: str | Path) -> str:
+        return os.path.relpath(path, root) if Path(path).is_relative_to(root) else str(path)
+
+    limits = request.limits
+    settings = {
+        "system": request.system,
+        "protocol": facts.protocol,
+        "suite": facts.suite,
+        "control": list(request.controls),
+        "seeds": len(request.seeds),
+        "first-seed": request.seeds[0],
+        **facts.sizes,
+        "chain-axes": request.chain_axes,
+        "timeout": limits.timeout,
+        "memory": limits.memory,
+        "forbid": sorted(limits.forbid),
+        "allow-write": sorted(map(portable, limits.writable)),
+    }
+    sources = {"system": facts.system_sources, "suite": facts.evaluator_sources}
+    return Manifest(
+        settings={f"--rsi-{name}": value for name, value in settings.items()}
+        | {"the task split": {split: list(tasks) for split, tasks in facts.split.items()}},
+        sources={who: {portable(p): h for p, h in some.items()} for who, some in sources.items()},
+    )

@@ -22,6 +22,7 @@ from pytest_rsibench.trials.forecast import Workload, forecast
 from pytest_rsibench.trials.lab import Demand, Lab
 from pytest_rsibench.trials.plan import Plan, Sizes
 from pytest_rsibench.trials.probe import SuiteProbe, SystemFacts, SystemProbe
+from pytest_rsibench.trials.sources import hash_files, source_files
 from pytest_rsibench.trials.store import Store
 from pytest_rsibench.trials.trial import Results
 
@@ -86,7 +87,7 @@ def prepare(
         failure=failure,
         suite=suite.name,
         split=suite.split,
-        evaluator_sources=suite.sources,
+        evaluator_sources=suite.sources | hash_files(_hook_files(config) if source.pickled else ()),
     )
     return Measured(facts, plan, config.invocation_params.dir)
 
@@ -102,6 +103,11 @@ def _suite_source(config: pytest.Config, name: str) -> SuiteSource:
     if name in offered:
         return SuiteSource(name, _pickled(config, offered[name]))
     return find_suite(name, installed_suites() | {name: SuiteSource(name) for name in offered})
+
+
+def _hook_files(config: pytest.Config) -> list[Path]:
+    hooks = config.hook.pytest_rsi_suites.get_hookimpls()
+    return source_files(Path(inspect.getfile(hook.function)) for hook in hooks)
 
 
 def _pickled(config: pytest.Config, suite: Suite) -> bytes:

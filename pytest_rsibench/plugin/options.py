@@ -10,6 +10,8 @@ class Option(NamedTuple):
     metavar: str
     help: str
     kind: Literal["text", "list", "flag"] = "text"
+    implied: str | None = None
+    """The value when the flag is given without one."""
 
 
 OPTIONS = (
@@ -32,11 +34,15 @@ OPTIONS = (
     Option("min", "AXIS=SCORE", "a gate on an axis, on `composite`, or on `all` axes", "list"),
     Option("gate_on", "score|lower", "gate on the score (default) or its interval's lower end"),
     Option("require", "CLAIM", "a gate: this claim must be supported", "list"),
+    Option("jobs", "N|auto", "how many trials and exams run at once (default: 1)"),
+    Option("cluster", "ADDRESS", "run them on this dask.distributed scheduler"),
     Option("timeout", "SECONDS", "the longest that one call to the system may take"),
     Option("memory", "SIZE", "the most memory that the system may use, such as 512M or 4G"),
     Option("forbid", "network,subprocess", "what the system may not use"),
     Option("allow_write", "PATH", "a place in the project where the system may write", "list"),
     Option("dir", "DIR", "where runs are kept (default: .rsibench)"),
+    Option("keep", "N", "how many runs keep their states; older ones, their record (default: 10)"),
+    Option("resume", "RUN", "go on with a run (default: this system's latest)", implied="latest"),
     Option("json", "FILE", "write the record here too"),
 )
 _BY_NAME = {option.name: option for option in OPTIONS}
@@ -48,7 +54,7 @@ def flag(name: str) -> str:
 
 def declare(parser: pytest.Parser) -> None:
     group = parser.getgroup("rsibench", "measuring self-improvement")
-    for name, metavar, text, kind in OPTIONS:
+    for name, metavar, text, kind, implied in OPTIONS:
         key = f"rsi_{name}"
         if kind == "flag":
             group.addoption(flag(name), dest=key, action="store_true", default=None, help=text)
@@ -58,7 +64,8 @@ def declare(parser: pytest.Parser) -> None:
             group.addoption(flag(name), dest=key, action="append", metavar=metavar, help=text)
             parser.addini(key, text, type="args")
         else:
-            group.addoption(flag(name), dest=key, metavar=metavar, help=text)
+            optional: dict[str, Any] = {"nargs": "?", "const": implied} if implied else {}
+            group.addoption(flag(name), dest=key, metavar=metavar, help=text, **optional)
             parser.addini(key, text, default=None)
 
 
@@ -112,6 +119,6 @@ def refuse_empty(config: pytest.Config) -> None:
 def refuse_idle(config: pytest.Config) -> None:
     """A gate with no system to measure would pass in silence."""
     typed = [str(argument).partition("=")[0] for argument in config.invocation_params.args]
-    for name in ("min", "require", "plan", "json"):
+    for name in ("min", "require", "plan", "resume", "json"):
         if flag(name) in typed:
             raise pytest.UsageError(f"{flag(name)} needs a system. Add --rsi-system=pkg:factory.")

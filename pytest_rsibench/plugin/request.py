@@ -16,6 +16,7 @@ from pytest_rsibench.plugin.options import flag
 from pytest_rsibench.record.claims import CLAIMS
 from pytest_rsibench.stats.paired import fewest_seeds
 from pytest_rsibench.trials.process.limits import FORBIDDABLE, Limits
+from pytest_rsibench.trials.runs import LATEST
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _UNITS = {"k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
@@ -40,7 +41,11 @@ class Request:
     minimums: dict[str, float]
     gate_on: Literal["score", "lower"]
     limits: Limits
+    jobs: int
+    cluster: str | None
     folder: Path
+    keep: int
+    resume: str | None
     outputs: dict[str, Path]
 
 
@@ -57,6 +62,7 @@ def parse(config: pytest.Config) -> Request:
             f"so few is significant. Use at least {fewest_seeds()} seeds."
         )
     claims = {"improves", *required, *_claims(given, "claims")}
+    resume = given.text("resume")
     return Request(
         system=given.text("system") or "",
         protocol=given.choice("protocol", ("measured", "reported")),
@@ -82,9 +88,19 @@ def parse(config: pytest.Config) -> Request:
             ),
             writable=given.paths("allow_write"),
         ),
+        jobs=_cores() if given.text("jobs") == "auto" else given.whole("jobs") or 1,
+        cluster=given.text("cluster"),
         folder=folder,
+        keep=given.whole("keep") or 10,
+        resume={"true": LATEST, "false": None}.get(str(resume).lower(), resume),
         outputs={name: path for name in ("json",) if (path := given.output(name))},
     )
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def _claims(given: "_Options", name: str) -> tuple[str, ...]:

@@ -2,8 +2,6 @@
 
 import pickle
 import sys
-import time
-import uuid
 from collections.abc import Callable
 
 import pytest
@@ -15,11 +13,12 @@ from pytest_rsibench.plugin.census import Census
 from pytest_rsibench.plugin.collection import Collection, usage_errors
 from pytest_rsibench.plugin.controller import Controller
 from pytest_rsibench.plugin.dry_run import DryRun
-from pytest_rsibench.plugin.experiment import Experiment, Run
+from pytest_rsibench.plugin.experiment import Experiment, Run, manifest
 from pytest_rsibench.plugin.fixtures import BENCH
-from pytest_rsibench.plugin.request import parse
+from pytest_rsibench.plugin.request import Request, parse
 from pytest_rsibench.plugin.workers import Workers
 from pytest_rsibench.reported.detection import Detection
+from pytest_rsibench.trials import runs
 from pytest_rsibench.trials.executors import Executor, LocalJobs
 from pytest_rsibench.trials.probe import SystemProbe
 from pytest_rsibench.trials.process.limits import Site
@@ -30,18 +29,30 @@ def start(config: pytest.Config) -> None:
     root = config.invocation_params.dir
     if str(root) not in sys.path:
         sys.path.insert(0, str(root))
-    if workerinput := getattr(config, "workerinput", None):
-        run, census_file = pickle.loads(workerinput["rsibench"])
-        _take_checks(config, run, _jobs(config, run.site), lambda c: c.save(census_file))
-        return
     with usage_errors():
-        run, jobs = _prepare(config)
+        if workerinput := getattr(config, "workerinput", None):
+            run, census_file = pickle.loads(workerinput["rsibench"])
+            jobs = _executor(config, run, LocalJobs(run.site, run.request.jobs))
+            _take_checks(config, run, jobs, lambda census: census.save(census_file))
+        else:
+            _start_controller(config, parse(config), Site(root, tuple(sys.path)))
+
+
+def _start_controller(config: pytest.Config, request: Request, site: Site) -> None:
+    local = LocalJobs(site, request.jobs)
+    config.add_cleanup(local.close)
+    store = runs.new_run(request.folder)
+    experiment = _prepare(config, request, local, store)
+    if request.resume:
+        now = manifest(request, experiment.facts, site.root)
+        store = runs.earlier_run(request.folder, request.resume, now)
+    run = Run(request, site, experiment, store)
     if options.read(config, "plan"):
         config.pluginmanager.register(dry_run := DryRun(config, run))
-        _take_checks(config, run, jobs, dry_run.take_census)
+        _take_checks(config, run, local, dry_run.take_census)
         return
-    controller = Controller(config, run)
-    config.pluginmanager.register(controller)
+    jobs = _executor(config, run, local)
+    config.pluginmanager.register(controller := Controller(config, run))
     if config.pluginmanager.has_plugin("dsession"):
         jobs.close()
         config.pluginmanager.register(Workers(config, run, controller))
@@ -49,26 +60,26 @@ def start(config: pytest.Config) -> None:
         _take_checks(config, run, jobs, controller.take_census)
 
 
-def _prepare(config: pytest.Config) -> tuple[Run, LocalJobs]:
-    request = parse(config)
-    site = Site(config.invocation_params.dir, tuple(sys.path))
-    name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:6]}"
-    store = Store(request.folder / "runs" / name)
-    jobs = _jobs(config, site)
+def _prepare(config: pytest.Config, request: Request, jobs: Executor, store: Store) -> Experiment:
     probe = SystemProbe(request.system, request.seeds[0], request.limits)
     system = jobs.run(Detection(probe, request.protocol), store)
-    experiment: Experiment
     if (request.protocol or system.protocol) == "reported":
-        experiment = reported.prepare(site.root, request, system, jobs, store)
-    elif request.chain_axes and not system.failure:
+        return reported.prepare(config.invocation_params.dir, request, system, jobs, store)
+    if request.chain_axes and not system.failure:
         raise InputError("--rsi-chain-axes is only for the reported protocol. Leave it out.")
-    else:
-        experiment = measured.prepare(config, request, system, jobs, store)
-    return Run(request, site, experiment, store), jobs
+    return measured.prepare(config, request, system, jobs, store)
 
 
-def _jobs(config: pytest.Config, site: Site) -> LocalJobs:
-    jobs = LocalJobs(site, 1)
+def _executor(config: pytest.Config, run: Run, local: LocalJobs) -> Executor:
+    jobs: Executor = local
+    if run.request.cluster and not config.option.collectonly:
+        from pytest_rsibench.trials.cluster import Cluster
+
+        local.close()
+        facts = run.experiment.facts
+        jobs = Cluster(
+            run.request.cluster, run.site, facts.system_sources | facts.evaluator_sources
+        )
     config.add_cleanup(jobs.close)
     return jobs
 

@@ -73,9 +73,11 @@ class Pass:
         try:
             for axis in self.axes:
                 results.append(self._score(system, axis))
-                store.note("cycles", arm=self.arm, seed=self.seed, axis=axis)
+                cycles = system.transcript.calls["modify"]
+                store.note("axis", arm=self.arm, seed=self.seed, axis=axis, cycles=cycles)
         finally:
             system.sandbox.close()
+        store.note("trial", arm=self.arm, seed=self.seed)
 
     def _start(self, job: Job) -> Sandbox:
         factory = self.plan.factory(self.arm)

@@ -1,21 +1,156 @@
-"""The life of a run's folder."""
+"""The life of a run's folder: beginning it, resuming it, and clearing out old ones."""
 
-from pytest_rsibench.trials.store import Store, storing
+import shutil
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import filelock
+import msgspec
+
+from pytest_rsibench.contract.errors import InputError, suggest
+from pytest_rsibench.trials.sources import combined_hash
+from pytest_rsibench.trials.store import Store, storing, write_atomically
+
+FORMAT = 1
+LATEST = "latest"
+
+_MANIFEST, _RECORD = "run.json", "record.json"
+_RESERVED_BYTES = 2**20
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    """All that a run's results depend on."""
+
+    format: int = FORMAT
+    created: float = msgspec.field(default_factory=time.time)
+    settings: dict[str, Any]
+    """By option."""
+    sources: dict[str, dict[str, str]]
+    """For the system and for the suite, each file's hash."""
+
+    def differences(self, now: "Manifest") -> list[str]:
+        found = [
+            f"{name} was {before}, and is now {after}"
+            for name in self.settings
+            if (before := self.settings[name]) != (after := now.settings.get(name))
+        ]
+        for owner, hashes in self.sources.items():
+            if combined_hash(hashes) != combined_hash(current := now.sources[owner]):
+                files = sorted({file for file, _ in hashes.items() ^ current.items()})
+                found.append(f"the {owner}'s source changed ({', '.join(files)})")
+        return found
+
+
+def new_run(home: Path) -> Store:
+    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
+    return Store(home / "runs" / f"{stamp}-{uuid.uuid4().hex[:6]}")
+
+
+def earlier_run(home: Path, name: str, now: Manifest) -> Store:
+    """The run to resume. Raises InputError unless its results would hold for `now`."""
+    runs = _manifests(home / "runs")
+    if name == LATEST:
+        if not runs:
+            raise InputError(f"There is no run to resume in {home}. Leave out --rsi-resume.")
+        same = [f for f in runs if runs[f].settings["--rsi-system"] == now.settings["--rsi-system"]]
+        folder = (same or list(runs))[0]
+    else:
+        folder = Path(name).resolve() if Path(name).is_dir() else home / "runs" / name
+    if (manifest := _read(folder)) is None:
+        what = "can no longer be resumed" if (folder / _RECORD).exists() else "is no run"
+        raise InputError(f"--rsi-resume: {name} {what}. {suggest(name, (f.name for f in runs))}")
+    if manifest.format > FORMAT:
+        raise InputError(f"{folder} is from a newer pytest-rsibench. Upgrade to resume it.")
+    if differences := manifest.differences(now):
+        raise InputError(
+            f"Cannot resume {folder.name}: {'; '.join(differences)}. "
+            "Put that back, or leave out --rsi-resume to start a new run."
+        )
+    return Store(folder)
 
 
 class RunFolder:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self.record = store.folder / "record.json"
-        self.is_open = False
+    """A run's folder, held by the one pytest that is using it."""
 
-    def open(self) -> None:
-        folder = self._store.folder
-        with storing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder.parent / ".gitignore").write_text("*\n")
+    def __init__(self, store: Store) -> None:
+        self._store, self._folder = store, store.folder
+        self._lock = _lock(store.folder)
+        self._reserve = store.folder / "reserve"
+        self.record = store.folder / _RECORD
+
+    @property
+    def is_open(self) -> bool:
+        return self._lock.is_locked
+
+    def open(self, manifest: Manifest) -> None:
+        with storing(self.record):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            try:
+                self._lock.acquire(blocking=False)
+            except filelock.Timeout:
+                raise InputError(f"The run {self._folder.name} is still going.") from None
+            (self._folder.parent / ".gitignore").write_text("*\n")
+            if not (self._folder / _MANIFEST).exists():
+                write_atomically(self._folder / _MANIFEST, msgspec.json.encode(manifest))
+        self._store.events.mend()
         self._store.note("start")
-        self.is_open = True
+        try:
+            self._reserve.write_bytes(bytes(_RESERVED_BYTES))
+        except OSError:
+            self.make_room()
+
+    def make_room(self) -> None:
+        """Free the space that was set aside, so that a full disk can still take the record."""
+        self._reserve.unlink(missing_ok=True)
 
     def close(self) -> None:
-        self.is_open = False
+        if self.is_open:
+            self.make_room()
+            shutil.rmtree(self._folder / "locks", ignore_errors=True)
+            self._lock.release()
+
+
+def clear_out(home: Path, keep: int) -> None:
+    """Reduce to their records all but the newest `keep` finished and `keep` unfinished runs."""
+    runs = list(_manifests(home / "runs"))
+    if len(runs) <= keep:
+        return
+    finished = [folder for folder in runs if _finished(folder)]
+    unfinished = [folder for folder in runs if folder not in finished]
+    for folder in finished[keep:] + unfinished[keep:]:
+        with suppress(filelock.Timeout, OSError), _lock(folder).acquire(blocking=False):
+            (folder / _MANIFEST).unlink()
+            for name in ("states", "trials", "exams", "locks"):
+                shutil.rmtree(folder / name, ignore_errors=True)
+            for name in ("events.jsonl", "reserve", "lock"):
+                (folder / name).unlink(missing_ok=True)
+            folder.rmdir()  # Unless it has a record.
+
+
+class _Ending(msgspec.Struct):
+    stopped: str | None = None
+
+
+def _finished(folder: Path) -> bool:
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode((folder / _RECORD).read_bytes(), type=_Ending).stopped is None
+    return False
+
+
+def _lock(folder: Path) -> filelock.BaseFileLock:
+    return filelock.FileLock(folder / "lock")
+
+
+def _read(folder: Path) -> Manifest | None:
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode((folder / _MANIFEST).read_bytes(), type=Manifest)
+    return None
+
+
+def _manifests(runs: Path) -> dict[Path, Manifest]:
+    """Newest first."""
+    found = {folder: manifest for folder in runs.glob("*") if (manifest := _read(folder))}
+    return dict(sorted(found.items(), key=lambda entry: -entry[1].created))

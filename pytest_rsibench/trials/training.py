@@ -64,6 +64,8 @@ class _Trial:
                 self._finish(self._train(len(self._cycles)))
         finally:
             self._discard()
+        if self._training.last:
+            self._note("trial")
 
     def _begin(self) -> Cycle:
         if self._training.first is not None:
@@ -111,7 +113,11 @@ class _Trial:
                 self._discard()
         self._log.append(cycle)
         self._cycles.append(cycle)
-        self._store.note("cycle", arm=self._training.arm.name, seed=self._seed, cycle=cycle.number)
+        if cycle.number:
+            self._note("cycle", number=cycle.number, cycles=1, failed=cycle.failed)
+
+    def _note(self, event: str, **facts: object) -> None:
+        self._store.note(event, arm=self._training.arm.name, seed=self._seed, **facts)
 
     def _wants_opinion(self, cycle: Cycle) -> bool:
         """It may cost money, so ask only at the start of training and at its end."""

@@ -1,0 +1,128 @@
+"""Showing that long work is moving: a status line on a terminal, and plain lines elsewhere."""
+
+import os
+import shutil
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+
+import msgspec
+import pytest
+
+ON_TERMINAL = 1.0
+ELSEWHERE = 30.0
+"""Seconds between updates."""
+
+# Draw on the line below the cursor, scrolling first if there is none, and go back.
+_DRAW = "\x1bD\x1b[A\x1b7\x1b[B\r{}\x1b[K\x1b8"
+
+
+class _Event(msgspec.Struct):
+    event: str
+    cycles: int = 0
+
+
+class Progress:
+    """Follows the event log, which every job writes to, under xdist and on a cluster too."""
+
+    def __init__(
+        self, events: Path, trials: int, cycles: int, checked: Callable[[], float]
+    ) -> None:
+        self._events, self._trials, self._cycles, self._checked = events, trials, cycles, checked
+        self._read = 0
+        self._done: Counter[str] = Counter()
+        self._screen = threading.RLock()
+        self._drawn = False
+        self._out: TextIO
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_logreport(self) -> Generator[None, None, None]:
+        with self._cleared():
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_logstart(self) -> Generator[None, None, None]:
+        with self._cleared():
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_logfinish(self) -> Generator[None, None, None]:
+        with self._cleared():
+            return (yield)
+
+    def start(self) -> Callable[[], None]:
+        """Start showing progress, and return the function that stops it."""
+        self._out = _uncaptured()
+        stopping = threading.Event()
+        thread = threading.Thread(target=self._follow, args=[stopping], daemon=True)
+        thread.start()
+
+        def stop() -> None:
+            stopping.set()
+            thread.join()
+            with self._cleared():
+                if self._out is not sys.stdout:
+                    self._out.close()
+
+        return stop
+
+    def _follow(self, stopping: threading.Event) -> None:
+        live = self._out.isatty() and os.environ.get("TERM") != "dumb" and not os.environ.get("CI")
+        self._catch_up()
+        started, resumed = time.monotonic(), self._done["cycles"]
+        while not stopping.wait(ON_TERMINAL if live else ELSEWHERE):
+            self._catch_up()
+            # Fewer cycles than planned may be needed, and exams take time too.
+            trained = (self._done["cycles"] - resumed) / max(self._cycles - resumed, 1)
+            share = trained if resumed else max(trained, self._checked())
+            line = self._line(time.monotonic() - started, share)
+            with self._screen, suppress(OSError):
+                width = shutil.get_terminal_size().columns - 1
+                self._out.write(_DRAW.format(line[:width]) if live else f"\n{line}\n")
+                self._out.flush()
+                self._drawn = live
+
+    def _line(self, elapsed: float, share: float) -> str:
+        done = self._done
+        left = f", about {_duration(elapsed * (1 - share) / share)} left" if 0 < share < 1 else ""
+        return (
+            f"rsibench: {min(done['trial'], self._trials)}/{self._trials} trials, "
+            f"{min(done['cycles'], self._cycles)}/{self._cycles} cycles, {done['exam']} exams{left}"
+        )
+
+    def _catch_up(self) -> None:
+        with suppress(OSError), self._events.open("rb") as log:
+            log.seek(self._read)
+            for line in (line for line in log if line.endswith(b"\n")):
+                self._read += len(line)
+                with suppress(msgspec.DecodeError):
+                    event = msgspec.json.decode(line, type=_Event)
+                    self._done.update({event.event: 1, "cycles": event.cycles})
+
+    @contextmanager
+    def _cleared(self) -> Iterator[None]:
+        with self._screen:
+            if self._drawn:
+                self._out.write("\x1b[J")
+                self._out.flush()
+                self._drawn = False
+            yield
+
+
+def _uncaptured() -> TextIO:
+    """Standard output as it is now, before pytest captures it for the next test."""
+    try:
+        return os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    except (OSError, ValueError):
+        return sys.stdout
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,196 @@
+"""What the plugin costs. Each figure is a ratio of things measured in this one run.
+
+    python tests/benchmarks/speed.py [NAME ...]
+
+It needs two idle cores. The comparison with Inspect is made if `inspect_ai` is installed.
+"""
+
+import importlib.util
+import json
+import multiprocessing
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+CONFTEST = """
+import resource, sys
+from pathlib import Path
+
+def pytest_unconfigure():
+    Path("peak").write_text(str(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
+"""
+SLOW_IMPORT = """
+import os
+from workloads import Trivial
+
+with open(os.environ["REPORT"], "a") as report:
+    report.write("imported\\n")
+
+class Slow(Trivial):
+    suite = "workloads:Trivial.suite"
+"""
+INSPECT = """
+import sys, time
+from inspect_ai import Task, eval
+from inspect_ai.dataset import Sample
+from inspect_ai.model import ModelOutput, ModelUsage, get_model
+from inspect_ai.scorer import match
+
+def reply(*_):
+    output = ModelOutput.from_content("mockllm", "x")
+    output.usage = ModelUsage(input_tokens=1, output_tokens=1, total_tokens=2)
+    return output
+
+def cpu(samples):
+    task = Task([Sample("x", target="x") for _ in range(samples)], scorer=match())
+    start = time.process_time()
+    (log,) = eval(task, get_model("mockllm/model", custom_outputs=reply), display="none")
+    assert log.status == "success", log.error
+    return time.process_time() - start
+
+cpu(10)
+print((cpu(320) - cpu(20)) / 300)
+"""
+
+
+def pytest(*args, plugin=True):
+    """The seconds that a pytest run takes, with no plugin loaded but ours."""
+    ours = ["-p", "pytest_rsibench.plugin"] if plugin else []
+    start = time.perf_counter()
+    subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", *ours, *args], check=True, capture_output=True
+    )
+    return time.perf_counter() - start
+
+
+def measure(system, *args):
+    return pytest("rsibench", f"--rsi-system={system}", "--rsi-json=record.json", *args)
+
+
+def overhead():
+    one = measure("workloads:Busy")
+    calls = [arm["calls"] for arm in json.loads(Path("record.json").read_text())["budget"].values()]
+    needed = sum(arm.get("modify", 0) * 0.1 + arm["solve"] * 5 / 6200 for arm in calls)
+    yield f"A run, over the {needed:.0f} s that its system needs", one / needed, "at most", 1.15
+    yield (
+        "Speed with two jobs, over one",
+        one / measure("workloads:Busy", "--rsi-jobs=2"),
+        "at least",
+        1.7,
+    )
+
+
+def _echo(pipe):
+    while message := pipe.recv():
+        pipe.send(message)
+
+
+def round_trip(calls=20_000):
+    ours, theirs = multiprocessing.Pipe()
+    child = multiprocessing.Process(target=_echo, args=[theirs])
+    child.start()
+    ours.send(0.5), ours.recv()
+    start = time.perf_counter()
+    for _ in range(calls):
+        ours.send(0.5), ours.recv()
+    seconds = (time.perf_counter() - start) / calls
+    ours.send(None)
+    child.join()
+    return seconds
+
+
+def score():
+    ratios = []
+    for _ in range(5):
+        sizes = "--rsi-seeds=1", "--rsi-cycles=1", "--rsi-budget=20000", "--rsi-axes=ssm"
+        measure("workloads:Chatty", *sizes)
+        ratios.append(float(Path("report").read_text()) / round_trip())
+    yield "`practice.score`, in bare pipe round trips", statistics.median(ratios), "at most", 3
+
+
+def problem():
+    def exams(problems):
+        sizes = "--rsi-seeds=1", "--rsi-cycles=1", "--rsi-axes=itq", f"--rsi-problems={problems}"
+        return min(measure("workloads:Trivial", *sizes) for _ in range(2))
+
+    def tests(count):
+        Path("test_empty.py").write_text("".join(f"def test_{i}(): pass\n" for i in range(count)))
+        return min(pytest("test_empty.py", plugin=False) for _ in range(3))
+
+    ours = (exams(5010) - exams(10)) / (4 * 5000)  # Two states, on two tasks.
+    yield (
+        "An examined problem, over an empty test",
+        ours / ((tests(3001) - tests(1)) / 3000),
+        "at most",
+        1 / 3,
+    )
+    if importlib.util.find_spec("inspect_ai"):
+        done = subprocess.run([sys.executable, "-c", INSPECT], check=True, capture_output=True)
+        sample = float(done.stdout.split()[-1])
+        yield "An examined problem, over a sample in Inspect", ours / sample, "at most", 1 / 50
+
+
+def imports():
+    Path("slow.py").write_text(SLOW_IMPORT)
+    Path("report").write_text("")
+    measure("slow:Slow", "--rsi-jobs=2")
+    yield (
+        "Imports of the system, per job",
+        len(Path("report").read_text().split()) / 2,
+        "at most",
+        1,
+    )
+
+
+def scale():
+    def cost(system, sizes):
+        seconds = measure(system, *(f"--rsi-{name}={size}" for name, size in sizes.items()))
+        return seconds, int(Path("peak").read_text())
+
+    for system, label, base in (
+        ("workloads:Trivial", "", {"seeds": 10, "cycles": 10, "problems": 20}),
+        ("workloads:Heavy", ", with a 50 MB part", {"seeds": 1, "cycles": 4, "problems": 20}),
+    ):
+        before = cost(system, base)
+        for name, size in base.items():
+            after = cost(system, {**base, name: 10 * size})
+            yield f"Time for 10 times the {name}{label}", after[0] / before[0], "at most", 11
+            yield f"Memory for 10 times the {name}{label}", after[1] / before[1], "at most", 1.5
+
+
+def unused():
+    Path("test_one.py").write_text("def test(): pass\n")
+    extra = [pytest("test_one.py") - pytest("test_one.py", plugin=False) for _ in range(40)]
+    yield (
+        "Milliseconds added to pytest's start, unused",
+        statistics.median(extra) * 1000,
+        "at most",
+        10,
+    )
+
+
+def main():
+    benchmarks = [overhead, score, problem, imports, scale, unused]
+    chosen = [one for one in benchmarks if one.__name__ in sys.argv[1:]] or benchmarks
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as outside:
+        shutil.copy(Path(__file__).with_name("workloads.py"), folder)
+        os.chdir(folder)
+        Path("conftest.py").write_text(CONFTEST)
+        Path("report").symlink_to(Path(outside, "report"))
+        os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", REPORT=f"{outside}/report")
+        measure("workloads:Trivial", "--rsi-seeds=1")  # Compiles the bytecode.
+        print("| figure | measured | target | met |\n|---|---|---|---|")
+        for benchmark in chosen:
+            for name, value, relation, target in benchmark():
+                met = value <= target if relation == "at most" else value >= target
+                verdict = "yes" if met else "no"
+                print(f"| {name} | {value:.3g} | {relation} {target:.3g} | {verdict} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
