@@ -35,6 +35,7 @@ def column(*cells):
         "sep=:\n" + PLAIN.replace(",", ":"),
         '"Results, by arm\n\n' + PLAIN,
         PLAIN.upper(),
+        PLAIN.replace("b", "\uff42").replace("1.5", "\uff11\uff0e\uff15"),
         "arm;score\ncafé;1,5\nb;2.000\n",
         ',arm,,score\n0,café,,1.5\n1,b,,"2,000"\n',
         '"arm", "score"\n"café", "1.5"\n"b", "2 000"',
@@ -117,7 +118,8 @@ def test_an_ambiguous_number_is_never_guessed(cells):
 
 
 @pytest.mark.parametrize(
-    "cell", ["", None, "nan", "1e999", 10**400, float("inf"), True, "1,2,3", "1_0", ".", "$5", [1]]
+    "cell",
+    ["", None, "nan", "1e999", 10**400, float("inf"), True, "1,2,3", "1_0", "2²", ".", "$5", [1]],
 )
 def test_what_is_not_a_finite_number_is_named(cell):
     with pytest.raises(InputError, match="line 2: x is"):

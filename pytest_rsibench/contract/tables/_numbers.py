@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from pytest_rsibench.contract.errors import show
 from pytest_rsibench.contract.tables._rows import Row, Table, label, refuse
+from pytest_rsibench.contract.tables._text import narrow
 
 
 def _pattern(mark: str, other: str) -> re.Pattern[str]:
@@ -65,7 +66,7 @@ def _readings(cell: object, marks: str) -> dict[str, float]:
         return dict.fromkeys(marks, float(str(cell)))
     if not isinstance(cell, str):
         return {}
-    text = " ".join(cell.lower().replace("\u2212", "-").split())
+    text = " ".join(narrow(cell).lower().replace("\u2212", "-").split())
     return {mark: _value(found) for mark in marks if (found := _PATTERNS[mark].fullmatch(text))}
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError, show, suggest
+from pytest_rsibench.contract.tables._text import narrow
 
 _MOST_NAMED = 20
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
@@ -32,7 +33,9 @@ def label(cell: object) -> str:
     if cell is None:
         return ""
     text = cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
-    text = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", text)).casefold().split())
+    text = " ".join(
+        _INVISIBLE.sub("", unicodedata.normalize("NFC", narrow(text))).casefold().split()
+    )
     # Data frames write the seed 7 as 7.0 once its column has had a gap.
     return text[:-2] if re.fullmatch(r"-?\d+\.0", text) else text
 

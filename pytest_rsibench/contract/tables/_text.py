@@ -20,7 +20,13 @@ _NOT_TEXT = {
     b"\x1f\x8b": "compressed with gzip",
     b"PAR1\x15": "a Parquet file",
 }
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _REMEDY = "Save it as CSV or JSON Lines, in UTF-8."
+
+
+def narrow(text: str) -> str:
+    """Full-width letters, digits and signs as ASCII. NFKC would also turn 2² into 22."""
+    return text.translate(_FULL_WIDTH)
 
 
 def read_lines(path: Path) -> list[str]:
