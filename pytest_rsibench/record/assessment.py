@@ -21,7 +21,7 @@ def assess(raw: Record) -> Record:
     record.axes = {name: result for name, (result, _) in results.items()}
     record.composite = scores.composite(record)
     record.contrasts = contrasts.contrasts(record) | {
-        f"{name}:{control}": contrasts.describe(test, control)
+        f"{name}:{control}": contrasts.describe(test, control, len(summary.contrasts))
         for name, (_, summary) in results.items()
         for control, test in summary.contrasts.items()
     }

@@ -31,19 +31,21 @@ def contrasts(record: Record) -> dict[str, Contrast]:
         tests = paired.family(
             {name: [m.value or 0.0 for m in ready.get(name, [])] or [0.0] for name in names}
         )
-        found |= {name: _with_arms(tests[name], some) for name, some in ready.items()}
+        found |= {name: _with_arms(tests[name], some, len(names)) for name, some in ready.items()}
     return found
 
 
-def describe(test: paired.Contrast, control: str) -> Contrast:
+def describe(test: paired.Contrast, control: str, family: int = 1) -> Contrast:
     """A test's result, as the record has it."""
     needed = None
     if test.direction == 0 and abs(test.difference) > paired.TIE:
         # Ties carry no weight in a sign-flip test.
-        needed = max(test.n + 1, math.ceil(paired.fewest_seeds() * test.n / (test.n - test.ties)))
+        needed = max(
+            test.n + 1, math.ceil(paired.fewest_seeds(family) * test.n / (test.n - test.ties))
+        )
         if test.interval:
             margin = test.interval[1] - test.difference
-            needed = max(needed, paired.seeds_needed(test.difference, margin, test.n) or 0)
+            needed = max(needed, paired.seeds_needed(test.difference, margin, test.n, family) or 0)
     return Contrast(**asdict(test), control=control, seeds_needed=needed)
 
 
@@ -53,8 +55,8 @@ def spends(measurements: Sequence[Measurement]) -> tuple[int, int]:
     return ours, theirs
 
 
-def _with_arms(test: paired.Contrast, measurements: Sequence[Measurement]) -> Contrast:
-    contrast = describe(test, measurements[0].details["against"])
+def _with_arms(test: paired.Contrast, measurements: Sequence[Measurement], family: int) -> Contrast:
+    contrast = describe(test, measurements[0].details["against"], family)
     if contrast.control != "frozen" and "spent" in measurements[0].details["system"]:
         spent, control_spent = spends(measurements)
         contrast.matched = spent > 0 and control_spent >= MATCHED * spent

@@ -2,7 +2,7 @@
 
 from pytest_rsibench.record.schema import Gate, Record
 from pytest_rsibench.record.scores import bounds
-from pytest_rsibench.stats.intervals import Interval
+from pytest_rsibench.stats.intervals import Interval, mean_interval
 from pytest_rsibench.stats.paired import TIE, seeds_needed
 
 
@@ -74,7 +74,7 @@ def _compare(record: Record, name: str, least: float, score: float, ends: Interv
     needed = None
     if ends and straddles:
         message += f" Its interval, {ends[0]:.3f} to {ends[1]:.3f}, straddles that."
-        margin = max(score - ends[0], ends[1] - score)  # One end may have been clipped.
+        margin = _margin(record, name, score, ends)
         if needed := seeds_needed(score - least, margin, max(len(record.seeds), 2)):
             message += f" About {needed:,} seeds would settle it."
     return Gate(
@@ -86,3 +86,12 @@ def _compare(record: Record, name: str, least: float, score: float, ends: Interv
         straddles=straddles,
         seeds_needed=needed,
     )
+
+
+def _margin(record: Record, name: str, score: float, ends: Interval) -> float:
+    """The interval's half-width before it was clipped."""
+    if ends == (0, 1) and name in record.axes:
+        seeds = [share for share in record.axes[name].by_seed.values() if share is not None]
+        low, high = mean_interval(seeds) or ends
+        return (high - low) / 2
+    return max(score - ends[0], ends[1] - score)

@@ -91,7 +91,7 @@ def _signed_sums(sizes: NDArray[np.float64]) -> NDArray[np.float64]:
     return sums
 
 
-def seeds_needed(gap: float, margin: float, seeds: int) -> int | None:
+def seeds_needed(gap: float, margin: float, seeds: int, contrasts: int = 1) -> int | None:
     """About how many seeds would show `gap` four times in five, if it is the true one.
 
     `margin` is the half-width of the interval that `seeds` gave. None if there is no gap to show.
@@ -101,4 +101,6 @@ def seeds_needed(gap: float, margin: float, seeds: int) -> int | None:
     deviation = margin * math.sqrt(seeds) / t_quantile(seeds - 1)
     z = NormalDist().inv_cdf
     # The 2 allows for having to estimate the deviation too.
-    return max(seeds + 1, math.ceil(((z(1 - ALPHA / 2) + z(0.8)) * deviation / gap) ** 2) + 2)
+    return max(
+        seeds + 1, math.ceil(((z(1 - ALPHA / 2 / contrasts) + z(0.8)) * deviation / gap) ** 2) + 2
+    )

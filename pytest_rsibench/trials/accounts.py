@@ -68,23 +68,33 @@ def cycle_failures(arm: str, seed: int, cycles: Iterable[Cycle]) -> list[Failure
 
 
 def read_accounts(plan: Plan, store: Store) -> Accounts:
-    """An exam that several arms share is put down to the first of them."""
+    """An exam that several arms share is put down to the first that needed it."""
     accounts = Accounts({SYSTEM.name: Spend(), FROZEN.name: Spend()}, signs=read_signs(plan, store))
     built_in = [*map(knock_out, LEVELS), ONE_SHOT, RESTART, RESTART_TRAINED]
+    arms = dict.fromkeys([SYSTEM, *plan.controls, *built_in])
     for seed in plan.seeds:
+        cycles = [(arm, cycle) for arm in arms for cycle in store.trial(arm.name, seed).read()]
+        for arm, cycle in cycles:
+            spend = accounts.budget.setdefault(arm.name, Spend())
+            _add_cycle(spend, cycle, shift=cycle.number > plan.sizes.cycles)
+            accounts.failures += cycle_failures(arm.name, seed, [cycle])
         counted = set()
-        for arm in dict.fromkeys([SYSTEM, *plan.controls, *built_in]):
-            for cycle in store.trial(arm.name, seed).read():
-                spend = accounts.budget.setdefault(arm.name, Spend())
-                _add_cycle(spend, cycle, shift=cycle.number > plan.sizes.cycles)
-                accounts.failures += cycle_failures(arm.name, seed, [cycle])
-                exam = store.exam(plan.factory(arm), seed, cycle.state)
-                if exam.path not in counted:
-                    counted.add(exam.path)
-                    sitter = FROZEN if arm == SYSTEM and cycle.number == 0 else arm
-                    _add_exam(accounts.budget[sitter.name], attempts := exam.read())
-                    accounts.failures += _exam_failures(arm, seed, cycle.number, attempts)
+        for arm, cycle in sorted(cycles, key=lambda pair: not _is_examined(plan, *pair)):
+            exam = store.exam(plan.factory(arm), seed, cycle.state)
+            if exam.path not in counted:
+                counted.add(exam.path)
+                sitter = FROZEN if arm == SYSTEM and cycle.number == 0 else arm
+                _add_exam(accounts.budget[sitter.name], attempts := exam.read())
+                accounts.failures += _exam_failures(arm, seed, cycle.number, attempts)
     return accounts
+
+
+def _is_examined(plan: Plan, arm: Arm, cycle: Cycle) -> bool:
+    """Whether the built-in checks look at this cycle, as against the arm only passing through."""
+    sizes = plan.sizes
+    if arm.kind != "one-shot" and arm in (SYSTEM, *plan.controls):
+        return cycle.number in (*sizes.training_checkpoints, *sizes.shift_checkpoints)
+    return cycle.number in (0, plan.last_training_cycle(arm))
 
 
 def _add_cycle(spend: Spend, cycle: Cycle, shift: bool) -> None:

@@ -70,10 +70,8 @@ class Lab:
     def _planned_end(self, training: Training) -> int:
         """How far a trial will be needed, so that one process takes it all the way."""
         arm, sizes = training.arm, self.plan.sizes
-        if arm.kind == "one-shot":
-            return 1
-        if arm.kind == "restart":
-            return sizes.shift_cycles
+        if arm.kind in ("one-shot", "restart"):
+            return self.plan.last_training_cycle(arm)
         if arm == SYSTEM and training.last == 0 and training.seed not in self._demand.trained:
             return 0
         shifts = training.seed in self._demand.shifted and arm in (SYSTEM, *self.plan.controls)

@@ -50,5 +50,8 @@ class Plan:
     has_goals: bool
     controls: tuple[Arm, ...]
 
+    def last_training_cycle(self, arm: Arm) -> int:
+        return {"one-shot": 1, "restart": self.sizes.shift_cycles}.get(arm.kind, self.sizes.cycles)
+
     def factory(self, arm: Arm) -> str:
         return arm.name if arm.kind == "factory" else self.system

@@ -22,10 +22,7 @@ class Results:
 
     def __init__(self, lab: Lab, arm: Arm, seed: int) -> None:
         self.lab, self.plan, self.arm, self.seed = lab, lab.plan, arm, seed
-        self.end = {"one-shot": 1, "restart": lab.plan.sizes.shift_cycles}.get(
-            arm.kind, lab.plan.sizes.cycles
-        )
-        """The last cycle of training."""
+        self.end = lab.plan.last_training_cycle(arm)
 
     def beside(self, arm: Arm) -> "Results":
         """Another arm at the same seed."""
