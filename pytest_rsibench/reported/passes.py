@@ -65,6 +65,10 @@ class Pass:
     def log(self, store: Store) -> Path:
         return self.results(store).path
 
+    def needs(self, store: Store) -> list[Path]:
+        """The files of the store that it reads: none, for it always starts afresh."""
+        return []
+
     def run(self, job: Job, store: Store) -> None:
         # There is no state to go on from, so half a chain is of no use.
         self.log(store).unlink(missing_ok=True)

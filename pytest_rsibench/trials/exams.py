@@ -47,6 +47,11 @@ class Exam:
     def log(self, store: Store) -> Path:
         return store.exam(self.factory, self.seed, self.state).path
 
+    def needs(self, store: Store) -> list[Path]:
+        """The files of the store that it reads: its log, the state and the goals."""
+        goals = [paper.digest for paper in self.papers if isinstance(paper, Goal)]
+        return [self.log(store), *map(store.blob, [*self.state.values(), *goals])]
+
     def run(self, job: Job, store: Store) -> None:
         _Sitting(self, job, store).run()
 

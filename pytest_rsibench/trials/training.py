@@ -34,6 +34,12 @@ class Training:
     def log(self, store: Store) -> Path:
         return store.trial(self.arm.name, self.seed).path
 
+    def needs(self, store: Store) -> list[Path]:
+        """The files of the store that it reads: its log, and the first and the latest state."""
+        cycles = store.trial(self.arm.name, self.seed).read()
+        states = [cycles[0].state, cycles[-1].state] if cycles else [self.first or {}]
+        return [self.log(store), *(store.blob(name) for state in states for name in state.values())]
+
     def run(self, job: Job, store: Store) -> None:
         _Trial(self, job, store).run()
 

@@ -1,0 +1,5 @@
+"""Doing work on dask.distributed, with no shared file system."""
+
+from pytest_rsibench.trials.cluster.controller import Cluster
+
+__all__ = ["Cluster"]

@@ -1,0 +1,41 @@
+"""Keeping in the run's store what workers send about one piece of work."""
+
+from pathlib import Path
+from typing import Protocol
+
+from pytest_rsibench.trials.cluster.messages import Blob, Briefing, Hello, Lines
+from pytest_rsibench.trials.dispatch import LoggedWork
+from pytest_rsibench.trials.store import Log, Store, storing
+
+
+class PortableWork(LoggedWork, Protocol):
+    def needs(self, store: Store) -> list[Path]:
+        """The files of the store that it reads. If its log is not one, it starts afresh."""
+
+
+class Ledger:
+    """Only the latest shift writes, so one that was given up for dead appends nothing twice."""
+
+    def __init__(self, work: PortableWork, store: Store) -> None:
+        self._work, self._store, self._log = work, store, work.log(store)
+        self.shift: str | None = None
+
+    def begin(self, hello: Hello) -> Briefing:
+        self.shift = hello.shift
+        Log(self._log, object).mend()
+        needs = self._work.needs(self._store)
+        if self._log not in needs:
+            with storing(self._log):
+                self._log.unlink(missing_ok=True)
+        present = filter(Path.exists, dict.fromkeys(needs))
+        return Briefing(tuple(path.relative_to(self._store.folder) for path in present))
+
+    def keep(self, message: Blob | Lines) -> None:
+        if message.shift != self.shift:
+            return
+        if isinstance(message, Blob):
+            self._store.put(message.data)
+            return
+        for path, lines in (self._log, message.log), (self._store.events.path, message.events):
+            with storing(path), path.open("ab") as file:
+                file.write(lines)

@@ -1,0 +1,87 @@
+"""What the controller and a worker say to each other about one piece of work.
+
+Dask starts a task again when its worker dies. Each start is a shift, which says Hello, gets a
+Briefing, fetches what it Wants, sends Blobs and Lines as they appear, and ends with Done.
+"""
+
+import pickle
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from time import sleep
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1
+
+
+@dataclass(frozen=True)
+class Hello:
+    shift: str
+
+
+@dataclass(frozen=True)
+class Briefing:
+    files: tuple[Path, ...]
+    """What the work needs, relative to the store."""
+
+
+@dataclass(frozen=True)
+class Want:
+    shift: str
+    file: Path | None
+    """Relative to the store. None stands for the project."""
+
+
+@dataclass(frozen=True)
+class Blob:
+    shift: str
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Lines:
+    shift: str
+    log: bytes
+    events: bytes
+
+
+@dataclass(frozen=True)
+class Done:
+    shift: str
+    result: object
+    error: Exception | None
+
+
+class Mailbox:
+    """A named queue on the scheduler."""
+
+    def __init__(self, name: str, client: "Client") -> None:
+        from distributed import Queue
+
+        self._queue: Any = Queue(name, client)  # type: ignore[no-untyped-call]
+        self._arrived: deque[bytes] = deque()
+
+    def send(self, message: object) -> None:
+        self._queue.put(pickle.dumps(message, 5))
+
+    def receive(self, check: Callable[[], None]) -> Any:
+        """The next message. `check` is called whenever there is none, and raises to give up."""
+        # A timed wait would do, but the scheduler logs a traceback for each one that runs out.
+        pause = _FIRST_PAUSE
+        while not self.waiting():
+            check()
+            sleep(pause)
+            pause = min(pause * 1.5, _LONGEST_PAUSE)
+        return pickle.loads(self._arrived.popleft())
+
+    def waiting(self) -> bool:
+        if not self._arrived:
+            self._arrived.extend(self._queue.get(batch=True))
+        return bool(self._arrived)
+
+    def close(self) -> None:
+        self._queue.close()

@@ -1,0 +1,165 @@
+"""The side of a cluster that runs on a dask worker."""
+
+import json
+import pickle
+import shutil
+import tempfile
+import threading
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from distributed import Reschedule, Status, get_client, get_worker
+
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.trials.cluster.messages import Blob, Done, Hello, Lines, Mailbox, Want
+from pytest_rsibench.trials.cluster.project import Copy, Order, Project
+from pytest_rsibench.trials.errors import Unmeasurable
+from pytest_rsibench.trials.executors import LocalJobs
+from pytest_rsibench.trials.store import Store, write_atomically
+
+_SENDING, _WATCHING = 0.05, 1.0
+"""Seconds between looks at the store, and at whether the run goes on."""
+
+_posts: dict[tuple[str, int], "_Post"] = {}
+
+
+def do_shift(run: str, order: bytes) -> None:
+    """The dask task. `run` is the id of the controller's client."""
+    worker, client, shift = get_worker(), get_client(), uuid.uuid4().hex
+    with (
+        closing(Mailbox(str(worker.get_current_task()), client)) as outbox,
+        closing(Mailbox(shift, client)) as inbox,
+    ):
+        try:
+            done = Done(shift, _Shift(shift, inbox, outbox).work(run, pickle.loads(order)), None)
+        except (InputError, Unmeasurable) as error:
+            done = Done(shift, None, type(error)(f"{error}\n(On the worker {worker.address}.)"))
+        outbox.send(done)
+
+
+class _Post:
+    """What one thread of a worker keeps warm for one run: the project, a store and a job."""
+
+    def __init__(self, key: tuple[str, int], project: Project) -> None:
+        self._key, self._worker, self._client = key, get_worker(), get_client()
+        # Dask clears this directory itself if the worker is killed.
+        self._folder = Path(tempfile.mkdtemp(dir=self._worker.local_directory)).resolve()
+        try:
+            self.copy = Copy(project, self._folder / "project")
+        except BaseException:
+            shutil.rmtree(self._folder, ignore_errors=True)
+            raise
+        self.store = Store(self._folder / "store")
+        self.jobs = LocalJobs(self.copy.site, 1)
+        self.ended = False
+        self._ending = threading.Lock()
+        _posts[key] = self
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def end(self) -> None:
+        with self._ending:
+            if not self.ended:
+                self.ended = True
+                del _posts[self._key]
+                self.jobs.close()
+                shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _watch(self) -> None:
+        # A scheduler that cannot be asked ends the post as surely as one that says no.
+        with suppress(Exception):
+            while not self.ended and self._run_goes_on():
+                time.sleep(_WATCHING)
+        self.end()
+
+    def _run_goes_on(self) -> bool:
+        if self._worker.status in (Status.closing, Status.closed, Status.failed):
+            return False
+        events = self._client.get_events(self._key[0])
+        return all(event.get("action") != "remove-client" for _, event in events)
+
+
+class _Shift:
+    """One start of a piece of work, from wherever the controller's log ends."""
+
+    def __init__(self, name: str, inbox: Mailbox, outbox: Mailbox) -> None:
+        self._name, self._inbox, self._outbox = name, inbox, outbox
+        self._worker = get_worker()
+        self._task = self._worker.get_current_task()
+        self._sent_blobs: set[Path] = set()
+        self._sent_bytes: dict[Path, int] = {}
+
+    def work(self, run: str, order: Order) -> object:
+        briefing = self._ask(Hello(self._name))
+        key = (run, threading.get_ident())
+        post = _posts.get(key) or _Post(key, self._ask(Want(self._name, None)))
+        log = order.work.log(post.store)
+        self._stock(post.store, briefing.files, log)
+        with ThreadPoolExecutor(1) as thread:
+            job = thread.submit(post.jobs.run, post.copy.receive(order, post.store), post.store)
+            try:
+                finished = False
+                while not finished:
+                    finished = bool(wait([job], _SENDING).done)
+                    self._check()
+                    self._send_news(post, log)
+            except BaseException:
+                ended = post.ended
+                post.end()
+                if not ended:
+                    raise
+        if post.ended:
+            raise Reschedule  # The job's death was our doing, and is no result.
+        return job.result()
+
+    def _ask(self, question: Hello | Want) -> Any:
+        self._outbox.send(question)
+        return self._inbox.receive(self._check)
+
+    def _check(self) -> None:
+        """Dask cannot interrupt a task that it has cancelled, so the task must look."""
+        task = self._worker.state.tasks.get(self._task)
+        if task is None or task.state == "cancelled" or self._worker.status == Status.closed:
+            raise Reschedule
+
+    def _stock(self, store: Store, files: tuple[Path, ...], log: Path) -> None:
+        """Make the store hold just these files, fetching none of the blobs that it has."""
+        needed = {store.folder / file for file in files}
+        for path in list(store.folder.rglob("*")):
+            if path.is_file() and (path == log or path not in needed):
+                path.unlink()
+        for path in needed:
+            if not path.exists():
+                write_atomically(path, self._ask(Want(self._name, path.relative_to(store.folder))))
+        self._sent_blobs = needed
+        self._sent_bytes[log] = log.stat().st_size if log in needed else 0
+
+    def _send_news(self, post: _Post, log: Path) -> None:
+        # Read in the reverse of the order of writing, so that nothing names what is not yet sent.
+        events, lines = self._new_lines(post.store.events.path), self._new_lines(log)
+        for blob in set(post.store.blob("any").parent.glob("[!.]*")) - self._sent_blobs:
+            self._outbox.send(Blob(self._name, blob.read_bytes()))
+            self._sent_blobs.add(blob)
+        if lines or events:
+            # Tracebacks should point at the user's files, not at copies that will be gone.
+            lines = lines.replace(_in_json(post.copy.site.root), _in_json(post.copy.original))
+            self._outbox.send(Lines(self._name, lines, events))
+
+    def _new_lines(self, path: Path) -> bytes:
+        start = self._sent_bytes.get(path, 0)
+        try:
+            with path.open("rb") as file:
+                file.seek(start)
+                data = file.read()
+        except FileNotFoundError:
+            return b""
+        lines = data[: data.rfind(b"\n") + 1]
+        self._sent_bytes[path] = start + len(lines)
+        return lines
+
+
+def _in_json(path: Path) -> bytes:
+    return json.dumps(str(path), ensure_ascii=False)[1:-1].encode(errors="replace")

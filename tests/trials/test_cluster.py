@@ -1,0 +1,242 @@
+"""A real scheduler and two real workers on loopback, each in an empty folder of its own."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pytest
+
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.trials.arms import SYSTEM
+from pytest_rsibench.trials.catalog import SuiteSource
+from pytest_rsibench.trials.cluster import Cluster, controller
+from pytest_rsibench.trials.cluster.ledger import Ledger
+from pytest_rsibench.trials.cluster.messages import Hello, Lines
+from pytest_rsibench.trials.cluster.project import pack
+from pytest_rsibench.trials.errors import Unmeasurable
+from pytest_rsibench.trials.plan import Plan, Sizes
+from pytest_rsibench.trials.process.limits import Limits, Site
+from pytest_rsibench.trials.sources import hash_files
+from pytest_rsibench.trials.store import Store
+from pytest_rsibench.trials.training import Training
+
+pytest.importorskip("distributed")
+
+# Only workers have DIARY. There it notes each cycle, and hangs the first time at seed 0, cycle 3.
+WALKER = """
+import os, random, time
+from pathlib import Path
+from ladder import Climber
+
+class Walker(Climber):
+    def modify(self, practice):
+        step = self.state["steps"] + 1
+        if diary := os.environ.get("DIARY"):
+            with open(diary, "a") as file:
+                print(self.seed, step, os.environ["WORKER"], __file__, file=file)
+            if (self.seed, step) == (0, 3) and not os.path.exists(diary + ".hung"):
+                Path(diary + ".hung").write_text(os.environ["WORKER"])
+                time.sleep(600)
+        if step == 1:
+            try:
+                Path(__file__).with_name("scribble").write_text("")
+            except PermissionError:
+                pass
+        super().modify(practice)
+        self.state["luck"] = random.random() / 10
+
+    def solve(self, problem):
+        return super().solve(problem) + self.state.get("luck", 0)
+
+class Sleeper(Climber):
+    def modify(self, practice):
+        Path(os.environ["DIARY"] + ".asleep").write_text(str(os.getpid()))
+        time.sleep(600)
+"""
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not (found := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(condition)
+        time.sleep(0.05)
+    return found
+
+
+def written(path):
+    return path.exists() and path.read_text()
+
+
+class Dask:
+    def __init__(self, folder):
+        self.folder, self.diary, self.processes = folder, folder / "diary", {}
+        file = folder / "scheduler.json"
+        self._start("scheduler", "dask_scheduler", "--port=0", f"--scheduler-file={file}")
+        until(lambda: str(written(file)).rstrip().endswith("}"))
+        self.address = json.loads(file.read_text())["address"]
+
+    def add_workers(self, *names):
+        for name in names:
+            self._start(name, "dask_worker", self.address, "--nthreads=1", "--no-nanny")
+        for name in names:
+            until(lambda name=name: "Registered to" in (self.folder / f"{name}.log").read_text())
+
+    def jobs(self):
+        """Every live process that a worker has started, however deep."""
+        ours = {process.pid for process in self.processes.values()}
+        return [
+            process
+            for process in psutil.process_iter(["environ"])
+            if (process.info["environ"] or {}).get("DIARY") == str(self.diary)
+            and process.pid not in ours
+        ]
+
+    def end(self):
+        for process in self.processes.values():
+            process.kill()
+            process.wait()
+
+    def _start(self, name, module, *args):
+        (home := self.folder / name).mkdir()
+        local = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+        own = {"DIARY": str(self.diary), "WORKER": name, "DASK_TEMPORARY_DIRECTORY": str(home)}
+        with (self.folder / f"{name}.log").open("w") as log:
+            self.processes[name] = subprocess.Popen(
+                [sys.executable, "-m", f"distributed.cli.{module}", *args, *local],
+                cwd=home,
+                env=os.environ | own,
+                stdout=log,
+                stderr=log,
+            )
+
+
+@pytest.fixture
+def dask(tmp_path_factory):
+    cluster = Dask(tmp_path_factory.mktemp("dask"))
+    yield cluster
+    cluster.end()
+
+
+def training(system):
+    suite, sizes = SuiteSource("ladder:suite"), Sizes(4, 10, 3, 2)
+    return Training(Plan(system, suite, (0,), sizes, Limits(), {}, (), (), False, ()), SYSTEM, 0, 4)
+
+
+def logs(folder):
+    """Every line of every log of a run, without the times."""
+    found = {}
+    for path in folder.glob("*/*.jsonl"):
+        lines = [json.loads(line) for line in path.read_text().splitlines()]
+        found[path.name] = [
+            line[:4] if isinstance(line, list) else {**line, "cpu": None} for line in lines
+        ]
+    return found
+
+
+def test_a_run_that_loses_a_worker_gives_the_figures_of_a_local_one(project, run, dask):
+    walker = project.makepyfile(walker=WALKER)
+    args = [f"--rsi-system={walker}:Walker", "--rsi-seeds=2", "--rsi-axes=itq"]
+    local = run(*args)
+    runs = project.path / ".rsibench" / "runs"
+    [local_folder] = (path.parent for path in runs.glob("*/trials"))
+    dask.add_workers("one", "two")
+
+    def kill_the_hung_worker():
+        name = until(lambda: written(dask.diary.with_suffix(".hung")))
+        [folder] = set(runs.glob("*/trials")) - {local_folder / "trials"}
+        # A cycle counts as finished once the controller has it.
+        until(lambda: str(written(folder / "seed000-system.jsonl")).count("\n") == 3)
+        dask.processes[name].kill()
+        return name
+
+    with ThreadPoolExecutor(1) as thread:
+        killing = thread.submit(kill_the_hung_worker)
+        remote = run(*args, f"--rsi-cluster={dask.address}", subprocess=True)
+    assert (local.code, remote.code) == (0, 0), remote.text
+    assert local.score("itq") is not None
+    assert remote.record["axes"] == local.record["axes"]
+    [remote_folder] = {path.parent for path in runs.glob("*/trials")} - {local_folder}
+    assert logs(remote_folder) == logs(local_folder)
+    assert f"wrote to {project.path}" in str(logs(remote_folder)["seed000-system.jsonl"])
+
+    diary = [line.split() for line in dask.diary.read_text().splitlines()]
+    cycles = [(int(step), worker == killing.result()) for s, step, worker, _ in diary if s == "0"]
+    assert cycles == [(1, True), (2, True), (3, True), (3, False), (4, False)]
+    assert all(Path(file).is_relative_to(dask.folder / worker) for *_, worker, file in diary)
+
+    until(lambda: not dask.jobs())
+    [survivor] = {"one", "two"} - {killing.result()}
+    until(lambda: not list((dask.folder / survivor).glob("*/*/*/project")))
+
+
+def test_workers_are_checked_and_closing_cancels_their_work(project, dask, monkeypatch, tmp_path):
+    site = Site(project.path, (str(project.path),))
+    sources = hash_files([project.makepyfile(walker=WALKER), project.path / "ladder.py"])
+    with monkeypatch.context() as patch:
+        patch.setattr(controller, "_CONNECTING", 1.0)
+        with pytest.raises(InputError, match="has no workers"):
+            Cluster(dask.address, site, sources)
+
+    dask.add_workers("one", "two")
+    (outside := tmp_path / "outside.py").write_text("")
+    with pytest.raises(InputError, match=r"cannot take part.*outside\.py differs"):
+        Cluster(dask.address, site, {str(outside): "0" * 64})
+
+    cluster, store = Cluster(dask.address, site, sources), Store(tmp_path)
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            assert cluster.width == 2
+            waiting = thread.submit(cluster.run, training("walker:Sleeper"), store)
+            sleeper = int(until(lambda: written(dask.diary.with_suffix(".asleep"))))
+            assert sleeper in [process.pid for process in dask.jobs()]
+        finally:
+            cluster.close()
+    with pytest.raises(Unmeasurable, match="The run has ended"):
+        waiting.result()
+    until(lambda: not dask.jobs())
+
+
+def test_a_shift_that_was_given_up_appends_nothing(tmp_path):
+    work, store = training("walker:Walker"), Store(tmp_path)
+    first, second = (b'{"number":%d,"state":{}}\n' % number for number in (0, 1))
+    ledger = Ledger(work, store)
+    ledger.begin(Hello("old"))
+    ledger.keep(Lines("old", first, b""))
+    assert ledger.begin(Hello("new")).files == (work.log(store).relative_to(tmp_path),)
+    ledger.keep(Lines("old", second, b""))
+    ledger.keep(Lines("new", second, b""))
+    assert work.log(store).read_bytes() == first + second
+
+
+def test_a_project_ships_its_own_files_and_requires_the_rest(tmp_path):
+    names = ["pkg/__init__.py", "pkg/system.py", ".venv/site-packages/library.py"]
+    for name in names:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("")
+    project = pack(Site(tmp_path, ()), hash_files(tmp_path / name for name in names[1:]))
+    assert sorted(map(str, project.files)) == names[:2]
+    with pytest.raises(InputError, match=r"but the run has 0\.0\.0"):
+        replace(project.requirements, version="0.0.0").check()
+    (tmp_path / names[2]).unlink()
+    with pytest.raises(InputError, match=r"library\.py is missing"):
+        project.requirements.check()
+
+
+def test_a_missing_scheduler_or_extra_is_one_clear_error(tmp_path, monkeypatch):
+    monkeypatch.setattr(controller, "_CONNECTING", 0.3)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(InputError, match="no scheduler answers there"):
+            Cluster(address, Site(tmp_path, ()), {})
+        monkeypatch.setitem(sys.modules, "distributed", None)
+        with pytest.raises(InputError, match=r"pytest-rsibench\[cluster\]"):
+            Cluster(address, Site(tmp_path, ()), {})
