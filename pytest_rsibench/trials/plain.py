@@ -12,8 +12,8 @@ from pytest_rsibench.trials.errors import headline
 LARGEST = 16 * 2**20
 
 _ALLOWED = {
-    "builtins": {"bytearray", "complex", "dict", "float", "frozenset", "int", "list", "range"}
-    | {"set", "slice"},
+    "builtins": {"bool", "bytearray", "bytes", "complex", "dict", "float", "frozenset", "int"}
+    | {"list", "range", "set", "slice", "str", "tuple"},
     "collections": {"Counter", "OrderedDict", "defaultdict", "deque"},
     "datetime": {"date", "datetime", "time", "timedelta", "timezone"},
     "decimal": {"Decimal"},
@@ -45,4 +45,9 @@ def pack(value: object) -> bytes:
 
 
 def unpack(data: bytes) -> Any:
-    return _Unpickler(io.BytesIO(data)).load()
+    try:
+        return _Unpickler(io.BytesIO(data)).load()
+    except NotPlain:
+        raise
+    except Exception as error:
+        raise NotPlain(f"It is not plain data ({headline(error)}). {_REMEDY}") from None

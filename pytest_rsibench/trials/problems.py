@@ -17,7 +17,15 @@ from pytest_rsibench.trials.errors import Unmeasurable, headline, users_tracebac
 from pytest_rsibench.trials.results import Fault
 from pytest_rsibench.trials.streams import derive, reseed
 
-SHAPE_ERRORS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+SHAPE_ERRORS = (
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
 """What code raises when it is handed the wrong thing. Any other error is the suite's own."""
 
 _ROUNDING = 1e-6
@@ -57,7 +65,7 @@ class Drawn:
             result = self.task.evaluate(answer, self.expected)
         except (Exception, SystemExit) as error:
             with suites_fault(f"evaluate() of task {self.task.name!r}"):
-                if not isinstance(error, SHAPE_ERRORS) or self._is_broken():
+                if not self._may_be_the_answers(error) or self._is_broken():
                     raise
             message = f"task {self.task.name!r} cannot score {show(answer)}: {headline(error)}"
             return 0.0, Fault("answer", message, users_traceback(error))
@@ -85,6 +93,12 @@ class Drawn:
 
     def _broken(self, how: str) -> Unmeasurable:
         return Unmeasurable(f"The suite is broken: evaluate() of task {self.task.name!r} {how}")
+
+    def _may_be_the_answers(self, error: BaseException) -> bool:
+        # An attribute that the task lacks, even for the expected answer, is its own mistake.
+        if isinstance(error, AttributeError) and error.obj is self.task:
+            return self._scores_itself()
+        return isinstance(error, SHAPE_ERRORS)
 
     def _is_broken(self) -> bool:
         """Whether the task chokes on this problem's expected answer, but not on another's."""

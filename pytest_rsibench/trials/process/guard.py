@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_rsibench.trials.process.limits import Limits
+from pytest_rsibench.trials.process.output import trace_sudden_exits
 
 _CACHES = {"__pycache__", ".cache", ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
@@ -32,7 +33,8 @@ _WRITES: dict[str, list[tuple[int, int | None]]] = {
 # These act on a link itself, not on the file that it points to.
 _ON_LINKS = {"os.remove", "os.rename", "os.symlink"}
 _FORBIDDEN = {
-    "network": {"socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"},
+    "network": {"socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"}
+    | {"socket.gethostbyaddr", "socket.getnameinfo", "socket.sendmsg"},
     "subprocess": {"os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system"}
     | {"subprocess.Popen"},
 }
@@ -53,6 +55,7 @@ class Guard:
                 raise PermissionError(f"pytest-rsibench refused this: {violation}")
 
         sys.addaudithook(hook)
+        trace_sudden_exits()
         if "subprocess" in self._limits.forbid:
             _audit_multiprocessing()
 

@@ -1,10 +1,37 @@
 """What a system prints, capped."""
 
+import faulthandler
 import os
 import select
+import sys
 import threading
+from typing import NoReturn
 
 _KEPT = 4000
+
+
+def trace_sudden_exits() -> None:
+    """Have this process print where it is before `os._exit`, or a signal to itself, can end it."""
+    home, real_exit, real_kill = os.getpid(), os._exit, os.kill
+
+    def trace() -> None:
+        caller = sys._getframe(2).f_globals.get("__package__")
+        if os.getpid() == home and caller != __package__:
+            faulthandler.dump_traceback(2, all_threads=False)
+
+    def _exit(status: int) -> NoReturn:
+        trace()
+        real_exit(status)
+
+    def kill(pid: int, signal: int, /) -> None:
+        if pid == home and signal:
+            trace()
+        real_kill(pid, signal)
+
+    for wrapper in (_exit, kill):
+        # Under the name of the original, so that it can still be pickled.
+        wrapper.__module__, wrapper.__qualname__ = "os", wrapper.__name__
+        setattr(os, wrapper.__name__, wrapper)
 
 
 class OutputTail:

@@ -105,6 +105,7 @@ class Sandbox:
             workdir = self._scratch / "workdir"
             workdir.mkdir()
         self._cpu = 0.0
+        self._importing = True
         self._violations: dict[str, Fault] = {}
         ours, theirs = socket.socketpair()
         nursery.output.take()
@@ -131,10 +132,14 @@ class Sandbox:
         method: str,
         *args: object,
         desk: Desk | None = None,
-        patience: int = 1,
+        patience: float = 1,
         label: str = "",
     ) -> Any:
         """Call the guest's method, allowing it `patience` times the timeout. Raises Faulted."""
+        if self._importing and self._limits.timeout:
+            # A child that was not forked imports the system first, which is no part of any call.
+            self._importing = False
+            self.call("__repr__", patience=math.inf)
         allowed = (self._limits.timeout or math.inf) * patience
         now = time.monotonic()
         deadline, next_look = now + allowed, now + _TICK
@@ -198,18 +203,23 @@ class Sandbox:
         if self._nursery.command(POLL) is not None:
             raise self._died()
         if self._limits.memory and self._pid:
-            self._check_memory(family.resident_bytes(self._pid))
+            self._check_memory(family.resident_bytes(self._pid), busy=True)
 
-    def _check_memory(self, used: int) -> None:
+    def _check_memory(self, used: int, busy: bool = False) -> None:
         if (limit := self._limits.memory) and used > limit:
+            if busy:
+                self._print_stacks()
             self._end()
             raise self._faulted("memory", f"used more than {limit / 2**20:,.0f} MiB (--rsi-memory)")
 
-    def _hung(self, message: str) -> Faulted:
+    def _print_stacks(self) -> None:
         if self._pid:
             with suppress(ProcessLookupError):
-                os.kill(self._pid, signal.SIGUSR1)  # It prints where every thread is stuck.
+                os.kill(self._pid, signal.SIGUSR1)  # It prints where every thread is.
             time.sleep(_TICK / 2)
+
+    def _hung(self, message: str) -> Faulted:
+        self._print_stacks()
         self._end()
         return self._faulted("timeout", message)
 
