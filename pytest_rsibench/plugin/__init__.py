@@ -3,6 +3,8 @@
 Every pytest run loads this, so it imports nothing heavy until a system is named.
 """
 
+import sys
+
 import pytest
 
 from pytest_rsibench.plugin import hookspecs, options
@@ -36,8 +38,22 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_sessionstart(session: pytest.Session) -> None:
     options.refuse_empty(session.config)
     if options.read(session.config, "system"):
-        from pytest_rsibench.plugin.startup import start
-
-        start(session.config)
+        _start(session.config)
     else:
         options.refuse_idle(session.config)
+
+
+def _start(config: pytest.Config) -> None:
+    from pytest_rsibench.trials.executors import LocalJobs
+    from pytest_rsibench.trials.process.limits import Site
+
+    root = config.invocation_params.dir
+    if str(root) not in sys.path:
+        sys.path.insert(0, str(root))
+    # The first job does its imports while this process does its own.
+    local = LocalJobs(Site(root, tuple(sys.path)))
+    config.add_cleanup(local.close)
+
+    from pytest_rsibench.plugin.startup import start
+
+    start(config, local)

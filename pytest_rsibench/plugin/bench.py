@@ -1,5 +1,6 @@
 """The process in which checks run: it serves the fixtures, and sends each check's figures on."""
 
+import importlib
 import re
 import tempfile
 from collections.abc import Callable, Generator, Mapping
@@ -54,7 +55,7 @@ class Bench:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         checks = list(filter(is_check, session.items))
         # An xdist worker collects every check, but is given only some.
-        if self._jobs.width > 1 and not hasattr(self._config, "workerinput"):
+        if not hasattr(self._config, "workerinput"):
             self._to_prefetch = checks
         # A check waits for whole trials. --rsi-timeout is what limits those, call by call.
         if hasattr(self._config.hook, "pytest_timeout_set_timer"):
@@ -88,6 +89,7 @@ class Bench:
         if self._to_prefetch and not self.run.experiment.facts.failure:
             self._prefetching = prefetch(self._to_prefetch, self.trial, self._jobs.width)
             self._to_prefetch = []
+            importlib.import_module("scipy.special")  # The record needs it, and now there is time.
         item.stash[_OUTCOME] = outcome = Outcome()
         try:
             yield

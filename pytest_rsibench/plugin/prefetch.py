@@ -25,7 +25,7 @@ def prefetch(
             name = check.originalname if is_built_in(check) else ""
             if not (name == "" and check.get_closest_marker("skip")):
                 groups.setdefault((parameters(check)["rsi_seed"], name), []).append(check)
-    threads = ThreadPoolExecutor(jobs * _THREADS_PER_JOB, "rsibench")
+    threads = ThreadPoolExecutor(jobs * _THREADS_PER_JOB if jobs > 1 else 2, "rsibench")
     for (seed, _), group in sorted(groups.items(), key=lambda entry: entry[0][0]):
         threads.submit(_rehearse, group, trial("system", seed))
     return threads

@@ -1,7 +1,6 @@
 """Starting a run: checking what was asked for, and registering the parts that carry it out."""
 
 import pickle
-import sys
 from collections.abc import Callable
 
 import pytest
@@ -21,26 +20,23 @@ from pytest_rsibench.reported.detection import Detection
 from pytest_rsibench.trials import runs
 from pytest_rsibench.trials.executors import Executor, LocalJobs
 from pytest_rsibench.trials.probe import SystemProbe
-from pytest_rsibench.trials.process.limits import Site
 from pytest_rsibench.trials.store import Store
 
 
-def start(config: pytest.Config) -> None:
-    root = config.invocation_params.dir
-    if str(root) not in sys.path:
-        sys.path.insert(0, str(root))
+def start(config: pytest.Config, local: LocalJobs) -> None:
     with usage_errors():
         if workerinput := getattr(config, "workerinput", None):
             run, census_file = pickle.loads(workerinput["rsibench"])
-            jobs = _executor(config, run, LocalJobs(run.site, run.request.jobs))
+            local.widen(run.request.jobs)
+            jobs = _executor(config, run, local)
             _take_checks(config, run, jobs, lambda census: census.save(census_file))
         else:
-            _start_controller(config, parse(config), Site(root, tuple(sys.path)))
+            _start_controller(config, parse(config), local)
 
 
-def _start_controller(config: pytest.Config, request: Request, site: Site) -> None:
-    local = LocalJobs(site, request.jobs)
-    config.add_cleanup(local.close)
+def _start_controller(config: pytest.Config, request: Request, local: LocalJobs) -> None:
+    site = local.site
+    local.widen(request.jobs)
     store = runs.new_run(request.folder)
     experiment = _prepare(config, request, local, store)
     if request.resume:

@@ -76,7 +76,7 @@ class _Sitting:
                     self._log.append(self._attempt(draw(task, seeds[index]), index, len(seeds)))
         finally:
             if self._instance is not None:
-                self._instance.close()
+                self._instance.close(wait=False)
         self._store.note("exam", seed=self._exam.seed, tasks=len(self._exam.papers))
 
     def _task(self, paper: Paper) -> Task:

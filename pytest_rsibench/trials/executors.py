@@ -1,5 +1,7 @@
 """Where work is done."""
 
+from __future__ import annotations
+
 import os
 import queue
 import socket
@@ -7,15 +9,17 @@ import subprocess
 import threading
 import uuid
 from contextlib import suppress
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from pytest_rsibench.trials.errors import Unmeasurable
-from pytest_rsibench.trials.job import Work
 from pytest_rsibench.trials.process import family
 from pytest_rsibench.trials.process.channel import Channel, launch
 from pytest_rsibench.trials.process.limits import Site
 from pytest_rsibench.trials.process.output import OutputTail
-from pytest_rsibench.trials.store import Store
+
+if TYPE_CHECKING:  # A job is started before pytest imports NumPy, so that both import at once.
+    from pytest_rsibench.trials.job import Work
+    from pytest_rsibench.trials.store import Store
 
 Result = TypeVar("Result")
 
@@ -32,18 +36,26 @@ class Executor(Protocol):
 
 
 class LocalJobs:
-    """Jobs on this machine, started when they are first needed."""
+    """Jobs on this machine. The first starts at once, and the others when they are needed."""
 
-    def __init__(self, site: Site, width: int) -> None:
-        self.width = width
-        self._site = site
+    def __init__(self, site: Site, width: int = 1) -> None:
+        self.width = 1
+        self.site = site
         self._lock = threading.Lock()
         self._started: list[_JobProcess] = []
         self._closed = False
         # Last in, first out: a job that has paid for its imports is used before a new one.
         self._idle: queue.LifoQueue[_JobProcess | None] = queue.LifoQueue()
-        for _ in range(width):
+        self._idle.put(self._start())
+        self.widen(width)
+
+    def widen(self, width: int) -> None:
+        """Allow this many jobs. Call it while none is at work."""
+        warm = self._idle.get()
+        for _ in range(width - self.width):
             self._idle.put(None)
+        self._idle.put(warm)
+        self.width = width
 
     def run(self, work: Work[Result], store: Store) -> Result:
         job = self._idle.get()
@@ -62,11 +74,11 @@ class LocalJobs:
         for job in self._started:
             job.end()
 
-    def _start(self) -> "_JobProcess":
+    def _start(self) -> _JobProcess:
         with self._lock:
             if self._closed:
                 raise Unmeasurable("The run has ended.")
-            self._started.append(job := _JobProcess(self._site))
+            self._started.append(job := _JobProcess(self.site))
         return job
 
 

@@ -18,7 +18,7 @@ from pytest_rsibench.trials.errors import Unmeasurable
 from pytest_rsibench.trials.process import family
 from pytest_rsibench.trials.process.channel import Channel
 from pytest_rsibench.trials.process.limits import Site
-from pytest_rsibench.trials.process.sandbox import Nursery
+from pytest_rsibench.trials.process.supply import Nursery
 from pytest_rsibench.trials.store import Store, stop_logging
 from pytest_rsibench.trials.streams import reseed
 

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-import filelock
 import msgspec
 
 from pytest_rsibench.trials.errors import StoreFailure, Unmeasurable
@@ -74,8 +73,15 @@ class Log(Generic[Line]):
                 os.truncate(self.path, len(self._whole_lines()))
 
     def append(self, line: Line) -> None:
-        with _logging, storing(self.path), self.path.open("ab") as file:
-            file.write(msgspec.json.encode(line) + b"\n")
+        data = msgspec.json.encode(line) + b"\n"
+        # This runs for every examined problem, and a file object would cost more than the write.
+        with _logging, storing(self.path):
+            descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+            try:
+                while data:
+                    data = data[os.write(descriptor, data) :]
+            finally:
+                os.close(descriptor)
 
     def _whole_lines(self) -> bytes:
         try:
@@ -125,6 +131,8 @@ class Store:
     @contextmanager
     def claim(self, log: Path) -> Iterator[None]:
         """Be the only one, of all threads and xdist workers, to do the work of a log."""
+        import filelock  # Jobs never claim, and it is slow to import.
+
         lock = filelock.FileLock(self.folder / "locks" / log.stem)
         with storing(log):
             (self.folder / "locks").mkdir(exist_ok=True)

@@ -183,6 +183,7 @@ def main():
         Path("conftest.py").write_text(CONFTEST)
         Path("report").symlink_to(Path(outside, "report"))
         os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", REPORT=f"{outside}/report")
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         measure("workloads:Trivial", "--rsi-seeds=1")  # Compiles the bytecode.
         print("| figure | measured | target | met |\n|---|---|---|---|")
         for benchmark in chosen:

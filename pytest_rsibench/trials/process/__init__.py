@@ -1,5 +1,6 @@
 """The process that a system runs in, from both sides.
 
 A job starts a nursery, which imports the system once and then starts a fresh child for each
-trial and exam. `sandbox` is the job's handle on a child; `child` and `guard` run inside it.
+trial and exam. `supply` is the job's handle on the nursery, and `sandbox` its handle on a child;
+`child` and `guard` run inside it.
 """

@@ -13,6 +13,9 @@ import sys
 import threading
 from typing import Any, Self
 
+COMMAND_BYTES = 256
+"""A nursery's commands have one size, so that each is read together with its descriptor."""
+
 _HEADER = struct.Struct("!Q")
 
 

@@ -91,26 +91,27 @@ def main() -> None:
 
 
 def _serve(channel: Channel) -> None:
-    site, limits, factory, guest_type, workdir, scratch = channel.receive()
-    sys.path[:] = site.import_path
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
+    site, limits, factory, guest_type, workdir, scratch = channel.receive()
+    sys.path[:] = site.import_path
     line = Line(channel)
     guest = guest_type(load(factory, site.root), workdir, line)
     _move_in(workdir, scratch)
     Guard(limits, line.report_violation).install()
+    before, _ = _usage()
     while (call := channel.receive()) is not None:
-        before, _ = _usage()
         with line.opened():
             outcome = _outcome(getattr(guest, call[0]), call[1])
         after, peak = _usage()
         channel.send(("done", *outcome, after - before, peak))
+        before = after
     # Let the system's open files flush.
     del guest
     gc.collect()
     with suppress(Exception):
         sys.stdout.flush()
-    channel.send(None)
+    channel.send("childless" if _childless() else None)
 
 
 def _move_in(workdir: Path, scratch: Path) -> None:
@@ -132,6 +133,15 @@ def _outcome(method: Callable[..., object], args: tuple[object, ...]) -> tuple[o
     except BaseException as error:
         kind = "memory" if isinstance(error, MemoryError) else "crash"
         return None, (kind, headline(error), users_traceback(error))
+
+
+def _childless() -> bool:
+    """Whether this process never started another."""
+    try:
+        os.waitpid(-1, os.WNOHANG)
+    except ChildProcessError:
+        return not resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    return False
 
 
 def _usage() -> tuple[float, int]:

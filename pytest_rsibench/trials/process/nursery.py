@@ -13,77 +13,85 @@ from contextlib import suppress
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.trials.loading import defining_files
 from pytest_rsibench.trials.process import child, family
-from pytest_rsibench.trials.process.channel import Channel, launch
+from pytest_rsibench.trials.process.channel import COMMAND_BYTES, Channel, launch
 from pytest_rsibench.trials.streams import reseed
-
-START, POLL, END = b"s", b"p", b"e"
 
 
 class _Nursery:
-    """Has one child at a time."""
+    """Has one child at work, and at most one more that waits for its turn."""
 
     def __init__(self, control: Channel, adopts: bool) -> None:
-        self._control = control
-        self._adopts = adopts
+        self._control, self._adopts = control, adopts
         # A fork keeps only the calling thread, so a module that started others needs importing.
-        self._forks = not family.portable() and threading.active_count() == 1
-        self._started_by_imports = set(family.descendants())
-        self._spawned: subprocess.Popen[bytes] | None = None
-        self._pid = 0
-        self._status: int | None = None
+        self.forks = not family.portable() and threading.active_count() == 1
+        self._started_by_imports = {process.pid for process in family.descendants()}
+        self._statuses: dict[int, int | None] = {}
+        self._spawned: dict[int, subprocess.Popen[bytes]] = {}
 
     def serve(self) -> None:
         while True:
-            command, descriptors, _, _ = socket.recv_fds(self._control.socket, 1, 1)
-            if command == START:
-                for module in self._control.receive():
-                    importlib.import_module(module)
-                # Otherwise each child's first collection would copy every imported page.
-                gc.freeze()
-                self._control.send(self._start(socket.socket(fileno=descriptors[0])))
-            elif command == POLL:
-                self._control.send(self._wait(os.WNOHANG))
-            elif command == END:
-                self._control.send(self._end())
-            else:
-                return
+            line, descriptors, _, _ = socket.recv_fds(self._control.socket, COMMAND_BYTES, 1)
+            match line.decode().split():
+                case ["start", *modules]:
+                    self._control.send(self._start(socket.socket(fileno=descriptors[0]), modules))
+                case ["poll", pid]:
+                    self._control.send(self._wait(int(pid), os.WNOHANG))
+                case ["end", pid]:
+                    self._control.send(self._end(int(pid)))
+                case ["reap", pid]:
+                    self._reap(int(pid))
+                case _:
+                    return
 
-    def _start(self, connection: socket.socket) -> int:
-        self._status = None
-        if not self._forks:
-            self._spawned = launch(child.__name__, connection)
-            self._pid = self._spawned.pid
-            return self._pid
+    def _start(self, connection: socket.socket, modules: list[str]) -> int:
+        if self.forks:
+            pid = self._fork(connection, modules)
+        else:
+            process = launch(child.__name__, connection)
+            self._spawned[pid := process.pid] = process
+        self._statuses[pid] = None
+        return pid
+
+    def _fork(self, connection: socket.socket, modules: list[str]) -> int:
+        for module in modules:
+            importlib.import_module(module)
+        gc.freeze()  # Otherwise each child's first collection would copy every imported page.
         with connection:
-            self._pid = os.fork()
-            if self._pid == 0:
+            if (pid := os.fork()) == 0:
                 os.setsid()
                 self._control.close()
                 child.serve(Channel(connection))
-        return self._pid
+        return pid
 
-    def _wait(self, options: int) -> int | None:
-        if self._status is None:
-            pid, status = os.waitpid(self._pid, options)
-            self._status = os.waitstatus_to_exitcode(status) if pid else None
-        return self._status
+    def _wait(self, pid: int, options: int) -> int | None:
+        if self._statuses[pid] is None:
+            done, status = os.waitpid(pid, options)
+            self._statuses[pid] = os.waitstatus_to_exitcode(status) if done else None
+        return self._statuses[pid]
 
-    def _end(self) -> int | None:
-        strays = [] if self._adopts else family.descendants(self._pid)
-        if self._wait(os.WNOHANG) is None:
-            os.kill(self._pid, signal.SIGKILL)
-        family.kill_group(self._pid)
+    def _reap(self, pid: int) -> int | None:
+        if self._wait(pid, os.WNOHANG) is None:
+            os.kill(pid, signal.SIGKILL)
+        family.kill_group(pid)
+        status = self._wait(pid, 0)
+        del self._statuses[pid]
+        if pid in self._spawned:
+            self._spawned.pop(pid).returncode = status
+        return status
+
+    def _end(self, pid: int) -> int | None:
+        """End a child and all that descends from it."""
+        strays = [] if self._adopts else family.descendants(pid)
+        status = self._reap(pid)
         family.kill(strays)
-        status = self._wait(0)
-        if self._spawned:
-            self._spawned.returncode = status
-        # Listing processes is slow, so do it only when a child is left.
-        with suppress(ChildProcessError):
-            while True:
-                os.waitpid(-1, os.WNOHANG)
-                if not (left := set(family.descendants()) - self._started_by_imports):
-                    break
-                family.kill(left)
+        spared = {*self._started_by_imports, *self._statuses}
+        while left := [process for process in family.descendants() if process.pid not in spared]:
+            family.kill(left)
+            for process in left:
+                with suppress(ChildProcessError):
+                    os.waitpid(process.pid, 0)
+            # One that something else must reap would be listed for ever.
+            spared.update(process.pid for process in left)
         return status
 
 
@@ -95,11 +103,13 @@ def main() -> None:
         sys.path[:] = site.import_path
         reseed(0)
         try:
-            control.send((defining_files(factory, site.root), None))
+            files = defining_files(factory, site.root)
         except InputError as error:
-            control.send(([], str(error)))
+            control.send(([], False, str(error)))
             return
-        _Nursery(control, adopts).serve()
+        nursery = _Nursery(control, adopts)
+        control.send((files, nursery.forks, None))
+        nursery.serve()
     finally:
         # The job has gone, or is done with this system.
         family.kill(family.descendants())

@@ -4,7 +4,6 @@ import math
 import os
 import shutil
 import signal
-import socket
 import tempfile
 import time
 from collections.abc import Callable
@@ -13,14 +12,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.trials.errors import printable
 from pytest_rsibench.trials.guest import Guest
 from pytest_rsibench.trials.process import family
-from pytest_rsibench.trials.process.channel import Channel, launch
-from pytest_rsibench.trials.process.limits import Limits, Site
-from pytest_rsibench.trials.process.nursery import END, POLL, START
-from pytest_rsibench.trials.process.output import OutputTail
+from pytest_rsibench.trials.process.limits import Limits
+from pytest_rsibench.trials.process.supply import Nursery
 from pytest_rsibench.trials.results import Fault
 
 _TICK = 0.1
@@ -38,61 +34,6 @@ class Faulted(Exception):
         self.fault = fault
 
 
-class Nursery:
-    """The job's end of a nursery process."""
-
-    def __init__(self, site: Site, factory: str) -> None:
-        self.site, self.factory = site, factory
-        ours, theirs = socket.socketpair()
-        reading, writing = os.pipe()
-        self._process = launch(
-            "pytest_rsibench.trials.process.nursery",
-            theirs,
-            stdout=writing,
-            stderr=writing,
-            cwd=site.root,
-        )
-        os.close(writing)
-        self.output = OutputTail(reading)
-        self._control = Channel(ours)
-        try:
-            self._control.send((site, factory))
-            self.files, problem = self._control.receive()
-        except (EOFError, ConnectionError):
-            death = family.cause_of_death(self._process.wait())
-            problem = f"{factory}: the process that imported it {death}.\n{self.output.take()}"
-        if problem:
-            self._control.close()
-            self._process.wait()
-            raise InputError(problem.rstrip())
-
-    @property
-    def alive(self) -> bool:
-        return self._process.poll() is None
-
-    def start(self, connection: socket.socket, modules: tuple[str, ...]) -> int | None:
-        """Start a child that talks over `connection`, and return its process id."""
-        with connection, suppress(ConnectionError):
-            socket.send_fds(self._control.socket, [START], [connection.fileno()])
-            self._control.send(modules)
-        pid = self._reply()
-        return pid if self.alive else None
-
-    def command(self, command: bytes) -> int | None:
-        """Poll or end the child, and return its exit status if it has one."""
-        with suppress(ConnectionError):
-            self._control.socket.sendall(command)
-        return self._reply()
-
-    def _reply(self) -> int | None:
-        try:
-            reply: int | None = self._control.receive()
-        except (EOFError, ConnectionError):
-            self._process.kill()
-            return self._process.wait()
-        return reply
-
-
 class Sandbox:
     """A fresh process, in which a guest of `guest_type` wraps the system."""
 
@@ -107,10 +48,8 @@ class Sandbox:
         self._cpu = 0.0
         self._importing = True
         self._violations: dict[str, Fault] = {}
-        ours, theirs = socket.socketpair()
         nursery.output.take()
-        self._pid = nursery.start(theirs, guest_type.modules)
-        self._channel = Channel(ours)
+        self._pid, self._channel = nursery.take_child(guest_type.modules)
         limits = replace(limits, writable=(*limits.writable, self._scratch))
         with suppress(ConnectionError):
             self._channel.send(
@@ -170,11 +109,15 @@ class Sandbox:
         self._cpu, self._violations = 0.0, {}
         return usage
 
-    def close(self) -> None:
+    def close(self, wait: bool = True) -> None:
+        """End the process. Without `wait`, it may take a moment more to go."""
         if self.alive:
             with suppress(ConnectionError, EOFError, TimeoutError):
                 self._channel.send(None)
-                self._channel.receive(1.0)
+                # Looking for its descendants is slow, and most systems never have any.
+                if self._channel.receive(1.0) == "childless" and not wait and self._pid:
+                    self._nursery.reap(self._pid)
+                    self._pid = None
         self._end()
 
     def _send(self, message: object) -> None:
@@ -200,7 +143,7 @@ class Sandbox:
 
     def _look(self) -> None:
         # A process that the system started may hold the socket open after the system's death.
-        if self._nursery.command(POLL) is not None:
+        if not self._pid or self._nursery.poll(self._pid) is not None:
             raise self._died()
         if self._limits.memory and self._pid:
             self._check_memory(family.resident_bytes(self._pid), busy=True)
@@ -226,7 +169,7 @@ class Sandbox:
     def _died(self) -> Faulted:
         # The socket closes a moment before the status is there to be read.
         for _ in range(20):
-            if not self.alive or self._nursery.command(POLL) is not None:
+            if not self._pid or self._nursery.poll(self._pid) is not None:
                 break
             time.sleep(_TICK / 20)
         return self._faulted("crash", f"the process {family.cause_of_death(self._end())}")
@@ -239,7 +182,7 @@ class Sandbox:
     def _end(self) -> int | None:
         status = None
         if self._pid is not None:
-            status = self._nursery.command(END)
+            status = self._nursery.end(self._pid)
             if not self._nursery.alive:
                 family.kill_group(self._pid)
             self._pid = None
