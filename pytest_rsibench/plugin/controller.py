@@ -47,7 +47,7 @@ class Controller:
     def _begin(self, census: Census) -> None:
         request, experiment = self._run.request, self._run.experiment
         self._folder.open(manifest(request, experiment.facts, self._run.site.root))
-        clear_out(request.folder, request.keep)
+        clear_out(request.folder, request.keep)  # Now too, as a run that is killed has no end.
         work = experiment.forecast(census.topics).values()
         progress = Progress(
             self._run.store.events.path,
@@ -156,4 +156,6 @@ class Controller:
             writer.line("\n".join(["", *self._written]))
 
     def pytest_unconfigure(self) -> None:
-        self._folder.close()
+        if self._folder.is_open:
+            self._folder.close()
+            clear_out(self._run.request.folder, self._run.request.keep)

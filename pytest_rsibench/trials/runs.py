@@ -25,7 +25,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     """All that a run's results depend on."""
 
     format: int = FORMAT
-    created: float = msgspec.field(default_factory=time.time)
+    started: float = msgspec.field(default_factory=time.time)
+    """When the run was begun, or last resumed."""
     settings: dict[str, Any]
     """By option."""
     sources: dict[str, dict[str, str]]
@@ -33,7 +34,7 @@ class Manifest(msgspec.Struct, kw_only=True):
 
     def differences(self, now: "Manifest") -> list[str]:
         found = [
-            f"{name} was {before}, and is now {after}"
+            f"{name} was {_shown(before)}, and is now {_shown(after)}"
             for name in self.settings
             if (before := self.settings[name]) != (after := now.settings.get(name))
         ]
@@ -42,6 +43,12 @@ class Manifest(msgspec.Struct, kw_only=True):
                 files = sorted({file for file, _ in hashes.items() ^ current.items()})
                 found.append(f"the {owner}'s source changed ({', '.join(files)})")
         return found
+
+
+def _shown(setting: object) -> str:
+    if isinstance(setting, list):
+        return ",".join(map(str, setting)) or "unset"
+    return "unset" if setting is None else str(setting)
 
 
 def new_run(home: Path) -> Store:
@@ -93,8 +100,7 @@ class RunFolder:
             except filelock.Timeout:
                 raise InputError(f"The run {self._folder.name} is still going.") from None
             (self._folder.parent / ".gitignore").write_text("*\n")
-            if not (self._folder / _MANIFEST).exists():
-                write_atomically(self._folder / _MANIFEST, msgspec.json.encode(manifest))
+            write_atomically(self._folder / _MANIFEST, msgspec.json.encode(manifest))
         self._store.events.mend()
         self._store.note("start")
         try:
@@ -114,10 +120,14 @@ class RunFolder:
 
 
 def clear_out(home: Path, keep: int) -> None:
-    """Reduce to their records all but the newest `keep` finished and `keep` unfinished runs."""
+    """Reduce to their records all but the newest `keep` finished and `keep` unfinished runs.
+
+    A run that is still going is neither cleared nor counted.
+    """
     runs = list(_manifests(home / "runs"))
     if len(runs) <= keep:
         return
+    runs = [folder for folder in runs if not _in_use(folder)]
     finished = [folder for folder in runs if _finished(folder)]
     unfinished = [folder for folder in runs if folder not in finished]
     for folder in finished[keep:] + unfinished[keep:]:
@@ -140,6 +150,12 @@ def _finished(folder: Path) -> bool:
     return False
 
 
+def _in_use(folder: Path) -> bool:
+    with suppress(filelock.Timeout, OSError), _lock(folder).acquire(blocking=False):
+        return False
+    return True
+
+
 def _lock(folder: Path) -> filelock.BaseFileLock:
     return filelock.FileLock(folder / "lock")
 
@@ -153,4 +169,4 @@ def _read(folder: Path) -> Manifest | None:
 def _manifests(runs: Path) -> dict[Path, Manifest]:
     """Newest first."""
     found = {folder: manifest for folder in runs.glob("*") if (manifest := _read(folder))}
-    return dict(sorted(found.items(), key=lambda entry: -entry[1].created))
+    return dict(sorted(found.items(), key=lambda entry: -entry[1].started))
