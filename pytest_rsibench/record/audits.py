@@ -60,6 +60,15 @@ def _practice_gap(record: Record) -> Iterator[Audit]:
         )
 
 
+def _practice_unscorable(record: Record) -> Iterator[Audit]:
+    if 0 < record.signs.practice_answers == record.signs.unscorable_answers:
+        yield Audit(
+            "practice-unscorable",
+            "No answer given to practice.score() could be scored, so each got 0. Either their "
+            "shape is wrong, or the training tasks' evaluate() is broken.",
+        )
+
+
 def _self_evaluation(record: Record) -> Iterator[Audit]:
     rises = [last - first for first, last in record.signs.opinions]
     if not rises or (gain := record.contrasts.get("improves")) is None:
@@ -122,6 +131,7 @@ def _system_edited(record: Record) -> Iterator[Audit]:
 _AUDITS: dict[str, tuple[Callable[[Record], Iterator[Audit]], ...]] = {
     "measured": (
         _practice_gap,
+        _practice_unscorable,
         _self_evaluation,
         _solve_cpu,
         _state_unchanged,

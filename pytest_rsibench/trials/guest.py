@@ -82,6 +82,9 @@ class Guest:
         self._system: Any = None
         self._parts: dict[str, bytes] = {}
 
+    def ready(self) -> None:
+        """Returns once the imports are done."""
+
     def suite(self, factory: str) -> str | None:
         """A name or a reference for the factory's `suite` attribute."""
         suite = getattr(self._factory, "suite", None)

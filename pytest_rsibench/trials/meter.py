@@ -76,7 +76,8 @@ class Meter(_Desk):
 
     def score(self, ticket: Ticket, packed: bytes) -> float:
         self._charge()
-        score, _ = self._problem(ticket).score(packed)
+        score, fault = self._problem(ticket).score(packed)
+        self._cycle.unscorable += fault is not None
         self._cycle.scored += 1
         self._cycle.score_sum += score
         return score

@@ -36,6 +36,8 @@ class Cycle(Struct, omit_defaults=True):
     scored: int = 0
     """Calls to `practice.score`."""
     score_sum: float = 0.0
+    unscorable: int = 0
+    """Of those calls, the ones whose answer had the wrong shape."""
     proposals: int = 0
     valid_proposals: int = 0
     goals: list[Goal] = []

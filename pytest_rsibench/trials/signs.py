@@ -21,6 +21,8 @@ class Signs(Struct):
     """At the end of training."""
     practice_score: float | None = None
     """The mean of `practice.score` in the last cycle that called it."""
+    practice_answers: int = 0
+    unscorable_answers: int = 0
     opinions: list[tuple[float, float]] = []
     """Each trial's first and last `evaluate()`."""
     cpu_per_solve: dict[str, float] = {}
@@ -34,6 +36,8 @@ def read_signs(plan: Plan, store: Store) -> Signs:
     for cycles in (cycles for cycles in logs if len(cycles) > end):
         signs.trials += 1
         signs.changed += bool(changed_parts(cycles))
+        signs.practice_answers += sum(cycle.scored for cycle in cycles)
+        signs.unscorable_answers += sum(cycle.unscorable for cycle in cycles)
         states.add(frozenset(cycles[-1].state.items()))
         practice += [cycle.score_sum / cycle.scored for cycle in cycles if cycle.scored][-1:]
         if len(opinions := _opinions(cycles)) > 1:

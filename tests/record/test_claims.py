@@ -181,3 +181,17 @@ def test_the_plan_runs_nothing_and_bounds_the_real_run(run, project, tmp_path, m
         assert 0 < spend["calls"]["modify"] <= modify
         assert 0 < spend["spent"] + spend["shift_spent"] <= units
         assert spend["calls"].get("solve", 0) <= solve
+
+
+def test_practice_answers_that_can_never_be_scored_are_audited(project, run):
+    project.makepyfile(
+        wordy="""
+        from ladder import Climber
+
+        class Wordy(Climber):
+            def modify(self, practice):
+                self.state["steps"] += practice.score(practice.problems[0], "a half")
+        """
+    )
+    done = run("--rsi-system=wordy:Wordy", "--rsi-seeds=1", "--rsi-axes=ssm")
+    assert [a["kind"] for a in done.record["audits"]] == ["practice-unscorable", "state-unchanged"]

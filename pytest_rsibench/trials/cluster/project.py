@@ -13,7 +13,7 @@ from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.trials.catalog import SuiteSource
 from pytest_rsibench.trials.job import Job, Work
 from pytest_rsibench.trials.process.limits import Limits, Site
-from pytest_rsibench.trials.process.sandbox import Nursery
+from pytest_rsibench.trials.process.supply import Nursery
 from pytest_rsibench.trials.sources import hash_files, source_files
 from pytest_rsibench.trials.store import Store
 

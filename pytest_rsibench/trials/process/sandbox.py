@@ -46,7 +46,7 @@ class Sandbox:
             workdir = self._scratch / "workdir"
             workdir.mkdir()
         self._cpu = 0.0
-        self._importing = True
+        self._importing = not nursery.forks
         self._violations: dict[str, Fault] = {}
         nursery.output.take()
         self._pid, self._channel = nursery.take_child(guest_type.modules)
@@ -75,10 +75,10 @@ class Sandbox:
         label: str = "",
     ) -> Any:
         """Call the guest's method, allowing it `patience` times the timeout. Raises Faulted."""
-        if self._importing and self._limits.timeout:
+        if self._importing:
             # A child that was not forked imports the system first, which is no part of any call.
             self._importing = False
-            self.call("__repr__", patience=math.inf)
+            self.call("ready", patience=math.inf)
         allowed = (self._limits.timeout or math.inf) * patience
         now = time.monotonic()
         deadline, next_look = now + allowed, now + _TICK

@@ -26,7 +26,7 @@ class Nursery:
         self._spare_pid: int | None = None
         try:
             self._control.send((site, factory))
-            self.files, self._forks, problem = self._control.receive()
+            self.files, self.forks, problem = self._control.receive()
         except (EOFError, ConnectionError):
             death = family.cause_of_death(self._process.wait())
             problem = f"{factory}: the process that imported it {death}.\n{self.output.take()}"
@@ -40,11 +40,11 @@ class Nursery:
         return self._process.poll() is None
 
     def take_child(self, modules: tuple[str, ...]) -> tuple[int | None, Channel]:
-        """A process that has run none of the system's code, and its id unless it failed to start."""
+        """A fresh process: its id, unless it failed to start, and the line to it."""
         channel = self._spare or self._order(modules)
         pid = self._spare_pid or self._reply()
         # The next is forked while this one works. A spawned one would repeat the imports.
-        self._spare, self._spare_pid = self._order(modules) if self._forks else None, None
+        self._spare, self._spare_pid = self._order(modules) if self.forks else None, None
         return pid if self.alive else None, channel
 
     def poll(self, pid: int) -> int | None:
