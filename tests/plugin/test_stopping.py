@@ -41,7 +41,8 @@ def test_ctrl_c(start, records, how):
     process = start(*WALKER, how, "--junitxml=out.xml", hold_at="modify 1 2")
     os.killpg(process.pid, signal.SIGINT)
     text, _ = process.communicate(timeout=60)
-    assert process.returncode == pytest.ExitCode.INTERRUPTED, text
+    # CPython exits by the signal if that arrived inside an exec(), as it can during an import.
+    assert process.returncode in (pytest.ExitCode.INTERRUPTED, -signal.SIGINT), text
     [(name, record)] = records().items()
     assert record["stopped"] == "The run was interrupted."
     assert_partial(record)
