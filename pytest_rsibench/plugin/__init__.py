@@ -1,6 +1,8 @@
 """The pytest entry point.
 
 Every pytest run loads this, so it imports nothing heavy until a system is named.
+
+PYTEST_DONT_REWRITE
 """
 
 import sys

@@ -56,10 +56,9 @@ class Dispatcher:
         return found
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Apply a function that waits for jobs, to as many items at once as there are jobs."""
-        if self._executor.width == 1:
-            return list(map(function, items))
-        with ThreadPoolExecutor(self._executor.width) as threads:
+        """Apply a function that waits for jobs, to enough items at once to keep them busy."""
+        # One more, so that the next piece of work is claimed by the time a job is free.
+        with ThreadPoolExecutor(self._executor.width + 1) as threads:
             try:
                 return list(threads.map(function, items))
             except KeyboardInterrupt:

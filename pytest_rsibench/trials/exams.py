@@ -16,10 +16,13 @@ from pytest_rsibench.trials.problems import Drawn, draw
 from pytest_rsibench.trials.process.sandbox import Faulted
 from pytest_rsibench.trials.results import Attempt, Fault, Goal, State
 from pytest_rsibench.trials.store import Store
-from pytest_rsibench.trials.streams import derive
+from pytest_rsibench.trials.streams import derive, reseed
 
 Paper = str | Goal
 """What a state is examined on: a task of the suite, by name, or a goal."""
+
+_SMALL_INPUT = 4000
+"""Bytes that fit in any platform's socket buffer."""
 
 
 def name_of(paper: Paper) -> str:
@@ -70,10 +73,7 @@ class _Sitting:
         done = Counter(attempt.task for attempt in self._log.read())
         try:
             for paper in sorted(self._exam.papers, key=name_of):
-                task = self._task(paper)
-                seeds = self._curriculum.exam(task)
-                for index in range(done[task.name], len(seeds)):
-                    self._log.append(self._attempt(draw(task, seeds[index]), index, len(seeds)))
+                self._examine(self._task(paper), first=done[name_of(paper)])
         finally:
             if self._instance is not None:
                 self._instance.close(wait=False)
@@ -90,27 +90,53 @@ class _Sitting:
             )
         return task
 
-    def _attempt(self, problem: Drawn, index: int, of: int) -> Attempt:
-        exam, task = self._exam, problem.task.name
-        instance = self._instance
-        fresh = instance is None or not instance.alive
-        if instance is None or fresh:
-            instance = Instance(self._job, exam.factory, exam.plan.limits, exam.seed, self._store)
-            self._instance, self._restored_for = instance, None
-        violations: list[Fault] = []
-        try:
-            if self._restored_for != task:
-                instance.restore(exam.state if fresh else None)
-                self._restored_for = task
-                _, violations = instance.take_usage()
-            stream = derive(exam.seed, "solve", task, index)
-            answer = instance.call("solve", problem.input, stream, desk=Invigilator(problem))
-            score, fault = problem.score(answer)
-        except Faulted as faulted:
-            score, fault = 0.0, faulted.fault
-        cpu, more = instance.take_usage()
-        faults = [self._brief(fault) for fault in (fault, *violations, *more) if fault]
-        return Attempt(task, index, of, score, cpu, faults)
+    def _examine(self, task: Task, first: int) -> None:
+        """Keep the next problem waiting, so that the system works while this one is scored."""
+        seeds = self._curriculum.exam(task)
+        oracle = callable(getattr(task, "query", None))
+        following: Drawn | None = None
+        posted = False
+        for index in range(first, len(seeds)):
+            problem, following = following or draw(task, seeds[index]), None
+            instance, violations = self._live_instance(), []
+            try:
+                if not posted:
+                    violations = self._restore_for(task, instance)
+                    instance.post("solve", *self._call(problem, index), attended=oracle)
+                # An oracle's replies would queue behind it, and a large one could block the line.
+                if not oracle and index + 1 < len(seeds):
+                    following = draw(task, seeds[index + 1])
+                posted = False
+                if following and len(following.input) < _SMALL_INPUT:
+                    instance.post("solve", *self._call(following, index + 1), ahead=True)
+                    posted = True
+                answer = instance.wait("solve", Invigilator(problem))
+                reseed(derive(self._exam.seed, "scoring", task.name, index))
+                score, fault = problem.score(answer)
+            except Faulted as faulted:
+                score, fault, posted = 0.0, faulted.fault, False
+            cpu, more = instance.take_usage()
+            faults = [self._brief(fault) for fault in (fault, *violations, *more) if fault]
+            self._log.append(Attempt(task.name, index, len(seeds), score, cpu, faults))
+
+    def _call(self, problem: Drawn, index: int) -> tuple[bytes, int]:
+        return problem.input, derive(self._exam.seed, "solve", problem.task.name, index)
+
+    def _live_instance(self) -> Instance:
+        if self._instance is None or not self._instance.alive:
+            exam = self._exam
+            self._instance = Instance(
+                self._job, exam.factory, exam.plan.limits, exam.seed, self._store
+            )
+            self._restored_for = None
+        return self._instance
+
+    def _restore_for(self, task: Task, instance: Instance) -> list[Fault]:
+        """Set the state, once for each task and process, and return the violations so far."""
+        if self._restored_for != task.name:
+            instance.restore(None if self._restored_for else self._exam.state)
+            self._restored_for = task.name
+        return instance.take_usage()[1]
 
     def _brief(self, fault: Fault) -> Fault:
         """Keep a traceback for each kind of fault, not for each of a thousand problems."""

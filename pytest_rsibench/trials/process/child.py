@@ -3,6 +3,7 @@
 import faulthandler
 import gc
 import os
+import pickle
 import resource
 import signal
 import sys
@@ -16,11 +17,15 @@ from typing import Any, NoReturn
 
 from pytest_rsibench.contract import BudgetExhausted
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.trials import plain
 from pytest_rsibench.trials.errors import headline, users_traceback
-from pytest_rsibench.trials.loading import load
+from pytest_rsibench.trials.loading import factory_arguments, load
 from pytest_rsibench.trials.plain import NotPlain
 from pytest_rsibench.trials.process.channel import Channel
 from pytest_rsibench.trials.process.guard import Guard
+from pytest_rsibench.trials.process.limits import Limits
+from pytest_rsibench.trials.process.output import trace_sudden_exits
+from pytest_rsibench.trials.streams import reseed
 
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
@@ -32,7 +37,7 @@ class Line:
         self._channel = channel
         self._lock = threading.Lock()
         self._pid = os.getpid()
-        self._open = False
+        self._open = self._attended = False
         self._reply_owed = False
 
     def ask(self, request: str, *args: object) -> Any:
@@ -44,6 +49,11 @@ class Line:
         with self._lock:
             if not self._open:
                 raise BudgetExhausted("The cycle is over.")
+            if not self._attended:
+                raise RuntimeError(
+                    f"{request}() cannot be called here. Outside modify(), there is only "
+                    "problem.query(), and only if the task has an oracle."
+                )
             self._settle()
             self._channel.send(("ask", request, args))
             self._reply_owed = True
@@ -61,8 +71,8 @@ class Line:
         return os.getpid() == self._pid
 
     @contextmanager
-    def opened(self) -> Iterator[None]:
-        self._open = True
+    def opened(self, attended: bool) -> Iterator[None]:
+        self._open, self._attended = True, attended
         try:
             yield
         finally:
@@ -93,18 +103,24 @@ def main() -> None:
 def _serve(channel: Channel) -> None:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
+    _warm_up(channel)
     site, limits, factory, guest_type, workdir, scratch = channel.receive()
     sys.path[:] = site.import_path
     line = Line(channel)
     guest = guest_type(load(factory, site.root), workdir, line)
     _move_in(workdir, scratch)
+    trace_sudden_exits()
     Guard(limits, line.report_violation).install()
     before, _ = _usage()
+    fault = None
     while (call := channel.receive()) is not None:
-        with line.opened():
-            outcome = _outcome(getattr(guest, call[0]), call[1])
+        method, args, attended, ahead = call
+        if ahead and fault:
+            continue
+        with line.opened(attended):
+            result, fault = _outcome(getattr(guest, method), args)
         after, peak = _usage()
-        channel.send(("done", *outcome, after - before, peak))
+        channel.send(("done", result, fault, after - before, peak))
         before = after
     # Let the system's open files flush.
     del guest
@@ -112,6 +128,14 @@ def _serve(channel: Channel) -> None:
     with suppress(Exception):
         sys.stdout.flush()
     channel.send("childless" if _childless() else None)
+
+
+def _warm_up(channel: Channel) -> None:
+    """A fork copies each page when it is first touched. Touch the usual ones while nobody waits."""
+    reseed(0)
+    factory_arguments(Line, channel=channel)
+    pickle.loads(pickle.dumps((Limits(protected=(Path.cwd().resolve(),)), plain.pack([0.5]))))
+    _usage()
 
 
 def _move_in(workdir: Path, scratch: Path) -> None:

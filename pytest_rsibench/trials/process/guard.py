@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from pytest_rsibench.trials.process.limits import Limits
-from pytest_rsibench.trials.process.output import trace_sudden_exits
 
 _CACHES = {"__pycache__", ".cache", ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
@@ -55,7 +54,6 @@ class Guard:
                 raise PermissionError(f"pytest-rsibench refused this: {violation}")
 
         sys.addaudithook(hook)
-        trace_sudden_exits()
         if "subprocess" in self._limits.forbid:
             _audit_multiprocessing()
 

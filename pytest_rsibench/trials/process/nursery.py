@@ -26,6 +26,7 @@ class _Nursery:
         self.forks = not family.portable() and threading.active_count() == 1
         self._started_by_imports = {process.pid for process in family.descendants()}
         self._statuses: dict[int, int | None] = {}
+        self._leaving: list[int] = []
         self._spawned: dict[int, subprocess.Popen[bytes]] = {}
 
     def serve(self) -> None:
@@ -34,12 +35,15 @@ class _Nursery:
             match line.decode().split():
                 case ["start", *modules]:
                     self._control.send(self._start(socket.socket(fileno=descriptors[0]), modules))
+                    # Waiting for an exit is slow, so it is done when nobody waits for us.
+                    while self._leaving:
+                        self._reap(self._leaving.pop())
                 case ["poll", pid]:
                     self._control.send(self._wait(int(pid), os.WNOHANG))
                 case ["end", pid]:
                     self._control.send(self._end(int(pid)))
                 case ["reap", pid]:
-                    self._reap(int(pid))
+                    self._leaving.append(int(pid))
                 case _:
                     return
 

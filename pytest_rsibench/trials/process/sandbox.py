@@ -7,6 +7,7 @@ import signal
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,9 @@ from pytest_rsibench.trials.process import family
 from pytest_rsibench.trials.process.limits import Limits
 from pytest_rsibench.trials.process.supply import Nursery
 from pytest_rsibench.trials.results import Fault
+
+_JANITOR = ThreadPoolExecutor(1)
+"""Removes scratch folders while the next process is already at work."""
 
 _TICK = 0.1
 _MOST_VIOLATIONS = 5
@@ -79,18 +83,26 @@ class Sandbox:
             # A child that was not forked imports the system first, which is no part of any call.
             self._importing = False
             self.call("ready", patience=math.inf)
+        self.post(method, *args, attended=desk is not None)
+        return self.wait(label or method, desk, patience)
+
+    def post(self, method: str, *args: object, attended: bool = False, ahead: bool = False) -> None:
+        """Start a call. One posted `ahead` of another's result is dropped if that one faults."""
+        self._send((method, args, attended, ahead))
+
+    def wait(self, label: str, desk: Desk | None = None, patience: float = 1) -> Any:
+        """The result of the oldest posted call. Raises Faulted."""
         allowed = (self._limits.timeout or math.inf) * patience
         now = time.monotonic()
         deadline, next_look = now + allowed, now + _TICK
-        self._send((method, args))
         while True:
             message = self._receive(min(_TICK, max(deadline - now, 0)))
             now = time.monotonic()
             if message is None:
                 pass
             elif message[0] == "ask":
-                refusal = None, RuntimeError(f"{message[1]}() cannot be called here.")
-                self._send(desk(message[1], message[2]) if desk else refusal)
+                assert desk is not None
+                self._send(desk(message[1], message[2]))
                 # The time that the suite takes is not the system's.
                 deadline += time.monotonic() - now
             elif message[0] == "done":
@@ -98,7 +110,7 @@ class Sandbox:
             elif len(self._violations) < _MOST_VIOLATIONS:
                 self._violations[message[1]] = Fault("violation", printable(message[1]))
             if now > deadline:
-                raise self._hung(f"{label or method}() took over {allowed:g} s (--rsi-timeout)")
+                raise self._hung(f"{label}() took over {allowed:g} s (--rsi-timeout)")
             if now > next_look:
                 self._look()
                 next_look = time.monotonic() + _TICK
@@ -121,10 +133,9 @@ class Sandbox:
         self._end()
 
     def _send(self, message: object) -> None:
-        try:
+        # If it has died, the next wait will say how.
+        with suppress(ConnectionError):
             self._channel.send(message)
-        except ConnectionError:
-            raise self._died() from None
 
     def _receive(self, timeout: float) -> Any:
         try:
@@ -187,5 +198,5 @@ class Sandbox:
                 family.kill_group(self._pid)
             self._pid = None
         self._channel.close()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        _JANITOR.submit(shutil.rmtree, self._scratch, ignore_errors=True)
         return status
