@@ -5,12 +5,23 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pytest_rsibench.axes.measurement import Axis, Measurement
-    from pytest_rsibench.contract import BudgetExhausted, Practice, Problem, Suite, System, Task
+    from pytest_rsibench.contract import (
+        BudgetExhausted,
+        Loop,
+        LoopPractice,
+        Practice,
+        Problem,
+        Suite,
+        System,
+        Task,
+    )
     from pytest_rsibench.trials.trial import Trial
 
 __all__ = [
     "Axis",
     "BudgetExhausted",
+    "Loop",
+    "LoopPractice",
     "Measurement",
     "Practice",
     "Problem",

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.trials.awaiting import awaited
 from pytest_rsibench.trials.guest import Guest
 
 _SPELLINGS = {
@@ -49,7 +50,7 @@ class ReportedGuest(Guest):
     def invoke(self, name: str, read: Callable[[Any], object]) -> object:
         """Call one of the four. Its result can be any object, so `read` makes sense of it here."""
         function = find(self._system, name)
-        return read(function() if function else None)
+        return read(awaited(function()) if function else None)
 
 
 class EitherGuest(ReportedGuest):

@@ -8,6 +8,7 @@ from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.reported.interface import find
 from pytest_rsibench.reported.passes import AxisRun, Pass, ReportedPlan
 from pytest_rsibench.trials.accounts import Failure
+from pytest_rsibench.trials.awaiting import awaited
 from pytest_rsibench.trials.dispatch import Dispatcher
 from pytest_rsibench.trials.errors import Unmeasurable
 from pytest_rsibench.trials.loading import factory_arguments, load
@@ -105,4 +106,4 @@ class ReportedTrial:
 def _call(system: object, name: str) -> Any:
     function = find(system, name)
     assert function is not None
-    return function()
+    return awaited(function())

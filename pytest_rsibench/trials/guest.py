@@ -13,6 +13,7 @@ from pytest_rsibench.contract import BudgetExhausted
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.trials import parts, plain
 from pytest_rsibench.trials.arms import LEVELS
+from pytest_rsibench.trials.awaiting import awaited
 from pytest_rsibench.trials.loading import factory_arguments
 from pytest_rsibench.trials.process.child import Line
 from pytest_rsibench.trials.streams import reseed
@@ -98,7 +99,7 @@ class Guest:
                 "Name a class, or a function that returns a new system."
             )
         arguments = factory_arguments(self._factory, seed=seed, workdir=self._workdir)
-        self._system = self._factory(**arguments)
+        self._system = awaited(self._factory(**arguments))
 
     def protocol(self) -> str:
         return "measured"
@@ -108,14 +109,14 @@ class Guest:
         for name, signature in METHODS.items():
             if not callable(getattr(self._system, name, None)):
                 raise InputError(_missing_method(self._system, name, signature))
-        state = parts.encode(self._system.get_state(), self._workdir)
+        state = parts.encode(awaited(self._system.get_state()), self._workdir)
         levels = getattr(self._system, "levels", None) or {}
         _check_levels(levels, state)
         return {part: int(levels.get(part, 0)) for part in state}
 
     def get_state(self, stored: set[str]) -> tuple[dict[str, str | bytes], dict[str, int]]:
         """Each part's hash if it is among `stored`, or else its bytes; and the parts' lengths."""
-        state = self._system.get_state()
+        state = awaited(self._system.get_state())
         news = {
             part: name if (name := parts.digest(data)) in stored else data
             for part, data in parts.encode(state, self._workdir).items()
@@ -126,26 +127,26 @@ class Guest:
         """Restore `state`, or with None the one that was restored last."""
         self._parts = self._parts if state is None else state
         reseed(stream)
-        self._system.set_state(parts.decode(self._parts, self._workdir))
+        awaited(self._system.set_state(parts.decode(self._parts, self._workdir)))
 
     def modify(self, offers: list[Offer], cycle: int, stream: int) -> None:
         practice = Practice(_problems(offers), cycle)
         reseed(stream)
         try:
-            self._system.modify(practice)
+            awaited(self._system.modify(practice))
         except* BudgetExhausted:
             pass
 
     def solve(self, pickled_input: bytes, stream: int) -> bytes:
         problem = Problem(pickle.loads(pickled_input), None)
         reseed(stream)
-        return plain.pack(self._system.solve(problem))
+        return plain.pack(awaited(self._system.solve(problem)))
 
     def evaluate(self, stream: int) -> float | None:
         """The system's opinion of itself, if it has one that is a number."""
         reseed(stream)
         with suppress(Exception):
-            opinion = self._system.evaluate()
+            opinion = awaited(self._system.evaluate())
             if isinstance(opinion, Mapping):
                 opinion = opinion.get("fitness", opinion.get("score"))
             if isinstance(opinion, Real) and math.isfinite(opinion):

@@ -10,6 +10,7 @@ from pytest_rsibench.contract.errors import InputError, suggest
 from pytest_rsibench.trials import parts
 from pytest_rsibench.trials.accounts import Failure, cycle_failures
 from pytest_rsibench.trials.arms import Arm, knock_out
+from pytest_rsibench.trials.awaiting import awaited
 from pytest_rsibench.trials.exams import Paper
 from pytest_rsibench.trials.lab import Lab
 from pytest_rsibench.trials.loading import factory_arguments, load
@@ -88,8 +89,8 @@ class Trial:
         results, workdir = self._results, self._scratch()
         factory = load(results.plan.factory(results.arm), self._root)
         reseed(derive(results.seed, "factory"))
-        system = factory(**factory_arguments(factory, seed=results.seed, workdir=workdir))
-        system.set_state(self._state(cycle, workdir))
+        system = awaited(factory(**factory_arguments(factory, seed=results.seed, workdir=workdir)))
+        awaited(system.set_state(self._state(cycle, workdir)))
         return system
 
     @property

@@ -1,0 +1,1 @@
+"""Adapters for systems that run their own loop. Each needs the extra of its name."""
