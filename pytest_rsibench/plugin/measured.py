@@ -20,14 +20,17 @@ from pytest_rsibench.trials.dispatch import Dispatcher
 from pytest_rsibench.trials.executors import Executor
 from pytest_rsibench.trials.forecast import Workload, forecast
 from pytest_rsibench.trials.lab import Demand, Lab
-from pytest_rsibench.trials.plan import Plan, Sizes
-from pytest_rsibench.trials.probe import SuiteProbe, SystemFacts, SystemProbe
+from pytest_rsibench.trials.plan import Plan
+from pytest_rsibench.trials.probe import (
+    DEFAULT_SUITE,
+    SuiteProbe,
+    SystemFacts,
+    SystemProbe,
+    make_plan,
+)
 from pytest_rsibench.trials.sources import hash_files, source_files
 from pytest_rsibench.trials.store import Store
 from pytest_rsibench.trials.trial import Results
-
-DEFAULT_SUITE = "programs"
-DEFAULT_CHECKPOINTS = 10
 
 
 @dataclass(frozen=True)
@@ -67,18 +70,10 @@ def prepare(
     for control in (arm.name for arm in controls if arm.kind == "factory"):
         theirs = jobs.run(SystemProbe(control, request.seeds[0], request.limits), store)
         sources, failure = sources | theirs.sources, failure or theirs.failure
-    plan = Plan(
-        system=request.system,
-        suite=source,
-        seeds=request.seeds,
-        sizes=Sizes(**{"checkpoints": DEFAULT_CHECKPOINTS, **suite.sizes, **request.sizes}),
-        limits=replace(request.limits, secret=suite.data_files),
-        levels=system.levels,
-        heldout=tuple(sorted(suite.split["heldout"])),
-        shifted=tuple(sorted(suite.split["shifted"])),
-        has_goals=suite.has_goals,
-        controls=tuple(controls),
+    plan = make_plan(
+        request.system, system, source, suite, request.seeds, request.sizes, request.limits
     )
+    plan = replace(plan, controls=tuple(controls))
     facts = Facts(
         protocol="measured",
         checks="pytest_rsibench.plugin.checks",

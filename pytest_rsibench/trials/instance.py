@@ -15,8 +15,16 @@ from pytest_rsibench.trials.streams import derive
 class Instance(Sandbox):
     """A fresh process in which the factory has been called."""
 
-    def __init__(self, job: Job, factory: str, limits: Limits, seed: int, store: Store) -> None:
-        super().__init__(job.nursery(factory), limits, Guest)
+    def __init__(
+        self,
+        job: Job,
+        factory: str,
+        limits: Limits,
+        seed: int,
+        store: Store,
+        guest: type[Guest] = Guest,
+    ) -> None:
+        super().__init__(job.nursery(factory), limits, guest)
         self._seed, self._store = seed, store
         try:
             self.call("factory", seed, derive(seed, "factory"))

@@ -13,7 +13,7 @@ class Sizes:
     cycles: int
     budget: int
     problems: int
-    checkpoints: int
+    checkpoints: int = 10
 
     @property
     def shift_cycles(self) -> int:
@@ -48,7 +48,7 @@ class Plan:
     heldout: tuple[str, ...]
     shifted: tuple[str, ...]
     has_goals: bool
-    controls: tuple[Arm, ...]
+    controls: tuple[Arm, ...] = ()
 
     def last_training_cycle(self, arm: Arm) -> int:
         return {"one-shot": 1, "restart": self.sizes.shift_cycles}.get(arm.kind, self.sizes.cycles)

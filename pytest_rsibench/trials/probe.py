@@ -1,7 +1,7 @@
 """A first look at a system and a suite, so that a mistake in either costs nothing."""
 
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,14 @@ from pytest_rsibench.trials.guest import Guest
 from pytest_rsibench.trials.instance import broken
 from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.overlap import check_splits
+from pytest_rsibench.trials.plan import Plan, Sizes
 from pytest_rsibench.trials.process.limits import Limits
 from pytest_rsibench.trials.process.sandbox import Faulted, Sandbox
 from pytest_rsibench.trials.sources import hash_files, source_files
 from pytest_rsibench.trials.store import Store
 from pytest_rsibench.trials.streams import derive
+
+DEFAULT_SUITE = "programs"
 
 
 @dataclass(frozen=True)
@@ -98,3 +101,26 @@ class SuiteProbe:
                 source_files([*files, *self.source.files(job.site.root), *data_files])
             ),
         )
+
+
+def make_plan(
+    factory: str,
+    system: SystemFacts,
+    source: SuiteSource,
+    suite: SuiteFacts,
+    seeds: tuple[int, ...],
+    sizes: dict[str, int],
+    limits: Limits,
+) -> Plan:
+    """A plan without controls. Sizes that are not given are the suite's."""
+    return Plan(
+        system=factory,
+        suite=source,
+        seeds=seeds,
+        sizes=Sizes(**{**suite.sizes, **sizes}),
+        limits=replace(limits, secret=suite.data_files),
+        levels=system.levels,
+        heldout=tuple(sorted(suite.split["heldout"])),
+        shifted=tuple(sorted(suite.split["shifted"])),
+        has_goals=suite.has_goals,
+    )

@@ -1,0 +1,33 @@
+"""`suites`: the suites that `--rsi-suite` can name."""
+
+import argparse
+from pathlib import Path
+
+from pytest_rsibench.contract.errors import InputError
+
+NAME = "suites"
+HELP = "List the built-in suites, and those of other installed packages."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
+
+
+def run(options: argparse.Namespace) -> int:
+    from pytest_rsibench.reports.phrases import visible
+    from pytest_rsibench.reports.terminal import table
+    from pytest_rsibench.trials.catalog import installed_suites
+
+    rows = [["name", "suite", "train", "held-out", "shifted", "goals", "cycles", "budget"]]
+    broken = []
+    for name, source in sorted(installed_suites().items()):
+        try:
+            suite = source.load(Path.cwd())
+        except InputError as error:
+            broken.append(f"{name} cannot be loaded. {error}")
+            continue
+        tasks = (len(split) for split in (suite.train, suite.heldout, suite.shifted))
+        goals = "yes" if suite.goal_task else "no"
+        rows.append([*map(str, (name, suite.name, *tasks, goals, suite.cycles, suite.budget))])
+    print(visible("\n".join([*table(rows, "<<>>>>>>"), *broken])))
+    return 0

@@ -1,0 +1,38 @@
+"""Whether two pickles hold the same value. Equal values need not pickle to equal bytes."""
+
+import io
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+
+from pytest_rsibench.trials import parts
+from pytest_rsibench.trials.awaiting import awaited
+from pytest_rsibench.trials.guest import Guest
+
+
+class InspectedGuest(Guest):
+    """Compares states where they can be unpickled: in the system's process."""
+
+    def differing(self, theirs: dict[str, bytes]) -> list[str]:
+        """The parts in which the system's state is not this one."""
+        ours = parts.encode(awaited(self._system.get_state()), self._workdir)
+        return [p for p in {**theirs, **ours} if not alike(ours.get(p, b""), theirs.get(p, b""))]
+
+
+def alike(one: bytes, other: bytes, load: Callable[[bytes], object] = pickle.loads) -> bool:
+    if one == other:
+        return True
+    with suppress(Exception):
+        if load(one) == load(other):
+            return True
+    with suppress(Exception):
+        return _unshared(load(one)) == _unshared(load(other))
+    return False
+
+
+def _unshared(value: object) -> bytes:
+    """A pickle that does not depend on which equal objects happen to be one object."""
+    pickler = pickle.Pickler(buffer := io.BytesIO(), 5)
+    pickler.fast = True
+    pickler.dump(value)
+    return buffer.getvalue()
