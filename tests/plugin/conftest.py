@@ -8,14 +8,6 @@ from collections import Counter
 
 import pytest
 
-from pytest_rsibench import plugin
-
-
-@pytest.fixture(autouse=True)
-def already_imported(monkeypatch):
-    """Or pytest 8.0 warns, in each in-process run, that it cannot rewrite the plugin's asserts."""
-    monkeypatch.setattr(plugin, "__doc__", "PYTEST_DONT_REWRITE")
-
 
 class Calls:
     """What the systems of tracked.py have been asked to do."""

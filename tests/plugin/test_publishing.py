@@ -109,7 +109,7 @@ def test_a_crowded_summary_fits_in_80_columns(project, run):
         "odr not measured:",
         "The composite is partial",
         "straddles",
-        "Gate odr failed",
+        "odr operators not measured - - 1 >=0.123456 FAIL",
         "record: .rsibench/runs/",
     ):
         assert phrase in text

@@ -190,7 +190,7 @@ def test_practice_answers_that_can_never_be_scored_are_audited(project, run):
 
         class Wordy(Climber):
             def modify(self, practice):
-                self.state["steps"] += practice.score(practice.problems[0], "a half")
+                assert practice.score(practice.problems[0], "a half") == 0
         """
     )
     done = run("--rsi-system=wordy:Wordy", "--rsi-seeds=1", "--rsi-axes=ssm")
