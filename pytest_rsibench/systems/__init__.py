@@ -4,11 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from pytest_rsibench.systems._architecture import ArchitectureLearner
+    from pytest_rsibench.systems._drift import DriftLearner
     from pytest_rsibench.systems._library import LibraryLearner
+    from pytest_rsibench.systems._symbolic import SymbolicLearner
 
-__all__ = ["LibraryLearner"]
+__all__ = ["ArchitectureLearner", "DriftLearner", "LibraryLearner", "SymbolicLearner"]
 
-_HOMES = {"LibraryLearner": "_library"}
+_HOMES = {
+    "ArchitectureLearner": "_architecture",
+    "DriftLearner": "_drift",
+    "LibraryLearner": "_library",
+    "SymbolicLearner": "_symbolic",
+}
 
 
 def __getattr__(name: str) -> object:
