@@ -6,21 +6,22 @@ from pathlib import Path
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.tables._delimited import delimited_rows
 from pytest_rsibench.contract.tables._json_lines import is_json_lines, json_rows
-from pytest_rsibench.contract.tables._numbers import numbers
-from pytest_rsibench.contract.tables._rows import Row, Table, label, refuse
+from pytest_rsibench.contract.tables._numbers import is_number, numbers
+from pytest_rsibench.contract.tables._rows import Column, Row, Table, label, refuse
 from pytest_rsibench.contract.tables._text import read_lines
 
-__all__ = ["Row", "Table", "label", "numbers", "read_table", "refuse"]
+__all__ = ["Column", "Row", "Table", "is_number", "label", "numbers", "read_table", "refuse"]
 
 
-def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> Table:
+def read_table(path: Path, columns: Sequence[Column], optional: Sequence[Column] = ()) -> Table:
     """The named columns of every row that is not empty.
 
     The header is found by `columns`, so whatever stands above it is passed over.
     """
     lines = read_lines(path)
-    reader = json_rows if is_json_lines(path, lines) else delimited_rows
+    typed = is_json_lines(path, lines)
+    reader = json_rows if typed else delimited_rows
     rows = tuple(reader(path, lines, columns, optional))
     if not rows:
         raise InputError(f"{path} has a header but no rows. Add the data below the header.")
-    return Table(path, rows)
+    return Table(path, rows, typed)

@@ -8,7 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.contract.tables._rows import Row, label, locate, missing, no_column
+from pytest_rsibench.contract.tables._rows import (
+    Column,
+    Row,
+    blank,
+    label,
+    locate,
+    missing,
+    no_column,
+)
 
 _SEPARATORS = ",;\t|"
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t ]*', re.IGNORECASE)
@@ -26,7 +34,7 @@ class _Header:
 
 
 def delimited_rows(
-    path: Path, lines: Sequence[str], columns: Sequence[str], optional: Sequence[str]
+    path: Path, lines: Sequence[str], columns: Sequence[Column], optional: Sequence[Column]
 ) -> list[Row]:
     with _long_cells():
         header = _find_header(path, lines, columns)
@@ -44,7 +52,7 @@ def delimited_rows(
             )
         if any(map(label, cells)):
             present = {name: cells[index] for name, index in places.items() if index < len(cells)}
-            rows.append(Row(line, dict.fromkeys(wanted) | present))
+            rows.append(Row(line, blank(wanted) | present))
     return rows
 
 
@@ -58,7 +66,7 @@ def _long_cells() -> Iterator[None]:
         csv.field_size_limit(before)
 
 
-def _find_header(path: Path, lines: Sequence[str], columns: Sequence[str]) -> _Header:
+def _find_header(path: Path, lines: Sequence[str], columns: Sequence[Column]) -> _Header:
     """The first line that names every column, split in the way that gives the most names."""
     declared = _DECLARATION.fullmatch(lines[0].rstrip("\r\n"))
     separators = declared[1] if declared else _SEPARATORS
@@ -84,7 +92,7 @@ def _find_header(path: Path, lines: Sequence[str], columns: Sequence[str]) -> _H
     )
 
 
-def _misfit(header: _Header, columns: Sequence[str]) -> tuple[int, int]:
+def _misfit(header: _Header, columns: Sequence[Column]) -> tuple[int, int]:
     return len(missing(header.names, columns)), -len(header.names)
 
 

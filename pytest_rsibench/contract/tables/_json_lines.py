@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.contract.tables._rows import Row, locate, missing, no_column
+from pytest_rsibench.contract.tables._rows import Column, Row, blank, locate, missing, no_column
 
 _REMEDY = "Write one whole JSON object on each line."
 
@@ -16,7 +16,7 @@ def is_json_lines(path: Path, lines: Sequence[str]) -> bool:
 
 
 def json_rows(
-    path: Path, lines: Sequence[str], columns: Sequence[str], optional: Sequence[str]
+    path: Path, lines: Sequence[str], columns: Sequence[Column], optional: Sequence[Column]
 ) -> list[Row]:
     """Logs mix kinds of row, so a column need only be in some of them."""
     wanted = [*columns, *optional]
@@ -29,7 +29,7 @@ def json_rows(
             fields = _object(place, text)
             names = list(fields)
             present = {name: fields[names[at]] for name, at in locate(place, names, wanted).items()}
-            rows.append(Row(line, dict.fromkeys(wanted) | present))
+            rows.append(Row(line, blank(wanted) | present))
             keys |= dict.fromkeys(names)
     if absent := missing(list(keys), columns):
         raise no_column(str(path), absent[0], list(keys))

@@ -21,11 +21,17 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
 def numbers(
-    table: Table, column: str, rows: Sequence[Row] | None = None, decimal: str | None = None
+    table: Table,
+    column: str,
+    rows: Sequence[Row] | None = None,
+    decimal: str | None = None,
+    *,
+    option: str = "--decimal=point or --decimal=comma",
 ) -> list[float]:
     """The column's finite number in each of `rows`, which are all of the table's by default.
 
     Unless `decimal` gives the decimal mark, the whole column has to settle what 1,234 means.
+    `option` is how the caller's user can give the mark.
     """
     rows = table.rows if rows is None else rows
     marks = decimal or _marks(table, column)
@@ -45,11 +51,16 @@ def numbers(
     refuse(
         table.path,
         ambiguous,
-        "Say which is the decimal mark (--decimal=point or --decimal=comma), "
+        f"Say which is the decimal mark ({option}), "
         "or write the numbers without thousands separators and with a fourth decimal.",
     )
     _refuse_mixed_percentages(table, column, rows)
     return [value for (value,) in readings]
+
+
+def is_number(cell: object) -> bool:
+    """Whether the cell is a number under either decimal mark."""
+    return bool(_readings(cell, ".,"))
 
 
 def _marks(table: Table, column: str) -> str:

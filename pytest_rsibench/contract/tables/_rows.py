@@ -13,6 +13,9 @@ from pytest_rsibench.contract.tables._text import narrow
 _MOST_NAMED = 20
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
 
+Column = str | tuple[str, ...]
+"""A name, or a name and then the synonyms that stand in for it where it is absent."""
+
 
 @dataclass(frozen=True)
 class Row:
@@ -26,6 +29,8 @@ class Row:
 class Table:
     path: Path
     rows: tuple[Row, ...]
+    typed: bool = False
+    """Whether the cells are JSON values, which no spreadsheet has padded."""
 
 
 def label(cell: object) -> str:
@@ -44,14 +49,25 @@ def column_key(name: str) -> str:
     return re.sub("[_-]", " ", label(name))
 
 
-def locate(place: str, header: Sequence[str], columns: Sequence[str]) -> dict[str, int]:
+def spellings(column: Column) -> tuple[str, ...]:
+    return (column,) if isinstance(column, str) else column
+
+
+def blank(columns: Sequence[Column]) -> dict[str, object]:
+    return {spellings(column)[0]: None for column in columns}
+
+
+def locate(place: str, header: Sequence[str], columns: Sequence[Column]) -> dict[str, int]:
     """Where each column is in the header, for those that it has. An exact name comes first."""
     keys = [column_key(name) for name in header]
     found = {}
-    for column in columns:
+    for column, *synonyms in map(spellings, columns):
         key = column_key(column)
         alike = [index for index, other in enumerate(keys) if other == key]
         matches = [index for index in alike if header[index] == column] or alike
+        if not matches:
+            others = set(map(column_key, synonyms))
+            matches = [index for index, other in enumerate(keys) if other in others]
         if len(matches) > 1:
             names = " and ".join(show(header[index]) for index in matches)
             raise InputError(f"{place}: the column {show(column)} could be {names}. Rename one.")
@@ -60,9 +76,11 @@ def locate(place: str, header: Sequence[str], columns: Sequence[str]) -> dict[st
     return found
 
 
-def missing(header: Sequence[str], columns: Sequence[str]) -> list[str]:
+def missing(header: Sequence[str], columns: Sequence[Column]) -> list[str]:
     keys = {column_key(name) for name in header} - {""}
-    return [column for column in columns if column_key(column) not in keys]
+    return [
+        names[0] for names in map(spellings, columns) if keys.isdisjoint(map(column_key, names))
+    ]
 
 
 def no_column(place: str, column: str, header: Sequence[str]) -> InputError:
