@@ -1,5 +1,6 @@
 import json
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,12 +8,15 @@ import pytest
 
 # In-process runs forget the modules that they import, and NumPy cannot be imported twice.
 import scipy.special  # noqa: F401
-from hypothesis import settings
 
 import pytest_rsibench.plugin.startup  # noqa: F401
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
-settings.load_profile("seeded")
+# pytest loads this file for the README's first command too, which installs no test tools.
+with suppress(ImportError):
+    from hypothesis import settings
+
+    settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50)
+    settings.load_profile("seeded")
 
 SCRIPTED = Path(__file__).parent / "scripted"
 

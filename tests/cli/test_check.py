@@ -1,5 +1,6 @@
 import pytest
 
+from pytest_rsibench import systems
 from pytest_rsibench.cli import main
 
 SYSTEMS = """
@@ -64,7 +65,7 @@ def test_a_sound_system_is_told_what_it_can_earn(project, check):
     assert not (project.path / ".rsibench").exists()
 
 
-@pytest.mark.parametrize("name", ["LibraryLearner"])
+@pytest.mark.parametrize("name", systems.__all__)
 def test_the_shipped_systems_keep_the_contract(check, name):
     assert check(f"pytest_rsibench.systems:{name}")[:2] == (0, [])
 
