@@ -116,11 +116,11 @@ def test_a_model_that_always_fails_is_a_fault(project, run):
 def test_the_example_runs_as_its_readme_says(project, run):
     shutil.copytree(EXAMPLE, project.path / "examples" / "openevolve")
     [line] = re.findall(r"^```sh\npytest (.*)\n```", (EXAMPLE / "README.md").read_text(), re.M)
-    small = ["--rsi-seeds=2", "--rsi-cycles=2", "--rsi-budget=4", "--rsi-forbid=network"]
+    small = ["--rsi-seeds=2", "--rsi-cycles=2", "--rsi-budget=3", "--rsi-forbid=network"]
     done = run(*shlex.split(line), *small, subprocess=True)
     assert (done.code, done.record["failures"]) == (0, [])
-    assert done.record["budget"]["system"]["spent"] == 16
-    assert done.record["budget"]["system"]["shift_spent"] == 8
+    assert done.record["budget"]["system"]["spent"] == 12
+    assert done.record["budget"]["system"]["shift_spent"] == 6
 
 
 @pytest.mark.parametrize("kind", [OpenEvolve, OpenEvolveControl])

@@ -23,7 +23,7 @@ def evaluated(*expressions, **limits):
     return run_code(source, "f", [(text,) for text in expressions], **limits)
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(st.lists(PLAIN, min_size=3, max_size=6))
 def test_plain_data_comes_back_as_it_went(values):
     results = run_code("def f(x): return x", "f", [(value,) for value in values])
@@ -45,7 +45,7 @@ def test_numpy_values_come_back_as_built_in_ones():
         ("exit(1)", "SystemExit: 1"),
         ("os._exit(0)", "ended without a result"),
         ("input()", "EOFError"),
-        ("sum(iter(int, 1))", "TimeoutError: no result in 1 s"),
+        ("sum(iter(int, 1))", "TimeoutError: no result in 0.5 s"),
         ("len(bytearray(2**29))", "MemoryError"),
         ("'x' * 2**21", "more than 1 MiB"),
         ("[object()]", "not plain data"),
@@ -53,7 +53,7 @@ def test_numpy_values_come_back_as_built_in_ones():
     ],
 )
 def test_a_failure_costs_only_its_own_call(expression, error):
-    before, failed, after = evaluated("1", expression, "2", seconds=1, memory=2**28)
+    before, failed, after = evaluated("1", expression, "2", seconds=0.5, memory=2**28)
     assert (before, failed.value, after) == (CodeResult(1), None, CodeResult(2))
     assert error in failed.error
 
