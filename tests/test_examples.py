@@ -64,6 +64,14 @@ def test_four_functions(example, protocol):
     assert (done.score("agg") is None) == (protocol == "measured")
 
 
+@pytest.mark.parametrize("name", ["cma", "gepa", "openevolve"])
+def test_an_adapter_s_example_runs_against_its_control(example, name):
+    done = example(name, "--rsi-seeds=1", "--rsi-cycles=2", "--rsi-axes=itq")
+    assert (done.code, done.record["failures"]) == (0, [])
+    (control,) = done.record["settings"]["controls"]
+    assert done.record["contrasts"][control]["matched"]
+
+
 def test_custom_axis(project, example):
     done = example("custom_axis")
     assert done.code == 0

@@ -24,7 +24,7 @@ try:
 except ImportError as error:
     raise ImportError(
         f"The OpenEvolve adapter needs its extra ({error}). "
-        "Run: pip install 'pytest-rsibench[openevolve]'"
+        "Install pytest-rsibench with its `openevolve` extra."
     ) from error
 
 _SETTINGS = {

@@ -21,7 +21,7 @@ except ModuleNotFoundError as error:
     if error.name != "cma":
         raise
     raise InputError(
-        "The CMA-ES adapter needs pycma. Install it: pip install 'pytest-rsibench[cma]'"
+        "The CMA-ES adapter needs pycma. Install pytest-rsibench with its `cma` extra."
     ) from None
 
 __all__ = ["CMAES"]

@@ -22,7 +22,7 @@ try:
 except ModuleNotFoundError as error:
     raise InputError(
         f"The GEPA adapter needs the gepa package, but there is no module {error.name!r}. "
-        "Install it: pip install 'pytest-rsibench[gepa]'"
+        "Install pytest-rsibench with its `gepa` extra."
     ) from error
 
 __all__ = ["Gepa", "IndependentSampling"]

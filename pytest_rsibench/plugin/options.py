@@ -16,7 +16,7 @@ class Option(NamedTuple):
 
 OPTIONS = (
     Option("system", "FACTORY", "the system to measure: pkg.module:name or path/file.py:name"),
-    Option("suite", "SUITE", "a suite's name, or pkg.module:name"),
+    Option("suite", "SUITE", "a suite's name, pkg.module:name, or a data file"),
     Option("control", "ARM", "frozen, one-shot, deny:PART, deny:L3 or a factory", "list"),
     Option("axes", "A,B", "the axes to measure (default: all)"),
     Option("weight", "AXIS=W", "an axis's weight in the composite (default: 1)", "list"),

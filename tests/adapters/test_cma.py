@@ -130,4 +130,4 @@ def test_an_objective_is_scored_between_its_worst_and_its_target():
 def test_a_missing_extra_says_how_to_install_it():
     code = "import sys; sys.modules['cma'] = None; import pytest_rsibench.adapters.cma"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "pip install 'pytest-rsibench[cma]'" in done.stderr
+    assert "Install pytest-rsibench with its `cma` extra." in done.stderr

@@ -181,5 +181,7 @@ def test_mistakes_are_named():
 def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "gepa.api", None)
     monkeypatch.delitem(sys.modules, Gepa.__module__)
-    with pytest.raises(InputError, match=re.escape("pip install 'pytest-rsibench[gepa]'")):
+    with pytest.raises(
+        InputError, match=re.escape("Install pytest-rsibench with its `gepa` extra.")
+    ):
         importlib.import_module(Gepa.__module__)

@@ -199,4 +199,4 @@ def test_a_missing_extra_is_named():
         "import sys; sys.modules['openevolve'] = None; import pytest_rsibench.adapters.openevolve"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "pip install 'pytest-rsibench[openevolve]'" in done.stderr
+    assert "Install pytest-rsibench with its `openevolve` extra." in done.stderr

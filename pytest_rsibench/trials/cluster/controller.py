@@ -162,7 +162,7 @@ def _connect(address: str) -> Any:
     except ImportError:
         raise InputError(
             "--rsi-cluster needs dask.distributed. "
-            "Install it with: pip install 'pytest-rsibench[cluster]'"
+            "Install pytest-rsibench with its `cluster` extra."
         ) from None
     try:
         return Client(address, timeout=_CONNECTING, set_as_default=False)  # type: ignore[no-untyped-call]
