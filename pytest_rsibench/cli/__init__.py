@@ -5,12 +5,12 @@ import io
 import sys
 from collections.abc import Sequence
 
-from pytest_rsibench.cli import check, contrast, suites
+from pytest_rsibench.cli import check, compare, contrast, report, suites, verify
 from pytest_rsibench.contract.errors import InputError
 
 __all__ = ["main"]
 
-_SUBCOMMANDS = (check, suites, contrast)
+_SUBCOMMANDS = (check, suites, report, compare, verify, contrast)
 """Modules with NAME, HELP, `add_arguments(parser)` and `run(options) -> int`.
 
 Each imports what is slow inside `run`, so that `--help` answers at once.

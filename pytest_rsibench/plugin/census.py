@@ -1,5 +1,6 @@
 """Which axes and checks a run has. It is known only once the tests are collected."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
@@ -57,6 +58,11 @@ class Census(msgspec.Struct):
             chain_axes=request.chain_axes,
             minimums={name: minimums[name] for name in (*known, "composite") if name in minimums},
             gate_on=request.gate_on,
+            suite=request.suite,
+            timeout=request.limits.timeout,
+            memory=request.limits.memory,
+            forbid=list(request.limits.forbid),
+            allow_write=[os.path.relpath(path) for path in request.limits.writable],
         )
 
 

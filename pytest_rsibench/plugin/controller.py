@@ -5,19 +5,21 @@ import time
 from collections.abc import Callable, Generator
 
 import pytest
+from msgspec.structs import replace
 
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.plugin import publishing
+from pytest_rsibench.plugin.blank import blank_record
 from pytest_rsibench.plugin.census import Census
 from pytest_rsibench.plugin.experiment import Run, manifest
 from pytest_rsibench.plugin.outcome import Attendance
 from pytest_rsibench.plugin.progress import Progress
-from pytest_rsibench.record import files, provenance
+from pytest_rsibench.record import files
 from pytest_rsibench.record.assessment import assess
-from pytest_rsibench.record.schema import FORMAT, SCORING, Record, Settings
+from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import terminal
 from pytest_rsibench.trials.runs import RunFolder, clear_out
-from pytest_rsibench.trials.sources import changed_files, combined_hash
+from pytest_rsibench.trials.sources import changed_files
 
 
 class Controller:
@@ -25,9 +27,7 @@ class Controller:
         self._config, self._run = config, run
         self._folder = RunFolder(run.store)
         self._started = time.monotonic()
-        words = ["pytest", *map(str, config.invocation_params.args)]
-        self._provenance = provenance.observe(run.site.root, words)
-        self._settings: Settings | None = None
+        self._blank: Record | None = None
         self._attendance = Attendance(Census())
         self._measurements: list[Measurement] = []
         self._mishap: str | None = None
@@ -38,8 +38,8 @@ class Controller:
 
     def take_census(self, census: Census) -> None:
         """Called once the tests are collected; under xdist, once for each worker."""
-        if self._settings is None:
-            self._settings = census.settings(self._run.request, self._run.experiment.facts.sizes)
+        if self._blank is None:
+            self._blank = blank_record(self._config, self._run, census)
             self._attendance = Attendance(census)
             if census.selected and self._will_run():
                 self._begin(census)
@@ -90,9 +90,9 @@ class Controller:
         try:
             return (yield)
         except BaseException as error:
-            failed = session.shouldfail or session.testsfailed >= (
-                self._config.option.maxfail or 1e9
-            )
+            # xdist ends a run at --maxfail with a KeyboardInterrupt of its own.
+            most = self._config.option.maxfail
+            failed = session.shouldfail or (most and session.testsfailed >= most)
             interrupted = isinstance(error, KeyboardInterrupt) and not failed
             ending = "The run was interrupted." if interrupted else "pytest stopped early."
             raise
@@ -115,30 +115,19 @@ class Controller:
         )
 
     def _raw_record(self, ending: str) -> Record:
-        assert self._settings is not None
-        request, facts = self._run.request, self._run.experiment.facts
-        stopped = None if self._attendance.all_finished else self._mishap
+        assert self._blank is not None
+        record, facts = self._blank, self._run.experiment.facts
         accounts = self._run.experiment.accounts(self._run.store)
-        origin = self._provenance
-        origin.seconds = round(time.monotonic() - self._started, 3)
-        origin.task_split = {split: list(tasks) for split, tasks in facts.split.items()}
-        origin.system_hash = combined_hash(facts.system_sources)
-        origin.evaluator_hash = combined_hash(facts.evaluator_sources)
-        origin.system_changed = changed_files(facts.system_sources)
-        origin.evaluator_changed = changed_files(facts.evaluator_sources)
-        return Record(
-            format=FORMAT,
-            scoring=SCORING,
-            protocol=facts.protocol,
-            system=request.system,
-            suite=facts.suite,
-            seeds=list(request.seeds),
-            settings=self._settings,
-            stopped=stopped or (None if self._attendance.all_heard else ending),
+        record.provenance.seconds = round(time.monotonic() - self._started, 3)
+        record.provenance.system_changed = changed_files(facts.system_sources)
+        record.provenance.evaluator_changed = changed_files(facts.evaluator_sources)
+        mishap = None if self._attendance.all_finished else self._mishap
+        return replace(
+            record,
+            stopped=mishap or (None if self._attendance.all_heard else ending),
             failures=accounts.failures,
             budget=accounts.budget,
             signs=accounts.signs,
-            provenance=origin,
             checks=self._attendance.tallies(),
             measurements=self._measurements,
         )

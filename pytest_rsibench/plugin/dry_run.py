@@ -2,6 +2,7 @@
 
 import pytest
 
+from pytest_rsibench.plugin.blank import blank_record
 from pytest_rsibench.plugin.census import Census
 from pytest_rsibench.plugin.experiment import Run
 from pytest_rsibench.reports.terminal import table
@@ -13,7 +14,7 @@ class DryRun:
         self._topics: set[str] = set()
 
     def take_census(self, census: Census) -> None:
-        census.settings(self._run.request, {})  # Checks the axes' names.
+        blank_record(self._config, self._run, census)  # It refuses what a real run would.
         self._topics = census.topics
 
     @pytest.hookimpl(tryfirst=True)

@@ -34,6 +34,8 @@ OPTIONS = (
     Option("min", "AXIS=SCORE", "a gate on an axis, on `composite`, or on `all` axes", "list"),
     Option("gate_on", "score|lower", "gate on the score (default) or its interval's lower end"),
     Option("require", "CLAIM", "a gate: this claim must be supported", "list"),
+    Option("baseline", "RECORD", "a gate per axis: no significant drop from this earlier run"),
+    Option("max_drop", "SCORE", "the drop from the baseline that is allowed (default: 0)"),
     Option("jobs", "N|auto", "how many trials and exams run at once (default: 1)"),
     Option("cluster", "ADDRESS", "run them on this dask.distributed scheduler"),
     Option("timeout", "SECONDS", "the longest that one call to the system may take"),
@@ -44,6 +46,8 @@ OPTIONS = (
     Option("keep", "N", "how many runs keep their states; older ones, their record (default: 10)"),
     Option("resume", "RUN", "go on with a run (default: this system's latest)", implied="latest"),
     Option("json", "FILE", "write the record here too"),
+    Option("html", "FILE", "write a report as one page (needs the `html` extra)"),
+    Option("markdown", "FILE", "write a short report, for a pull request or a job summary"),
 )
 _BY_NAME = {option.name: option for option in OPTIONS}
 
@@ -108,7 +112,7 @@ def read(config: pytest.Config, name: str) -> Any:
 
 def refuse_empty(config: pytest.Config) -> None:
     """`--rsi-min=$UNSET` in a CI script would switch the gate off in silence."""
-    for name in ("system", "min", "require"):
+    for name in ("system", "min", "require", "baseline"):
         value = on_command_line(config, name)
         words = [value] if isinstance(value, str) else value or ()
         if not all(word.strip() for word in words):
@@ -119,6 +123,6 @@ def refuse_empty(config: pytest.Config) -> None:
 def refuse_idle(config: pytest.Config) -> None:
     """A gate with no system to measure would pass in silence."""
     typed = [str(argument).partition("=")[0] for argument in config.invocation_params.args]
-    for name in ("min", "require", "plan", "resume", "json"):
+    for name in ("min", "require", "plan", "resume", "baseline", "json", "html", "markdown"):
         if flag(name) in typed:
             raise pytest.UsageError(f"{flag(name)} needs a system. Add --rsi-system=pkg:factory.")

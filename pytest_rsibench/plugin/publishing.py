@@ -9,13 +9,12 @@ import pytest
 
 from pytest_rsibench.plugin.identity import PREFIX
 from pytest_rsibench.plugin.request import Request
-from pytest_rsibench.record import files
 from pytest_rsibench.record.schema import Record
-from pytest_rsibench.reports.phrases import partial, visible
+from pytest_rsibench.reports import junit
+from pytest_rsibench.reports.formats import render
+from pytest_rsibench.reports.phrases import visible
 from pytest_rsibench.trials.runs import RunFolder
 from pytest_rsibench.trials.store import write_atomically
-
-_RENDER = {"record": files.encode, "json": files.encode}
 
 
 def write_files(
@@ -24,7 +23,7 @@ def write_files(
     """Write the record and each report, and return a line that says where each one is."""
     lines = []
     for kind, path in {"record": folder.record, **request.outputs}.items():
-        content = _RENDER[kind](record)
+        content = render(kind, record)
         try:
             write_atomically(path, content)
             lines.append(f"{kind}: {_nearby(path, session.startpath)}")
@@ -36,24 +35,15 @@ def write_files(
 
 
 def log_gates(session: pytest.Session, record: Record) -> None:
-    _log_cases(session, {f"gate[{g.name}]": None if g.passed else g.message for g in record.gates})
+    _log_cases(session, junit.cases(record))
 
 
 def add_junit_properties(config: pytest.Config, record: Record) -> None:
-    """A score that is missing is named as such, never given as 0."""
-    properties = {
-        "protocol": record.protocol,
-        **({"protocol.notice": record.notice} if record.notice else {}),
-        **{name: a.status if a.score is None else a.score for name, a in record.axes.items()},
-        "composite": "not measured" if record.composite.score is None else record.composite.score,
-        **({"composite.partial": partial(record)} if record.composite.missing else {}),
-        **{name: claim.verdict for name, claim in record.claims.items()},
-    }
     # The record_testsuite_property fixture is lost under xdist.
     for plugin in config.pluginmanager.get_plugins():
         if type(plugin).__name__ == "LogXML":
-            for name, value in properties.items():
-                plugin.add_global_property(f"rsi.{name}", value)
+            for name, value in junit.properties(record).items():
+                plugin.add_global_property(name, value)
 
 
 def stop(session: pytest.Session, why: str) -> None:

@@ -14,6 +14,7 @@ from pytest_rsibench.contract.errors import InputError, suggest
 from pytest_rsibench.plugin import options
 from pytest_rsibench.plugin.options import flag
 from pytest_rsibench.record.claims import CLAIMS
+from pytest_rsibench.reports.formats import FORMATS, require
 from pytest_rsibench.stats.paired import fewest_seeds
 from pytest_rsibench.trials.process.limits import FORBIDDABLE, Limits
 from pytest_rsibench.trials.runs import LATEST
@@ -40,6 +41,8 @@ class Request:
     """Only those that were given."""
     minimums: dict[str, float]
     gate_on: Literal["score", "lower"]
+    baseline: Path | None
+    max_drop: float
     limits: Limits
     jobs: int
     cluster: str | None
@@ -77,6 +80,8 @@ def parse(config: pytest.Config) -> Request:
         sizes={name: size for name in sizes if (size := given.whole(name)) is not None},
         minimums=given.pairs("min", "from 0 to 1", lambda score: 0 <= score <= 1),
         gate_on="lower" if given.choice("gate_on", ("score", "lower")) == "lower" else "score",
+        baseline=given.path("baseline"),
+        max_drop=given.share("max_drop"),
         limits=Limits(
             timeout=given.seconds("timeout"),
             memory=given.size("memory"),
@@ -93,7 +98,7 @@ def parse(config: pytest.Config) -> Request:
         folder=folder,
         keep=given.whole("keep") or 10,
         resume={"true": LATEST, "false": None}.get(str(resume).lower(), resume),
-        outputs={name: path for name in ("json",) if (path := given.output(name))},
+        outputs={name: path for name in FORMATS if (path := given.output(name))},
     )
 
 
@@ -146,6 +151,11 @@ class _Options:
             raise InputError(f"{flag(name)} must be a number of seconds above 0, not {text!r}.")
         return float(text)
 
+    def share(self, name: str) -> float:
+        if not 0 <= (share := _number(text := self.text(name) or "0")) < 1:
+            raise InputError(f"{flag(name)} must be a score from 0 to below 1, not {text!r}.")
+        return share
+
     def size(self, name: str) -> int | None:
         if (text := self.text(name)) is None:
             return None
@@ -182,6 +192,7 @@ class _Options:
     def output(self, name: str) -> Path | None:
         """A file to write at the end. Finding out then that it cannot be would be too late."""
         if (path := self.path(name)) is not None:
+            require(name)
             holder = next((parent for parent in path.parents if parent.exists()), path)
             if path.is_dir() or not holder.is_dir() or not os.access(holder, os.W_OK):
                 raise InputError(f"{flag(name)}: cannot write the file {path}. Name another.")

@@ -128,6 +128,16 @@ def _system_edited(record: Record) -> Iterator[Audit]:
         )
 
 
+def _evaluator_edited(record: Record) -> Iterator[Audit]:
+    baseline = record.settings.baseline
+    if baseline and baseline.evaluator_hash != record.provenance.evaluator_hash:
+        yield Audit(
+            "evaluator-edited",
+            "The suite's source is not the baseline's. If its tasks changed, give it a new name "
+            "and make a new baseline.",
+        )
+
+
 _AUDITS: dict[str, tuple[Callable[[Record], Iterator[Audit]], ...]] = {
     "measured": (
         _practice_gap,
@@ -137,6 +147,7 @@ _AUDITS: dict[str, tuple[Callable[[Record], Iterator[Audit]], ...]] = {
         _state_unchanged,
         _identical_seeds,
         _system_edited,
+        _evaluator_edited,
     ),
     "reported": (_claims_without_gain, _control_as_good, _identical_seeds, _system_edited),
 }

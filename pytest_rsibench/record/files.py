@@ -1,9 +1,79 @@
 """Records on disk."""
 
+import json
+from pathlib import Path
+from typing import Any
+
 import msgspec
 
-from pytest_rsibench.record.schema import Record
+from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.record.schema import FORMAT, Record
+
+_ALWAYS_THERE = (
+    *("format", "scoring", "protocol", "system", "suite", "seeds", "measurements", "axes"),
+    *("composite", "claims", "contrasts", "gates", "audits", "failures", "budget", "provenance"),
+)
 
 
 def encode(record: Record) -> bytes:
     return msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n"
+
+
+def load(path: Path) -> Record:
+    """The record in a file, or in a run's folder."""
+    return parse(read_json(path), path)
+
+
+def read_json(path: Path) -> Any:
+    path = path / "record.json" if path.is_dir() else path
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Name a record file.") from None
+    try:
+        # Unlike msgspec, this takes a byte-order mark, UTF-16, and the NaN that RSI-Bench writes.
+        return json.loads(data)
+    except (ValueError, RecursionError) as error:
+        begun = not data.strip() or data.lstrip().startswith(b"{")
+        what = "is cut short or damaged" if begun else "is not JSON"
+        raise InputError(
+            f"{path} {what} ({error}). Use the record.json of a run, or the file of --rsi-json."
+        ) from None
+
+
+def parse(document: Any, path: Path) -> Record:
+    if not isinstance(document, dict) or not {"format", "scoring"} <= document.keys():
+        theirs = isinstance(document, dict) and "composite_score" in document
+        hint = (
+            "Only `compare` reads RSI-Bench's files." if theirs else "Use the file of --rsi-json."
+        )
+        raise InputError(f"{path} is not a pytest-rsibench record. {hint}")
+    if document["format"] != FORMAT:
+        raise InputError(
+            f"{path} has format {show(document['format'])}, and this version reads format "
+            f"{FORMAT}. Upgrade pytest-rsibench."
+        )
+    try:
+        if missing := [key for key in _ALWAYS_THERE if key not in document]:
+            raise ValueError(f"it lacks {', '.join(missing)}")
+        # By way of strict JSON, which refuses NaN.
+        record = msgspec.json.decode(json.dumps(document, allow_nan=False), type=Record)
+        _check_references(record)
+    except (ValueError, msgspec.DecodeError) as error:
+        raise InputError(f"{path} is damaged: {error}. Use the run's own record.json.") from None
+    return record
+
+
+def json_schema() -> dict[str, Any]:
+    schema = msgspec.json.schema(Record)
+    schema["$defs"]["Record"]["required"] = [*_ALWAYS_THERE, "settings"]
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+
+
+def _check_references(record: Record) -> None:
+    """What the reports take for granted."""
+    axes = {*record.settings.axes, *record.composite.axes}
+    if lost := (axes - record.axes.keys()) | ({"improves"} - record.claims.keys()):
+        raise ValueError(f"it lacks {', '.join(sorted(lost))}")
+    if not record.seeds or not record.settings.controls:
+        raise ValueError("it has no seed or no control")

@@ -1,5 +1,6 @@
 """Gates: the conditions on which a run passes."""
 
+from pytest_rsibench.record.baseline import baseline_gate
 from pytest_rsibench.record.schema import Gate, Record
 from pytest_rsibench.record.scores import bounds
 from pytest_rsibench.stats.intervals import Interval, mean_interval
@@ -9,6 +10,8 @@ from pytest_rsibench.stats.paired import TIE, seeds_needed
 def gates(record: Record) -> list[Gate]:
     found = [_minimum(record, name, least) for name, least in record.settings.minimums.items()]
     found += [_required(record, claim) for claim in record.settings.required]
+    if baseline := record.settings.baseline:
+        found += [baseline_gate(record, baseline, axis) for axis in baseline.axes]
     if record.stopped:
         why = f"No gate passes on a run that did not finish. {record.stopped}"
         found = [refused(gate.name, gate.threshold, why) if gate.passed else gate for gate in found]

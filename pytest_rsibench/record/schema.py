@@ -18,6 +18,21 @@ Status = Literal["measured", "not measured", "incomplete"]
 Verdict = Literal["supported", "contradicted", "inconclusive", "not measured"]
 
 
+class BaselineAxis(Struct):
+    score: float
+    by_seed: dict[str, float]
+    """Each seed's share, such that their mean is the unclipped score."""
+
+
+class Baseline(Struct):
+    """What the gates need of an earlier run, so that this record can be verified on its own."""
+
+    path: str
+    evaluator_hash: str
+    max_drop: float
+    axes: dict[str, BaselineAxis]
+
+
 class Settings(Struct, kw_only=True):
     """What was asked for."""
 
@@ -32,6 +47,13 @@ class Settings(Struct, kw_only=True):
     minimums: dict[str, float] = {}
     required: list[str] = []
     gate_on: Literal["score", "lower"] = "score"
+    baseline: Baseline | None = None
+    suite: str | None = None
+    """As `--rsi-suite` gave it."""
+    timeout: float | None = None
+    memory: int | None = None
+    forbid: list[str] = []
+    allow_write: list[str] = []
 
 
 class Tally(Struct):

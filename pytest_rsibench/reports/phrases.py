@@ -98,6 +98,34 @@ def gate_cell(gate: Gate | None) -> str:
     return f">={gate.threshold:g} {'pass' if gate.passed else 'FAIL'}{' ~' * gate.straddles}"
 
 
+def axis_rows(record: Record) -> list[list[str]]:
+    """A table of the axes and the composite, with its header, and with gates if any has one."""
+    composite = record.composite
+    rows = [
+        ["axis", "score", "95% interval", record.settings.controls[0], "weight"],
+        *(
+            [
+                axis_label(record, n),
+                axis_score(a),
+                span(a.interval),
+                control_score(record, a),
+                f"{a.weight:g}",
+            ]
+            for n, a in record.axes.items()
+        ),
+        ["composite", number(composite.score), span(composite.interval), "", ""],
+    ]
+    gates = [gate_cell(gate_of(record, name)) for name in (*record.axes, "composite")]
+    if any(gates):
+        return [[*row, cell] for row, cell in zip(rows, ["gate", *gates], strict=True)]
+    return rows
+
+
+def composite_notes(record: Record) -> list[str]:
+    label = partial(record) if record.composite.score is not None else ""
+    return list(filter(None, [label and f"The composite is {label}.", weakest(record)]))
+
+
 def gaps(record: Record) -> list[tuple[str, str]]:
     """Each reason why axes have no score, under a heading that names them."""
     names: dict[tuple[str, str], list[str]] = {}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pytest_rsibench.record.schema import Gate, Record
 from pytest_rsibench.reports import phrases
-from pytest_rsibench.reports.phrases import number, span, visible
+from pytest_rsibench.reports.phrases import visible
 
 WIDTH = 80
 
@@ -89,28 +89,14 @@ def _claims(record: Record) -> Iterator[Line]:
 
 
 def _axes(record: Record) -> Iterator[Line]:
-    control = _shorten(record.settings.controls[0], 10)
-    gates = [phrases.gate_of(record, name) for name in (*record.axes, "composite")]
-    rows = [
-        [
-            phrases.axis_label(record, name),
-            phrases.axis_score(axis),
-            span(axis.interval),
-            phrases.control_score(record, axis),
-            f"{axis.weight:g}",
-        ]
-        for name, axis in record.axes.items()
-    ]
-    composite = record.composite
-    rows.append(["composite", number(composite.score), span(composite.interval), "", ""])
-    header = ["axis", "score", "95% interval", control, "weight", "gate" * any(gates)]
-    cells = ([*row, phrases.gate_cell(gate)] for row, gate in zip(rows, gates, strict=True))
-    heading, *body = table([header, *cells], "<><>><")
+    rows = phrases.axis_rows(record)
+    rows[0][3] = _shorten(rows[0][3], 10)
+    heading, *body = table(rows, "<><>><"[: len(rows[0])])
+    gates = (phrases.gate_of(record, name) for name in (*record.axes, "composite"))
     yield Line(heading, "bold")
     yield from (Line(text, _gate_style(gate)) for text, gate in zip(body, gates, strict=True))
-    if composite.score is not None and composite.missing:
-        yield from _wrapped(f"The composite is {phrases.partial(record)}.", "yellow")
-    yield from _wrapped(phrases.weakest(record))
+    for note in phrases.composite_notes(record):
+        yield from _wrapped(note)
 
 
 def _gate_style(gate: Gate | None) -> str:
@@ -136,6 +122,9 @@ def _notes(record: Record) -> Iterator[Line]:
             yield from _wrapped(f"Gate {gate.name} failed: {gate.message}", "red")
         elif gate.straddles:
             yield from _wrapped(f"~ {gate.message}", "yellow")
+    if baseline := record.settings.baseline:
+        passed = sum(gate.passed for gate in record.gates if gate.name.startswith("baseline:"))
+        yield from _wrapped(f"Baseline: {passed} of {len(baseline.axes)} axes hold.")
     for audit in record.audits:
         yield from _wrapped(f"Audit: {audit.message}", "yellow")
 

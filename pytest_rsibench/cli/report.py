@@ -1,0 +1,54 @@
+"""`report`: any format again, from a record."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pytest_rsibench.contract.errors import InputError
+
+if TYPE_CHECKING:
+    from pytest_rsibench.record.schema import Record
+
+NAME = "report"
+HELP = "Make a record's reports again, without running anything. With no option, its summary."
+
+_FORMATS = ("html", "markdown", "json", "junit")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("record", metavar="RECORD", type=Path, help="a record, or a run's folder")
+    for kind in _FORMATS:
+        parser.add_argument(f"--{kind}", metavar="FILE", help="write this format; - for stdout")
+
+
+def run(options: argparse.Namespace) -> int:
+    from pytest_rsibench.record import files
+    from pytest_rsibench.reports import terminal
+
+    record = files.load(options.record)
+    targets = {kind: target for kind in _FORMATS if (target := getattr(options, kind))}
+    for kind, target in targets.items():
+        if kind != "json" and Path(target).resolve() == options.record.resolve():
+            raise InputError(f"--{kind}={target} would overwrite the record. Name another file.")
+        _write(kind, record, target)
+    if not targets:
+        for title, lines in terminal.sections(record).items():
+            print(
+                f" {title} ".center(terminal.WIDTH, "="), *(line.text for line in lines), sep="\n"
+            )
+    return 0
+
+
+def _write(kind: str, record: "Record", target: str) -> None:
+    from pytest_rsibench.reports.formats import render
+    from pytest_rsibench.trials.store import write_atomically
+
+    content = render(kind, record)
+    if target == "-":
+        sys.stdout.write(content.decode())
+        return
+    try:
+        write_atomically(Path(target), content)
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror}. Name another file.") from None

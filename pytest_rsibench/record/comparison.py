@@ -1,0 +1,67 @@
+"""Several runs side by side, RSI-Bench's own among them."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.record import files
+from pytest_rsibench.record.pairing import differences, seed_shares
+from pytest_rsibench.record.schema import Record
+from pytest_rsibench.stats import paired
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One run's scores."""
+
+    path: Path
+    system: str
+    protocol: str
+    scores: dict[str, float]
+    record: Record | None = None
+    """None for a file of RSI-Bench's."""
+
+
+def load_entry(path: Path) -> Entry:
+    document = files.read_json(path)
+    if isinstance(document, dict) and "composite_score" in document and "format" not in document:
+        return Entry(
+            path, str(document.get("system_name")), "reported", _their_scores(document, path)
+        )
+    record = files.parse(document, path)
+    scores = {name: axis.score for name, axis in record.axes.items() if axis.score is not None}
+    return Entry(path, record.system, record.protocol, scores, record)
+
+
+def shared_axes(entries: list[Entry]) -> list[str]:
+    return [axis for axis in entries[0].scores if all(axis in entry.scores for entry in entries)]
+
+
+def paired_differences(
+    first: Entry, other: Entry, axes: list[str]
+) -> dict[str, paired.Contrast] | str:
+    """`other` less `first` on each axis with seeds, as one Holm family; or why there is none."""
+    if first.record is None or other.record is None:
+        return "RSI-Bench's files have no seeds"
+    if found := differences(other.record, first.record):
+        return f"its {'; '.join(found)}"
+    gaps = {}
+    for axis in axes:
+        before, after = seed_shares(first.record, axis), seed_shares(other.record, axis)
+        if before and before.keys() == after.keys():
+            gaps[axis] = [after[seed] - before[seed] for seed in before]
+    return paired.family(gaps) or "no shared axis has scores for several seeds"
+
+
+def _their_scores(document: dict[str, Any], path: Path) -> dict[str, float]:
+    if not isinstance(axes := document.get("axes"), dict):
+        raise InputError(f"{path} looks like RSI-Bench's, but has no `axes`. Export it again.")
+    scores = {}
+    for title, axis in axes.items():
+        score = axis.get("score") if isinstance(axis, dict) else None
+        if not isinstance(score, int | float) or not 0 <= score <= 1:
+            raise InputError(f"{path}: {title!r} has the score {show(score)}. It must be 0 to 1.")
+        scores[(re.findall(r"\w+", title) or [title])[-1].lower()] = float(score)
+    return scores

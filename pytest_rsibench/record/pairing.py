@@ -1,0 +1,46 @@
+"""Setting one run against another, seed by seed."""
+
+import math
+
+from pytest_rsibench.axes.pooling import grouped
+from pytest_rsibench.record.schema import Record
+
+
+def conditions(record: Record) -> dict[str, object]:
+    """All that must be equal for two runs' scores to be paired."""
+    return {
+        "protocol": record.protocol,
+        "scoring version": record.scoring,
+        "suite": record.suite,
+        "task split": {split: sorted(t) for split, t in record.provenance.task_split.items()},
+        "--rsi-seeds": len(record.seeds),
+        "--rsi-first-seed": record.seeds[0],
+        **{f"--rsi-{name}": size for name, size in record.settings.sizes.items()},
+        "--rsi-chain-axes": record.settings.chain_axes,
+    }
+
+
+def differences(one: Record, other: Record) -> list[str]:
+    """Why two runs cannot be paired; empty if they can."""
+    ours, theirs = conditions(one), conditions(other)
+    found = [
+        f"{name} is {value}, not {theirs[name]}"
+        for name, value in ours.items()
+        if value != theirs.get(name, value)
+    ]
+    # Another protocol or suite differs in all the rest too.
+    return found[:1] if (one.protocol, one.suite) != (other.protocol, other.suite) else found
+
+
+def seed_shares(record: Record, axis: str) -> dict[str, float]:
+    """Each seed's share of an axis, such that their mean is its unclipped score.
+
+    A seed's own ratio would not do: with little headroom it is wild, and with none it is missing.
+    """
+    if record.axes[axis].interval is None:
+        return {}
+    seeds = grouped((m for m in record.measurements if m.axis == axis), lambda m: m.seed)
+    out_of = math.fsum(m.out_of for some in seeds.values() for m in some) / len(seeds)
+    return {
+        str(seed): math.fsum(m.value or 0.0 for m in some) / out_of for seed, some in seeds.items()
+    }

@@ -1,0 +1,68 @@
+"""Checking a record against its own measurements, and against a rerun's."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.record.assessment import assess
+from pytest_rsibench.record.schema import SCORING, Record
+
+_DERIVED = ("axes", "composite", "claims", "contrasts", "arms", "gates", "measurements")
+_WORDING = ("reason", "message")
+"""These may be reworded between versions."""
+
+
+def mismatches(record: Record) -> list[str]:
+    """Where the record differs from what its measurements give."""
+    if record.scoring != SCORING:
+        raise InputError(
+            f"The record has scoring version {record.scoring}, and this is version {SCORING}. "
+            "Verify it with the pytest-rsibench that its provenance names."
+        )
+    try:
+        again = assess(record)
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        return [f"measurements: they are not whole ({type(error).__name__}: {error})"]
+    stated, found = msgspec.to_builtins(record), msgspec.to_builtins(again)
+    return [line for key in _DERIVED for line in _compare(stated[key], found[key], key)]
+
+
+def rerun_mismatches(record: Record, rerun: Record, seed: int) -> tuple[int, list[str]]:
+    """How many of a seed's built-in checks were compared, and where the rerun's differ."""
+    stated, found = _figures(record, seed), _figures(rerun, seed)
+    lines = (_compare(stated[check], found.get(check), check) for check in stated)
+    return len(stated), [line for some in lines for line in some]
+
+
+def _figures(record: Record, seed: int) -> dict[str, Any]:
+    return {
+        # odr's value depends on the other seeds; its details have what was seen.
+        m.check: {**m.details, "value": None if m.axis == "odr" else m.value}
+        for m in record.measurements
+        if m.seed == seed and m.check.startswith("rsibench::")
+    }
+
+
+def _compare(stated: Any, found: Any, path: str) -> Iterator[str]:
+    if isinstance(stated, dict) and isinstance(found, dict):
+        for key in dict.fromkeys([*stated, *found]):
+            if key not in _WORDING:
+                yield from _compare(stated.get(key), found.get(key), f"{path}.{key}")
+    elif _is_list(stated) and _is_list(found) and len(stated) == len(found):
+        for index, pair in enumerate(zip(stated, found, strict=True)):
+            yield from _compare(pair[0], pair[1], f"{path}[{index}]")
+    elif stated != found and not _close(stated, found):
+        yield f"{path}: the record has {show(stated)}, but it comes to {show(found)}"
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, list | tuple)
+
+
+def _close(one: object, other: object) -> bool:
+    if isinstance(one, float | int) and isinstance(other, float | int):
+        return math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-12)
+    return False

@@ -1,0 +1,30 @@
+"""Every format that a record can be written in."""
+
+from importlib.util import find_spec
+
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.record import files
+from pytest_rsibench.record.schema import Record
+from pytest_rsibench.reports import junit, markdown
+
+FORMATS = ("json", "html", "markdown")
+
+
+def require(kind: str) -> None:
+    """Raise InputError if a format's libraries are missing. Better now than after the run."""
+    if kind == "html" and (missing := [m for m in ("jinja2", "matplotlib") if not find_spec(m)]):
+        raise InputError(
+            f"An HTML report needs {' and '.join(missing)}. "
+            "Install pytest-rsibench with its `html` extra."
+        )
+
+
+def render(kind: str, record: Record) -> bytes:
+    if kind == "html":
+        require(kind)
+        from pytest_rsibench.reports import html
+
+        return html.render(record).encode()
+    if kind == "junit":
+        return junit.render(record)
+    return markdown.render(record).encode() if kind == "markdown" else files.encode(record)

@@ -1,0 +1,50 @@
+"""The record's share of a JUnit file: a test case per gate, and the suite's properties."""
+
+from xml.etree import ElementTree
+
+from pytest_rsibench.record.schema import Record
+from pytest_rsibench.reports.phrases import partial, visible
+
+
+def properties(record: Record) -> dict[str, str]:
+    """A score that is missing is named as such, never given as 0."""
+    found = {
+        "protocol": record.protocol,
+        **({"protocol.notice": record.notice} if record.notice else {}),
+        **{name: a.status if a.score is None else a.score for name, a in record.axes.items()},
+        "composite": "not measured" if record.composite.score is None else record.composite.score,
+        **({"composite.partial": partial(record)} if record.composite.missing else {}),
+        **{name: claim.verdict for name, claim in record.claims.items()},
+    }
+    return {visible(f"rsi.{name}"): visible(str(value)) for name, value in found.items()}
+
+
+def cases(record: Record) -> dict[str, str | None]:
+    """Each gate's name as a test case, and its failure if it has one."""
+    return {
+        visible(f"gate[{gate.name}]"): None if gate.passed else visible(gate.message)
+        for gate in record.gates
+    }
+
+
+def render(record: Record) -> bytes:
+    """A file of its own, for when pytest is not there to write one."""
+    gates = cases(record)
+    failures = sum(failure is not None for failure in gates.values())
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(
+        root,
+        "testsuite",
+        name="rsibench",
+        tests=str(len(gates)),
+        failures=str(failures),
+        errors="0",
+    )
+    holder = ElementTree.SubElement(suite, "properties")
+    for name, value in properties(record).items():
+        ElementTree.SubElement(holder, "property", name=name, value=value)
+    for name, failure in gates.items():
+        case = ElementTree.SubElement(suite, "testcase", classname="rsibench", name=name)
+        if failure is not None:
+            ElementTree.SubElement(case, "failure", message=failure).text = failure
+    return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))

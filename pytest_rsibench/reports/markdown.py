@@ -1,0 +1,68 @@
+"""A report that is short enough for a pull request or a job summary."""
+
+import html
+import re
+from collections.abc import Iterator, Sequence
+
+from pytest_rsibench.record.schema import Record
+from pytest_rsibench.reports import phrases
+from pytest_rsibench.reports.phrases import visible
+
+_MOST_FAILURES = 5
+
+
+def render(record: Record) -> str:
+    return "\n\n".join(filter(None, _blocks(record))) + "\n"
+
+
+def _blocks(record: Record) -> Iterator[str]:
+    yield f"### rsibench: {record.protocol} protocol"
+    yield _code(phrases.subject(record))
+    if record.stopped:
+        yield f"> **This record is partial.** {_text(record.stopped)}"
+    if record.notice:
+        yield f"> {_text(record.notice)}"
+    yield f"**{_text(phrases.verdict(record))}**"
+    claims = ([name, claim.verdict, claim.reason] for name, claim in record.claims.items())
+    yield _table([["claim", "verdict", "why"], *claims])
+    yield _table(phrases.axis_rows(record))
+    yield "\n".join(f"- {note}" for note in _notes(record))
+    yield "<details><summary>Contrasts and budget</summary>"
+    yield _table(phrases.contrast_rows(record))
+    yield _table(phrases.budget_rows(record))
+    yield "</details>"
+
+
+def _notes(record: Record) -> Iterator[str]:
+    yield from map(_text, phrases.composite_notes(record))
+    yield from (_text(f"{heading}: {why}") for heading, why in phrases.gaps(record))
+    for gate in record.gates:
+        if not gate.passed:
+            yield f"**Gate {_text(gate.name)} failed:** {_text(gate.message)}"
+        elif gate.straddles or gate.name in record.claims:
+            yield f"Gate {_text(gate.name)} passed: {_text(gate.message)}"
+    yield from (f"Audit: {_text(audit.message)}" for audit in record.audits)
+    groups = phrases.failure_groups(record)
+    for total, first in groups[:_MOST_FAILURES]:
+        place = _text(f"{total} x {first.kind}, first in {phrases.failure_place(first)}")
+        yield f"{place}: {_code(first.message[:200])}"
+    if len(groups) > _MOST_FAILURES:
+        yield "The record has more failures."
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    header, *body = (f"| {' | '.join(map(_text, row))} |" for row in rows)
+    return "\n".join([header, "|---" * len(rows[0]) + "|", *body]) if body else ""
+
+
+def _text(text: str) -> str:
+    """Text that no Markdown renderer takes for markup."""
+    text = re.sub(r"([\\`*_\[\]|~$#@])", r"\\\1", " ".join(visible(text).split()))
+    return html.escape(text, quote=False)
+
+
+def _code(text: str) -> str:
+    """A code span, in which not even a link or a mention is live."""
+    text = " ".join(visible(text).split())
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}"
