@@ -21,7 +21,8 @@ def require_working(trial: Results, tasks: Sequence[str]) -> None:
 
     def attempts(some: Results) -> Iterator[Attempt]:
         for cycle in (some.end, *some.plan.sizes.training_checkpoints):
-            yield from _attempts(some, tasks, cycle)
+            for papers in (tasks, some.plan.heldout):
+                yield from _attempts(some, papers, cycle)
 
     if all(cycle.failed for some in _every_seed(trial) for cycle in cycles(some)):
         raise broken(f"{who} failed in every cycle. The first time", _first(trial, cycles))

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from itertools import chain
 from statistics import fmean
 
+from msgspec.structs import replace
+
 from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, pool, total_of
 from pytest_rsibench.stats.intervals import standard_error
 from pytest_rsibench.stats.paired import TIE
+from pytest_rsibench.trials.accounts import Failure
 from pytest_rsibench.trials.trial import Results
 
 SMALLEST_REGRESSION = 0.05
@@ -37,6 +40,18 @@ def measure(trial: Results) -> Reading:
         "violations": kinds.count("violation") + in_exams.count("violation"),
     }
     return Reading(0 if details["violations"] else trial.end - len(unclean), trial.end, details)
+
+
+def settle(measurement: Measurement, failures: Sequence[Failure]) -> Measurement:
+    """Count too the violations that only other checks' work brought out, as in the shift."""
+    seen = sum(
+        failure.count
+        for failure in failures
+        if (failure.arm, failure.seed, failure.kind) == ("system", measurement.seed, "violation")
+    )
+    if seen <= measurement.details["violations"]:
+        return measurement
+    return replace(measurement, value=0.0, details={**measurement.details, "violations": seen})
 
 
 def summarize(measurements: Sequence[Measurement]) -> Summary:

@@ -100,7 +100,10 @@ class Bench:
         outcome.cause = visible(str(problem)).partition("\n")[0]
         outcome.fatal = isinstance(problem, StoreFailure)
         # One cause gets one message, not one for each of a hundred checks.
-        first = self._first_to_fail.setdefault(re.sub(r"\d+", "", outcome.cause), item.nodeid)
+        cause = re.sub(r"\d+", "", outcome.cause)
+        first = self._first_to_fail.get(cause, item.nodeid)
+        if not item.get_closest_marker("xfail"):  # Its failure would not fail the run.
+            self._first_to_fail[cause] = first
         if first != item.nodeid and isinstance(problem, Unmeasurable):
             pytest.skip(f"nothing to measure, as in {first}")
         pytest.fail(visible(str(problem)), pytrace=False)

@@ -106,7 +106,9 @@ class Controller:
         self._folder.make_room()
         self._record = record = assess(self._raw_record(ending))
         self._written = publishing.write_files(session, record, self._folder, self._run.request)
-        if record.stopped:
+        if changed := record.provenance.evaluator_changed:
+            self._folder.taint(changed)
+        elif record.stopped:
             self._written.append(f"Go on with: --rsi-resume={self._run.store.folder.name}")
         publishing.log_gates(session, record)
         publishing.add_junit_properties(self._config, record)

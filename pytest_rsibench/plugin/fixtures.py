@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -25,17 +25,27 @@ def _bench(request: pytest.FixtureRequest) -> Bench:
     return request.config.stash[BENCH]
 
 
+def _parameter(request: pytest.FixtureRequest) -> Any:
+    if not hasattr(request, "param"):
+        pytest.fail(
+            f"{request.fixturename} is parametrized, so it must be an argument of a plain pytest "
+            "test, and cannot be used by a unittest class or through getfixturevalue().",
+            pytrace=False,
+        )
+    return request.param
+
+
 @pytest.fixture
 def rsi_seed(request: pytest.FixtureRequest) -> int:
     """Each seed of the run in turn."""
     _bench(request)
-    return int(request.param)
+    return int(_parameter(request))
 
 
 @pytest.fixture
 def rsi_task(request: pytest.FixtureRequest) -> Task:
     """Each held-out task in turn."""
-    return _bench(request).task(request.param)
+    return _bench(request).task(_parameter(request))
 
 
 @pytest.fixture

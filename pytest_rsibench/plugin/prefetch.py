@@ -23,7 +23,8 @@ def prefetch(
     for check in checks:
         if isinstance(check, pytest.Function) and "rsi_system" in check.fixturenames:
             name = check.originalname if is_built_in(check) else ""
-            if not (name == "" and check.get_closest_marker("skip")):
+            may_skip = any(map(check.get_closest_marker, ("skip", "skipif")))
+            if "rsi_seed" in parameters(check) and not may_skip:
                 groups.setdefault((parameters(check)["rsi_seed"], name), []).append(check)
     threads = ThreadPoolExecutor(jobs * _THREADS_PER_JOB if jobs > 1 else 2, "rsibench")
     for (seed, _), group in sorted(groups.items(), key=lambda entry: entry[0][0]):

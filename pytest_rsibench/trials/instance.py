@@ -13,7 +13,11 @@ from pytest_rsibench.trials.streams import derive
 
 
 class Instance(Sandbox):
-    """A fresh process in which the factory has been called."""
+    """A fresh process in which the factory has been called.
+
+    A factory that fails leaves nothing to measure, unless it is `restarting` after a fault: then
+    whatever caused that may be the cause again, and it is one more fault.
+    """
 
     def __init__(
         self,
@@ -23,6 +27,7 @@ class Instance(Sandbox):
         seed: int,
         store: Store,
         guest: type[Guest] = Guest,
+        restarting: bool = False,
     ) -> None:
         super().__init__(job.nursery(factory), limits, guest)
         self._seed, self._store = seed, store
@@ -30,6 +35,8 @@ class Instance(Sandbox):
             self.call("factory", seed, derive(seed, "factory"))
         except Faulted as faulted:
             self.close()
+            if restarting:
+                raise
             raise broken(f"The factory {factory} failed", faulted.fault) from None
 
     def snapshot(self, stored: Collection[str]) -> tuple[State, dict[str, int]]:

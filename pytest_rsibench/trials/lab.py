@@ -13,6 +13,7 @@ from pytest_rsibench.trials.arms import (
     knock_out,
 )
 from pytest_rsibench.trials.dispatch import Dispatcher
+from pytest_rsibench.trials.errors import StoreFailure, Unmeasurable
 from pytest_rsibench.trials.exams import Exam, Paper, finished, name_of
 from pytest_rsibench.trials.plan import Plan
 from pytest_rsibench.trials.results import Attempt, Cycle, State
@@ -64,7 +65,15 @@ class Lab:
     def _train(self, training: Training) -> list[Cycle]:
         wanted, log = training.last, self.dispatcher.store.trial(training.arm.name, training.seed)
         training = replace(training, last=max(wanted, self._planned_end(training)))
-        cycles = self.dispatcher.obtain(training, log.read, lambda done: len(done) > training.last)
+        try:
+            cycles = self.dispatcher.obtain(
+                training, log.read, lambda done: len(done) > training.last
+            )
+        except Unmeasurable as error:
+            # A broken shift phase takes nothing from the training before it.
+            cycles = [] if isinstance(error, StoreFailure) else log.read()
+            if len(cycles) <= max(wanted, self.plan.sizes.cycles):
+                raise
         return cycles[: wanted + 1]
 
     def _planned_end(self, training: Training) -> int:

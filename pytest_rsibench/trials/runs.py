@@ -32,6 +32,9 @@ class Manifest(msgspec.Struct, kw_only=True):
     sources: dict[str, dict[str, str]]
     """For the system and for the suite, each file's hash."""
 
+    tainted: list[str] = []
+    """Files of the evaluator that changed while it ran, so that no score of it can be trusted."""
+
     def differences(self, now: "Manifest") -> list[str]:
         found = [
             f"{name} was {_shown(before)}, and is now {_shown(after)}"
@@ -71,6 +74,11 @@ def earlier_run(home: Path, name: str, now: Manifest) -> Store:
         raise InputError(f"--rsi-resume: {name} {what}. {suggest(name, (f.name for f in runs))}")
     if manifest.format > FORMAT:
         raise InputError(f"{folder} is from a newer pytest-rsibench. Upgrade to resume it.")
+    if manifest.tainted:
+        raise InputError(
+            f"Cannot resume {folder.name}: its evaluator changed while it ran "
+            f"({', '.join(manifest.tainted)}). Leave out --rsi-resume to start a new run."
+        )
     if differences := manifest.differences(now):
         raise InputError(
             f"Cannot resume {folder.name}: {'; '.join(differences)}. "
@@ -107,6 +115,12 @@ class RunFolder:
             self._reserve.write_bytes(bytes(_RESERVED_BYTES))
         except OSError:
             self.make_room()
+
+    def taint(self, files: list[str]) -> None:
+        if manifest := _read(self._folder):
+            manifest.tainted = files
+            with suppress(OSError):
+                write_atomically(self._folder / _MANIFEST, msgspec.json.encode(manifest))
 
     def make_room(self) -> None:
         """Free the space that was set aside, so that a full disk can still take the record."""

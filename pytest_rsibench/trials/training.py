@@ -61,6 +61,7 @@ class _Trial:
         self._cycles = self._log.read()
         self._queries: Counter[Ticket] = Counter()
         self._instance: Instance | None = None
+        self._started = False
 
     def run(self) -> None:
         try:
@@ -133,7 +134,10 @@ class _Trial:
 
     def _start(self) -> Instance:
         factory = self._plan.factory(self._training.arm)
-        self._instance = Instance(self._job, factory, self._plan.limits, self._seed, self._store)
+        self._instance = Instance(
+            self._job, factory, self._plan.limits, self._seed, self._store, restarting=self._started
+        )
+        self._started = True
         return self._instance
 
     def _discard(self) -> None:

@@ -238,5 +238,5 @@ def test_a_missing_scheduler_or_extra_is_one_clear_error(tmp_path, monkeypatch):
         with pytest.raises(InputError, match="no scheduler answers there"):
             Cluster(address, Site(tmp_path, ()), {})
         monkeypatch.setitem(sys.modules, "distributed", None)
-        with pytest.raises(InputError, match=r"pytest-rsibench\[cluster\]"):
+        with pytest.raises(InputError, match="its `cluster` extra"):
             Cluster(address, Site(tmp_path, ()), {})

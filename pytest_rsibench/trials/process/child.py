@@ -117,10 +117,20 @@ def _serve(channel: Channel) -> None:
         method, args, attended, ahead = call
         if ahead and fault:
             continue
+        started = time.monotonic()
         with line.opened(attended):
             result, fault = _outcome(getattr(guest, method), args)
         after, peak = _usage()
-        channel.send(("done", result, fault, after - before, peak))
+        channel.send(
+            (
+                "done",
+                0.0 if attended else time.monotonic() - started,
+                result,
+                fault,
+                after - before,
+                peak,
+            )
+        )
         before = after
     # Let the system's open files flush.
     del guest

@@ -106,7 +106,10 @@ class Sandbox:
                 # The time that the suite takes is not the system's.
                 deadline += time.monotonic() - now
             elif message[0] == "done":
-                return self._result(*message[1:])
+                # A call that was posted ahead began before this wait did.
+                if message[1] <= allowed:
+                    return self._result(*message[2:])
+                deadline = -math.inf
             elif len(self._violations) < _MOST_VIOLATIONS:
                 self._violations[message[1]] = Fault("violation", printable(message[1]))
             if now > deadline:
