@@ -7,6 +7,8 @@ from pytest_rsibench.trials.instance import broken
 from pytest_rsibench.trials.results import Attempt, Cycle, Fault
 from pytest_rsibench.trials.trial import Results
 
+_MISFIT = "Does it fit this suite? Choose another with --rsi-suite.\nThe first failure"
+
 
 def require_working(trial: Results, tasks: Sequence[str]) -> None:
     """Raise Unmeasurable if the arm failed in every cycle, or on every problem of every exam.
@@ -25,11 +27,10 @@ def require_working(trial: Results, tasks: Sequence[str]) -> None:
                 yield from _attempts(some, papers, cycle)
 
     if all(cycle.failed for some in _every_seed(trial) for cycle in cycles(some)):
-        raise broken(f"{who} failed in every cycle. The first time", _first(trial, cycles))
+        raise broken(f"{who} failed in every cycle. {_MISFIT}", _first(trial, cycles))
     if all(attempt.failed for some in _every_seed(trial) for attempt in attempts(some)):
         raise broken(
-            f"{who} failed on every problem of every exam. Does it fit this suite? Choose "
-            "another with --rsi-suite.\nThe first failure",
+            f"{who} failed on every problem of every exam. {_MISFIT}",
             _first(trial, attempts),
         )
 

@@ -131,7 +131,9 @@ def gaps(record: Record) -> list[tuple[str, str]]:
     names: dict[tuple[str, str], list[str]] = {}
     for name, axis in record.axes.items():
         if axis.score is None:
-            names.setdefault((axis.status, axis.reason or ""), []).append(name)
+            # Axes that fell to one cause are given together, whatever their counts.
+            why = re.sub(r"^\d+ of \d+ checks finished\. ", "", axis.reason or "")
+            names.setdefault((axis.status, why), []).append(name)
     return [(f"{', '.join(some)} {status}", why) for (status, why), some in names.items()]
 
 
