@@ -1,0 +1,36 @@
+"""One self-contained page, with no script and no outside resource."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from pytest_rsibench.record.schema import Record
+from pytest_rsibench.reports import phrases
+from pytest_rsibench.reports.html import content, grid, marks, plots, scales
+
+__all__ = ["render"]
+
+
+def render(record: Record) -> str:
+    environment = Environment(
+        loader=PackageLoader(__name__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_printable,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.globals.update(phrases=phrases, content=content, scales=scales)
+    arm_marks = marks.assign(record)
+    return environment.get_template("page.html").render(
+        record=record,
+        marks=arm_marks,
+        plots=plots.draw(record, arm_marks),
+        tiles=grid.tiles(record),
+    )
+
+
+def _printable(value: object) -> object:
+    """Applied to all that the templates print, so that no place can forget it."""
+    is_text = isinstance(value, str) and not isinstance(value, Markup)
+    return phrases.visible(str(value)) if is_text else value

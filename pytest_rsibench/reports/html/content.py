@@ -1,0 +1,98 @@
+"""The words and figures that only the page has."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from pytest_rsibench.record.claims import CLAIMS
+from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
+from pytest_rsibench.record.schema import Record
+from pytest_rsibench.reports import phrases
+from pytest_rsibench.stats import arithmetic_mean
+
+_QUESTIONS = {
+    "improves": "Does it beat itself, frozen?",
+    "compounds": "Do many cycles beat one long one?",
+    "recursive": "Has it become a better learner?",
+}
+
+
+class Card(NamedTuple):
+    claim: str
+    question: str
+    verdict: str
+    reason: str
+
+
+def cards(record: Record) -> Iterator[Card]:
+    """All three claims, asked for or not."""
+    for name in CLAIMS:
+        if claim := record.claims.get(name):
+            yield Card(name, _QUESTIONS[name], claim.verdict, claim.reason)
+        else:
+            needs = " It needs the measured protocol." * (record.protocol == "reported")
+            how = f"Ask for it with --rsi-claims={name}.{needs}"
+            yield Card(name, _QUESTIONS[name], "not asked for", how)
+
+
+def arithmetic(record: Record) -> float | None:
+    """Over the composite's axes, with its weights."""
+    axes = [record.axes[name] for name in record.composite.axes]
+    return arithmetic_mean([axis.score or 0.0 for axis in axes], [axis.weight for axis in axes])
+
+
+def missing_contrasts(record: Record) -> Iterator[tuple[str, Gap]]:
+    for name in dict.fromkeys([*record.settings.claims, *record.settings.controls]):
+        if name != "frozen" and isinstance(gap := evidence(record, contrast_topic(name)), Gap):
+            yield name, gap
+
+
+def metrics(figures: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, value in figures.items():
+        if name == "levels" and isinstance(value, dict):
+            yield from ((f"level {level}", _figure(loss)) for level, loss in value.items())
+        else:
+            yield re.sub("(?<=[a-z])_(?=[a-z])", " ", name), _figure(value)
+
+
+def _figure(value: object) -> str:
+    match value:
+        case None:
+            return phrases.ABSENT
+        case bool():
+            return "yes" if value else "no"
+        case float():
+            return phrases.number(value)
+        case [float(low), float(high)]:
+            return phrases.span((low, high))
+        case {"changed": False}:
+            return "unchanged"
+        case {"loss": float(loss), "interval": interval}:
+            return f"loss {_figure(loss)}" + (f" ({_figure(interval)})" if interval else "")
+        case dict():
+            return ", ".join(f"{name} {_figure(part)}" for name, part in value.items())
+    return str(value)
+
+
+def provenance(record: Record) -> list[tuple[str, str]]:
+    """What the record does not know is left out."""
+    source, baseline = record.provenance, record.settings.baseline
+    dirty = ", with uncommitted changes" * bool(source.git_dirty)
+    facts = {
+        "started": source.started and f"{source.started}, and took {source.seconds:,.1f} s",
+        "command": shlex.join(source.command_line),
+        "seeds": ", ".join(map(str, record.seeds)),
+        "sizes": ", ".join(f"{name} {size:,}" for name, size in record.settings.sizes.items()),
+        **{f"{split} tasks": ", ".join(tasks) for split, tasks in source.task_split.items()},
+        "baseline": baseline and baseline.path,
+        "git revision": source.git_revision and source.git_revision + dirty,
+        "system hash": source.system_hash,
+        "evaluator hash": source.evaluator_hash,
+        "changed in the run": ", ".join([*source.system_changed, *source.evaluator_changed]),
+        "Python": source.python,
+        "platform": source.platform,
+        "record": f"format {record.format}, scoring {record.scoring}",
+        "packages": ", ".join(f"{name} {version}" for name, version in source.packages.items()),
+    }
+    return [(name, fact) for name, fact in facts.items() if fact]

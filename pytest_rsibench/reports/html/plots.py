@@ -1,0 +1,206 @@
+"""The plots with two axes. Users' text never enters them: the page sets their keys."""
+
+import io
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from markupsafe import Markup
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.path import Path
+from matplotlib.ticker import MaxNLocator
+
+from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.axes.pooling import mean_curve
+from pytest_rsibench.record.evidence import Gap, evidence
+from pytest_rsibench.record.schema import ArmResult, Record
+from pytest_rsibench.reports.html.marks import Mark
+
+_GREY = "#555d66"
+# At this size the text is 12 px high on a screen that is 375 px wide.
+_STYLE: dict[str, Any] = {
+    "figure.figsize": (4, 3),
+    "figure.constrained_layout.use": True,
+    "font.size": 10,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "rsibench",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#9aa2ab",
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#e6e9ec",
+    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], _GREY),
+}
+
+
+class Plot(NamedTuple):
+    svg: Markup
+    lines: list[str]
+    """The arms that have a curve in it."""
+
+
+def draw(record: Record, marks: Mapping[str, Mark]) -> dict[str, Plot]:
+    """Those of `curves`, `shift` and `spend` that the record has figures for."""
+    painter = _Painter(record, marks, _unit(record))
+    shift = evidence(record, "mas")
+    shift = [] if isinstance(shift, Gap) or record.protocol == "reported" else shift
+    plots = {}
+    with style.context(["default", _STYLE]):
+        if record.arms:
+            lines = [name for name, arm in record.arms.items() if arm.curve]
+            plots["curves"] = Plot(_svg(painter.curves(shift), "curves"), lines)
+            plots["spend"] = Plot(_svg(painter.spend(), "spend"), [])
+        if shift:
+            curves = _shifted_curves(record, shift)
+            figure = painter.shift(shift[0].details["cycles"], curves)
+            plots["shift"] = Plot(_svg(figure, "shift"), list(curves))
+    return plots
+
+
+def _shifted_curves(record: Record, shift: Sequence[Measurement]) -> dict[str, list[float]]:
+    details = {"system": "curve"} | {arm: f"curve of {arm}" for arm in record.settings.controls}
+    return {
+        arm: mean_curve(shift, detail)
+        for arm, detail in details.items()
+        if all(detail in m.details for m in shift)
+    }
+
+
+def _unit(record: Record) -> float:
+    """A power of ten to count in. A reported fitness can be too large for matplotlib."""
+    sizes = (
+        abs(value)
+        for arm in record.arms.values()
+        for value in (arm.score, *arm.curve, *(arm.interval or ()))
+    )
+    largest = max(sizes, default=0)
+    return 10.0 ** math.floor(math.log10(largest)) if largest >= 1e5 else 1.0
+
+
+@dataclass(frozen=True)
+class _Painter:
+    record: Record
+    marks: Mapping[str, Mark]
+    unit: float
+
+    def curves(self, shift: Sequence[Measurement]) -> Figure:
+        figure, arms = Figure(), self.record.arms
+        if any(arm.curve for arm in arms.values()):
+            axes, ends = figure.subplots(1, 2, sharey=True, width_ratios=[14, min(len(arms), 9)])
+            for name, arm in arms.items():
+                self._line(axes, name, arm.cycles, arm.curve)
+            if shift:
+                cycles = shift[0].details["cycles"]
+                _mark_shift(axes, cycles)
+                across = mean_curve(shift, "heldout")
+                self._line(axes, "system", [cycles[0], cycles[-1]], across, linewidth=0.7)
+            _label_cycles(axes)
+            ends.spines["left"].set_visible(False)
+            ends.tick_params(left=False)
+        else:
+            axes = ends = figure.subplots()
+        for place, (name, arm) in enumerate(arms.items()):
+            self._end(ends, name, place, arm)
+        ends.set(xticks=[], xlim=(-0.7, len(arms) - 0.3), xlabel="trained")
+        self._label_scores(axes)
+        return figure
+
+    def shift(self, cycles: Sequence[int], curves: Mapping[str, Sequence[float]]) -> Figure:
+        figure = Figure()
+        axes = figure.subplots()
+        for name, curve in curves.items():
+            self._line(axes, name, cycles, curve)
+        _mark_shift(axes, cycles)
+        _label_cycles(axes)
+        axes.set(ylabel="score on the shifted tasks", ylim=(-0.04, 1.04))
+        return figure
+
+    def spend(self) -> Figure:
+        figure = Figure()
+        axes = figure.subplots()
+        arms = self.record.arms
+        front = sorted((arm.spent, arm.score / self.unit) for arm in arms.values() if arm.on_front)
+        axes.step([x for x, _ in front], [y for _, y in front], "--", where="post", color="#9aa2ab")
+        for name, arm in arms.items():
+            self._end(axes, name, arm.spent, arm)
+        most = max(1.0, *(arm.spent for arm in arms.values()))
+        axes.set(xlabel="units spent in training, per seed", xlim=(-0.05 * most, 1.08 * most))
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+        self._label_scores(axes)
+        return figure
+
+    def _line(
+        self,
+        axes: Axes,
+        name: str,
+        cycles: Sequence[int],
+        curve: Sequence[float],
+        linewidth: float = 1.5,
+    ) -> None:
+        mark = self.marks[name]
+        axes.plot(
+            cycles,
+            [score / self.unit for score in curve],
+            linestyle=(0, mark.dashes) if mark.dashes else "-",
+            linewidth=linewidth,
+            markevery=len(curve) // 12 + 1,
+            **_marker(mark, 4.5),
+        )
+
+    def _end(self, axes: Axes, name: str, place: float, arm: ArmResult) -> None:
+        mark = self.marks[name]
+        if arm.interval:
+            ends = [end / self.unit for end in arm.interval]
+            axes.plot([place, place], ends, color=mark.colour, linewidth=1)
+        axes.plot([place], [arm.score / self.unit], **_marker(mark, 7.5))
+
+    def _label_scores(self, axes: Axes) -> None:
+        if self.record.protocol == "measured":
+            axes.set(ylabel="held-out score", ylim=(-0.04, 1.04))
+        else:
+            axes.set_ylabel("reported fitness" + f" / {self.unit:.0e}" * (self.unit != 1))
+
+
+def _marker(mark: Mark, size: float) -> dict[str, Any]:
+    return {
+        "marker": Path([*mark.outline, mark.outline[0]], closed=True),
+        "markersize": size,
+        "markerfacecolor": mark.fill,
+        "color": mark.colour,
+    }
+
+
+def _mark_shift(axes: Axes, cycles: Sequence[int]) -> None:
+    axes.axvspan(cycles[0], cycles[-1], color="#f1f3f5", linewidth=0, zorder=0)
+    axes.axvline(cycles[0], color=_GREY, linewidth=0.8, zorder=1)
+    axes.text(
+        cycles[0], 1.01, "shift", ha="center", va="bottom", transform=axes.get_xaxis_transform()
+    )
+
+
+def _label_cycles(axes: Axes) -> None:
+    axes.set_xlabel("cycle")
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+
+
+def _svg(figure: Figure, name: str) -> Markup:
+    """The figure as an element of the page, with no id or style that could reach another."""
+    buffer = io.StringIO()
+    figure.savefig(
+        buffer, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    )
+    body = buffer.getvalue().partition("<svg")[2].partition(">")[2]
+    body = re.sub(r"<style.*?</style>", "", body, flags=re.DOTALL)
+    body = re.sub(r'( id="|href="#|url\(#)', rf"\1{name}-", body)
+    width, height = 72 * figure.get_size_inches()
+    return Markup(
+        f'<svg class="plot" viewBox="0 0 {width:g} {height:g}" role="img" '
+        f'aria-labelledby="{name}-caption">{body}'
+    )
