@@ -29,8 +29,9 @@ def run(options: argparse.Namespace) -> int:
     record = files.load(options.record)
     targets = {kind: target for kind in _FORMATS if (target := getattr(options, kind))}
     for kind, target in targets.items():
-        if kind != "json" and Path(target).resolve() == options.record.resolve():
+        if kind != "json" and Path(target).resolve() == files.locate(options.record).resolve():
             raise InputError(f"--{kind}={target} would overwrite the record. Name another file.")
+    for kind, target in targets.items():
         _write(kind, record, target)
     if not targets:
         for title, lines in terminal.sections(record).items():

@@ -1,6 +1,7 @@
 """`verify`: whether a record's conclusions follow from its measurements."""
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -79,18 +80,28 @@ def _rerun(record: "Record", seed: int) -> "Record":
     with tempfile.TemporaryDirectory() as folder:
         command = [
             *(sys.executable, "-m", "pytest", "rsibench", "-q", f"--rsi-dir={folder}"),
-            *("-o", f"cache_dir={folder}/cache", "-o", "addopts="),
+            *("-o", f"cache_dir={folder}/cache", "-o", "addopts=", "-o", "log_file="),
+            *("-o", "rsi_plan=false", "-o", "rsi_chain_axes=false"),
             *(word for name in _CLEARED for word in ("-o", f"rsi_{name}=")),
             *("-k", f"seed{seed:0{max(3, len(str(record.seeds[-1])))}}"),
             *_options(record),
         ]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        done = subprocess.run(
+            command, env=_environment(), capture_output=True, text=True, errors="replace"
+        )
         if (path := next(Path(folder).glob("runs/*/record.json"), None)) is None:
             raise InputError(
                 "The rerun could not start. Run this in the directory where the record's run was "
                 f"started.\n{(done.stderr or done.stdout).strip()}"
             )
         return files.load(path)
+
+
+def _environment() -> dict[str, str]:
+    """$PYTEST_ADDOPTS can name output files too."""
+    by_hand = os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD")
+    options = "-p pytest_rsibench.plugin" if by_hand else ""
+    return {**os.environ, "PYTEST_ADDOPTS": options, "PYTHONDONTWRITEBYTECODE": "1"}
 
 
 def _options(record: "Record") -> list[str]:

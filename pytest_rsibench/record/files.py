@@ -24,8 +24,12 @@ def load(path: Path) -> Record:
     return parse(read_json(path), path)
 
 
+def locate(path: Path) -> Path:
+    return path / "record.json" if path.is_dir() else path
+
+
 def read_json(path: Path) -> Any:
-    path = path / "record.json" if path.is_dir() else path
+    path = locate(path)
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -34,10 +38,10 @@ def read_json(path: Path) -> Any:
         # Unlike msgspec, this takes a byte-order mark, UTF-16, and the NaN that RSI-Bench writes.
         return json.loads(data)
     except (ValueError, RecursionError) as error:
-        begun = not data.strip() or data.lstrip().startswith(b"{")
-        what = "is cut short or damaged" if begun else "is not JSON"
+        begun = data.lstrip().startswith(b"{")
+        what = f"is {'cut short or damaged' if begun else 'not JSON'} ({error})"
         raise InputError(
-            f"{path} {what} ({error}). Use the record.json of a run, or the file of --rsi-json."
+            f"{path} {what if data.strip() else 'is empty'}. Use the record.json of a run, or the file of --rsi-json."
         ) from None
 
 
@@ -48,7 +52,7 @@ def parse(document: Any, path: Path) -> Record:
             "Only `compare` reads RSI-Bench's files." if theirs else "Use the file of --rsi-json."
         )
         raise InputError(f"{path} is not a pytest-rsibench record. {hint}")
-    if document["format"] != FORMAT:
+    if type(document["format"]) is int and document["format"] > FORMAT:
         raise InputError(
             f"{path} has format {show(document['format'])}, and this version reads format "
             f"{FORMAT}. Upgrade pytest-rsibench."
@@ -66,7 +70,9 @@ def parse(document: Any, path: Path) -> Record:
 
 def json_schema() -> dict[str, Any]:
     schema = msgspec.json.schema(Record)
-    schema["$defs"]["Record"]["required"] = [*_ALWAYS_THERE, "settings"]
+    record = schema["$defs"]["Record"]
+    record["required"] = [*_ALWAYS_THERE, "settings"]
+    record["properties"]["format"] = {"const": FORMAT}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 
@@ -75,5 +81,7 @@ def _check_references(record: Record) -> None:
     axes = {*record.settings.axes, *record.composite.axes}
     if lost := (axes - record.axes.keys()) | ({"improves"} - record.claims.keys()):
         raise ValueError(f"it lacks {', '.join(sorted(lost))}")
+    if record.format != FORMAT:
+        raise ValueError(f"there is no format {record.format}")
     if not record.seeds or not record.settings.controls:
         raise ValueError("it has no seed or no control")

@@ -39,8 +39,12 @@ def seed_shares(record: Record, axis: str) -> dict[str, float]:
     """
     if record.axes[axis].interval is None:
         return {}
-    seeds = grouped((m for m in record.measurements if m.axis == axis), lambda m: m.seed)
-    out_of = math.fsum(m.out_of for some in seeds.values() for m in some) / len(seeds)
+    measurements = [m for m in record.measurements if m.axis == axis]
+    if not (seeds := grouped(measurements, lambda m: m.seed)):
+        return {}
+    out_of = math.fsum(m.out_of for m in measurements if m.value is not None) / len(seeds)
+    if not out_of:
+        return {}
     return {
         str(seed): math.fsum(m.value or 0.0 for m in some) / out_of for seed, some in seeds.items()
     }

@@ -27,7 +27,10 @@ def mismatches(record: Record) -> list[str]:
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         return [f"measurements: they are not whole ({type(error).__name__}: {error})"]
     stated, found = msgspec.to_builtins(record), msgspec.to_builtins(again)
-    return [line for key in _DERIVED for line in _compare(stated[key], found[key], key)]
+    lines = [line for key in _DERIVED for line in _compare(stated[key], found[key], key)]
+    if again.notice and not record.notice:
+        lines.append("notice: the record does not say that its scores are self-reported")
+    return lines
 
 
 def rerun_mismatches(record: Record, rerun: Record, seed: int) -> tuple[int, list[str]]:

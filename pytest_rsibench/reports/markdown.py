@@ -9,6 +9,8 @@ from pytest_rsibench.reports import phrases
 from pytest_rsibench.reports.phrases import visible
 
 _MOST_FAILURES = 5
+_MARKUP = r"[\\`*_\[\]|~$#@]|:(?=//)|(?<=www)\."
+"""The last two would make a link of a bare address."""
 
 
 def render(record: Record) -> str:
@@ -57,7 +59,7 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
 
 def _text(text: str) -> str:
     """Text that no Markdown renderer takes for markup."""
-    text = re.sub(r"([\\`*_\[\]|~$#@])", r"\\\1", " ".join(visible(text).split()))
+    text = re.sub(_MARKUP, r"\\\g<0>", " ".join(visible(text).split()))
     return html.escape(text, quote=False)
 
 
