@@ -62,6 +62,7 @@ def test_a_measured_run(run, project):
     assert "--rsi-claims=recursive" in page.text("verdicts")
     assert "failed itq" in page.text("gates")
     assert "not measured. Left out by --rsi-axes." in page.text("axes")
+    assert "system frozen" in page.text("axes")
     assert "shift" in page.texts["curves"]
     assert "score on the shifted tasks" in page.text("curves")
     assert "+0.400" in page.text("contrasts")
@@ -93,6 +94,7 @@ def test_both_means_are_weighted_and_a_missing_axis_has_no_mark():
     assert "0.650 arithmetic" in page.text("composite")
     assert "partial: without smd, odr, mas, ssm, agg" in page.text("composite")
     assert "held down by itq" in page.text("composite")
+    assert "frozen" not in page.text("axes")
     assert [svg["x"] for svg in page.find("axes", "svg") if "x" in svg] == ["20.00%", "80.00%"]
 
 
