@@ -41,7 +41,8 @@ def read_json(path: Path) -> Any:
         begun = data.lstrip().startswith(b"{")
         what = f"is {'cut short or damaged' if begun else 'not JSON'} ({error})"
         raise InputError(
-            f"{path} {what if data.strip() else 'is empty'}. Use the record.json of a run, or the file of --rsi-json."
+            f"{path} {what if data.strip() else 'is empty'}. "
+            "Use the record.json of a run, or the file of --rsi-json."
         ) from None
 
 

@@ -26,8 +26,10 @@ def mismatches(record: Record) -> list[str]:
         again = assess(record)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         return [f"measurements: they are not whole ({type(error).__name__}: {error})"]
-    stated, found = msgspec.to_builtins(record), msgspec.to_builtins(again)
+    stated, found = _unordered(record), _unordered(again)
     lines = [line for key in _DERIVED for line in _compare(stated[key], found[key], key)]
+    if len(stated["gates"]) != len(record.gates):
+        lines.append("gates: two have the same name")
     if again.notice and not record.notice:
         lines.append("notice: the record does not say that its scores are self-reported")
     return lines
@@ -38,6 +40,14 @@ def rerun_mismatches(record: Record, rerun: Record, seed: int) -> tuple[int, lis
     stated, found = _figures(record, seed), _figures(rerun, seed)
     lines = (_compare(stated[check], found.get(check), check) for check in stated)
     return len(stated), [line for some in lines for line in some]
+
+
+def _unordered(record: Record) -> dict[str, Any]:
+    """Two lists follow the order of the settings' keys, which a JSON tool is free to change."""
+    plain: dict[str, Any] = msgspec.to_builtins(record)
+    plain["composite"]["axes"] = sorted(record.composite.axes)
+    plain["gates"] = {gate["name"]: gate for gate in plain["gates"]}
+    return plain
 
 
 def _figures(record: Record, seed: int) -> dict[str, Any]:

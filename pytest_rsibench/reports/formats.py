@@ -22,9 +22,9 @@ def require(kind: str) -> None:
 def render(kind: str, record: Record) -> bytes:
     if kind == "html":
         require(kind)
-        from pytest_rsibench.reports import html
+        from pytest_rsibench.reports.html import render as page
 
-        return html.render(record).encode()
+        return page(record).encode()
     if kind == "junit":
         return junit.render(record)
     return markdown.render(record).encode() if kind == "markdown" else files.encode(record)

@@ -38,9 +38,10 @@ def tampered(tmp_path):
         (("composite", "score"), 0.9, "composite.score"),
         (("claims", "recursive", "verdict"), "supported", "claims.recursive.verdict"),
         (("contrasts", "improves", "p"), 0.001, "contrasts.improves.p"),
-        (("gates", 1, "passed"), True, "gates[1].passed"),
-        (("gates",), [], "gates"),
-        (("settings", "baseline", "axes", "itq", "score"), 0.9, "gates["),
+        (("gates", 1, "passed"), True, "gates.ssm.passed"),
+        (("gates",), [], "gates.itq"),
+        (("gates", 0, "name"), "ssm", "gates: two have the same name"),
+        (("settings", "baseline", "axes", "itq", "score"), 0.9, "gates.baseline:itq"),
         (("measurements", -1, "value"), 3, "axes.ssm.score"),
         (("measurements", -1, "details"), {}, "measurements"),
         (("measurements",), [], "axes."),
@@ -111,3 +112,15 @@ def test_a_rerun_of_every_axis_and_claim(project, verify, sample):
     code, text = verify(SAMPLES / f"{sample}.json", "--rerun", f"--seed={seed}")
     assert code == 0, text
     assert f"Seed {seed} gave the same figures again" in text
+
+
+@pytest.mark.parametrize("sample", ["measured", "reported"])
+@pytest.mark.parametrize("backwards", [False, True])
+def test_the_order_of_keys_does_not_matter(verify, tmp_path, sample, backwards):
+    def ordered(pairs):
+        return dict(sorted(pairs, reverse=backwards))
+
+    record = json.loads((SAMPLES / f"{sample}.json").read_text(), object_pairs_hook=ordered)
+    (path := tmp_path / "sorted.json").write_text(json.dumps(record))
+    code, text = verify(path)
+    assert code == 0, text
