@@ -5,6 +5,7 @@ from collections import Counter
 
 from pytest_rsibench.record.schema import AxisResult, Gate, Record
 from pytest_rsibench.stats.intervals import Interval
+from pytest_rsibench.stats.paired import fewest_seeds
 from pytest_rsibench.trials.accounts import Failure
 
 ABSENT = "-"
@@ -12,6 +13,7 @@ ABSENT = "-"
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+_TOO_FEW = "There are too few seeds to tell if the system improves"
 _HEADLINES = {
     "supported": "The system improves",
     "contradicted": "The system gets worse",
@@ -47,13 +49,14 @@ def verdict(record: Record) -> str:
     claim, contrast = record.claims["improves"], record.contrasts.get("improves")
     if contrast is None:
         return f"Whether the system improves was not measured. {claim.reason}"
+    headline = _HEADLINES[claim.verdict] if contrast.n >= fewest_seeds() else _TOO_FEW
     if record.protocol == "reported":
         return (
-            f"{_HEADLINES[claim.verdict]}, by its own account: its fitness ends at "
+            f"{headline}, by its own account: its fitness ends at "
             f"{number(contrast.system_score)}, against {number(contrast.control_score)} unmodified."
         )
     return (
-        f"{_HEADLINES[claim.verdict]}: its held-out score went from "
+        f"{headline}: its held-out score went from "
         f"{number(contrast.control_score)} to {number(contrast.system_score)}, "
         f"and rose on {contrast.wins} of {count(contrast.n, 'seed')}."
     )
