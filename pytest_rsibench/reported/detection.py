@@ -4,8 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.reported.interface import EitherGuest, ReportedGuest
-from pytest_rsibench.reported.passes import unguarded
+from pytest_rsibench.reported.interface import EitherGuest, ReportedGuest, unguarded
 from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.probe import SystemFacts, SystemProbe
 from pytest_rsibench.trials.store import Store

@@ -2,11 +2,13 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.trials.awaiting import awaited
 from pytest_rsibench.trials.guest import Guest
+from pytest_rsibench.trials.process.limits import Limits
 
 _SPELLINGS = {
     "modify": ("modify", "self_modify", "modify_fn"),
@@ -24,10 +26,15 @@ def find(system: object, name: str) -> Callable[[], Any] | None:
     return None
 
 
+def unguarded(limits: Limits) -> Limits:
+    """These systems work in the project's own directory, so they may write there."""
+    return replace(limits, protected=())
+
+
 class ReportedGuest(Guest):
     """Wraps a four-function system in its process."""
 
-    modules = (__name__, "pytest_rsibench.reported.formulas")
+    modules: tuple[str, ...] = (__name__, "pytest_rsibench.reported.formulas")
 
     def protocol(self) -> str:
         return "reported"
@@ -55,6 +62,8 @@ class ReportedGuest(Guest):
 
 class EitherGuest(ReportedGuest):
     """Tells the two protocols apart."""
+
+    modules = (__name__,)
 
     def protocol(self) -> str:
         # One that only lacks solve() is meant to be measured, and should be told so.

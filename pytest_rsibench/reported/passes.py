@@ -1,14 +1,14 @@
 """Passing a system through the formulas, in a job."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import Struct
 
 from pytest_rsibench.axes.pooling import clip
 from pytest_rsibench.reported.formulas import FORMULAS
-from pytest_rsibench.reported.interface import ReportedGuest
+from pytest_rsibench.reported.interface import ReportedGuest, unguarded
 from pytest_rsibench.reported.subject import Subject, Transcript
 from pytest_rsibench.trials.instance import broken
 from pytest_rsibench.trials.job import Job
@@ -122,8 +122,3 @@ class Pass:
             cpu=seen.cpu,
             faults=seen.faults,
         )
-
-
-def unguarded(limits: Limits) -> Limits:
-    """These systems work in the project's own directory, so they may write there."""
-    return replace(limits, protected=())

@@ -5,9 +5,8 @@ import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
-
-import numpy as np
 
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError, show
@@ -59,7 +58,7 @@ class Drawn:
             answer = plain.unpack(packed_answer)
         except plain.NotPlain as error:
             return 0.0, Fault("answer", str(error))
-        if isinstance(answer, float | np.floating) and math.isnan(answer):
+        if isinstance(answer, Real) and answer != answer:
             return 0.0, Fault("answer", "the answer is NaN")
         try:
             result = self.task.evaluate(answer, self.expected)
@@ -147,8 +146,11 @@ def exam_seeds(task: Task, seed: int, count: int, *, practised: bool) -> list[in
     return [int(index) for index in (pool[: len(pool) // 2] if practised else pool)[:count]]
 
 
-def _pool(task: Task, seed: int) -> "np.ndarray[Any, Any] | None":
+def _pool(task: Task, seed: int) -> Any:
+    """A finite task's indices in this seed's order, or None."""
     size = getattr(task, "distinct_problems", None)
     if size is None:
         return None
-    return np.random.RandomState(derive(seed, "order", task.name)).permutation(int(size))
+    from numpy.random import RandomState  # A job whose suite has no use for NumPy starts sooner.
+
+    return RandomState(derive(seed, "order", task.name)).permutation(int(size))

@@ -73,13 +73,14 @@ def measure(system, *args):
 
 
 def overhead():
-    one = measure("workloads:Busy")
+    runs = [[measure("workloads:Busy", f"--rsi-jobs={jobs}") for jobs in (1, 2)] for _ in range(3)]
+    one, two = map(statistics.median, zip(*runs, strict=True))
     calls = [arm["calls"] for arm in json.loads(Path("record.json").read_text())["budget"].values()]
     needed = sum(arm.get("modify", 0) * 0.1 + arm["solve"] * 5 / 6200 for arm in calls)
     yield f"A run, over the {needed:.0f} s that its system needs", one / needed, "at most", 1.15
     yield (
         "Speed with two jobs, over one",
-        one / measure("workloads:Busy", "--rsi-jobs=2"),
+        one / two,
         "at least",
         1.7,
     )

@@ -120,3 +120,28 @@ def test_a_run_whose_evaluator_changed_cannot_be_resumed_by_changing_it_back(pro
     resumed = run(*options, "--rsi-resume")
     assert resumed.code == 4
     assert "its evaluator changed while it ran" in resumed.text
+
+
+def test_numpy_is_seeded_alike_whenever_it_is_imported(project, run):
+    source = """
+        import sys
+        {early}
+        from ladder import Climber
+
+        sys.path.append("added")
+
+        class Random(Climber):
+            def solve(self, problem):
+                assert "added" in sys.path
+                import numpy
+                return numpy.random.random()
+        """
+    project.makepyfile(
+        early=source.format(early="import numpy.random"), late=source.format(early="")
+    )
+    options = "--rsi-seeds=1", "--rsi-cycles=1", "--rsi-axes=itq"
+    early, late = (
+        run(f"--rsi-system={name}:Random", *options).record for name in ("early", "late")
+    )
+    assert early["measurements"] == late["measurements"]
+    assert early["arms"]["system"]["score"] > 0

@@ -89,23 +89,24 @@ class Line:
             self._reply_owed = False
 
 
-def serve(channel: Channel) -> NoReturn:
+def serve(channel: Channel, forked: bool = True) -> NoReturn:
     try:
-        _serve(channel)
+        _serve(channel, forked)
     finally:
         os._exit(0)
 
 
 def main() -> None:
-    serve(Channel.inherited())
+    serve(Channel.inherited(), forked=False)
 
 
-def _serve(channel: Channel) -> None:
+def _serve(channel: Channel, forked: bool) -> None:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
     _warm_up(channel)
     site, limits, factory, guest_type, workdir, scratch = channel.receive()
-    sys.path[:] = site.import_path
+    if not forked:  # A fork has the path already, and what the system's imports added to it.
+        sys.path[:] = site.import_path
     line = Line(channel)
     guest = guest_type(load(factory, site.root), workdir, line)
     _move_in(workdir, scratch)
@@ -121,16 +122,8 @@ def _serve(channel: Channel) -> None:
         with line.opened(attended):
             result, fault = _outcome(getattr(guest, method), args)
         after, peak = _usage()
-        channel.send(
-            (
-                "done",
-                0.0 if attended else time.monotonic() - started,
-                result,
-                fault,
-                after - before,
-                peak,
-            )
-        )
+        seconds = 0.0 if attended else time.monotonic() - started
+        channel.send(("done", seconds, result, fault, after - before, peak))
         before = after
     # Let the system's open files flush.
     del guest

@@ -14,7 +14,7 @@ from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.trials.loading import defining_files
 from pytest_rsibench.trials.process import child, family
 from pytest_rsibench.trials.process.channel import COMMAND_BYTES, Channel, launch
-from pytest_rsibench.trials.streams import reseed
+from pytest_rsibench.trials.streams import numpy_modules, reseed
 
 
 class _Nursery:
@@ -57,7 +57,7 @@ class _Nursery:
         return pid
 
     def _fork(self, connection: socket.socket, modules: list[str]) -> int:
-        for module in modules:
+        for module in (*modules, *numpy_modules()):
             importlib.import_module(module)
         gc.freeze()  # Otherwise each child's first collection would copy every imported page.
         with connection:

@@ -19,6 +19,7 @@ from pytest_rsibench.trials.process import family
 from pytest_rsibench.trials.process.limits import Limits
 from pytest_rsibench.trials.process.supply import Nursery
 from pytest_rsibench.trials.results import Fault
+from pytest_rsibench.trials.streams import numpy_modules
 
 _JANITOR = ThreadPoolExecutor(1)
 """Removes scratch folders while the next process is already at work."""
@@ -53,7 +54,7 @@ class Sandbox:
         self._importing = not nursery.forks
         self._violations: dict[str, Fault] = {}
         nursery.output.take()
-        self._pid, self._channel = nursery.take_child(guest_type.modules)
+        self._pid, self._channel = nursery.take_child(guest_type.modules + numpy_modules())
         limits = replace(limits, writable=(*limits.writable, self._scratch))
         with suppress(ConnectionError):
             self._channel.send(
