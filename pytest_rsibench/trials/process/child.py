@@ -3,7 +3,6 @@
 import faulthandler
 import gc
 import os
-import pickle
 import resource
 import signal
 import sys
@@ -23,7 +22,6 @@ from pytest_rsibench.trials.loading import factory_arguments, load
 from pytest_rsibench.trials.plain import NotPlain
 from pytest_rsibench.trials.process.channel import Channel
 from pytest_rsibench.trials.process.guard import Guard
-from pytest_rsibench.trials.process.limits import Limits
 from pytest_rsibench.trials.process.output import trace_sudden_exits
 from pytest_rsibench.trials.streams import reseed
 
@@ -103,7 +101,6 @@ def main() -> None:
 def _serve(channel: Channel, forked: bool) -> None:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
-    _warm_up(channel)
     site, limits, factory, guest_type, workdir, scratch = channel.receive()
     if not forked:  # A fork has the path already, and what the system's imports added to it.
         sys.path[:] = site.import_path
@@ -112,6 +109,7 @@ def _serve(channel: Channel, forked: bool) -> None:
     _move_in(workdir, scratch)
     trace_sudden_exits()
     Guard(limits, line.report_violation).install()
+    _warm_up(channel)
     before, _ = _usage()
     fault = None
     while (call := channel.receive()) is not None:
@@ -137,8 +135,7 @@ def _warm_up(channel: Channel) -> None:
     """A fork copies each page when it is first touched. Touch the usual ones while nobody waits."""
     reseed(0)
     factory_arguments(Line, channel=channel)
-    pickle.loads(pickle.dumps((Limits(protected=(Path.cwd().resolve(),)), plain.pack([0.5]))))
-    _usage()
+    plain.unpack(plain.pack([0.5]))
 
 
 def _move_in(workdir: Path, scratch: Path) -> None:

@@ -4,12 +4,10 @@ import math
 import os
 import shutil
 import signal
-import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,9 +15,8 @@ from pytest_rsibench.trials.errors import printable
 from pytest_rsibench.trials.guest import Guest
 from pytest_rsibench.trials.process import family
 from pytest_rsibench.trials.process.limits import Limits
-from pytest_rsibench.trials.process.supply import Nursery
+from pytest_rsibench.trials.process.supply import Nursery, Setup
 from pytest_rsibench.trials.results import Fault
-from pytest_rsibench.trials.streams import numpy_modules
 
 _JANITOR = ThreadPoolExecutor(1)
 """Removes scratch folders while the next process is already at work."""
@@ -46,20 +43,13 @@ class Sandbox:
         self, nursery: Nursery, limits: Limits, guest_type: type[Guest], workdir: Path | None = None
     ) -> None:
         self._nursery, self._limits = nursery, limits
-        self._scratch = Path(tempfile.mkdtemp()).resolve()
-        if workdir is None:
-            workdir = self._scratch / "workdir"
-            workdir.mkdir()
+        self._setup = Setup(limits, guest_type, workdir)
         self._cpu = 0.0
         self._importing = not nursery.forks
         self._violations: dict[str, Fault] = {}
         nursery.output.take()
-        self._pid, self._channel = nursery.take_child(guest_type.modules + numpy_modules())
-        limits = replace(limits, writable=(*limits.writable, self._scratch))
-        with suppress(ConnectionError):
-            self._channel.send(
-                (nursery.site, limits, nursery.factory, guest_type, workdir, self._scratch)
-            )
+        child = nursery.take_child(self._setup)
+        self._pid, self._channel, self._scratch = child.pid, child.channel, child.scratch
 
     def __enter__(self) -> Self:
         return self
@@ -90,6 +80,8 @@ class Sandbox:
     def post(self, method: str, *args: object, attended: bool = False, ahead: bool = False) -> None:
         """Start a call. One posted `ahead` of another's result is dropped if that one faults."""
         self._send((method, args, attended, ahead))
+        if ahead or attended:  # Now the child has enough to get on with.
+            self._nursery.prepare(self._setup)
 
     def wait(self, label: str, desk: Desk | None = None, patience: float = 1) -> Any:
         """The result of the oldest posted call. Raises Faulted."""

@@ -2,18 +2,41 @@
 
 import os
 import socket
+import tempfile
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
 
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.trials.guest import Guest
 from pytest_rsibench.trials.process import family
 from pytest_rsibench.trials.process.channel import COMMAND_BYTES, Channel, launch
-from pytest_rsibench.trials.process.limits import Site
+from pytest_rsibench.trials.process.limits import Limits, Site
 from pytest_rsibench.trials.process.output import OutputTail
+from pytest_rsibench.trials.streams import numpy_modules
+
+
+class Setup(NamedTuple):
+    limits: Limits
+    guest_type: type[Guest]
+    workdir: Path | None
+    """None for a scratch one."""
+
+
+@dataclass
+class Child:
+    """A process that has not yet called the factory."""
+
+    setup: Setup
+    channel: Channel
+    scratch: Path
+    pid: int | None = None
 
 
 class Nursery:
     def __init__(self, site: Site, factory: str) -> None:
-        self.site, self.factory = site, factory
+        self._site, self._factory = site, factory
         ours, theirs = socket.socketpair()
         reading, writing = os.pipe()
         self._process = launch(
@@ -22,8 +45,7 @@ class Nursery:
         os.close(writing)
         self.output = OutputTail(reading)
         self._control = Channel(ours)
-        self._spare: Channel | None = None
-        self._spare_pid: int | None = None
+        self._spare: Child | None = None
         try:
             self._control.send((site, factory))
             self.files, self.forks, problem = self._control.receive()
@@ -39,13 +61,20 @@ class Nursery:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def take_child(self, modules: tuple[str, ...]) -> tuple[int | None, Channel]:
-        """A fresh process: its id, unless it failed to start, and the line to it."""
-        channel = self._spare or self._order(modules)
-        pid = self._spare_pid or self._reply()
-        # The next is forked while this one works. A spawned one would repeat the imports.
-        self._spare, self._spare_pid = self._order(modules) if self.forks else None, None
-        return pid if self.alive else None, channel
+    def take_child(self, setup: Setup) -> Child:
+        """A fresh process. It has no id if it failed to start."""
+        spare, self._spare = self._spare, None
+        if spare and spare.setup != setup:
+            self._send(f"reap {self._identified(spare).pid}")
+            spare.channel.close()
+            spare = None
+        child = self._identified(spare or self._order(setup))
+        return child if self.alive else replace(child, pid=None)
+
+    def prepare(self, setup: Setup) -> None:
+        """Have the next child get ready while this one works, unless that means importing."""
+        if self.forks and self._spare is None:
+            self._spare = self._order(setup)
 
     def poll(self, pid: int) -> int | None:
         """The child's exit status, if it has one."""
@@ -59,15 +88,28 @@ class Nursery:
         """Clear up, in the background, after a child that is leaving and started nothing."""
         self._send(f"reap {pid}")
 
-    def _order(self, modules: tuple[str, ...]) -> Channel:
+    def _order(self, setup: Setup) -> Child:
+        limits, guest_type, workdir = setup
         ours, theirs = socket.socketpair()
         with theirs:
-            self._send(f"start {' '.join(modules)}", theirs.fileno())
-        return Channel(ours)
+            self._send(" ".join(["start", *guest_type.modules, *numpy_modules()]), theirs.fileno())
+        scratch = Path(tempfile.mkdtemp()).resolve()
+        if workdir is None:
+            (workdir := scratch / "workdir").mkdir()
+        limits = replace(limits, writable=(*limits.writable, scratch))
+        channel = Channel(ours)
+        with suppress(ConnectionError):
+            channel.send((self._site, limits, self._factory, guest_type, workdir, scratch))
+        return Child(setup, channel, scratch)
+
+    def _identified(self, child: Child) -> Child:
+        """Read the reply to the child's order, if that has not been done."""
+        child.pid = self._reply() if child.pid is None else child.pid
+        return child
 
     def _ask(self, command: str) -> int | None:
-        if self._spare and not self._spare_pid:
-            self._spare_pid = self._reply()
+        if self._spare:
+            self._identified(self._spare)
         self._send(command)
         return self._reply()
 
