@@ -3,23 +3,21 @@
 Keeping it apart from pytest's process means that not even the suite can end a run unseen.
 """
 
-import os
-import shutil
 import sys
 import tempfile
-import threading
 import traceback
-from typing import NoReturn, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.trials import lifeline
 from pytest_rsibench.trials.catalog import SuiteSource
 from pytest_rsibench.trials.errors import Unmeasurable
 from pytest_rsibench.trials.process import family
 from pytest_rsibench.trials.process.channel import Channel
 from pytest_rsibench.trials.process.limits import Site
 from pytest_rsibench.trials.process.supply import Nursery
-from pytest_rsibench.trials.store import Store, stop_logging
+from pytest_rsibench.trials.store import Store
 from pytest_rsibench.trials.streams import reseed
 
 Result_co = TypeVar("Result_co", covariant=True)
@@ -55,8 +53,7 @@ def main() -> None:
     channel = Channel.inherited()
     family.adopt_orphans()
     tempfile.tempdir = scratch = tempfile.mkdtemp(prefix="rsibench-")
-    threading.Thread(target=_outlive_nobody, args=[os.dup(0), scratch], daemon=True).start()
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    lifeline.hold(channel, scratch)
     try:
         site = channel.receive()
         sys.path[:] = site.import_path
@@ -65,7 +62,7 @@ def main() -> None:
             work, store = channel.receive()
             channel.send(_outcome(work, job, store))
     except (EOFError, ConnectionError):
-        _leave(scratch)
+        lifeline.leave(scratch)
 
 
 def _outcome(work: Work[object], job: Job, store: Store) -> tuple[object, Exception | None]:
@@ -75,17 +72,3 @@ def _outcome(work: Work[object], job: Job, store: Store) -> tuple[object, Except
         return None, error
     except Exception:
         return None, Unmeasurable(f"The job failed.\n{traceback.format_exc()}")
-
-
-def _outlive_nobody(lifeline: int, scratch: str) -> None:
-    # Only pytest holds the other end, so it closes however pytest ends.
-    os.read(lifeline, 1)
-    _leave(scratch)
-
-
-def _leave(scratch: str) -> NoReturn:
-    stop_logging()  # The deaths that follow are our doing, not faults of the system.
-    family.kill(family.descendants())
-    family.kill_marked(os.environ[family.MARK])
-    shutil.rmtree(scratch, ignore_errors=True)
-    os._exit(0)

@@ -1,8 +1,10 @@
 """Systems that leave processes behind, and note each in the folder that $LEDGER names."""
 
+import ctypes
 import os
 import subprocess
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import ladder
@@ -66,6 +68,20 @@ class Stuck(ladder.Climber):
         breed()
         (LEDGER / "stuck").touch()
         time.sleep(120)
+
+
+class NativeHang(ladder.Rung):
+    def evaluate(self, answer, expected):
+        (LEDGER / "stuck").touch()
+        ctypes.PyDLL(None).sleep(120)  # It keeps the interpreter's lock, as a regex does.
+
+
+class StuckInTheSuite(ladder.Climber):
+    suite = replace(ladder.suite, train=[NativeHang("train")])
+
+    def modify(self, practice):
+        breed()
+        practice.score(practice.problems[0], 0.5)
 
 
 class Quiet(ladder.Climber):

@@ -35,8 +35,7 @@ class Ledger:
             with suppress(psutil.NoSuchProcess):
                 process = psutil.Process(int(pid))
                 # The id may have gone to another process since.
-                same = process.create_time() == float(created)
-                if same and process.status() != psutil.STATUS_ZOMBIE:
+                if process.create_time() == float(created) and is_alive(process):
                     found[process] = role
         return found
 
@@ -49,6 +48,12 @@ def ledger(tmp_path_factory, monkeypatch):
     for process in ledger.living():
         with suppress(psutil.NoSuchProcess):
             process.kill()
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def eventually(condition):
@@ -70,14 +75,17 @@ def test_no_process_outlives_a_run(run, ledger, portable):
     assert eventually(lambda: not ledger.living()), ledger.living()
 
 
-def test_no_process_outlives_a_killed_pytest(project, ledger, portable):
-    command = [sys.executable, "-m", "pytest", "--rsi-system=breeders:Stuck", *SMALL]
+@pytest.mark.parametrize("system", ["Stuck", "StuckInTheSuite"])
+def test_no_process_outlives_a_killed_pytest(project, ledger, portable, system):
+    command = [sys.executable, "-m", "pytest", f"--rsi-system=breeders:{system}", *SMALL]
     with subprocess.Popen(command, cwd=project.path, stdout=subprocess.DEVNULL) as process:
         try:
             assert eventually((ledger.folder / "stuck").exists)
             assert set(ledger.living().values()) == ROLES
+            ours = psutil.Process(process.pid).children(recursive=True)
             process.kill()
             assert eventually(lambda: not ledger.living()), ledger.living()
+            assert eventually(lambda: not any(map(is_alive, ours)))
         finally:
             process.kill()
 

@@ -1,0 +1,58 @@
+"""Ending a job, and all that it started, when pytest goes.
+
+The job's standard input is its lifeline: only pytest holds the other end, so it closes however
+pytest ends.
+"""
+
+import os
+import shutil
+import signal
+import threading
+import time
+from typing import NoReturn
+
+from pytest_rsibench.trials.process import family
+from pytest_rsibench.trials.process.channel import Channel
+from pytest_rsibench.trials.store import stop_logging
+
+_GRACE = 2.0
+"""Seconds that the job gets to leave by itself."""
+
+
+def hold(channel: Channel, scratch: str) -> None:
+    """Watch the lifeline from now on. Call it before the job starts any thread."""
+    lifeline, job = os.dup(0), os.getpid()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    # A suite that is stuck in native code stops every thread, so a process watches too.
+    if os.fork() == 0:
+        try:
+            channel.close()
+            os.read(lifeline, 1)
+            _end_if_stuck(job)
+        finally:
+            leave(scratch)
+    threading.Thread(target=_watch, args=[lifeline, scratch], daemon=True).start()
+
+
+def leave(scratch: str) -> NoReturn:
+    stop_logging()  # The deaths that follow are our doing, not faults of the system.
+    family.kill(family.descendants())
+    family.kill_marked(os.environ[family.MARK])
+    shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)
+
+
+def _watch(lifeline: int, scratch: str) -> None:
+    os.read(lifeline, 1)
+    leave(scratch)
+
+
+def _end_if_stuck(job: int) -> None:
+    deadline = time.monotonic() + _GRACE
+    while os.getppid() == job and time.monotonic() < deadline:
+        time.sleep(0.02)
+    if os.getppid() == job:
+        # Once the job has gone, the orphans that it adopted could no longer be listed.
+        others = [process for process in family.descendants(job) if process.pid != os.getpid()]
+        os.kill(job, signal.SIGKILL)
+        family.kill(others)
