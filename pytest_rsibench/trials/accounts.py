@@ -63,7 +63,8 @@ def cycle_failures(arm: str, seed: int, cycles: Iterable[Cycle]) -> list[Failure
     return [
         Failure(arm, seed, cycle.number, fault.kind, fault.message, detail=fault.detail)
         for cycle in cycles
-        for fault in cycle.faults
+        for fault in (*cycle.faults, cycle.opinion_fault)
+        if fault
     ]
 
 

@@ -3,7 +3,6 @@
 import math
 import pickle
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from pathlib import Path
@@ -144,14 +143,13 @@ class Guest:
 
     def evaluate(self, stream: int) -> float | None:
         """The system's opinion of itself, if it has one that is a number."""
+        if not callable(getattr(self._system, "evaluate", None)):
+            return None
         reseed(stream)
-        with suppress(Exception):
-            opinion = awaited(self._system.evaluate())
-            if isinstance(opinion, Mapping):
-                opinion = opinion.get("fitness", opinion.get("score"))
-            if isinstance(opinion, Real) and math.isfinite(opinion):
-                return float(opinion)
-        return None
+        opinion = awaited(self._system.evaluate())
+        if isinstance(opinion, Mapping):
+            opinion = opinion.get("fitness", opinion.get("score"))
+        return float(opinion) if isinstance(opinion, Real) and math.isfinite(opinion) else None
 
 
 def _problems(offers: list[Offer]) -> list[Problem]:

@@ -8,7 +8,7 @@ State = dict[str, str]
 
 class Fault(Struct, frozen=True, omit_defaults=True):
     kind: str
-    """crash, timeout, memory, contract, answer or violation."""
+    """crash, timeout, memory, contract, answer, evaluate or violation."""
     message: str
     detail: str = ""
     """The traceback and the end of the output."""
@@ -43,6 +43,8 @@ class Cycle(Struct, omit_defaults=True):
     goals: list[Goal] = []
     opinion: float | None = None
     """What the system's own `evaluate` said."""
+    opinion_fault: Fault | None = None
+    """Kept apart from `faults`, because an opinion is never scored."""
     faults: list[Fault] = []
 
     @property

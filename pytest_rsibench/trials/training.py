@@ -1,7 +1,6 @@
 """A trial: one arm at one seed, trained cycle by cycle."""
 
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.meter import Meter
 from pytest_rsibench.trials.plan import Plan
 from pytest_rsibench.trials.process.sandbox import Faulted
-from pytest_rsibench.trials.results import Cycle, State
+from pytest_rsibench.trials.results import Cycle, Fault, State
 from pytest_rsibench.trials.store import Store
 from pytest_rsibench.trials.streams import derive, reseed
 
@@ -111,8 +110,7 @@ class _Trial:
     def _finish(self, cycle: Cycle) -> None:
         if (instance := self._instance) is not None:
             if self._wants_opinion(cycle):
-                with suppress(Faulted):
-                    cycle.opinion = instance.call("evaluate", derive(self._seed, "evaluate"))
+                self._ask_opinion(instance, cycle)
             cycle.cpu, violations = instance.take_usage()
             cycle.faults += violations
             # A failed cycle may have left anything behind, so the next one starts afresh.
@@ -131,6 +129,12 @@ class _Trial:
         early = cycle.number <= 1 and all(other.opinion is None for other in self._cycles)
         wanted = early or cycle.number == self._plan.sizes.cycles
         return wanted and self._training.arm.kind == "system" and not cycle.failed
+
+    def _ask_opinion(self, instance: Instance, cycle: Cycle) -> None:
+        try:
+            cycle.opinion = instance.call("evaluate", derive(self._seed, "evaluate"))
+        except Faulted as faulted:
+            cycle.opinion_fault = Fault("evaluate", faulted.fault.message, faulted.fault.detail)
 
     def _start(self) -> Instance:
         factory = self._plan.factory(self._training.arm)

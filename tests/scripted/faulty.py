@@ -75,6 +75,17 @@ class InModify(ladder.Climber):
             self.state["lock"] = threading.Lock()
 
 
+class InEvaluate(ladder.Climber):
+    """Its opinion of itself goes wrong, in a different way at each seed."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.fault = [exception, segfault, hang][seed]
+
+    def evaluate(self):
+        return self.fault() if self.state["steps"] == 0 else 0.5
+
+
 class Three(ladder.Rung):
     """Its problems are numbered 0, 1 and 2."""
 

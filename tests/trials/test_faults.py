@@ -73,6 +73,19 @@ def test_a_fault_on_a_hard_task_costs_one_problem_which_still_counts(run, portab
     assert done.record["axes"]["itq"]["by_task"] == pytest.approx(gains)
 
 
+def test_a_fault_in_the_systems_own_evaluate_is_recorded_and_costs_nothing(run):
+    options = "--rsi-axes=itq,ssm", "--rsi-cycles=2", "--rsi-seeds=3", "--rsi-timeout=1.5"
+    done = run("--rsi-system=faulty:InEvaluate", *options)
+    for failure, name in zip(
+        done.record["failures"], ["exception", "segfault", "hang"], strict=True
+    ):
+        assert (failure["kind"], failure["cycle"]) == ("evaluate", 0)
+        assert FAULTS[name][1] in failure["message"]
+        assert f"in {name}\n" in failure["detail"]
+    assert (done.code, done.score("ssm")) == (0, 1)
+    assert done.score("itq") == pytest.approx(0.15 / 0.8)
+
+
 def test_a_bad_answer_costs_one_problem(run, portable):
     reasons = {
         "oversized": "the limit is 16,777,216",
