@@ -54,14 +54,15 @@ class Bench:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         checks = list(filter(is_check, session.items))
+        in_worker = hasattr(self._config, "workerinput")
         # An xdist worker collects every check, but is given only some.
-        if not hasattr(self._config, "workerinput"):
+        if not in_worker:
             self._to_prefetch = checks
         # A check waits for whole trials. --rsi-timeout is what limits those, call by call.
         if hasattr(self._config.hook, "pytest_timeout_set_timer"):
             for check in (check for check in checks if not check.get_closest_marker("timeout")):
                 check.add_marker(pytest.mark.timeout(0))
-        dispatcher = Dispatcher(self.run.store, self._jobs)
+        dispatcher = Dispatcher(self.run.store, self._jobs, shared=in_worker)
         self._trials = self.run.experiment.trials(dispatcher, self._demand(checks), self._scratch)
 
     def _demand(self, checks: list[pytest.Item]) -> Demand:

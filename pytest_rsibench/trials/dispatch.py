@@ -4,6 +4,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -25,10 +26,13 @@ class LoggedWork(Work[None], Protocol):
 
 
 class Dispatcher:
-    """Has work done unless the store shows that it has been."""
+    """Has work done unless the store shows that it has been.
 
-    def __init__(self, store: Store, executor: Executor) -> None:
-        self.store, self._executor = store, executor
+    If the store is `shared` with other processes, work is claimed there too, which is slower.
+    """
+
+    def __init__(self, store: Store, executor: Executor, *, shared: bool) -> None:
+        self.store, self._executor, self._shared = store, executor, shared
         self._lock = threading.Lock()
         self._turns: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
         self._recent: dict[Path, Any] = {}
@@ -45,7 +49,7 @@ class Dispatcher:
             if (found := self._recent.get(log)) is not None and enough(found):
                 return found  # type: ignore[no-any-return]
             # Taking the claim first also keeps an exam from starting while its trial still runs.
-            with self.store.claim(log):
+            with self.store.claim(log) if self._shared else nullcontext():
                 if not enough(found := read()):
                     self._run(work, log)
                     found = read()

@@ -36,6 +36,8 @@ class Job:
         self.site = site
         self._suites: dict[SuiteSource, Suite] = {}
         self._nurseries: dict[str, Nursery] = {}
+        # The first nursery starts up while pytest is still deciding what to ask for.
+        self._unused: Nursery | None = Nursery(site)
 
     def suite(self, source: SuiteSource) -> Suite:
         if source not in self._suites:
@@ -45,7 +47,9 @@ class Job:
 
     def nursery(self, factory: str) -> Nursery:
         if factory not in self._nurseries or not self._nurseries[factory].alive:
-            self._nurseries[factory] = Nursery(self.site, factory)
+            nursery, self._unused = self._unused or Nursery(self.site), None
+            nursery.load(factory)
+            self._nurseries[factory] = nursery
         return self._nurseries[factory]
 
 

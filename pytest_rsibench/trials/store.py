@@ -130,7 +130,7 @@ class Store:
 
     @contextmanager
     def claim(self, log: Path) -> Iterator[None]:
-        """Be the only one, of all threads and xdist workers, to do the work of a log."""
+        """Be the only one, of all xdist workers, to do the work of a log."""
         import filelock  # Jobs never claim, and it is slow to import.
 
         lock = filelock.FileLock(self.folder / "locks" / log.stem)

@@ -35,8 +35,10 @@ class Child:
 
 
 class Nursery:
-    def __init__(self, site: Site, factory: str) -> None:
-        self._site, self._factory = site, factory
+    """It starts at once, and imports nothing of the user's until `load`."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
         ours, theirs = socket.socketpair()
         reading, writing = os.pipe()
         self._process = launch(
@@ -46,8 +48,11 @@ class Nursery:
         self.output = OutputTail(reading)
         self._control = Channel(ours)
         self._spare: Child | None = None
+
+    def load(self, factory: str) -> None:
+        self._factory = factory
         try:
-            self._control.send((site, factory))
+            self._control.send((self._site, factory))
             self.files, self.forks, problem = self._control.receive()
         except (EOFError, ConnectionError):
             death = family.cause_of_death(self._process.wait())
