@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
@@ -59,8 +59,10 @@ class Dispatcher:
                 del self._recent[next(iter(self._recent))]
         return found
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Apply a function that waits for jobs, to enough items at once to keep them busy."""
+        if len(items) < 2:
+            return [function(item) for item in items]
         # One more, so that the next piece of work is claimed by the time a job is free.
         with ThreadPoolExecutor(self._executor.width + 1) as threads:
             try:

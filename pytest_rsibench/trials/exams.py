@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 
 from pytest_rsibench.contract import Task
 from pytest_rsibench.trials.curriculum import Curriculum
@@ -27,6 +28,10 @@ _SMALL_INPUT = 4000
 
 def name_of(paper: Paper) -> str:
     return paper if isinstance(paper, str) else paper.name
+
+
+def mean_score(attempts: Iterable[Attempt]) -> float:
+    return fmean(attempt.score for attempt in attempts)
 
 
 def finished(attempts: Iterable[Attempt]) -> dict[str, list[Attempt]]:

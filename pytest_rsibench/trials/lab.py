@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 from pytest_rsibench.trials.arms import (
     IMPROVER,
@@ -14,7 +15,7 @@ from pytest_rsibench.trials.arms import (
 )
 from pytest_rsibench.trials.dispatch import Dispatcher
 from pytest_rsibench.trials.errors import StoreFailure, Unmeasurable
-from pytest_rsibench.trials.exams import Exam, Paper, finished, name_of
+from pytest_rsibench.trials.exams import Exam, Paper, finished, mean_score, name_of
 from pytest_rsibench.trials.plan import Plan
 from pytest_rsibench.trials.results import Attempt, Cycle, State
 from pytest_rsibench.trials.training import Training
@@ -34,6 +35,8 @@ class Demand:
 class Lab:
     def __init__(self, plan: Plan, dispatcher: Dispatcher, demand: Demand) -> None:
         self.plan, self.dispatcher, self._demand = plan, dispatcher, demand
+        # Checks ask for the same score many times, and it is far smaller than its attempts.
+        self._scores: dict[tuple[Paper, ...], float] = {}
 
     def cycles(self, arm: Arm, seed: int, last: int) -> list[Cycle]:
         """Cycles 0 to `last` of an arm. One that equals another arm is not run."""
@@ -61,6 +64,20 @@ class Lab:
             exam, lambda: finished(log.read()), lambda done: done.keys() >= {*names}
         )
         return {name: done[name] for name in names}
+
+    def scores(
+        self, arm: Arm, seed: int, states: Sequence[State], papers: Sequence[Paper]
+    ) -> list[float]:
+        """Each state's mean over the papers, each of which counts the same."""
+
+        def examine(state: State) -> float:
+            return fmean(map(mean_score, self.attempts(arm, seed, state, papers).values()))
+
+        factory, store, known = self.plan.factory(arm), self.dispatcher.store, self._scores
+        keys = [(store.exam(factory, seed, state).path.name, *papers) for state in states]
+        new = {key: state for key, state in zip(keys, states, strict=True) if key not in known}
+        known.update(zip(new, self.dispatcher.map(examine, [*new.values()]), strict=True))
+        return [known[key] for key in keys]
 
     def _train(self, training: Training) -> list[Cycle]:
         wanted, log = training.last, self.dispatcher.store.trial(training.arm.name, training.seed)

@@ -1,8 +1,7 @@
 """One arm at one seed, as checks see it. Whatever is asked for is run on demand."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from pytest_rsibench.contract import Task
@@ -42,19 +41,15 @@ class Results:
 
     def score(self, papers: Sequence[Paper], cycle: int) -> float:
         """The mean over the papers, each of which counts the same."""
-        return fmean(map(mean_score, self.attempts(papers, cycle).values()))
+        return self.curve(papers, [cycle])[0]
 
     def curve(self, papers: Sequence[Paper], cycles: Sequence[int]) -> list[float]:
-        self.cycles(max(cycles))
-        return self.lab.dispatcher.map(lambda cycle: self.score(papers, cycle), cycles)
+        trained = self.cycles(max(cycles))
+        return self.lab.scores(self.arm, self.seed, [trained[c].state for c in cycles], papers)
 
     @property
     def spent(self) -> int:
         return sum(cycle.spent for cycle in self.cycles())
-
-
-def mean_score(attempts: Iterable[Attempt]) -> float:
-    return fmean(attempt.score for attempt in attempts)
 
 
 class Trial:
