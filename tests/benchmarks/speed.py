@@ -166,7 +166,11 @@ def scale():
 
 def unused():
     Path("test_one.py").write_text("def test(): pass\n")
-    extra = [pytest("test_one.py") - pytest("test_one.py", plugin=False) for _ in range(40)]
+    extra = []
+    # One start varies by more than the whole target, so take many pairs, in both orders.
+    for first in (True, False) * 150:
+        seconds = {plugin: pytest("test_one.py", plugin=plugin) for plugin in (first, not first)}
+        extra.append(seconds[True] - seconds[False])
     yield (
         "Milliseconds added to pytest's start, unused",
         statistics.median(extra) * 1000,
