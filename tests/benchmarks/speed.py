@@ -58,13 +58,12 @@ print((cpu(320) - cpu(20)) / 300)
 """
 
 
-def pytest(*args, plugin=True):
-    """The seconds that a pytest run takes, with no plugin loaded but ours."""
+def pytest(*args, plugin=True, env=None):
+    """The seconds that a pytest run takes, by default with no plugin loaded but ours."""
     ours = ["-p", "pytest_rsibench.plugin"] if plugin else []
     start = time.perf_counter()
-    subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", *ours, *args], check=True, capture_output=True
-    )
+    command = [sys.executable, "-m", "pytest", "-q", *ours, *args]
+    subprocess.run(command, check=True, capture_output=True, env=env)
     return time.perf_counter() - start
 
 
@@ -166,11 +165,15 @@ def scale():
 
 def unused():
     Path("test_one.py").write_text("def test(): pass\n")
+    # Load it as users do. Naming it with -p would add a scan of every installed package.
+    env = {name: value for name, value in os.environ.items() if "PLUGIN_AUTOLOAD" not in name}
     extra = []
     # One start varies by more than the whole target, so take many pairs, in both orders.
-    for first in (True, False) * 150:
-        seconds = {plugin: pytest("test_one.py", plugin=plugin) for plugin in (first, not first)}
-        extra.append(seconds[True] - seconds[False])
+    for order in (("nothing", "rsibench"), ("rsibench", "nothing")) * 150:
+        without = {
+            name: pytest("test_one.py", "-p", f"no:{name}", plugin=False, env=env) for name in order
+        }
+        extra.append(without["nothing"] - without["rsibench"])
     yield (
         "Milliseconds added to pytest's start, unused",
         statistics.median(extra) * 1000,
