@@ -32,12 +32,11 @@ class Work(Protocol[Result_co]):
 class Job:
     """What one piece of work leaves warm for the next."""
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, unused: Nursery | None = None) -> None:
         self.site = site
         self._suites: dict[SuiteSource, Suite] = {}
         self._nurseries: dict[str, Nursery] = {}
-        # The first nursery starts up while pytest is still deciding what to ask for.
-        self._unused: Nursery | None = Nursery(site)
+        self._unused = unused
 
     def suite(self, source: SuiteSource) -> Suite:
         if source not in self._suites:
@@ -61,7 +60,8 @@ def main() -> None:
     try:
         site = channel.receive()
         sys.path[:] = site.import_path
-        job = Job(site)
+        # The first nursery starts up while pytest is still deciding what to ask for.
+        job = Job(site, Nursery(site))
         while True:
             work, store = channel.receive()
             channel.send(_outcome(work, job, store))
