@@ -10,13 +10,12 @@ from pytest_rsibench.axes.pooling import clip
 from pytest_rsibench.reported.formulas import FORMULAS
 from pytest_rsibench.reported.interface import ReportedGuest, unguarded
 from pytest_rsibench.reported.subject import Subject, Transcript
-from pytest_rsibench.trials.instance import broken
+from pytest_rsibench.trials.instance import Instance, broken
 from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.process.limits import Limits
-from pytest_rsibench.trials.process.sandbox import Faulted, Sandbox
+from pytest_rsibench.trials.process.sandbox import Faulted
 from pytest_rsibench.trials.results import Fault
 from pytest_rsibench.trials.store import Log, Store
-from pytest_rsibench.trials.streams import derive
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ class Pass:
         # There is no state to go on from, so half a chain is of no use.
         self.log(store).unlink(missing_ok=True)
         (results := self.results(store)).mend()
-        system = Subject(lambda: self._start(job), frozen=self.arm == "frozen")
+        system = Subject(lambda: self._start(job, store), frozen=self.arm == "frozen")
         try:
             for axis in self.axes:
                 results.append(self._score(system, axis))
@@ -83,17 +82,9 @@ class Pass:
             system.sandbox.close()
         store.note("trial", arm=self.arm, seed=self.seed)
 
-    def _start(self, job: Job) -> Sandbox:
-        factory = self.plan.factory(self.arm)
-        sandbox = Sandbox(
-            job.nursery(factory), unguarded(self.plan.limits), ReportedGuest, job.site.root
-        )
-        try:
-            sandbox.call("factory", self.seed, derive(self.seed, "factory"))
-        except Faulted as faulted:
-            sandbox.close()
-            raise broken(f"The factory {factory} failed", faulted.fault) from None
-        return sandbox
+    def _start(self, job: Job, store: Store) -> Instance:
+        factory, limits = self.plan.factory(self.arm), unguarded(self.plan.limits)
+        return Instance(job, factory, limits, self.seed, store, ReportedGuest, job.site.root)
 
     def _score(self, system: Subject, axis: str) -> AxisRun:
         system.transcript = seen = Transcript()

@@ -11,8 +11,7 @@ from pytest_rsibench.trials.accounts import Failure
 from pytest_rsibench.trials.awaiting import awaited
 from pytest_rsibench.trials.dispatch import Dispatcher
 from pytest_rsibench.trials.errors import Unmeasurable
-from pytest_rsibench.trials.loading import factory_arguments, load
-from pytest_rsibench.trials.streams import derive, reseed
+from pytest_rsibench.trials.loading import load, make_system
 
 
 class Passes:
@@ -80,8 +79,7 @@ class ReportedTrial:
         """With no set_state, the only way to a live system is to replay its cycles here."""
         passes = self._passes
         factory = load(passes.plan.factory(passes.arm), self._root)
-        reseed(derive(passes.seed, "factory"))
-        system = factory(**factory_arguments(factory, seed=passes.seed, workdir=self._root))
+        system = make_system(factory, passes.seed, self._root)
         for _ in range(self._cycle(cycle)):
             if passes.arm != "frozen":
                 _call(system, "modify")

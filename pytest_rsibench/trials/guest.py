@@ -13,7 +13,7 @@ from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.trials import parts, plain
 from pytest_rsibench.trials.arms import LEVELS
 from pytest_rsibench.trials.awaiting import awaited
-from pytest_rsibench.trials.loading import factory_arguments
+from pytest_rsibench.trials.loading import make_system
 from pytest_rsibench.trials.process.child import Line
 from pytest_rsibench.trials.streams import reseed
 
@@ -90,15 +90,13 @@ class Guest:
         suite = getattr(self._factory, "suite", None)
         return suite if suite is None or isinstance(suite, str) else f"{factory}.suite"
 
-    def factory(self, seed: int, stream: int) -> None:
-        reseed(stream)
+    def factory(self, seed: int) -> None:
         if not callable(self._factory):
             raise InputError(
                 f"It is {show(self._factory)}, which cannot be called. "
                 "Name a class, or a function that returns a new system."
             )
-        arguments = factory_arguments(self._factory, seed=seed, workdir=self._workdir)
-        self._system = awaited(self._factory(**arguments))
+        self._system = make_system(self._factory, seed, self._workdir)
 
     def protocol(self) -> str:
         return "measured"

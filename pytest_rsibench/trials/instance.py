@@ -1,6 +1,7 @@
 """One live copy of a system, as the job drives it."""
 
 from collections.abc import Collection
+from pathlib import Path
 
 from pytest_rsibench.trials.errors import Unmeasurable
 from pytest_rsibench.trials.guest import Guest
@@ -27,12 +28,13 @@ class Instance(Sandbox):
         seed: int,
         store: Store,
         guest: type[Guest] = Guest,
+        workdir: Path | None = None,
         restarting: bool = False,
     ) -> None:
-        super().__init__(job.nursery(factory), limits, guest)
+        super().__init__(job.nursery(factory), limits, guest, workdir)
         self._seed, self._store = seed, store
         try:
-            self.call("factory", seed, derive(seed, "factory"))
+            self.call("factory", seed)
         except Faulted as faulted:
             self.close()
             if restarting:

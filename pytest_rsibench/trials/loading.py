@@ -12,7 +12,9 @@ from types import ModuleType
 from typing import Any
 
 from pytest_rsibench.contract.errors import InputError, suggest
+from pytest_rsibench.trials.awaiting import awaited
 from pytest_rsibench.trials.errors import users_traceback
+from pytest_rsibench.trials.streams import derive, reseed
 
 
 def load(reference: str, root: Path) -> Any:
@@ -52,6 +54,12 @@ def defining_files(reference: str, root: Path) -> list[Path]:
     home = sys.modules.get(getattr(load(reference, root), "__module__", None) or "")
     files = (getattr(module, "__file__", None) for module in (load_module(reference, root), home))
     return [Path(file) for file in files if file]
+
+
+def make_system(factory: Callable[..., Any], seed: int, workdir: Path) -> Any:
+    """Call a factory, in the same way in every process."""
+    reseed(derive(seed, "factory"))
+    return awaited(factory(**factory_arguments(factory, seed=seed, workdir=workdir)))
 
 
 def factory_arguments(factory: Callable[..., Any], **offered: object) -> dict[str, object]:

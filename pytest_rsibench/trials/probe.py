@@ -17,7 +17,6 @@ from pytest_rsibench.trials.process.limits import Limits
 from pytest_rsibench.trials.process.sandbox import Faulted, Sandbox
 from pytest_rsibench.trials.sources import hash_files, source_files
 from pytest_rsibench.trials.store import Store
-from pytest_rsibench.trials.streams import derive
 
 DEFAULT_SUITE = "programs"
 
@@ -62,7 +61,7 @@ class SystemProbe:
             suite = None
             try:
                 suite = sandbox.call("suite", self.factory)
-                sandbox.call("factory", self.seed, derive(self.seed, "factory"))
+                sandbox.call("factory", self.seed)
                 return SystemFacts(
                     suite, sources, sandbox.call("protocol"), sandbox.call("describe")
                 )

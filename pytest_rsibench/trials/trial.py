@@ -12,9 +12,8 @@ from pytest_rsibench.trials.arms import Arm, knock_out
 from pytest_rsibench.trials.awaiting import awaited
 from pytest_rsibench.trials.exams import Paper
 from pytest_rsibench.trials.lab import Lab
-from pytest_rsibench.trials.loading import factory_arguments, load
+from pytest_rsibench.trials.loading import load, make_system
 from pytest_rsibench.trials.results import Attempt, Cycle
-from pytest_rsibench.trials.streams import derive, reseed
 
 
 class Results:
@@ -83,8 +82,7 @@ class Trial:
         """A live system in this process, set to its state after a cycle."""
         results, workdir = self._results, self._scratch()
         factory = load(results.plan.factory(results.arm), self._root)
-        reseed(derive(results.seed, "factory"))
-        system = awaited(factory(**factory_arguments(factory, seed=results.seed, workdir=workdir)))
+        system = make_system(factory, results.seed, workdir)
         awaited(system.set_state(self._state(cycle, workdir)))
         return system
 
