@@ -14,6 +14,8 @@ from typing import TextIO
 import msgspec
 import pytest
 
+from pytest_rsibench.trials.store import whole_lines
+
 ON_TERMINAL = 1.0
 ELSEWHERE = 30.0
 """Seconds between updates."""
@@ -96,9 +98,8 @@ class Progress:
         )
 
     def _catch_up(self) -> None:
-        with suppress(OSError), self._events.open("rb") as log:
-            log.seek(self._read)
-            for line in (line for line in log if line.endswith(b"\n")):
+        with suppress(OSError):
+            for line in whole_lines(self._events, self._read).splitlines(keepends=True):
                 self._read += len(line)
                 with suppress(msgspec.DecodeError):
                     event = msgspec.json.decode(line, type=_Event)

@@ -52,6 +52,17 @@ def write_atomically(path: Path, data: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def whole_lines(path: Path, start: int = 0) -> bytes:
+    """A log from byte `start`, without the line that may still be half written."""
+    try:
+        with path.open("rb") as file:
+            file.seek(start)
+            data = file.read()
+    except FileNotFoundError:
+        return b""
+    return data[: data.rfind(b"\n") + 1]
+
+
 @dataclass(frozen=True)
 class Log(Generic[Line]):
     path: Path
@@ -59,7 +70,7 @@ class Log(Generic[Line]):
 
     def read(self) -> list[Line]:
         try:
-            return msgspec.json.Decoder(self.line_type).decode_lines(self._whole_lines())
+            return msgspec.json.Decoder(self.line_type).decode_lines(whole_lines(self.path))
         except msgspec.DecodeError as error:
             raise Unmeasurable(
                 f"{self.path} is damaged ({error}). Delete it to have that work done again."
@@ -70,7 +81,7 @@ class Log(Generic[Line]):
         with storing(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             if self.path.exists():
-                os.truncate(self.path, len(self._whole_lines()))
+                os.truncate(self.path, len(whole_lines(self.path)))
 
     def append(self, line: Line) -> None:
         data = msgspec.json.encode(line) + b"\n"
@@ -82,13 +93,6 @@ class Log(Generic[Line]):
                     data = data[os.write(descriptor, data) :]
             finally:
                 os.close(descriptor)
-
-    def _whole_lines(self) -> bytes:
-        try:
-            data = self.path.read_bytes()
-        except FileNotFoundError:
-            return b""
-        return data[: data.rfind(b"\n") + 1]
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from pytest_rsibench.trials.cluster.messages import Blob, Done, Hello, Lines, Ma
 from pytest_rsibench.trials.cluster.project import Copy, Order, Project
 from pytest_rsibench.trials.errors import Unmeasurable
 from pytest_rsibench.trials.executors import LocalJobs
-from pytest_rsibench.trials.store import Store, write_atomically
+from pytest_rsibench.trials.store import Store, whole_lines, write_atomically
 
 _SENDING, _WATCHING = 0.05, 1.0
 """Seconds between looks at the store, and at whether the run goes on."""
@@ -150,13 +150,7 @@ class _Shift:
 
     def _new_lines(self, path: Path) -> bytes:
         start = self._sent_bytes.get(path, 0)
-        try:
-            with path.open("rb") as file:
-                file.seek(start)
-                data = file.read()
-        except FileNotFoundError:
-            return b""
-        lines = data[: data.rfind(b"\n") + 1]
+        lines = whole_lines(path, start)
         self._sent_bytes[path] = start + len(lines)
         return lines
 
