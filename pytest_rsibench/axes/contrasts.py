@@ -25,7 +25,7 @@ def standing(trial: Results) -> dict[str, Any]:
 
 
 def recursive_obstacle(plan: Plan) -> Reading | None:
-    if not {*IMPROVER}.isdisjoint(plan.levels.values()):
+    if plan.has_improver:
         return None
     return not_measured(
         "The system has no part of level 1, 2 or 4. If a part holds how it learns, "

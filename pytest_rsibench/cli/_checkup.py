@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pytest_rsibench.axes import NAMES, agg, contrasts, mas, odr
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.record.claims import CLAIMS
 from pytest_rsibench.reported.detection import Detection
 from pytest_rsibench.reported.passes import Pass, ReportedPlan
 from pytest_rsibench.trials.catalog import find_suite, installed_suites
@@ -106,7 +107,7 @@ class _Doctor:
 def _prospects(plan: Plan, findings: Findings) -> dict[str, str]:
     if (cycle := findings.cycle) is None:
         return {}
-    found = dict.fromkeys([*NAMES, "improves", "compounds", "recursive"], "")
+    found = dict.fromkeys([*NAMES, *CLAIMS], "")
     if not cycle.valid_proposals:
         found["agg"] = (
             "It set no valid goal in this cycle. It needs one from practice.propose(goal)."

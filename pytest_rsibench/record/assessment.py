@@ -34,9 +34,9 @@ def assess(raw: Record) -> Record:
 
 def _settled(record: Record) -> list[Measurement]:
     measurements = record.measurements
-    if record.protocol == "measured" and (some := [m for m in measurements if m.axis == "odr"]):
-        measurements = [m for m in measurements if m.axis != "odr"] + odr.settle(some)
     if record.protocol == "measured":
+        if some := [m for m in measurements if m.axis == "odr"]:
+            measurements = [m for m in measurements if m.axis != "odr"] + odr.settle(some)
         measurements = [
             ssm.settle(m, record.failures) if m.axis == "ssm" else m for m in measurements
         ]

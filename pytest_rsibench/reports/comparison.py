@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pytest_rsibench.axes import NAMES
 from pytest_rsibench.record.comparison import Entry, paired_differences, shared_axes
-from pytest_rsibench.reports.phrases import count, number, span, visible
+from pytest_rsibench.reports.phrases import CONTRAST_COLUMNS, contrast_cells, count, number, visible
 from pytest_rsibench.reports.terminal import table
 from pytest_rsibench.stats import harmonic_mean
 
@@ -45,16 +45,7 @@ def _differences(entries: list[Entry], index: int, axes: list[str]) -> Iterator[
     if isinstance(found, str):
         yield f"#{index + 1} cannot be paired with #1: {found}."
         return
-    header = [f"#{index + 1} less #1", "difference", "95% interval", "adjusted p", "w/t/l"]
-    rows = (
-        [
-            axis,
-            number(c.difference, "+"),
-            span(c.interval, "+"),
-            f"{c.p_adjusted:.2g}",
-            f"{c.wins}/{c.ties}/{c.losses}",
-        ]
-        for axis, c in found.items()
-    )
+    header = [f"#{index + 1} less #1", *CONTRAST_COLUMNS]
+    rows = ([axis, *contrast_cells(contrast)] for axis, contrast in found.items())
     yield from table([header, *rows], "<>>>>")
     yield "Differences are paired by seed, before scores are clipped to 0-1."

@@ -5,10 +5,11 @@ from collections import Counter
 
 from pytest_rsibench.record.schema import AxisResult, Gate, Record
 from pytest_rsibench.stats.intervals import Interval
-from pytest_rsibench.stats.paired import fewest_seeds
+from pytest_rsibench.stats.paired import Contrast, fewest_seeds
 from pytest_rsibench.trials.accounts import Failure
 
 ABSENT = "-"
+CONTRAST_COLUMNS = ("difference", "95% interval", "adjusted p", "w/t/l")
 
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -140,19 +141,17 @@ def gaps(record: Record) -> list[tuple[str, str]]:
     return [(f"{', '.join(some)} {status}", why) for (status, why), some in names.items()]
 
 
+def contrast_cells(c: Contrast) -> list[str]:
+    """A cell for each of `CONTRAST_COLUMNS`."""
+    counts = f"{c.wins}/{c.ties}/{c.losses}"
+    return [number(c.difference, "+"), span(c.interval, "+"), f"{c.p_adjusted:.2g}", counts]
+
+
 def contrast_rows(record: Record) -> list[list[str]]:
     """A table of every contrast that ran, with its header."""
     matched = {True: "yes", False: "no", None: ABSENT}
-    return [["contrast", "difference", "95% interval", "adjusted p", "w/t/l", "matched"]] + [
-        [
-            name,
-            number(c.difference, "+"),
-            span(c.interval, "+"),
-            f"{c.p_adjusted:.2g}",
-            f"{c.wins}/{c.ties}/{c.losses}",
-            matched[c.matched],
-        ]
-        for name, c in record.contrasts.items()
+    return [["contrast", *CONTRAST_COLUMNS, "matched"]] + [
+        [name, *contrast_cells(c), matched[c.matched]] for name, c in record.contrasts.items()
     ]
 
 

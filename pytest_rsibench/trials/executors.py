@@ -38,7 +38,7 @@ class Executor(Protocol):
 class LocalJobs:
     """Jobs on this machine. The first starts at once, and the others when they are needed."""
 
-    def __init__(self, site: Site, width: int = 1) -> None:
+    def __init__(self, site: Site) -> None:
         self.width = 1
         self.site = site
         self._lock = threading.Lock()
@@ -47,7 +47,6 @@ class LocalJobs:
         # Last in, first out: a job that has paid for its imports is used before a new one.
         self._idle: queue.LifoQueue[_JobProcess | None] = queue.LifoQueue()
         self._idle.put(self._start())
-        self.widen(width)
 
     def widen(self, width: int) -> None:
         """Allow this many jobs. Call it while none is at work."""

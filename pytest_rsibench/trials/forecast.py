@@ -4,7 +4,6 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from pytest_rsibench.trials.arms import (
-    IMPROVER,
     ONE_SHOT,
     OPERATORS,
     RESTART,
@@ -35,7 +34,7 @@ def forecast(plan: Plan, topics: Collection[str]) -> dict[str, Workload]:
     for arm in plan.controls:
         if arm.kind in ("deny", "factory"):
             work[arm.name] = _on_every_axis(plan, topics)
-    if "recursive" in topics and not {*IMPROVER}.isdisjoint(plan.levels.values()):
+    if "recursive" in topics and plan.has_improver:
         cycles = sizes.shift_cycles
         for arm in (RESTART, RESTART_TRAINED):
             work[arm.name] = Workload(1, cycles, cycles * sizes.budget, 2, 2 * (shifted or heldout))

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from pytest_rsibench.trials.arms import Arm
+from pytest_rsibench.trials.arms import IMPROVER, Arm
 from pytest_rsibench.trials.catalog import SuiteSource
 from pytest_rsibench.trials.process.limits import Limits
 
@@ -49,6 +49,11 @@ class Plan:
     shifted: tuple[str, ...]
     has_goals: bool
     controls: tuple[Arm, ...] = ()
+
+    @property
+    def has_improver(self) -> bool:
+        """Whether any part holds how the system learns."""
+        return any(level in IMPROVER for level in self.levels.values())
 
     def last_training_cycle(self, arm: Arm) -> int:
         return {"one-shot": 1, "restart": self.sizes.shift_cycles}.get(arm.kind, self.sizes.cycles)

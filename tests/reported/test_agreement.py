@@ -25,7 +25,7 @@ def close(expected):
 def passed(tmp_path_factory):
     root = tmp_path_factory.mktemp("cases")
     shutil.copy(FILE, root / "cases.jsonl")
-    jobs = LocalJobs(Site(root, (str(FILE.parents[1] / "scripted"), *sys.path)), 1)
+    jobs = LocalJobs(Site(root, (str(FILE.parents[1] / "scripted"), *sys.path)))
 
     def passed(index, axis, chained):
         plan = ReportedPlan("replay:numbered", (), (), CASES[index]["cycles"], chained, Limits())

@@ -54,7 +54,7 @@ class _Post:
             shutil.rmtree(self._folder, ignore_errors=True)
             raise
         self.store = Store(self._folder / "store")
-        self.jobs = LocalJobs(self.copy.site, 1)
+        self.jobs = LocalJobs(self.copy.site)
         self.ended = False
         self._ending = threading.Lock()
         _posts[key] = self
