@@ -19,8 +19,9 @@ from pytest_rsibench.trials.catalog import SuiteSource
 from pytest_rsibench.trials.cluster import Cluster, controller
 from pytest_rsibench.trials.cluster.ledger import Ledger
 from pytest_rsibench.trials.cluster.messages import Hello, Lines
-from pytest_rsibench.trials.cluster.project import pack
+from pytest_rsibench.trials.cluster.project import Copy, Order, pack
 from pytest_rsibench.trials.errors import Unmeasurable
+from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.plan import Plan, Sizes
 from pytest_rsibench.trials.process.limits import Limits, Site
 from pytest_rsibench.trials.sources import hash_files
@@ -228,6 +229,14 @@ def test_a_project_ships_its_own_files_and_requires_the_rest(tmp_path):
     (tmp_path / names[2]).unlink()
     with pytest.raises(InputError, match=r"library\.py is missing"):
         project.requirements.check()
+
+
+def test_moving_work_to_a_worker_starts_no_process(tmp_path, monkeypatch):
+    monkeypatch.setattr(Training, "run", lambda *_: set(psutil.Process().children()))
+    copy, store = Copy(pack(Site(tmp_path, ()), {}), tmp_path / "copy"), Store(tmp_path / "store")
+    moved, job = copy.receive(Order.of(training("walker:Walker"), tmp_path), store), Job(copy.site)
+    before = set(psutil.Process().children())
+    assert moved.run(job, store) <= before
 
 
 def test_a_missing_scheduler_or_extra_is_one_clear_error(tmp_path, monkeypatch):
