@@ -1,6 +1,5 @@
 """A fault costs one cycle or one problem, and a fault of the suite's costs the system nothing."""
 
-import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -19,13 +18,6 @@ FAULTS = {
     "memory": ("memory", "more than 200 MiB (--rsi-memory)"),
     "flood": ("crash", "RuntimeError: drowned"),
 }
-
-
-@pytest.fixture(params=["native", "portable"])
-def portable(request, monkeypatch):
-    """Run the test on both ways of starting processes."""
-    monkeypatch.setenv("PYTEST_RSIBENCH_PORTABLE", "1" if request.param == "portable" else "")
-    return request.param == "portable" or sys.platform != "linux"
 
 
 def check_recorded(failures, method):

@@ -12,13 +12,6 @@ SMALL = ("--rsi-seeds=1", "--rsi-axes=ssm", "--rsi-checkpoints=1", "--rsi-proble
 ROLES = {"job", "nursery", "system", "program", "grandchild", "leader", "daemon"}
 
 
-@pytest.fixture(params=["native", "portable"])
-def portable(request, monkeypatch):
-    """Run the test on both ways of starting processes."""
-    monkeypatch.setenv("PYTEST_RSIBENCH_PORTABLE", "1" if request.param == "portable" else "")
-    return request.param == "portable" or sys.platform != "linux"
-
-
 class Ledger:
     """What the systems of breeders.py have noted."""
 

@@ -2,7 +2,6 @@
 
 import select
 import socket
-import sys
 
 import pytest
 
@@ -22,13 +21,6 @@ NAMED = [
     *["--rsi-forbid=network"] * 2,
     *["--rsi-forbid=subprocess"] * 4,
 ]
-
-
-@pytest.fixture(params=["native", "portable"])
-def portable(request, monkeypatch):
-    """Run the test on both ways of starting processes."""
-    monkeypatch.setenv("PYTEST_RSIBENCH_PORTABLE", "1" if request.param == "portable" else "")
-    return request.param == "portable" or sys.platform != "linux"
 
 
 @pytest.fixture
