@@ -1,29 +1,30 @@
 """An exam: one stored state, scored in a fresh process."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 
 from pytest_rsibench.contract import Task
+from pytest_rsibench.trials import lifeline
 from pytest_rsibench.trials.curriculum import Curriculum
 from pytest_rsibench.trials.errors import Unmeasurable
 from pytest_rsibench.trials.instance import Instance
 from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.meter import Invigilator
 from pytest_rsibench.trials.plan import Plan
-from pytest_rsibench.trials.problems import Drawn, draw
+from pytest_rsibench.trials.problems import draw
+from pytest_rsibench.trials.process.rounds import Call
 from pytest_rsibench.trials.process.sandbox import Faulted
+from pytest_rsibench.trials.questions import ROUND, Question, Questions
 from pytest_rsibench.trials.results import Attempt, Fault, Goal, State
 from pytest_rsibench.trials.store import Store
 from pytest_rsibench.trials.streams import derive, reseed
 
 Paper = str | Goal
 """What a state is examined on: a task of the suite, by name, or a goal."""
-
-_SMALL_INPUT = 4000
-"""Bytes that fit in any platform's socket buffer."""
 
 
 def name_of(paper: Paper) -> str:
@@ -69,20 +70,44 @@ class _Sitting:
         self._exam, self._job, self._store = exam, job, store
         self._curriculum = Curriculum(job.suite(exam.plan.suite), exam.plan.sizes, exam.seed)
         self._log = store.exam(exam.factory, exam.seed, exam.state)
+        self._questions = Questions(self._unanswered())
+        self._answered: list[tuple[Question, bytes | Fault, float]] = []
         self._instance: Instance | None = None
         self._restored_for: str | None = None
-        self._explained: set[str] = set()
+        self._explained: set[tuple[str, str]] = set()
 
     def run(self) -> None:
-        self._log.mend()
-        done = Counter(attempt.task for attempt in self._log.read())
         try:
-            for paper in sorted(self._exam.papers, key=name_of):
-                self._examine(self._task(paper), first=done[name_of(paper)])
+            with lifeline.winding_up:
+                self._examine()
         finally:
             if self._instance is not None:
                 self._instance.close(wait=False)
         self._store.note("exam", seed=self._exam.seed, tasks=len(self._exam.papers))
+
+    def _examine(self) -> None:
+        """Score and draw while the system works, and never wait with an answer unstored."""
+        try:
+            while self._questions.any_left():
+                if (instance := self._instance) is None or not instance.busy:
+                    _stop_if_dismissed()
+                    instance = self._live_instance()
+                    instance.post([*self._round(instance)])
+                if not instance.has_result:
+                    self._mark()
+                    self._questions.draw_ahead()
+                self._hear(instance)
+        finally:
+            self._mark()
+
+    def _unanswered(self) -> Iterator[Question]:
+        self._log.mend()
+        done = Counter(attempt.task for attempt in self._log.read())
+        for task in map(self._task, sorted(self._exam.papers, key=name_of)):
+            seeds = self._curriculum.exam(task)
+            for index in range(done[task.name], len(seeds)):
+                stream = derive(self._exam.seed, "solve", task.name, index)
+                yield Question(draw(task, seeds[index]), index, len(seeds), stream)
 
     def _task(self, paper: Paper) -> Task:
         if isinstance(paper, str):
@@ -95,40 +120,9 @@ class _Sitting:
             )
         return task
 
-    def _examine(self, task: Task, first: int) -> None:
-        """Keep the next problem waiting, so that the system works while this one is scored."""
-        seeds = self._curriculum.exam(task)
-        oracle = callable(getattr(task, "query", None))
-        following: Drawn | None = None
-        posted = False
-        for index in range(first, len(seeds)):
-            problem, following = following or draw(task, seeds[index]), None
-            instance, violations = self._live_instance(), []
-            try:
-                if not posted:
-                    violations = self._restore_for(task, instance)
-                    instance.post("solve", *self._call(problem, index), attended=oracle)
-                # An oracle's replies would queue behind it, and a large one could block the line.
-                if not oracle and index + 1 < len(seeds):
-                    following = draw(task, seeds[index + 1])
-                posted = False
-                if following and len(following.input) < _SMALL_INPUT:
-                    instance.post("solve", *self._call(following, index + 1), ahead=True)
-                    posted = True
-                answer = instance.wait("solve", Invigilator(problem))
-                reseed(derive(self._exam.seed, "scoring", task.name, index))
-                score, fault = problem.score(answer)
-            except Faulted as faulted:
-                score, fault, posted = 0.0, faulted.fault, False
-            cpu, more = instance.take_usage()
-            faults = [self._brief(fault) for fault in (fault, *violations, *more) if fault]
-            self._log.append(Attempt(task.name, index, len(seeds), score, cpu, faults))
-
-    def _call(self, problem: Drawn, index: int) -> tuple[bytes, int]:
-        return problem.input, derive(self._exam.seed, "solve", problem.task.name, index)
-
     def _live_instance(self) -> Instance:
         if self._instance is None or not self._instance.alive:
+            self._mark()
             exam = self._exam
             self._instance = Instance(
                 self._job, exam.factory, exam.plan.limits, exam.seed, self._store
@@ -136,17 +130,55 @@ class _Sitting:
             self._restored_for = None
         return self._instance
 
-    def _restore_for(self, task: Task, instance: Instance) -> list[Fault]:
-        """Set the state, once for each task and process, and return the violations so far."""
-        if self._restored_for != task.name:
-            instance.restore(None if self._restored_for else self._exam.state)
-            self._restored_for = task.name
-        return instance.take_usage()[1]
+    def _round(self, instance: Instance) -> Iterator[Call]:
+        """The state is set once for each task and process."""
+        restored_for = self._restored_for
+        for question in islice(self._questions.waiting, ROUND):
+            problem = question.problem
+            if problem.task.name != restored_for:
+                yield instance.restoring(None if restored_for else self._exam.state)
+                restored_for = problem.task.name
+            yield Call("solve", (problem.input, question.stream), attended=problem.has_oracle)
 
-    def _brief(self, fault: Fault) -> Fault:
+    def _hear(self, instance: Instance) -> None:
+        """Take the next result. A fault in set_state costs the problem that it was for."""
+        question = self._questions.waiting[0]
+        problem, task = question.problem, question.problem.task.name
+        restoring = task != self._restored_for
+        if problem.has_oracle:
+            reseed(derive(self._exam.seed, "oracle", task, question.index))
+        try:
+            result = instance.wait("set_state" if restoring else "solve", Invigilator(problem))
+        except Faulted as faulted:
+            _stop_if_dismissed()  # Whatever ended the run may have caused it.
+            result = faulted.fault
+        cpu, violations = instance.take_usage()
+        question.violations += violations
+        if restoring and not isinstance(result, Fault):
+            self._restored_for = task
+        else:
+            self._answered.append((self._questions.waiting.popleft(), result, cpu))
+
+    def _mark(self) -> None:
+        answered, self._answered = self._answered, []
+        if answered:
+            self._log.extend(self._attempt(*one) for one in answered)
+
+    def _attempt(self, question: Question, answer: bytes | Fault, cpu: float) -> Attempt:
+        problem, task = question.problem, question.problem.task.name
+        reseed(derive(self._exam.seed, "scoring", task, question.index))
+        score, fault = (0.0, answer) if isinstance(answer, Fault) else problem.score(answer)
+        faults = [self._brief(task, fault) for fault in (fault, *question.violations) if fault]
+        return Attempt(task, question.index, question.of, score, cpu, faults)
+
+    def _brief(self, task: str, fault: Fault) -> Fault:
         """Keep a traceback for each kind of fault, not for each of a thousand problems."""
-        key = f"{self._restored_for} {fault.kind}"
-        if key in self._explained:
+        if (task, fault.kind) in self._explained:
             return Fault(fault.kind, fault.message)
-        self._explained.add(key)
+        self._explained.add((task, fault.kind))
         return fault
+
+
+def _stop_if_dismissed() -> None:
+    if lifeline.dismissed.is_set():
+        raise Unmeasurable("The run has ended.")

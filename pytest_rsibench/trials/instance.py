@@ -7,6 +7,7 @@ from pytest_rsibench.trials.errors import Unmeasurable
 from pytest_rsibench.trials.guest import Guest
 from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.process.limits import Limits
+from pytest_rsibench.trials.process.rounds import Call
 from pytest_rsibench.trials.process.sandbox import Faulted, Sandbox
 from pytest_rsibench.trials.results import Fault, State
 from pytest_rsibench.trials.store import Store
@@ -47,10 +48,14 @@ class Instance(Sandbox):
         state = {p: self._store.put(x) if isinstance(x, bytes) else x for p, x in parts.items()}
         return state, lengths
 
-    def restore(self, state: State | None) -> None:
-        """Set the system's state; with None, to the one that was restored last."""
+    def restore(self, state: State) -> None:
+        self.post([self.restoring(state)])
+        self.wait("set_state")
+
+    def restoring(self, state: State | None) -> Call:
+        """The call that sets the system's state; with None, to the one that was set last."""
         parts = None if state is None else self._store.parts(state)
-        self.call("set_state", parts, derive(self._seed, "restore"))
+        return Call("set_state", (parts, derive(self._seed, "restore")))
 
 
 def broken(what: str, fault: Fault) -> Unmeasurable:

@@ -17,6 +17,12 @@ from pytest_rsibench.trials.store import stop_logging
 
 _GRACE = 2.0
 """Seconds that the job gets to leave by itself."""
+_LINGER = 0.5
+"""Seconds of those that `winding_up` may take."""
+
+dismissed = threading.Event()
+winding_up = threading.Lock()
+"""Held by work that, once `dismissed`, starts no more calls and stores the results that it has."""
 
 
 def hold(channel: Channel, scratch: str) -> None:
@@ -44,6 +50,8 @@ def leave(scratch: str) -> NoReturn:
 
 def _watch(lifeline: int, scratch: str) -> None:
     os.read(lifeline, 1)
+    dismissed.set()
+    winding_up.acquire(timeout=_LINGER)
     leave(scratch)
 
 

@@ -29,7 +29,7 @@ class _Desk:
             return None, refusal.args[0]
 
     def _check_queries(self, problem: Drawn, asked: int) -> None:
-        if not callable(getattr(problem.task, "query", None)):
+        if not problem.has_oracle:
             raise _Refused(RuntimeError("This problem's task has no oracle: it lacks query()."))
         if asked >= (most := problem.task.queries):  # type: ignore[attr-defined]
             raise _Refused(BudgetExhausted(f"This problem's {most} queries are used up."))

@@ -8,7 +8,7 @@ import re
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,10 +36,14 @@ def storing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise StoreFailure(
-            f"Could not write in {path.parent}: {error.strerror}. "
-            "Make room or mend its permissions, then go on with --rsi-resume."
-        ) from None
+        raise _failure(path, error) from None
+
+
+def _failure(path: Path, error: OSError) -> StoreFailure:
+    return StoreFailure(
+        f"Could not write in {path.parent}: {error.strerror}. "
+        "Make room or mend its permissions, then go on with --rsi-resume."
+    )
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -84,15 +88,27 @@ class Log(Generic[Line]):
                 os.truncate(self.path, len(whole_lines(self.path)))
 
     def append(self, line: Line) -> None:
-        data = msgspec.json.encode(line) + b"\n"
-        # This runs for every examined problem, and a file object would cost more than the write.
-        with _logging, storing(self.path):
+        self.extend([line])
+
+    def extend(self, lines: Iterable[Line]) -> None:
+        """Write each line as soon as it is given."""
+        # A file object would cost more than the write.
+        with storing(self.path):
             descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-            try:
+        try:
+            for line in lines:
+                self._write(descriptor, msgspec.json.encode(line) + b"\n")
+        finally:
+            with storing(self.path):
+                os.close(descriptor)
+
+    def _write(self, descriptor: int, data: bytes) -> None:
+        try:
+            with _logging:
                 while data:
                     data = data[os.write(descriptor, data) :]
-            finally:
-                os.close(descriptor)
+        except OSError as error:
+            raise _failure(self.path, error) from None
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import struct
 import subprocess
 import sys
 import threading
+from collections import deque
 from typing import Any, Self
 
 COMMAND_BYTES = 256
@@ -24,6 +25,8 @@ class Channel:
         connection.setblocking(True)
         connection.set_inheritable(False)
         self.socket = connection
+        self.inbox: deque[Any] = deque()
+        """Messages that have been read, and not yet received."""
         self._buffer = bytearray()
         self._sending = threading.RLock()
         self._poller = select.poll()
@@ -39,16 +42,13 @@ class Channel:
         with self._sending:
             self.socket.sendall(_HEADER.pack(len(data)) + data)
 
+    @property
+    def readable(self) -> bool:
+        return bool(self.inbox or self._poller.poll(0))
+
     def receive(self, timeout: float | None = None) -> Any:
         """The next message. Raises EOFError if the other side has gone, or TimeoutError."""
-        buffer = self._buffer
-        while True:
-            if len(buffer) >= _HEADER.size:
-                end = _HEADER.size + _HEADER.unpack_from(buffer)[0]
-                if len(buffer) >= end:
-                    data = buffer[_HEADER.size : end]
-                    del buffer[:end]
-                    return pickle.loads(data)
+        while not self.inbox:
             if timeout is not None and not self._poller.poll(timeout * 1000):
                 raise TimeoutError
             try:
@@ -57,19 +57,33 @@ class Channel:
                 chunk = b""
             if not chunk:
                 raise EOFError
-            buffer += chunk
+            self._buffer += chunk
+            self._unpack()
+        return self.inbox.popleft()
+
+    def _unpack(self) -> None:
+        buffer = self._buffer
+        while len(buffer) >= _HEADER.size:
+            end = _HEADER.size + _HEADER.unpack_from(buffer)[0]
+            if len(buffer) < end:
+                return
+            data = buffer[_HEADER.size : end]
+            del buffer[:end]
+            self.inbox.append(pickle.loads(data))
 
     def close(self) -> None:
         self.socket.close()
 
 
-def launch(module: str, theirs: socket.socket, **options: Any) -> "subprocess.Popen[bytes]":
-    """Run `module.main()` in a new interpreter and session, and hand it a socket."""
+def launch(
+    module: str, theirs: socket.socket, *descriptors: int, **options: Any
+) -> "subprocess.Popen[bytes]":
+    """Run `module.main()` in a new interpreter and session, with a socket and `descriptors`."""
     command = [sys.executable, "-P", "-u", "-c", f"from {module} import main; main()"]
     with theirs:
         return subprocess.Popen(
             [*command, str(theirs.fileno())],
-            pass_fds=[theirs.fileno()],
+            pass_fds=[theirs.fileno(), *descriptors],
             start_new_session=True,
             **{"stdin": subprocess.DEVNULL, **options},
         )

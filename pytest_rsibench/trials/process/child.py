@@ -2,6 +2,7 @@
 
 import faulthandler
 import gc
+import math
 import os
 import resource
 import signal
@@ -23,9 +24,12 @@ from pytest_rsibench.trials.plain import NotPlain
 from pytest_rsibench.trials.process.channel import Channel
 from pytest_rsibench.trials.process.guard import Guard
 from pytest_rsibench.trials.process.output import trace_sudden_exits
+from pytest_rsibench.trials.process.rounds import SLICE, ring
 from pytest_rsibench.trials.streams import reseed
 
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+_ROOM = 2**15
+"""Bytes of results that the socket is sure to hold while the job dozes."""
 
 
 class Line:
@@ -87,22 +91,23 @@ class Line:
             self._reply_owed = False
 
 
-def serve(channel: Channel, forked: bool = True) -> NoReturn:
+def serve(channel: Channel, rope: int | None) -> NoReturn:
+    """Only a fork has the `rope` of the job's bell."""
     try:
-        _serve(channel, forked)
+        _serve(channel, rope)
     finally:
         os._exit(0)
 
 
 def main() -> None:
-    serve(Channel.inherited(), forked=False)
+    serve(Channel.inherited(), None)
 
 
-def _serve(channel: Channel, forked: bool) -> None:
+def _serve(channel: Channel, rope: int | None) -> None:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
     site, limits, factory, guest_type, workdir, scratch = channel.receive()
-    if not forked:  # A fork has the path already, and what the system's imports added to it.
+    if rope is None:  # A fork has the path already, and what the system's imports added to it.
         sys.path[:] = site.import_path
     line = Line(channel)
     guest = guest_type(load(factory, site.root), workdir, line)
@@ -110,25 +115,36 @@ def _serve(channel: Channel, forked: bool) -> None:
     trace_sudden_exits()
     Guard(limits, line.report_violation).install()
     _warm_up(channel)
-    before, _ = _usage()
-    fault = None
-    while (call := channel.receive()) is not None:
-        method, args, attended, ahead = call
-        if ahead and fault:
-            continue
-        started = time.monotonic()
-        with line.opened(attended):
-            result, fault = _outcome(getattr(guest, method), args)
-        after, peak = _usage()
-        seconds = 0.0 if attended else time.monotonic() - started
-        channel.send(("done", seconds, result, fault, after - before, peak))
-        before = after
+    _answer(guest, channel, line, limits.memory or math.inf, rope)
     # Let the system's open files flush.
     del guest
     gc.collect()
     with suppress(Exception):
         sys.stdout.flush()
     channel.send("childless" if _childless() else None)
+
+
+def _answer(guest: object, channel: Channel, line: Line, memory: float, rope: int | None) -> None:
+    """Make each round's calls, up to the first that faults or that ends after its time."""
+    before, _ = _usage()
+    while (message := channel.receive()) is not None:
+        calls, tone = message
+        until, unread = time.monotonic() + SLICE, 0
+        for method, args, attended in calls:
+            started = time.monotonic()
+            with line.opened(attended):
+                result, fault = _outcome(getattr(guest, method), args)
+            (after, peak), now = _usage(), time.monotonic()
+            stops = fault is not None or now > until or peak > memory
+            unread += len(result) if isinstance(result, bytes) else 0
+            if unread > _ROOM:
+                ring(rope, tone)
+            seconds = 0.0 if attended else now - started
+            channel.send(("done", seconds, stops, result, fault, after - before, peak))
+            before = after
+            if stops:
+                break
+        ring(rope, tone)
 
 
 def _warm_up(channel: Channel) -> None:

@@ -20,8 +20,8 @@ from pytest_rsibench.trials.streams import numpy_modules, reseed
 class _Nursery:
     """Has one child at work, and at most one more that waits for its turn."""
 
-    def __init__(self, control: Channel, adopts: bool) -> None:
-        self._control, self._adopts = control, adopts
+    def __init__(self, control: Channel, rope: int, adopts: bool) -> None:
+        self._control, self._rope, self._adopts = control, rope, adopts
         # A fork keeps only the calling thread, so a module that started others needs importing.
         self.forks = not family.portable() and threading.active_count() == 1
         self._started_by_imports = {process.pid for process in family.descendants()}
@@ -64,7 +64,7 @@ class _Nursery:
             if (pid := os.fork()) == 0:
                 os.setsid()
                 self._control.close()
-                child.serve(Channel(connection))
+                child.serve(Channel(connection), self._rope)
         return pid
 
     def _wait(self, pid: int, options: int) -> int | None:
@@ -103,7 +103,8 @@ def main() -> None:
     control = Channel.inherited()
     adopts = family.adopt_orphans()
     try:
-        site, factory = control.receive()
+        site, factory, rope = control.receive()
+        os.set_inheritable(rope, False)
         sys.path[:] = site.import_path
         reseed(0)
         try:
@@ -111,7 +112,7 @@ def main() -> None:
         except InputError as error:
             control.send(([], False, str(error)))
             return
-        nursery = _Nursery(control, adopts)
+        nursery = _Nursery(control, rope, adopts)
         control.send((files, nursery.forks, None))
         nursery.serve()
     finally:

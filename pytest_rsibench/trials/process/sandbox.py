@@ -5,7 +5,7 @@ import os
 import shutil
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +15,7 @@ from pytest_rsibench.trials.errors import printable
 from pytest_rsibench.trials.guest import Guest
 from pytest_rsibench.trials.process import family
 from pytest_rsibench.trials.process.limits import Limits
+from pytest_rsibench.trials.process.rounds import SLICE, Call
 from pytest_rsibench.trials.process.supply import Nursery, Setup
 from pytest_rsibench.trials.results import Fault
 
@@ -22,6 +23,8 @@ _JANITOR = ThreadPoolExecutor(1)
 """Removes scratch folders while the next process is already at work."""
 
 _TICK = 0.1
+_LONG_TICK = 1.0
+"""Seconds between looks at a process whose memory need not be watched."""
 _MOST_VIOLATIONS = 5
 
 Desk = Callable[[str, tuple[Any, ...]], tuple[object, Exception | None]]
@@ -45,6 +48,8 @@ class Sandbox:
         self._nursery, self._limits = nursery, limits
         self._setup = Setup(limits, guest_type, workdir)
         self._cpu = 0.0
+        self._owed = 0
+        self._doze: tuple[bytes, float] | None = None
         self._importing = not nursery.forks
         self._violations: dict[str, Fault] = {}
         nursery.output.take()
@@ -74,22 +79,41 @@ class Sandbox:
             # A child that was not forked imports the system first, which is no part of any call.
             self._importing = False
             self.call("ready", patience=math.inf)
-        self.post(method, *args, attended=desk is not None)
+        self.post([Call(method, args, attended=desk is not None)])
         return self.wait(label or method, desk, patience)
 
-    def post(self, method: str, *args: object, attended: bool = False, ahead: bool = False) -> None:
-        """Start a call. One posted `ahead` of another's result is dropped if that one faults."""
-        self._send((method, args, attended, ahead))
-        if ahead or attended:  # Now the child has enough to get on with.
+    def post(self, calls: Sequence[Call]) -> None:
+        """Start a round, once the last is over. A fault or slow calls drop the rest of it."""
+        attended = any(call.attended for call in calls)
+        quiet = len(calls) > 1 and not attended and self._nursery.forks
+        tone = self._nursery.bell.next_tone() if quiet else None
+        self._send((list(map(tuple, calls)), tone))
+        self._owed = len(calls)
+        self._doze = (tone, time.monotonic() + SLICE) if tone else None
+        if attended or len(calls) > 1:  # Now the child has enough to get on with.
             self._nursery.prepare(self._setup)
 
+    @property
+    def busy(self) -> bool:
+        """Whether the round has more results to give."""
+        return self.alive and self._owed > 0
+
+    @property
+    def has_result(self) -> bool:
+        """Whether `wait` is sure to end at once."""
+        return bool(inbox := self._channel.inbox) and inbox[0][0] == "done"
+
     def wait(self, label: str, desk: Desk | None = None, patience: float = 1) -> Any:
-        """The result of the oldest posted call. Raises Faulted."""
+        """The result of the round's next call. Raises Faulted."""
+        if self._doze:
+            self._nursery.bell.doze(*self._doze)
+            self._doze = None
         allowed = (self._limits.timeout or math.inf) * patience
+        pause = _TICK if self._limits.memory else _LONG_TICK
         now = time.monotonic()
-        deadline, next_look = now + allowed, now + _TICK
+        deadline, next_look = now + allowed, now + pause
         while True:
-            message = self._receive(min(_TICK, max(deadline - now, 0)))
+            message = self._receive(min(pause, max(deadline - now, 0)))
             now = time.monotonic()
             if message is None:
                 pass
@@ -99,17 +123,22 @@ class Sandbox:
                 # The time that the suite takes is not the system's.
                 deadline += time.monotonic() - now
             elif message[0] == "done":
-                # A call that was posted ahead began before this wait did.
-                if message[1] <= allowed:
-                    return self._result(*message[2:])
+                _, seconds, stops, *outcome = message
+                self._owed = 0 if stops else self._owed - 1
+                # The call may have begun before this wait did.
+                if seconds <= allowed:
+                    return self._result(*outcome)
                 deadline = -math.inf
             elif len(self._violations) < _MOST_VIOLATIONS:
                 self._violations[message[1]] = Fault("violation", printable(message[1]))
-            if now > deadline:
-                raise self._hung(f"{label}() took over {allowed:g} s (--rsi-timeout)")
-            if now > next_look:
-                self._look()
-                next_look = time.monotonic() + _TICK
+            if now > min(deadline, next_look):
+                if self._gone():
+                    raise self._died()
+                if now > deadline:
+                    raise self._hung(f"{label}() took over {allowed:g} s (--rsi-timeout)")
+                if self._limits.memory and self._pid:
+                    self._check_memory(family.resident_bytes(self._pid), busy=True)
+                next_look = time.monotonic() + pause
 
     def take_usage(self) -> tuple[float, list[Fault]]:
         """The CPU seconds and the violations since the last time that they were taken."""
@@ -148,12 +177,10 @@ class Sandbox:
             raise self._faulted(*fault)
         return result
 
-    def _look(self) -> None:
-        # A process that the system started may hold the socket open after the system's death.
-        if not self._pid or self._nursery.poll(self._pid) is not None:
-            raise self._died()
-        if self._limits.memory and self._pid:
-            self._check_memory(family.resident_bytes(self._pid), busy=True)
+    def _gone(self) -> bool:
+        """Whether it has died with nothing left to say. Its children may hold the socket open."""
+        dead = not self._pid or self._nursery.poll(self._pid) is not None
+        return dead and not self._channel.readable
 
     def _check_memory(self, used: int, busy: bool = False) -> None:
         if (limit := self._limits.memory) and used > limit:

@@ -14,6 +14,7 @@ from pytest_rsibench.trials.process import family
 from pytest_rsibench.trials.process.channel import COMMAND_BYTES, Channel, launch
 from pytest_rsibench.trials.process.limits import Limits, Site
 from pytest_rsibench.trials.process.output import OutputTail
+from pytest_rsibench.trials.process.rounds import Bell
 from pytest_rsibench.trials.streams import numpy_modules
 
 
@@ -41,10 +42,11 @@ class Nursery:
         self._site = site
         ours, theirs = socket.socketpair()
         reading, writing = os.pipe()
-        self._process = launch(
-            f"{__package__}.nursery", theirs, stdout=writing, stderr=writing, cwd=site.root
-        )
+        self.bell = bell = Bell()
+        options = {"stdout": writing, "stderr": writing, "cwd": site.root}
+        self._process = launch(f"{__package__}.nursery", theirs, bell.rope, **options)
         os.close(writing)
+        os.close(bell.rope)
         self.output = OutputTail(reading)
         self._control = Channel(ours)
         self._spare: Child | None = None
@@ -52,7 +54,7 @@ class Nursery:
     def load(self, factory: str) -> None:
         self._factory = factory
         try:
-            self._control.send((self._site, factory))
+            self._control.send((self._site, factory, self.bell.rope))
             self.files, self.forks, problem = self._control.receive()
         except (EOFError, ConnectionError):
             death = family.cause_of_death(self._process.wait())

@@ -1,0 +1,56 @@
+"""An exam's problems, drawn a little ahead of the system."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from pytest_rsibench.trials.errors import Unmeasurable
+from pytest_rsibench.trials.problems import Drawn
+from pytest_rsibench.trials.process.rounds import SLICE
+from pytest_rsibench.trials.results import Fault
+
+ROUND = 100
+"""The most problems in one round of calls."""
+
+_MOST_BYTES = 2**20
+
+
+@dataclass
+class Question:
+    problem: Drawn
+    index: int
+    of: int
+    stream: int
+    """What the system's generators are set to for it."""
+    violations: list[Fault] = field(default_factory=list)
+
+
+class Questions:
+    def __init__(self, undrawn: Iterator[Question]) -> None:
+        self.waiting: deque[Question] = deque()
+        self._undrawn = undrawn
+        self._failure: Unmeasurable | None = None
+
+    def any_left(self) -> bool:
+        """Raises if the suite failed to draw the next one, so those before it are not lost."""
+        if not self.waiting:
+            self.draw_ahead()
+        if not self.waiting and self._failure:
+            raise self._failure
+        return bool(self.waiting)
+
+    def draw_ahead(self) -> None:
+        """Fill this round and the next, unless the problems are large or slow to draw."""
+        waiting, until = self.waiting, time.monotonic() + SLICE
+        size = sum(len(question.problem.input) for question in waiting)
+        try:
+            while len(waiting) < (2 * ROUND if size < _MOST_BYTES else 2):
+                if (question := next(self._undrawn, None)) is None:
+                    return
+                waiting.append(question)
+                size += len(question.problem.input)
+                if time.monotonic() > until:
+                    return
+        except Unmeasurable as failure:
+            self._failure = failure
