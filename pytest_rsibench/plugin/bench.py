@@ -1,6 +1,5 @@
 """The process in which checks run: it serves the fixtures, and sends each check's figures on."""
 
-import importlib
 import re
 import tempfile
 from collections.abc import Callable, Generator, Mapping
@@ -90,7 +89,6 @@ class Bench:
         if self._to_prefetch and not self.run.experiment.facts.failure:
             self._prefetching = prefetch(self._to_prefetch, self.trial, self._jobs.width)
             self._to_prefetch = []
-            importlib.import_module("scipy.special")  # The record needs it, and now there is time.
         item.stash[_OUTCOME] = outcome = Outcome()
         try:
             yield

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import pytest
 
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.plugin import measured, options, reported
+from pytest_rsibench.plugin import measured, options
 from pytest_rsibench.plugin.bench import Bench
 from pytest_rsibench.plugin.census import Census
 from pytest_rsibench.plugin.collection import Collection, usage_errors
@@ -60,6 +60,8 @@ def _prepare(config: pytest.Config, request: Request, jobs: Executor, store: Sto
     probe = SystemProbe(request.system, request.seeds[0], request.limits)
     system = jobs.run(Detection(probe, request.protocol), store)
     if (request.protocol or system.protocol) == "reported":
+        from pytest_rsibench.plugin import reported  # It alone needs NumPy.
+
         return reported.prepare(config.invocation_params.dir, request, system, jobs, store)
     if request.chain_axes and not system.failure:
         raise InputError("--rsi-chain-axes is only for the reported protocol. Leave it out.")

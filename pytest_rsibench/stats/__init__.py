@@ -1,4 +1,7 @@
-"""Statistics, as pure functions. NaN and infinity are refused with ValueError."""
+"""Statistics, as pure functions. NaN and infinity are refused with ValueError.
+
+NumPy and SciPy are imported where they are used, so that a usual run does not wait for them.
+"""
 
 from pytest_rsibench.stats.bootstrap import bootstrap_interval
 from pytest_rsibench.stats.convergence import Convergence

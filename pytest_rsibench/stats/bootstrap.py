@@ -4,8 +4,6 @@ import math
 import warnings
 from collections.abc import Iterable
 
-import numpy as np
-
 from pytest_rsibench.stats.intervals import Interval
 from pytest_rsibench.stats.means import finite
 
@@ -18,6 +16,7 @@ def bootstrap_interval(
     None for fewer than two values; a point if they are all equal. Below about 20 values it is too
     narrow, which is why reports use Student's t.
     """
+    import numpy as np
     from scipy.stats import bootstrap
 
     ordered = sorted(finite(values))

@@ -1,12 +1,11 @@
 """Contrasts between two arms, paired by seed."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from statistics import NormalDist
 
-import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
 from pytest_rsibench.stats.intervals import Interval, mean_interval, t_quantile
 
@@ -69,26 +68,35 @@ def sign_flip_p(differences: Sequence[float]) -> float:
 
     Exact for up to 36 differences that are not 0; beyond that, from 100,000 seeded flips.
     """
-    sizes = np.sort(np.abs([d for d in differences if d]))
-    reach = abs(math.fsum(differences)) - 1e-9 * sizes.sum()
+    sizes = sorted(abs(d) for d in differences if d)
+    reach = abs(math.fsum(differences)) - 1e-9 * math.fsum(sizes)
     if reach <= 0:
         return 1.0
-    if len(sizes) <= _MOST_EXACT:
-        # Meeting in the middle counts 2^n sums while making only 2^(n/2) of them.
-        left, right = _signed_sums(sizes[::2]), np.sort(_signed_sums(sizes[1::2]))
-        beyond = len(right) - np.searchsorted(right, reach - left)
-        return float(2 * beyond.sum() / 2 ** len(sizes))
+    return _exact_p(sizes, reach) if len(sizes) <= _MOST_EXACT else _sampled_p(sizes, reach)
+
+
+def _exact_p(sizes: list[float], reach: float) -> float:
+    # Meeting in the middle counts 2^n sums while making only 2^(n/2) of them.
+    left, right = _signed_sums(sizes[::2]), _signed_sums(sizes[1::2])
+    beyond = sum(len(right) - bisect_left(right, reach - one) for one in left)
+    return 2 * beyond / (len(left) * len(right))
+
+
+def _signed_sums(sizes: list[float]) -> list[float]:
+    """In order."""
+    sums = [0.0]
+    for size in sizes:
+        sums = sorted([one + step for step in (-size, size) for one in sums])
+    return sums
+
+
+def _sampled_p(sizes: list[float], reach: float) -> float:
+    import numpy as np
+
     generator, sums = np.random.default_rng(0), np.zeros(_RESAMPLES)
     for size in sizes:
         sums += generator.choice([-size, size], _RESAMPLES)
     return float((np.count_nonzero(np.abs(sums) >= reach) + 1) / (_RESAMPLES + 1))
-
-
-def _signed_sums(sizes: NDArray[np.float64]) -> NDArray[np.float64]:
-    sums = np.zeros(1)
-    for size in sizes:
-        sums = np.concatenate([sums - size, sums + size])
-    return sums
 
 
 def seeds_needed(gap: float, margin: float, seeds: int, contrasts: int = 1) -> int | None:

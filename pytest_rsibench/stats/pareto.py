@@ -1,32 +1,33 @@
 """Several objectives at once. Each is maximised: negate a cost."""
 
 from collections.abc import Iterable
-
-import numpy as np
-from numpy.typing import NDArray
+from operator import ge
 
 from pytest_rsibench.stats.means import finite
 
 
 def pareto_front(points: Iterable[Iterable[float]]) -> list[int]:
     """The indices of the points that no other dominates. Equal points are all kept."""
-    rows = _matrix(points)
-    return [
-        index
-        for index, row in enumerate(rows)
-        if not ((rows >= row).all(axis=1) & (rows > row).any(axis=1)).any()
-    ]
+    rows = _rows(points)
+    front: set[tuple[float, ...]] = set()
+    # In this order, whatever dominates a point comes before it.
+    for row in sorted(set(rows), reverse=True):
+        if not any(all(map(ge, other, row)) for other in front):
+            front.add(row)
+    return [index for index, row in enumerate(rows) if row in front]
 
 
 def hypervolume(points: Iterable[Iterable[float]], reference: Iterable[float]) -> float:
     """The exact volume between the points and `reference`; 0 if no point lies beyond it."""
+    import numpy as np
+
     try:
         import moocore
     except ImportError:
         raise ImportError(
             "hypervolume needs moocore. Install pytest-rsibench with its `pareto` extra."
         ) from None
-    rows = _matrix([reference, *points])
+    rows = np.array(_rows([reference, *points]))
     gains = rows[1:] - rows[0]
     gains = gains[(gains > 0).all(axis=1)]
     if gains.size == 0 or gains.shape[1] == 1:
@@ -34,8 +35,8 @@ def hypervolume(points: Iterable[Iterable[float]], reference: Iterable[float]) -
     return float(moocore.hypervolume(-gains, ref=np.zeros(gains.shape[1])))
 
 
-def _matrix(points: Iterable[Iterable[float]]) -> NDArray[np.float64]:
-    rows = [finite(point) for point in points]
+def _rows(points: Iterable[Iterable[float]]) -> list[tuple[float, ...]]:
+    rows = [tuple(finite(point)) for point in points]
     if len(lengths := {len(row) for row in rows}) > 1:
         raise ValueError(f"Every point needs the same number of objectives, not {sorted(lengths)}.")
-    return np.array(rows)
+    return rows

@@ -17,7 +17,7 @@ from pytest_rsibench.trials.process.channel import Channel, launch
 from pytest_rsibench.trials.process.limits import Site
 from pytest_rsibench.trials.process.output import OutputTail
 
-if TYPE_CHECKING:  # A job is started before pytest imports NumPy, so that both import at once.
+if TYPE_CHECKING:  # A job is started before pytest imports these, so both import at once.
     from pytest_rsibench.trials.job import Work
     from pytest_rsibench.trials.store import Store
 

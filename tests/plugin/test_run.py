@@ -7,3 +7,17 @@ def test_a_run_needs_no_test_file_and_ends_with_a_verdict(run):
     assert done.score("itq") == pytest.approx(0.25 / 0.8)
     assert "The system improves: its held-out score went from 0.200 to 0.600" in done.text
     assert max(map(len, done.result.outlines[done.result.outlines.index("") :])) <= 80
+
+
+def test_a_usual_run_does_not_wait_for_numpy_or_scipy(project, run):
+    project.makeconftest(
+        """
+        import sys
+
+        def pytest_unconfigure():
+            print("imported:", {"msgspec", "numpy", "scipy"} & set(sys.modules))
+        """
+    )
+    done = run("--rsi-system=ladder:Climber", "--rsi-seeds=2", "--rsi-cycles=1", subprocess=True)
+    assert done.record["contrasts"]["improves"]["interval"]
+    assert "imported: {'msgspec'}" in done.text

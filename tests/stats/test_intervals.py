@@ -4,7 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from pytest_rsibench.stats.intervals import mean_interval, ratio_interval, standard_error
+from pytest_rsibench.stats.intervals import (
+    mean_interval,
+    ratio_interval,
+    standard_error,
+    t_quantile,
+)
 
 hundredths = st.integers(-100, 100).map(lambda n: n / 100)
 samples = st.lists(hundredths, min_size=2, max_size=30)
@@ -45,3 +50,9 @@ def test_the_interval_covers_the_true_mean_95_times_in_100():
     runs = np.random.default_rng(0).normal(0.4, 0.1, (4000, 5))
     covered = [low <= 0.4 <= high for low, high in map(mean_interval, runs.tolist())]
     assert np.mean(covered) == pytest.approx(0.95, abs=0.015)
+
+
+def test_the_table_of_t_and_what_lies_beyond_it_are_scipys():
+    freedoms = range(1, 41)
+    expected = stats.t.ppf(0.975, freedoms)
+    assert list(map(t_quantile, freedoms)) == pytest.approx(expected, rel=1e-9)

@@ -2,6 +2,7 @@ import itertools
 import math
 import pickle
 
+import moocore
 import numpy as np
 import pytest
 import scipy.stats
@@ -85,9 +86,18 @@ def test_front_and_hypervolume_by_hand():
     assert stats.hypervolume([], (0, 0)) == stats.hypervolume([(1, -1)], (0, 0)) == 0
 
 
-@given(
-    st.integers(1, 5).flatmap(lambda n: st.lists(st.tuples(*[st.integers(0, 3)] * n), min_size=1))
+POINTS = st.integers(1, 5).flatmap(
+    lambda n: st.lists(st.tuples(*[st.integers(0, 3)] * n), min_size=1)
 )
+
+
+@given(POINTS)
+def test_the_front_is_moocores(points):
+    kept = moocore.is_nondominated(points, maximise=True, keep_weakly=True)
+    assert stats.pareto_front(points) == np.flatnonzero(kept).tolist()
+
+
+@given(POINTS)
 def test_hypervolume_counts_the_unit_cells_that_are_dominated(points):
     size = len(points[0])
     cells = itertools.product((1, 2, 3), repeat=size)
