@@ -12,8 +12,7 @@ import pytest
 from pytest_rsibench import Task, Trial
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.plugin.experiment import Run
-from pytest_rsibench.plugin.fixtures import is_check
-from pytest_rsibench.plugin.identity import is_built_in, parameters, topic_of
+from pytest_rsibench.plugin.identity import is_built_in, is_check, parameters, topic_of
 from pytest_rsibench.plugin.outcome import Outcome
 from pytest_rsibench.plugin.prefetch import prefetch
 from pytest_rsibench.plugin.scorer import Scorer

@@ -12,6 +12,12 @@ from pytest_rsibench.record.evidence import contrast_topic
 PREFIX = "rsibench"
 """Stands where a file's name would, in the ids of built-in checks and gates."""
 
+FIXTURES = frozenset({"rsi_seed", "rsi_task", "rsi_system", "rsi_control", "rsi_score"})
+
+
+def is_check(item: pytest.Item) -> bool:
+    return not FIXTURES.isdisjoint(getattr(item, "fixturenames", ()))
+
 
 def is_built_in(item: pytest.Item) -> bool:
     return item.nodeid.startswith(f"{PREFIX}::")

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from pytest_rsibench.plugin.fixtures import NAMES, is_check
+from pytest_rsibench.plugin.identity import FIXTURES, is_check
 
-_MENTION = re.compile("|".join(NAMES).encode())
+_MENTION = re.compile("|".join(FIXTURES).encode())
 
 
 class OnlyChecks:

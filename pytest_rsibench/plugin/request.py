@@ -11,8 +11,7 @@ from typing import Literal
 import pytest
 
 from pytest_rsibench.contract.errors import InputError, suggest
-from pytest_rsibench.plugin import options
-from pytest_rsibench.plugin.options import flag
+from pytest_rsibench.plugin import flag, options
 from pytest_rsibench.record.claims import CLAIMS
 from pytest_rsibench.reports.formats import FORMATS, require
 from pytest_rsibench.stats.paired import fewest_seeds

@@ -6,14 +6,13 @@ from collections.abc import Callable
 import pytest
 
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.plugin import measured, options
+from pytest_rsibench.plugin import BENCH, measured, options
 from pytest_rsibench.plugin.bench import Bench
 from pytest_rsibench.plugin.census import Census
 from pytest_rsibench.plugin.collection import Collection, usage_errors
 from pytest_rsibench.plugin.controller import Controller
 from pytest_rsibench.plugin.dry_run import DryRun
 from pytest_rsibench.plugin.experiment import Experiment, Run, manifest
-from pytest_rsibench.plugin.fixtures import BENCH
 from pytest_rsibench.plugin.request import Request, parse
 from pytest_rsibench.plugin.workers import Workers
 from pytest_rsibench.reported.detection import Detection

@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from pytest_rsibench.plugin import request
-from pytest_rsibench.plugin.options import flag
+from pytest_rsibench.plugin import flag, request
 
 VALUES = {
     "system": "ladder:Climber",
