@@ -4,7 +4,6 @@ import pickle
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.metadata import entry_points
 from pathlib import Path
 
 from pytest_rsibench.contract import Suite
@@ -60,6 +59,8 @@ class SuiteSource:
 
 def installed_suites() -> dict[str, SuiteSource]:
     """The suites that packages offer by entry point, the built-in ones among them."""
+    from importlib.metadata import entry_points  # Jobs never look, and it is slow to import.
+
     points = entry_points(group="pytest_rsibench.suites")
     return {point.name: SuiteSource(point.value) for point in points}
 

@@ -36,7 +36,7 @@ class Lab:
     def __init__(self, plan: Plan, dispatcher: Dispatcher, demand: Demand) -> None:
         self.plan, self.dispatcher, self._demand = plan, dispatcher, demand
         # Checks ask for the same score many times, and it is far smaller than its attempts.
-        self._scores: dict[tuple[Paper, ...], float] = {}
+        self._scores: dict[str, dict[str, float]] = {}
 
     def cycles(self, arm: Arm, seed: int, last: int) -> list[Cycle]:
         """Cycles 0 to `last` of an arm. One that equals another arm is not run."""
@@ -54,30 +54,42 @@ class Lab:
         self, arm: Arm, seed: int, state: State, papers: Sequence[Paper]
     ) -> dict[str, list[Attempt]]:
         """A state's attempts at each paper."""
-        names = [name_of(paper) for paper in papers]
-        # Other checks will want this state's scores on the rest of the split.
-        splits = (split for split in (self.plan.heldout, self.plan.shifted) if {*names} & {*split})
-        along = {task for split in splits for task in split if task in self._demand.tasks}
-        exam = Exam(self.plan, self.plan.factory(arm), seed, state, tuple({*papers, *along}))
-        log = self.dispatcher.store.exam(exam.factory, seed, state)
-        done = self.dispatcher.obtain(
-            exam, lambda: finished(log.read()), lambda done: done.keys() >= {*names}
-        )
-        return {name: done[name] for name in names}
+        done = self._examine(arm, seed, state, papers)
+        return {name: done[name] for name in map(name_of, papers)}
 
     def scores(
         self, arm: Arm, seed: int, states: Sequence[State], papers: Sequence[Paper]
     ) -> list[float]:
         """Each state's mean over the papers, each of which counts the same."""
-
-        def examine(state: State) -> float:
-            return fmean(map(mean_score, self.attempts(arm, seed, state, papers).values()))
-
         factory, store, known = self.plan.factory(arm), self.dispatcher.store, self._scores
-        keys = [(store.exam(factory, seed, state).path.name, *papers) for state in states]
-        new = {key: state for key, state in zip(keys, states, strict=True) if key not in known}
-        known.update(zip(new, self.dispatcher.map(examine, [*new.values()]), strict=True))
-        return [known[key] for key in keys]
+        names = {*map(name_of, papers)}
+        logs = [store.exam(factory, seed, state).path.name for state in states]
+        new = {
+            log: state
+            for log, state in zip(logs, states, strict=True)
+            if not known.setdefault(log, {}).keys() >= names
+        }
+
+        def learn(log: str) -> None:
+            done = self._examine(arm, seed, new[log], papers)
+            known[log].update({name: mean_score(some) for name, some in done.items()})
+
+        self.dispatcher.map(learn, [*new])
+        return [fmean([known[log][name] for name in names]) for log in logs]
+
+    def _examine(
+        self, arm: Arm, seed: int, state: State, papers: Sequence[Paper]
+    ) -> dict[str, list[Attempt]]:
+        """A state's attempts at the papers, and at any others that it has finished."""
+        names = {*map(name_of, papers)}
+        # Other checks will want this state's scores on the rest of the split.
+        splits = (split for split in (self.plan.heldout, self.plan.shifted) if names & {*split})
+        along = {task for split in splits for task in split if task in self._demand.tasks}
+        exam = Exam(self.plan, self.plan.factory(arm), seed, state, tuple({*papers, *along}))
+        log = self.dispatcher.store.exam(exam.factory, seed, state)
+        return self.dispatcher.obtain(
+            exam, lambda: finished(log.read()), lambda done: done.keys() >= names
+        )
 
     def _train(self, training: Training) -> list[Cycle]:
         wanted, log = training.last, self.dispatcher.store.trial(training.arm.name, training.seed)

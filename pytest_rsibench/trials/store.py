@@ -7,10 +7,10 @@ import os
 import re
 import threading
 import time
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -48,12 +48,13 @@ def _failure(path: Path, error: OSError) -> StoreFailure:
 
 def write_atomically(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    draft = path.with_name(f".{os.urandom(16).hex()}.tmp")
     try:
         draft.write_bytes(data)
         draft.replace(path)
-    finally:
+    except BaseException:
         draft.unlink(missing_ok=True)
+        raise
 
 
 def whole_lines(path: Path, start: int = 0) -> bytes:
@@ -135,18 +136,13 @@ class Store:
         return {part: self.get(name) for part, name in state.items()}
 
     def log(self, name: str, seed: int, line_type: type[Line]) -> Log[Line]:
-        slug = re.sub(r"\W+", "-", name, flags=re.ASCII)[:40]
-        if slug != name:
-            slug += f"-{digest(name.encode())[:8]}"
-        return Log(self.folder / "trials" / f"seed{seed:03}-{slug}.jsonl", line_type)
+        return Log(_trial_path(self.folder, name, seed), line_type)
 
     def trial(self, arm: str, seed: int) -> Log[Cycle]:
         return self.log(arm, seed, Cycle)
 
     def exam(self, factory: str, seed: int, state: State) -> Log[Attempt]:
-        # Another factory makes something else of the same bytes.
-        name = digest(msgspec.json.encode([factory, state], order="sorted"))
-        return Log(self.folder / "exams" / f"seed{seed:03}-{name}.jsonl", Attempt)
+        return Log(_exam_path(self.folder, factory, seed, *state.items()), Attempt)
 
     @contextmanager
     def claim(self, log: Path) -> Iterator[None]:
@@ -168,3 +164,19 @@ class Store:
 
     def note(self, event: str, **facts: object) -> None:
         self.events.append({"time": round(time.time(), 3), "event": event, **facts})
+
+
+# Checks ask for the same few paths thousands of times.
+@lru_cache(maxsize=256)
+def _trial_path(folder: Path, name: str, seed: int) -> Path:
+    slug = re.sub(r"\W+", "-", name, flags=re.ASCII)[:40]
+    if slug != name:
+        slug += f"-{digest(name.encode())[:8]}"
+    return folder / "trials" / f"seed{seed:03}-{slug}.jsonl"
+
+
+@lru_cache(maxsize=256)
+def _exam_path(folder: Path, factory: str, seed: int, *state: tuple[str, str]) -> Path:
+    # Another factory makes something else of the same bytes.
+    name = digest(msgspec.json.encode([factory, dict(state)], order="sorted"))
+    return folder / "exams" / f"seed{seed:03}-{name}.jsonl"

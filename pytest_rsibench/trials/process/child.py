@@ -10,8 +10,8 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -72,17 +72,15 @@ class Line:
     def at_home(self) -> bool:
         return os.getpid() == self._pid
 
-    @contextmanager
-    def opened(self, attended: bool) -> Iterator[None]:
+    def open(self, attended: bool) -> None:
         self._open, self._attended = True, attended
-        try:
-            yield
-        finally:
-            if not self.at_home():
-                os._exit(0)
-            with self._lock:
-                self._open = False
-                self._settle()
+
+    def close(self) -> None:
+        if not self.at_home():
+            os._exit(0)
+        with self._lock:
+            self._open = False
+            self._settle()
 
     def _settle(self) -> None:
         # A signal handler of the system's may have interrupted the wait for a reply.
@@ -132,8 +130,9 @@ def _answer(guest: object, channel: Channel, line: Line, memory: float, rope: in
         until, unread = time.monotonic() + SLICE, 0
         for method, args, attended in calls:
             started = time.monotonic()
-            with line.opened(attended):
-                result, fault = _outcome(getattr(guest, method), args)
+            line.open(attended)
+            result, fault = _outcome(getattr(guest, method), args)
+            line.close()
             (after, peak), now = _usage(), time.monotonic()
             stops = fault is not None or now > until or peak > memory
             unread += len(result) if isinstance(result, bytes) else 0
