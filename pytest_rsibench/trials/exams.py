@@ -98,6 +98,8 @@ class _Sitting:
                     self._questions.draw_ahead()
                 self._hear(instance)
         finally:
+            if self._instance is not None:
+                self._instance.dismiss()
             self._mark()
 
     def _unanswered(self) -> Iterator[Question]:
@@ -123,9 +125,14 @@ class _Sitting:
     def _live_instance(self) -> Instance:
         if self._instance is None or not self._instance.alive:
             self._mark()
-            exam = self._exam
+            exam, draw_ahead = self._exam, self._questions.draw_ahead
             self._instance = Instance(
-                self._job, exam.factory, exam.plan.limits, exam.seed, self._store
+                self._job,
+                exam.factory,
+                exam.plan.limits,
+                exam.seed,
+                self._store,
+                meanwhile=draw_ahead,
             )
             self._restored_for = None
         return self._instance

@@ -1,6 +1,6 @@
 """One live copy of a system, as the job drives it."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from pytest_rsibench.trials.errors import Unmeasurable
@@ -18,7 +18,8 @@ class Instance(Sandbox):
     """A fresh process in which the factory has been called.
 
     A factory that fails leaves nothing to measure, unless it is `restarting` after a fault: then
-    whatever caused that may be the cause again, and it is one more fault.
+    whatever caused that may be the cause again, and it is one more fault. The job does
+    `meanwhile` while the factory works.
     """
 
     def __init__(
@@ -31,11 +32,14 @@ class Instance(Sandbox):
         guest: type[Guest] = Guest,
         workdir: Path | None = None,
         restarting: bool = False,
+        meanwhile: Callable[[], None] = lambda: None,
     ) -> None:
         super().__init__(job.nursery(factory), limits, guest, workdir)
         self._seed, self._store = seed, store
         try:
-            self.call("factory", seed)
+            self.post([Call("factory", (seed,))])
+            meanwhile()
+            self.wait("factory")
         except Faulted as faulted:
             self.close()
             if restarting:

@@ -35,17 +35,17 @@ class Questions:
     def any_left(self) -> bool:
         """Raises if the suite failed to draw the next one, so those before it are not lost."""
         if not self.waiting:
-            self.draw_ahead()
+            self.draw_ahead(most=1)
         if not self.waiting and self._failure:
             raise self._failure
         return bool(self.waiting)
 
-    def draw_ahead(self) -> None:
+    def draw_ahead(self, most: int = 2 * ROUND) -> None:
         """Fill this round and the next, unless the problems are large or slow to draw."""
         waiting, until = self.waiting, time.monotonic() + SLICE
         size = sum(len(question.problem.input) for question in waiting)
         try:
-            while len(waiting) < (2 * ROUND if size < _MOST_BYTES else 2):
+            while len(waiting) < most and (size < _MOST_BYTES or len(waiting) < 2):
                 if (question := next(self._undrawn, None)) is None:
                     return
                 waiting.append(question)

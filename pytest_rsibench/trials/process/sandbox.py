@@ -48,6 +48,7 @@ class Sandbox:
         self._nursery, self._limits = nursery, limits
         self._setup = Setup(limits, guest_type, workdir)
         self._cpu = 0.0
+        self._dismissed = False
         self._owed = 0
         self._doze: tuple[bytes, float] | None = None
         self._importing = not nursery.forks
@@ -75,15 +76,15 @@ class Sandbox:
         label: str = "",
     ) -> Any:
         """Call the guest's method, allowing it `patience` times the timeout. Raises Faulted."""
-        if self._importing:
-            # A child that was not forked imports the system first, which is no part of any call.
-            self._importing = False
-            self.call("ready", patience=math.inf)
         self.post([Call(method, args, attended=desk is not None)])
         return self.wait(label or method, desk, patience)
 
     def post(self, calls: Sequence[Call]) -> None:
         """Start a round, once the last is over. A fault or slow calls drop the rest of it."""
+        if self._importing:
+            # A child that was not forked imports the system first, which is no part of any call.
+            self._importing = False
+            self.call("ready", patience=math.inf)
         attended = any(call.attended for call in calls)
         quiet = len(calls) > 1 and not attended and self._nursery.forks
         tone = self._nursery.bell.next_tone() if quiet else None
@@ -146,15 +147,20 @@ class Sandbox:
         self._cpu, self._violations = 0.0, {}
         return usage
 
+    def dismiss(self) -> None:
+        """Let the process start to leave. `close` must follow."""
+        if self.alive and not self._dismissed:
+            self._dismissed = True
+            self._send(None)
+
     def close(self, wait: bool = True) -> None:
         """End the process. Without `wait`, it may take a moment more to go."""
-        if self.alive:
-            with suppress(ConnectionError, EOFError, TimeoutError):
-                self._channel.send(None)
-                # Looking for its descendants is slow, and most systems never have any.
-                if self._channel.receive(1.0) == "childless" and not wait and self._pid:
-                    self._nursery.reap(self._pid)
-                    self._pid = None
+        self.dismiss()
+        with suppress(EOFError, TimeoutError):
+            # Looking for its descendants is slow, and most systems never have any.
+            if self._pid and self._channel.receive(1.0) == "childless" and not wait:
+                self._nursery.reap(self._pid)
+                self._pid = None
         self._end()
 
     def _send(self, message: object) -> None:
