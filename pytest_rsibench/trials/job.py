@@ -55,13 +55,14 @@ class Job:
 def main() -> None:
     channel = Channel.inherited()
     family.adopt_orphans()
-    tempfile.tempdir = scratch = tempfile.mkdtemp(prefix="rsibench-")
-    lifeline.hold(channel, scratch)
+    scratch = tempfile.mkdtemp(prefix="rsibench-")
+    watcher = lifeline.hold(channel, scratch)
     try:
         site = channel.receive()
         sys.path[:] = site.import_path
-        # The first nursery starts up while pytest is still deciding what to ask for.
-        job = Job(site, Nursery(site))
+        job = Job(site, Nursery(site, pristine=True))
+        tempfile.tempdir = scratch
+        watcher.start()
         while True:
             work, store = channel.receive()
             channel.send(_outcome(work, job, store))

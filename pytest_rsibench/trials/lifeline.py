@@ -25,8 +25,8 @@ winding_up = threading.Lock()
 """Held by work that, once `dismissed`, starts no more calls and stores the results that it has."""
 
 
-def hold(channel: Channel, scratch: str) -> None:
-    """Watch the lifeline from now on. Call it before the job starts any thread."""
+def hold(channel: Channel, scratch: str) -> threading.Thread:
+    """Watch the lifeline. Call it before any thread starts, and start the one that it returns."""
     lifeline, job = os.dup(0), os.getpid()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     # A suite that is stuck in native code stops every thread, so a process watches too.
@@ -37,7 +37,7 @@ def hold(channel: Channel, scratch: str) -> None:
             _end_if_stuck(job)
         finally:
             leave(scratch)
-    threading.Thread(target=_watch, args=[lifeline, scratch], daemon=True).start()
+    return threading.Thread(target=_watch, args=[lifeline, scratch], daemon=True)
 
 
 def leave(scratch: str) -> NoReturn:

@@ -100,7 +100,10 @@ class _Nursery:
 
 
 def main() -> None:
-    control = Channel.inherited()
+    run(Channel.inherited())
+
+
+def run(control: Channel) -> None:
     adopts = family.adopt_orphans()
     try:
         site, factory, rope = control.receive()

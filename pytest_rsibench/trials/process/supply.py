@@ -2,6 +2,7 @@
 
 import os
 import socket
+import subprocess
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,8 +11,9 @@ from typing import NamedTuple
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.trials.guest import Guest
-from pytest_rsibench.trials.process import family
+from pytest_rsibench.trials.process import family, nursery
 from pytest_rsibench.trials.process.channel import COMMAND_BYTES, Channel, launch
+from pytest_rsibench.trials.process.fork import Fork
 from pytest_rsibench.trials.process.limits import Limits, Site
 from pytest_rsibench.trials.process.output import OutputTail
 from pytest_rsibench.trials.process.rounds import Bell
@@ -36,15 +38,24 @@ class Child:
 
 
 class Nursery:
-    """It starts at once, and imports nothing of the user's until `load`."""
+    """It starts at once, and imports nothing of the user's until `load`.
 
-    def __init__(self, site: Site) -> None:
+    A process that is `pristine`, with no thread and nothing of a suite, can be copied to make it.
+    """
+
+    def __init__(self, site: Site, *, pristine: bool = False) -> None:
         self._site = site
         ours, theirs = socket.socketpair()
         reading, writing = os.pipe()
         self.bell = bell = Bell()
-        options = {"stdout": writing, "stderr": writing, "cwd": site.root}
-        self._process = launch(f"{__package__}.nursery", theirs, bell.rope, **options)
+        self._process: Fork | subprocess.Popen[bytes]
+        if pristine and not family.portable():
+            with theirs:
+                keep = theirs.fileno(), bell.rope
+                self._process = Fork(lambda: nursery.run(Channel(theirs)), writing, keep)
+        else:
+            options = {"stdout": writing, "stderr": writing, "cwd": site.root}
+            self._process = launch(nursery.__name__, theirs, bell.rope, **options)
         os.close(writing)
         os.close(bell.rope)
         self.output = OutputTail(reading)
