@@ -24,7 +24,7 @@ from pytest_rsibench.trials.plain import NotPlain
 from pytest_rsibench.trials.process.channel import Channel
 from pytest_rsibench.trials.process.guard import Guard
 from pytest_rsibench.trials.process.output import trace_sudden_exits
-from pytest_rsibench.trials.process.rounds import SLICE, ring
+from pytest_rsibench.trials.process.rounds import NUDGE, SLICE, ring
 from pytest_rsibench.trials.streams import reseed
 
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -128,7 +128,9 @@ def _answer(guest: object, channel: Channel, line: Line, memory: float, rope: in
     while (message := channel.receive()) is not None:
         calls, tone = message
         until, unread = time.monotonic() + SLICE, 0
-        for method, args, attended in calls:
+        for number, (method, args, attended) in enumerate(calls):
+            if tone and number == len(calls) * 4 // 5:
+                ring(rope, NUDGE)  # The job can score the results so far during the rest.
             started = time.monotonic()
             line.open(attended)
             result, fault = _outcome(getattr(guest, method), args)

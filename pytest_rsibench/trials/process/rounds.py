@@ -13,6 +13,9 @@ from typing import NamedTuple
 SLICE = 0.05
 """Seconds after which a round starts no more calls. This bounds the work that is not yet stored."""
 
+NUDGE = b"\0"
+"""A ring that ends no round."""
+
 
 class Call(NamedTuple):
     method: str
@@ -34,12 +37,13 @@ class Bell:
     def next_tone(self) -> bytes:
         """Tells a round's ring from a late one of an earlier round."""
         self._rounds += 1
-        return bytes([self._rounds % 256])
+        return bytes([1 + self._rounds % 255])
 
-    def doze(self, tone: bytes, until: float) -> None:
-        while self._poller.poll(max(until - time.monotonic(), 0) * 1000):
-            if not (heard := os.read(self._listening, 4096)) or tone in heard:
-                return
+    def doze(self, tone: bytes, until: float) -> bool:
+        """Sleep until any ring, and say whether the round is still to be dozed through."""
+        if not self._poller.poll(max(until - time.monotonic(), 0) * 1000):
+            return False
+        return bool(heard := os.read(self._listening, 4096)) and tone not in heard
 
 
 def ring(rope: int | None, tone: bytes | None) -> None:

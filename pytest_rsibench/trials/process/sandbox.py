@@ -106,8 +106,7 @@ class Sandbox:
 
     def wait(self, label: str, desk: Desk | None = None, patience: float = 1) -> Any:
         """The result of the round's next call. Raises Faulted."""
-        if self._doze:
-            self._nursery.bell.doze(*self._doze)
+        if self._doze and not self._channel.inbox and not self._nursery.bell.doze(*self._doze):
             self._doze = None
         allowed = (self._limits.timeout or math.inf) * patience
         pause = _TICK if self._limits.memory else _LONG_TICK
