@@ -17,7 +17,7 @@ from pytest_rsibench.trials.store import stop_logging
 
 _GRACE = 2.0
 """Seconds that the job gets to leave by itself."""
-_LINGER = 0.5
+_LINGER = 1.0
 """Seconds of those that `winding_up` may take."""
 
 dismissed = threading.Event()

@@ -2,7 +2,9 @@
 
 import os
 import signal
+import time
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
@@ -28,6 +30,20 @@ def test_only_the_call_in_flight_is_repeated(start, run, calls, figures):
     assert done.code == 0
     assert calls.take() == expected + Counter(["modify 1 2", solve])
     assert figures(done.record) == figures(whole.record)
+
+
+def test_a_system_that_is_killed_after_pytest_is_not_charged_with_a_crash(start, run, calls):
+    whole = run(*TINY)
+    solve = [call for call in calls.take() if call.startswith("solve 0 1")][1]
+    process = start(*TINY, hold_at=solve)
+    [held] = calls.held
+    process.kill()
+    process.wait()
+    time.sleep(0.3)  # As a CI runner does, when it goes down a tree of processes.
+    with suppress(ProcessLookupError):
+        os.kill(int(held.name.removeprefix("held-")), signal.SIGKILL)
+    done = run(*TINY, "--rsi-resume")
+    assert (done.record["failures"], done.score("itq")) == ([], whole.score("itq"))
 
 
 def test_the_reported_protocol_repeats_the_pass_in_flight(start, run, calls, figures):

@@ -7,6 +7,7 @@ until the child rings. Each result is still sent at once, and outlasts a crash i
 import os
 import select
 import time
+import weakref
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ class Bell:
 
     def __init__(self) -> None:
         self._listening, self.rope = os.pipe()
+        weakref.finalize(self, os.close, self._listening)
         os.set_blocking(self.rope, False)
         self._poller = select.poll()
         self._poller.register(self._listening, select.POLLIN)
