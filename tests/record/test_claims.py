@@ -141,6 +141,12 @@ def test_an_audit_warns_of_its_own_sign_and_fails_nothing(bench, system, kind):
     assert done.record["audits"][0]["message"] in done.text
 
 
+def test_solve_cpu_is_compared_with_a_one_shot_control_too(bench):
+    done = bench("LatePonderer", "--rsi-control=one-shot", seeds=1)
+    messages = [audit["message"] for audit in done.record["audits"] if audit["kind"] == "solve-cpu"]
+    assert any("in one-shot" in message for message in messages)
+
+
 def test_what_is_unsettled_says_how_many_seeds_would_settle_it(bench):
     done = bench("Erratic", "--rsi-require=improves", "--rsi-min=ssm=0.25", seeds=10)
     # A mean of 0.05 and a deviation of 0.1581: (2.802 * 0.1581 / 0.05)^2 = 78.5, and 2 to spare.

@@ -133,6 +133,14 @@ class Ponderer(Builder):
         return super().solve(problem)
 
 
+class LatePonderer(Ponderer):
+    """It starts to ponder in its second round, which a one-shot control never has."""
+
+    def learn(self, units):
+        self.state["rate"] = 0.05 if "practised" in self.state else 0.1
+        self.state["practised"] = True
+
+
 class Idler(Builder):
     def learn(self, units):
         pass
