@@ -59,9 +59,9 @@ def _prepare(config: pytest.Config, request: Request, jobs: Executor, store: Sto
     probe = SystemProbe(request.system, request.seeds[0], request.limits)
     system = jobs.run(Detection(probe, request.protocol), store)
     if (request.protocol or system.protocol) == "reported":
-        from pytest_rsibench.plugin import reported  # It alone needs NumPy.
+        from pytest_rsibench.plugin.reported import prepare  # It alone needs NumPy.
 
-        return reported.prepare(config.invocation_params.dir, request, system, jobs, store)
+        return prepare(config.invocation_params.dir, request, system, jobs, store)
     if request.chain_axes and not system.failure:
         raise InputError("--rsi-chain-axes is only for the reported protocol. Leave it out.")
     return measured.prepare(config, request, system, jobs, store)
