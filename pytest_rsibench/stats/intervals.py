@@ -2,20 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 Interval = tuple[float, float]
-
-# SciPy's values, from 1 degree of freedom. Importing it takes longer than pytest's own start.
-_T_TABLE = (
-    12.706204736174694, 4.302652729749462, 3.1824463052837078, 2.7764451051977934,
-    2.5705818356363146, 2.4469118511449786, 2.364624251592784, 2.306004135204166,
-    2.262157162798205, 2.228138851986274, 2.200985160091639, 2.1788128296672284,
-    2.1603686564627913, 2.144786687917804, 2.131449545559776, 2.1199052992212546,
-    2.1098155778333156, 2.1009220402410382, 2.0930240544083087, 2.085963447265864,
-    2.0796138447276795, 2.0738730679040254, 2.0686576104190486, 2.0638985616280245,
-    2.0595385527532972, 2.0555294386428735, 2.0518305164802846, 2.0484071417952454,
-    2.045229642132703, 2.0422724563012378, 2.039513446396408, 2.0369333434601016,
-)  # fmt: skip
 
 
 def mean_interval(values: Sequence[float]) -> Interval | None:
@@ -42,10 +31,23 @@ def standard_error(values: Sequence[float]) -> float:
     return math.sqrt(squares / (count - 1) / count) if count > 1 else 0.0
 
 
+@cache
 def t_quantile(freedom: int) -> float:
-    """The 97.5th percentile of Student's t."""
-    if 0 < freedom <= len(_T_TABLE):
-        return _T_TABLE[freedom - 1]
-    from scipy.special import stdtrit
+    """The 97.5th percentile of Student's t.
 
-    return float(stdtrit(freedom, 0.975))
+    Importing SciPy for it would more than double pytest's start, and nearly double its memory.
+    """
+    low, high = 0.0, math.pi / 2
+    while low < (angle := (low + high) / 2) < high:
+        low, high = (angle, high) if _t_coverage(angle, freedom) < 0.95 else (low, angle)
+    return math.sqrt(freedom) * math.tan(angle)
+
+
+def _t_coverage(angle: float, freedom: int) -> float:
+    """P(|T| < √freedom · tan(angle)), which for a whole `freedom` is a finite series."""
+    odd, cosine = freedom % 2, math.cos(angle)
+    series, term = 0.0, math.sin(angle) * cosine**odd
+    for power in range(odd, freedom - 1, 2):
+        series += term
+        term *= cosine**2 * (power + 1) / (power + 2)
+    return (angle + series) * 2 / math.pi if odd else series

@@ -1,6 +1,7 @@
 """Contrasts between two arms, paired by seed."""
 
 import math
+import random
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from statistics import NormalDist
@@ -15,6 +16,7 @@ TIE = 1e-12
 
 _MOST_EXACT = 36
 _RESAMPLES = 100_000
+_BATCH = 1000
 
 
 class Contrast(Struct, kw_only=True):
@@ -91,12 +93,13 @@ def _signed_sums(sizes: list[float]) -> list[float]:
 
 
 def _sampled_p(sizes: list[float], reach: float) -> float:
-    import numpy as np
-
-    generator, sums = np.random.default_rng(0), np.zeros(_RESAMPLES)
-    for size in sizes:
-        sums += generator.choice([-size, size], _RESAMPLES)
-    return float((np.count_nonzero(np.abs(sums) >= reach) + 1) / (_RESAMPLES + 1))
+    # One draw from a group's signed sums flips all eight of its signs.
+    groups = [_signed_sums(sizes[i : i + 8]) for i in range(0, len(sizes), 8)]
+    generator, beyond = random.Random(0), 0
+    for _ in range(_RESAMPLES // _BATCH):
+        draws = [generator.choices(group, k=_BATCH) for group in groups]
+        beyond += sum(abs(math.fsum(flip)) >= reach for flip in zip(*draws, strict=True))
+    return (beyond + 1) / (_RESAMPLES + 1)
 
 
 def seeds_needed(gap: float, margin: float, seeds: int, contrasts: int = 1) -> int | None:

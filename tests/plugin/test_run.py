@@ -9,7 +9,7 @@ def test_a_run_needs_no_test_file_and_ends_with_a_verdict(run):
     assert max(map(len, done.result.outlines[done.result.outlines.index("") :])) <= 80
 
 
-def test_a_usual_run_does_not_wait_for_numpy_or_scipy(project, run):
+def test_a_run_does_not_wait_for_numpy_or_scipy(project, run):
     project.makeconftest(
         """
         import sys
@@ -18,6 +18,8 @@ def test_a_usual_run_does_not_wait_for_numpy_or_scipy(project, run):
             print("imported:", {"msgspec", "numpy", "scipy"} & set(sys.modules))
         """
     )
-    done = run("--rsi-system=ladder:Climber", "--rsi-seeds=2", "--rsi-cycles=1", subprocess=True)
-    assert done.record["contrasts"]["improves"]["interval"]
+    # Enough seeds for p to be sampled.
+    sizes = "--rsi-seeds=37", "--rsi-cycles=1", "--rsi-axes=ssm"
+    done = run("--rsi-system=ladder:Climber", *sizes, subprocess=True)
+    assert done.record["contrasts"]["improves"]["p"] == 1 / 100_001
     assert "imported: {'msgspec'}" in done.text

@@ -52,7 +52,7 @@ def test_the_interval_covers_the_true_mean_95_times_in_100():
     assert np.mean(covered) == pytest.approx(0.95, abs=0.015)
 
 
-def test_the_table_of_t_and_what_lies_beyond_it_are_scipys():
-    freedoms = range(1, 41)
+def test_the_t_quantile_is_scipys():
+    freedoms = [*range(1, 101), 999, 1000, 20_000]
     expected = stats.t.ppf(0.975, freedoms)
     assert list(map(t_quantile, freedoms)) == pytest.approx(expected, rel=1e-9)
