@@ -36,14 +36,10 @@ def storing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise _failure(path, error) from None
-
-
-def _failure(path: Path, error: OSError) -> StoreFailure:
-    return StoreFailure(
-        f"Could not write in {path.parent}: {error.strerror}. "
-        "Make room or mend its permissions, then go on with --rsi-resume."
-    )
+        raise StoreFailure(
+            f"Could not write in {path.parent}: {error.strerror}. "
+            "Make room or mend its permissions, then go on with --rsi-resume."
+        ) from None
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -98,18 +94,13 @@ class Log(Generic[Line]):
             descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
         try:
             for line in lines:
-                self._write(descriptor, msgspec.json.encode(line) + b"\n")
+                data = msgspec.json.encode(line) + b"\n"
+                with _logging, storing(self.path):
+                    while data:
+                        data = data[os.write(descriptor, data) :]
         finally:
             with storing(self.path):
                 os.close(descriptor)
-
-    def _write(self, descriptor: int, data: bytes) -> None:
-        try:
-            with _logging:
-                while data:
-                    data = data[os.write(descriptor, data) :]
-        except OSError as error:
-            raise _failure(self.path, error) from None
 
 
 @dataclass(frozen=True)
