@@ -120,10 +120,14 @@ def check_task(task: Any) -> None:
             f"Task {name!r}: worst and best are both {best!r}. For a loss, set best=0 and "
             "worst to the loss that deserves no credit."
         )
-    if callable(getattr(task, "query", None)):
+    if has_oracle(task):
         _check_count(getattr(task, "queries", None), f"Task {name!r} has an oracle, so queries", 0)
     if (count := getattr(task, "distinct_problems", None)) is not None:
         _check_count(count, f"Task {name!r}: distinct_problems")
+
+
+def has_oracle(task: Task) -> bool:
+    return callable(getattr(task, "query", None))
 
 
 def scale_of(task: Task) -> tuple[float, float]:

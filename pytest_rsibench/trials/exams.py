@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 from pytest_rsibench.contract import Task
+from pytest_rsibench.contract.suite import has_oracle
 from pytest_rsibench.trials import lifeline
 from pytest_rsibench.trials.curriculum import Curriculum
 from pytest_rsibench.trials.errors import Unmeasurable
@@ -145,14 +146,14 @@ class _Sitting:
             if problem.task.name != restored_for:
                 yield instance.restoring(None if restored_for else self._exam.state)
                 restored_for = problem.task.name
-            yield Call("solve", (problem.input, question.stream), attended=problem.has_oracle)
+            yield Call("solve", (problem.input, question.stream), attended=has_oracle(problem.task))
 
     def _hear(self, instance: Instance) -> None:
         """Take the next result. A fault in set_state costs the problem that it was for."""
         question = self._questions.waiting[0]
         problem, task = question.problem, question.problem.task.name
         restoring = task != self._restored_for
-        if problem.has_oracle:
+        if has_oracle(problem.task):
             reseed(derive(self._exam.seed, "oracle", task, question.index))
         try:
             result = instance.wait("set_state" if restoring else "solve", Invigilator(problem))

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from pytest_rsibench.contract import BudgetExhausted
+from pytest_rsibench.contract.suite import has_oracle
 from pytest_rsibench.trials import plain
 from pytest_rsibench.trials.curriculum import Batch, Curriculum
 from pytest_rsibench.trials.errors import headline
@@ -29,7 +30,7 @@ class _Desk:
             return None, refusal.args[0]
 
     def _check_queries(self, problem: Drawn, asked: int) -> None:
-        if not problem.has_oracle:
+        if not has_oracle(problem.task):
             raise _Refused(RuntimeError("This problem's task has no oracle: it lacks query()."))
         if asked >= (most := problem.task.queries):  # type: ignore[attr-defined]
             raise _Refused(BudgetExhausted(f"This problem's {most} queries are used up."))

@@ -52,10 +52,6 @@ class Drawn:
     input: bytes
     expected: Any
 
-    @property
-    def has_oracle(self) -> bool:
-        return callable(getattr(self.task, "query", None))
-
     def score(self, packed_answer: bytes) -> tuple[float, Fault | None]:
         """The answer's score, and the fault if it is no answer to this problem."""
         try:
