@@ -41,8 +41,14 @@ class Manifest(msgspec.Struct, kw_only=True):
             for name in self.settings
             if (before := self.settings[name]) != (after := now.settings.get(name))
         ]
-        for owner, hashes in self.sources.items():
-            if combined_hash(hashes) != combined_hash(current := now.sources[owner]):
+        for owner, current in now.sources.items():
+            # Version 0.1 listed the plugin's own files too.
+            hashes = {
+                file: sha256
+                for file, sha256 in self.sources[owner].items()
+                if file in current or "pytest_rsibench" not in Path(file).parts
+            }
+            if combined_hash(hashes) != combined_hash(current):
                 files = sorted({file for file, _ in hashes.items() ^ current.items()})
                 found.append(f"the {owner}'s source changed ({', '.join(files)})")
         return found

@@ -7,12 +7,12 @@ import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-_CONTRACT = Path(__file__).resolve().parents[1] / "contract"
+_PLUGIN = Path(__file__).resolve().parents[1]
 _LIBRARIES = {Path(sysconfig.get_path(key)).resolve() for key in ("stdlib", "platstdlib")}
 
 
 def source_files(start: Iterable[Path]) -> list[Path]:
-    """The given files and all that they import, third-party packages aside.
+    """The given files and all that they import, third-party packages and this one aside.
 
     It reads the imports without running them, so that one inside a function counts too.
     """
@@ -21,8 +21,8 @@ def source_files(start: Iterable[Path]) -> list[Path]:
     pending = [file.resolve() for file in start]
     while pending:
         file = pending.pop()
-        # A suite's own source is the user's; the types that it is built from are not.
-        if file not in found and file.is_file() and not file.is_relative_to(_CONTRACT):
+        # The plugin's files change with every upgrade, which must not stop a run from resuming.
+        if file not in found and file.is_file() and not file.is_relative_to(_PLUGIN):
             found.add(file)
             pending.extend(_imports(file, own_folders) if file.suffix == ".py" else ())
     return sorted(found)
@@ -77,8 +77,7 @@ def _imports(file: Path, own_folders: list[Path]) -> Iterator[Path]:
             elif parts[0] == top.name:
                 folders = [top.parent]
             else:
-                # This plugin is a third party too, however it was installed.
-                folders = [] if parts[0] == "pytest_rsibench" else own_folders
+                folders = own_folders
             for folder in folders:
                 for depth in range(1, len(parts) + 1):
                     stem = folder.joinpath(*parts[:depth])
