@@ -4,8 +4,12 @@ To add one when the format is raised: in an empty folder, run pytest on a small 
 is in the same file. Keep a record of each protocol, the folder of a run that you stopped with
 Ctrl-C (as `run`, without its lock), and that file. In the records, replace your own paths with
 /project and trim `provenance.packages`. Put them all in format-N, beside the earlier folders.
+
+Each folder in format-N/unfinished is a project with a run that was killed in its second seed.
+`resumed.json` has that run's options, and what the version that made it gave on resuming it.
 """
 
+import json
 import shutil
 from pathlib import Path
 
@@ -16,6 +20,7 @@ from pytest_rsibench.record import files
 
 SAMPLES = Path(__file__).parent
 RECORDS = sorted([*SAMPLES.glob("format-*/*.json"), *SAMPLES.glob("format-*/run")])
+UNFINISHED = sorted(SAMPLES.glob("format-*/unfinished/*"))
 
 
 @pytest.mark.parametrize("path", RECORDS, ids=lambda path: f"{path.parent.name}-{path.stem}")
@@ -46,3 +51,32 @@ def test_the_unfinished_run_resumes_without_repeating_a_cycle(project, run, monk
     assert done.code == 0
     assert calls.read_text().splitlines() == ["seed 1 cycle 3"]
     assert done.score("itq") == pytest.approx((0.3 + 0.33) / 1.6)
+
+
+@pytest.mark.parametrize("sample", UNFINISHED, ids=lambda path: path.name)
+def test_a_killed_run_resumes_to_the_figures_that_its_own_version_gave(project, run, sample):
+    shutil.copytree(sample, project.path, dirs_exist_ok=True)
+    folder = project.path / ".rsibench/runs/sample"
+    shutil.move(project.path / "run", folder)
+    logs = {log: log.read_text() for log in folder.glob("*/*.jsonl")}
+    expected = json.loads((sample / "resumed.json").read_text())
+    done = run(*expected["options"], "--rsi-resume")
+    assert (done.code, done.record["failures"]) == (0, []), done.text
+    assert done.record["axes"]["itq"]["by_seed"] == pytest.approx(expected["itq"])
+    assert all(log.read_text().startswith(before) for log, before in logs.items())
+    assert (
+        sum(arm["calls"]["solve"] for arm in done.record["budget"].values()) == expected["solves"]
+    )
+    if sample.name == "kept-problem":
+        # A part that is pickled under another class name would count as changed.
+        assert sorted(path.name for path in folder.glob("states/*")) == expected["states"]
+
+
+def test_an_edit_of_the_data_is_still_refused(project, run):
+    sample = SAMPLES / "format-1/unfinished/data-suite"
+    shutil.copytree(sample, project.path, dirs_exist_ok=True)
+    with (project.path / "tasks.csv").open("a") as file:
+        file.write("40,1\n")
+    done = run(*json.loads((sample / "resumed.json").read_text())["options"], "--rsi-resume=run")
+    assert done.code == 4
+    assert "the suite's source changed (tasks.csv)" in done.text
