@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError, show, suggest
-from pytest_rsibench.contract.tables import Row, Table, label, numbers, read_table, refuse
+from pytest_rsibench.tables import Row, Table, label, numbers, read_table, refuse
 
 _LARGEST = 1e100
 """Well below where a sum of squares overflows."""

@@ -18,7 +18,7 @@ import numpy as np
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.contract.suite import SPLITS
-from pytest_rsibench.contract.tables import (
+from pytest_rsibench.tables import (
     Column,
     Table,
     is_number,

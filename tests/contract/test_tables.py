@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.tables import Row, Table, label, numbers, read_table
+from pytest_rsibench.tables import Row, Table, label, numbers, read_table
 
 PLAIN = "arm,score\ncafé,1.5\nb,2000\n"
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.contract.tables._rows import (
+from pytest_rsibench.tables._rows import (
     Column,
     Row,
     blank,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.contract.tables._rows import Column, Row, blank, locate, missing, no_column
+from pytest_rsibench.tables._rows import Column, Row, blank, locate, missing, no_column
 
 _REMEDY = "Write one whole JSON object on each line."
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError, show, suggest
-from pytest_rsibench.contract.tables._text import narrow
+from pytest_rsibench.tables._text import narrow
 
 _MOST_NAMED = 20
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff]")

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 
 from pytest_rsibench.contract.errors import show
-from pytest_rsibench.contract.tables._rows import Row, Table, label, refuse
-from pytest_rsibench.contract.tables._text import narrow
+from pytest_rsibench.tables._rows import Row, Table, label, refuse
+from pytest_rsibench.tables._text import narrow
 
 
 def _pattern(mark: str, other: str) -> re.Pattern[str]:
