@@ -8,11 +8,11 @@ from pathlib import Path
 
 from pytest_rsibench.axes import NAMES, agg, contrasts, mas, odr
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.record.claims import CLAIMS
 from pytest_rsibench.reported.detection import Detection
 from pytest_rsibench.reported.passes import Pass, ReportedPlan
 from pytest_rsibench.trials.catalog import find_suite, installed_suites
-from pytest_rsibench.trials.errors import Unmeasurable
 from pytest_rsibench.trials.executors import LocalJobs
 from pytest_rsibench.trials.inspection import Finding, Findings, Inspection, finding
 from pytest_rsibench.trials.plan import Plan

@@ -12,13 +12,13 @@ import pytest
 from pytest_rsibench.axes import NAMES, SIX
 from pytest_rsibench.axes.measurement import Axis
 from pytest_rsibench.contract.errors import InputError, show, suggest
+from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.plugin.census import Census
 from pytest_rsibench.plugin.experiment import Run
 from pytest_rsibench.plugin.identity import PREFIX, is_built_in, is_check, parameters, topic_of
 from pytest_rsibench.plugin.only import deselect
 from pytest_rsibench.record.claims import CLAIMS
 from pytest_rsibench.record.evidence import contrast_topic
-from pytest_rsibench.trials.errors import Unmeasurable
 
 
 @contextmanager

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+from pytest_rsibench.contract.failures import printable
 from pytest_rsibench.record.schema import Provenance
-from pytest_rsibench.trials.errors import printable
 
 
 def observe(root: Path, command_line: Sequence[str]) -> Provenance:

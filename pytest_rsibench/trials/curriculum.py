@@ -4,9 +4,8 @@ import random
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from pytest_rsibench.contract import Suite, Task
+from pytest_rsibench.contract import Suite, Task, plain_data
 from pytest_rsibench.contract.suite import check_task
-from pytest_rsibench.trials import plain
 from pytest_rsibench.trials.overlap import inputs_of
 from pytest_rsibench.trials.plan import Sizes
 from pytest_rsibench.trials.problems import (
@@ -38,7 +37,7 @@ class Curriculum:
         """The goal's task, or None if it is invalid or is a task of any split."""
         if self.suite.goal_task is None:
             return None
-        goal = plain.unpack(packed_goal)
+        goal = plain_data.unpack(packed_goal)
         with suites_fault("goal_task()"):
             try:
                 task = self.suite.goal_task(goal)

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from pytest_rsibench.trials.errors import Unmeasurable
+from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.trials.executors import Executor
 from pytest_rsibench.trials.job import Work
 from pytest_rsibench.trials.store import Store

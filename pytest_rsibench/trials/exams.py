@@ -8,10 +8,10 @@ from pathlib import Path
 from statistics import fmean
 
 from pytest_rsibench.contract import Task
+from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.contract.suite import has_oracle
 from pytest_rsibench.trials import lifeline
 from pytest_rsibench.trials.curriculum import Curriculum
-from pytest_rsibench.trials.errors import Unmeasurable
 from pytest_rsibench.trials.instance import Instance
 from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.meter import Invigilator

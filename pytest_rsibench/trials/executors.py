@@ -11,7 +11,7 @@ import uuid
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from pytest_rsibench.trials.errors import Unmeasurable
+from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.trials.process import family
 from pytest_rsibench.trials.process.channel import Channel, launch
 from pytest_rsibench.trials.process.limits import Site

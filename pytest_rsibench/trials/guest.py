@@ -8,9 +8,9 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-from pytest_rsibench.contract import BudgetExhausted
+from pytest_rsibench.contract import BudgetExhausted, plain_data
 from pytest_rsibench.contract.errors import InputError, show, suggest
-from pytest_rsibench.trials import parts, plain
+from pytest_rsibench.trials import parts
 from pytest_rsibench.trials.arms import LEVELS
 from pytest_rsibench.trials.awaiting import awaited
 from pytest_rsibench.trials.loading import make_system
@@ -42,7 +42,7 @@ class Problem:
     _ticket: Ticket | None = field(repr=False)
 
     def query(self, x: Any) -> Any:
-        return _line.ask("query", self._ticket, plain.pack(x))
+        return _line.ask("query", self._ticket, plain_data.pack(x))
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,13 @@ class Practice:
         return int(_line.ask("remaining"))
 
     def score(self, problem: Problem, answer: Any) -> float:
-        return float(_line.ask("score", _ticket(problem), plain.pack(answer)))
+        return float(_line.ask("score", _ticket(problem), plain_data.pack(answer)))
 
     def expected(self, problem: Problem) -> Any:
         return _line.ask("expected", _ticket(problem))
 
     def propose(self, goal: Any) -> list[Problem]:
-        return _problems(_line.ask("propose", plain.pack(goal)))
+        return _problems(_line.ask("propose", plain_data.pack(goal)))
 
     def spend(self, *, tokens: int = 0, usd: float = 0.0) -> None:
         if not (0 <= tokens < math.inf and 0 <= usd < math.inf):
@@ -137,7 +137,7 @@ class Guest:
     def solve(self, pickled_input: bytes, stream: int) -> bytes:
         problem = Problem(pickle.loads(pickled_input), None)
         reseed(stream)
-        return plain.pack(awaited(self._system.solve(problem)))
+        return plain_data.pack(awaited(self._system.solve(problem)))
 
     def evaluate(self, stream: int) -> float | None:
         """The system's opinion of itself, if it has one that is a number."""

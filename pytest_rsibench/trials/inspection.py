@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from pytest_rsibench.trials import plain
+from pytest_rsibench.contract import plain_data
 from pytest_rsibench.trials.curriculum import Batch, Curriculum
 from pytest_rsibench.trials.instance import Instance
 from pytest_rsibench.trials.job import Job
@@ -174,7 +174,7 @@ _OUTSIDE = (
 
 def _same(one: Answers, other: Answers) -> bool:
     return all(
-        alike(a, b, plain.unpack)
+        alike(a, b, plain_data.unpack)
         if isinstance(a, bytes) and isinstance(b, bytes)
         else type(a) is type(b)
         for a, b in zip(one, other, strict=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from pytest_rsibench.trials.errors import Unmeasurable
+from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.trials.guest import Guest
 from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.process.limits import Limits

@@ -10,9 +10,9 @@ from typing import Protocol, TypeVar
 
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.trials import lifeline
 from pytest_rsibench.trials.catalog import SuiteSource
-from pytest_rsibench.trials.errors import Unmeasurable
 from pytest_rsibench.trials.process import family
 from pytest_rsibench.trials.process.channel import Channel
 from pytest_rsibench.trials.process.limits import Site

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from pytest_rsibench.contract.failures import StoreFailure, Unmeasurable
 from pytest_rsibench.trials.arms import (
     IMPROVER,
     LEVELS,
@@ -14,7 +15,6 @@ from pytest_rsibench.trials.arms import (
     knock_out,
 )
 from pytest_rsibench.trials.dispatch import Dispatcher
-from pytest_rsibench.trials.errors import StoreFailure, Unmeasurable
 from pytest_rsibench.trials.exams import Exam, Paper, finished, mean_score, name_of
 from pytest_rsibench.trials.plan import Plan
 from pytest_rsibench.trials.results import Attempt, Cycle, State

@@ -12,8 +12,8 @@ from types import ModuleType
 from typing import Any
 
 from pytest_rsibench.contract.errors import InputError, suggest
+from pytest_rsibench.contract.failures import users_traceback
 from pytest_rsibench.trials.awaiting import awaited
-from pytest_rsibench.trials.errors import users_traceback
 from pytest_rsibench.trials.streams import derive, reseed
 
 

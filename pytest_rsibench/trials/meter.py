@@ -3,11 +3,10 @@
 from collections import Counter
 from typing import Any
 
-from pytest_rsibench.contract import BudgetExhausted
+from pytest_rsibench.contract import BudgetExhausted, plain_data
+from pytest_rsibench.contract.failures import headline
 from pytest_rsibench.contract.suite import has_oracle
-from pytest_rsibench.trials import plain
 from pytest_rsibench.trials.curriculum import Batch, Curriculum
-from pytest_rsibench.trials.errors import headline
 from pytest_rsibench.trials.guest import Offer, Ticket
 from pytest_rsibench.trials.problems import SHAPE_ERRORS, Drawn, suites_fault
 from pytest_rsibench.trials.results import Cycle, Goal
@@ -24,7 +23,7 @@ class _Desk:
     def __call__(self, request: str, args: tuple[Any, ...]) -> tuple[object, Exception | None]:
         try:
             return getattr(self, request)(*args), None
-        except plain.NotPlain as error:
+        except plain_data.NotPlain as error:
             return None, error
         except _Refused as refusal:
             return None, refusal.args[0]
@@ -36,7 +35,7 @@ class _Desk:
             raise _Refused(BudgetExhausted(f"This problem's {most} queries are used up."))
 
     def _consult(self, problem: Drawn, packed: bytes) -> object:
-        x = plain.unpack(packed)
+        x = plain_data.unpack(packed)
         with suites_fault(f"query() of task {problem.task.name!r}"):
             try:
                 return problem.task.query(x, problem.expected)  # type: ignore[attr-defined]
@@ -106,7 +105,7 @@ class Meter(_Desk):
         self._cycle.proposals += 1
         try:
             problems = self.offer(batch := Batch(max(self._offered, key=_cycle_of).cycle, packed))
-        except plain.NotPlain:
+        except plain_data.NotPlain:
             return []
         if problems:
             self._cycle.valid_proposals += 1

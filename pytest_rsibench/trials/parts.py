@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.trials.errors import headline
+from pytest_rsibench.contract.failures import headline
 
 LARGEST = 2**30
 

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from pytest_rsibench.contract import Task
+from pytest_rsibench.contract import Task, plain_data
 from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.contract.failures import Unmeasurable, headline, users_traceback
 from pytest_rsibench.contract.suite import scale_of
-from pytest_rsibench.trials import plain
-from pytest_rsibench.trials.errors import Unmeasurable, headline, users_traceback
 from pytest_rsibench.trials.results import Fault
 from pytest_rsibench.trials.streams import derive, reseed
 
@@ -55,8 +54,8 @@ class Drawn:
     def score(self, packed_answer: bytes) -> tuple[float, Fault | None]:
         """The answer's score, and the fault if it is no answer to this problem."""
         try:
-            answer = plain.unpack(packed_answer)
-        except plain.NotPlain as error:
+            answer = plain_data.unpack(packed_answer)
+        except plain_data.NotPlain as error:
             return 0.0, Fault("answer", str(error))
         if isinstance(answer, Real) and answer != answer:
             return 0.0, Fault("answer", "the answer is NaN")

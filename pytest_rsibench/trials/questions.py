@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from pytest_rsibench.trials.errors import Unmeasurable
+from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.trials.problems import Drawn
 from pytest_rsibench.trials.process.rounds import SLICE
 from pytest_rsibench.trials.results import Fault

@@ -16,7 +16,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from pytest_rsibench.trials.errors import StoreFailure, Unmeasurable
+from pytest_rsibench.contract.failures import StoreFailure, Unmeasurable
 from pytest_rsibench.trials.parts import digest
 from pytest_rsibench.trials.results import Attempt, Cycle, State
 

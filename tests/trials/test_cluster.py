@@ -14,13 +14,13 @@ import psutil
 import pytest
 
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.trials.arms import SYSTEM
 from pytest_rsibench.trials.catalog import SuiteSource
 from pytest_rsibench.trials.cluster import Cluster, controller
 from pytest_rsibench.trials.cluster.ledger import Ledger
 from pytest_rsibench.trials.cluster.messages import Hello, Lines
 from pytest_rsibench.trials.cluster.project import Copy, Order, pack
-from pytest_rsibench.trials.errors import Unmeasurable
 from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.plan import Plan, Sizes
 from pytest_rsibench.trials.process.limits import Limits, Site

@@ -15,9 +15,9 @@ from typing import Any
 from distributed import Reschedule, Status, get_client, get_worker
 
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.trials.cluster.messages import Blob, Done, Hello, Lines, Mailbox, Want
 from pytest_rsibench.trials.cluster.project import Copy, Order, Project
-from pytest_rsibench.trials.errors import Unmeasurable
 from pytest_rsibench.trials.executors import LocalJobs
 from pytest_rsibench.trials.store import Store, whole_lines, write_atomically
 

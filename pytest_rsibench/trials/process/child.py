@@ -15,12 +15,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from pytest_rsibench.contract import BudgetExhausted
+from pytest_rsibench.contract import BudgetExhausted, plain_data
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.trials import plain
-from pytest_rsibench.trials.errors import headline, users_traceback
+from pytest_rsibench.contract.failures import headline, users_traceback
+from pytest_rsibench.contract.plain_data import NotPlain
 from pytest_rsibench.trials.loading import factory_arguments, load
-from pytest_rsibench.trials.plain import NotPlain
 from pytest_rsibench.trials.process.channel import Channel
 from pytest_rsibench.trials.process.guard import Guard
 from pytest_rsibench.trials.process.output import trace_sudden_exits
@@ -152,7 +151,7 @@ def _warm_up(channel: Channel) -> None:
     """A fork copies each page when it is first touched. Touch the usual ones while nobody waits."""
     reseed(0)
     factory_arguments(Line, channel=channel)
-    plain.unpack(plain.pack([0.5]))
+    plain_data.unpack(plain_data.pack([0.5]))
 
 
 def _move_in(workdir: Path, scratch: Path) -> None:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from pytest_rsibench.trials.errors import printable
+from pytest_rsibench.contract.failures import printable
 from pytest_rsibench.trials.guest import Guest
 from pytest_rsibench.trials.process import family
 from pytest_rsibench.trials.process.limits import Limits

@@ -4,7 +4,8 @@ import traceback
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
-_MACHINERY = tuple(str(_PACKAGE / stage) for stage in ("trials", "reported", "contract"))
+_STAGES = ("trials", "reported", "contract", "tables")
+_MACHINERY = tuple(str(_PACKAGE / stage) for stage in _STAGES)
 _LONGEST = 4000
 
 

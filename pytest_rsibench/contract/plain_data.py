@@ -7,7 +7,7 @@ import io
 import pickle
 from typing import Any
 
-from pytest_rsibench.trials.errors import headline
+from pytest_rsibench.contract.failures import headline
 
 LARGEST = 16 * 2**20
 
