@@ -6,7 +6,7 @@ from statistics import fmean
 
 from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
 from pytest_rsibench.axes.pooling import Summary, mean_curve, mean_of, pool
-from pytest_rsibench.trials.plan import Plan
+from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.trials.trial import Results
 
 RECOVERED = 0.9

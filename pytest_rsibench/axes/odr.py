@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
 from pytest_rsibench.axes.pooling import Summary, grouped, mean_of, pool
 from pytest_rsibench.axes.soundness import crashed_alone
+from pytest_rsibench.plan.arms import OPERATORS
+from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats.paired import TIE
-from pytest_rsibench.trials.arms import OPERATORS
-from pytest_rsibench.trials.plan import Plan
 from pytest_rsibench.trials.trial import Results
 
 

@@ -6,10 +6,10 @@ from pytest_rsibench.axes.contrasts import standing
 from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
 from pytest_rsibench.axes.pooling import Summary
 from pytest_rsibench.axes.soundness import credited_lead
+from pytest_rsibench.plan.arms import LEVELS
+from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats.paired import contrast, family, fewest_seeds
-from pytest_rsibench.trials.arms import LEVELS
 from pytest_rsibench.trials.lab import changed_parts
-from pytest_rsibench.trials.plan import Plan
 from pytest_rsibench.trials.trial import Results
 
 

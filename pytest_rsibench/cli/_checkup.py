@@ -9,13 +9,14 @@ from pathlib import Path
 from pytest_rsibench.axes import NAMES, agg, contrasts, mas, odr
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.plan.limits import ImportContext, Limits
+from pytest_rsibench.plan.plan import Plan
+from pytest_rsibench.plan.suite_source import find_suite, installed_suites
 from pytest_rsibench.record.claims import CLAIMS
 from pytest_rsibench.reported.detection import Detection
 from pytest_rsibench.reported.passes import Pass, ReportedPlan
-from pytest_rsibench.trials.catalog import find_suite, installed_suites
 from pytest_rsibench.trials.executors import LocalJobs
 from pytest_rsibench.trials.inspection import Finding, Findings, Inspection, finding
-from pytest_rsibench.trials.plan import Plan
 from pytest_rsibench.trials.probe import (
     DEFAULT_SUITE,
     SuiteProbe,
@@ -23,7 +24,6 @@ from pytest_rsibench.trials.probe import (
     SystemProbe,
     make_plan,
 )
-from pytest_rsibench.trials.process.limits import Limits, Site
 from pytest_rsibench.trials.store import Store
 
 _PROBLEMS = 8
@@ -40,8 +40,8 @@ class Checkup:
 
 def check_up(factory: str, suite: str | None, budget: int, timeout: float) -> Checkup:
     root = Path.cwd()
-    site = Site(root, (str(root), *sys.path))
-    with tempfile.TemporaryDirectory() as folder, closing(LocalJobs(site)) as jobs:
+    context = ImportContext(root, (str(root), *sys.path))
+    with tempfile.TemporaryDirectory() as folder, closing(LocalJobs(context)) as jobs:
         doctor = _Doctor(factory, Limits(timeout, protected=(root,)), jobs, Store(Path(folder)))
         try:
             doctor.examine(suite, budget)

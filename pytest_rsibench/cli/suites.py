@@ -14,9 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    from pytest_rsibench.plan.suite_source import installed_suites
     from pytest_rsibench.reports.phrases import visible
     from pytest_rsibench.reports.terminal import table
-    from pytest_rsibench.trials.catalog import installed_suites
 
     rows = [["name", "suite", "train", "held-out", "shifted", "goals", "cycles", "budget"]]
     broken = []

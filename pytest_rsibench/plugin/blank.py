@@ -4,18 +4,20 @@ import os
 
 import pytest
 
+from pytest_rsibench.plan.source_hashes import combined_hash
 from pytest_rsibench.plugin.census import Census
 from pytest_rsibench.plugin.experiment import Run
 from pytest_rsibench.record import files, provenance
 from pytest_rsibench.record.baseline import as_baseline
 from pytest_rsibench.record.schema import FORMAT, SCORING, Record
-from pytest_rsibench.trials.sources import combined_hash
 
 
 def blank_record(config: pytest.Config, run: Run, census: Census) -> Record:
     """Raises InputError for an unknown axis, or a baseline that does not fit."""
     request, facts = run.request, run.experiment.facts
-    origin = provenance.observe(run.site.root, ["pytest", *map(str, config.invocation_params.args)])
+    origin = provenance.observe(
+        run.context.root, ["pytest", *map(str, config.invocation_params.args)]
+    )
     origin.task_split = {split: list(tasks) for split, tasks in facts.split.items()}
     origin.system_hash = combined_hash(facts.system_sources)
     origin.evaluator_hash = combined_hash(facts.evaluator_sources)
@@ -31,6 +33,6 @@ def blank_record(config: pytest.Config, run: Run, census: Census) -> Record:
         measurements=[],
     )
     if (path := request.baseline) is not None:
-        name = os.path.relpath(path, run.site.root)
+        name = os.path.relpath(path, run.context.root)
         record.settings.baseline = as_baseline(files.load(path), name, record, request.max_drop)
     return record

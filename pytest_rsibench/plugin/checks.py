@@ -7,8 +7,8 @@ import pytest
 from pytest_rsibench.axes import agg, contrasts, itq, mas, odr, smd, ssm
 from pytest_rsibench.axes.measurement import Reading
 from pytest_rsibench.axes.soundness import require_working, unfitted
+from pytest_rsibench.plan.arms import FROZEN, ONE_SHOT, Arm
 from pytest_rsibench.plugin.scorer import Scorer
-from pytest_rsibench.trials.arms import FROZEN, ONE_SHOT, Arm
 from pytest_rsibench.trials.trial import Results, Trial
 
 

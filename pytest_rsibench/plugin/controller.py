@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.plan.source_hashes import changed_files
 from pytest_rsibench.plugin import publishing
 from pytest_rsibench.plugin.blank import blank_record
 from pytest_rsibench.plugin.census import Census
@@ -19,7 +20,6 @@ from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import terminal
 from pytest_rsibench.trials.runs import RunFolder, clear_out
-from pytest_rsibench.trials.sources import changed_files
 
 
 class Controller:
@@ -46,7 +46,7 @@ class Controller:
 
     def _begin(self, census: Census) -> None:
         request, experiment = self._run.request, self._run.experiment
-        self._folder.open(manifest(request, experiment.facts, self._run.site.root))
+        self._folder.open(manifest(request, experiment.facts, self._run.context.root))
         clear_out(request.folder, request.keep)  # Now too, as a run that is killed has no end.
         work = experiment.forecast(census.topics).values()
         progress = Progress(

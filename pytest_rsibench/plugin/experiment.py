@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from pytest_rsibench import Task, Trial
+from pytest_rsibench.plan.limits import ImportContext
 from pytest_rsibench.plugin.request import Request
 from pytest_rsibench.trials.accounts import Accounts
 from pytest_rsibench.trials.dispatch import Dispatcher
 from pytest_rsibench.trials.forecast import Workload
 from pytest_rsibench.trials.lab import Demand
-from pytest_rsibench.trials.process.limits import Site
 from pytest_rsibench.trials.runs import Manifest
 from pytest_rsibench.trials.store import Store
 
@@ -56,7 +56,7 @@ class Experiment(Protocol):
 @dataclass(frozen=True)
 class Run:
     request: Request
-    site: Site
+    context: ImportContext
     experiment: Experiment
     store: Store
 

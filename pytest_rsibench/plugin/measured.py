@@ -11,16 +11,17 @@ import pytest
 
 from pytest_rsibench import Suite, Task, Trial
 from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.plan.arms import SYSTEM, Arm, parse_control
+from pytest_rsibench.plan.plan import Plan
+from pytest_rsibench.plan.source_hashes import hash_files, source_files
+from pytest_rsibench.plan.suite_source import SuiteSource, find_suite, installed_suites
 from pytest_rsibench.plugin.experiment import Facts
 from pytest_rsibench.plugin.request import Request
 from pytest_rsibench.trials.accounts import Accounts, read_accounts
-from pytest_rsibench.trials.arms import SYSTEM, Arm, parse_control
-from pytest_rsibench.trials.catalog import SuiteSource, find_suite, installed_suites
 from pytest_rsibench.trials.dispatch import Dispatcher
 from pytest_rsibench.trials.executors import Executor
 from pytest_rsibench.trials.forecast import Workload, forecast
 from pytest_rsibench.trials.lab import Demand, Lab
-from pytest_rsibench.trials.plan import Plan
 from pytest_rsibench.trials.probe import (
     DEFAULT_SUITE,
     SuiteProbe,
@@ -28,7 +29,6 @@ from pytest_rsibench.trials.probe import (
     SystemProbe,
     make_plan,
 )
-from pytest_rsibench.trials.sources import hash_files, source_files
 from pytest_rsibench.trials.store import Store
 from pytest_rsibench.trials.trial import Results
 

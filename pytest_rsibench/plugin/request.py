@@ -11,11 +11,11 @@ from typing import Literal
 import pytest
 
 from pytest_rsibench.contract.errors import InputError, suggest
+from pytest_rsibench.plan.limits import FORBIDDABLE, Limits
 from pytest_rsibench.plugin import flag, options
 from pytest_rsibench.record.claims import CLAIMS
 from pytest_rsibench.reports.formats import FORMATS, require
 from pytest_rsibench.stats.paired import fewest_seeds
-from pytest_rsibench.trials.process.limits import FORBIDDABLE, Limits
 from pytest_rsibench.trials.runs import LATEST
 
 _PACKAGE = Path(__file__).resolve().parents[1]

@@ -34,14 +34,14 @@ def start(config: pytest.Config, local: LocalJobs) -> None:
 
 
 def _start_controller(config: pytest.Config, request: Request, local: LocalJobs) -> None:
-    site = local.site
+    context = local.context
     local.widen(request.jobs)
     store = runs.new_run(request.folder)
     experiment = _prepare(config, request, local, store)
     if request.resume:
-        now = manifest(request, experiment.facts, site.root)
+        now = manifest(request, experiment.facts, context.root)
         store = runs.earlier_run(request.folder, request.resume, now)
-    run = Run(request, site, experiment, store)
+    run = Run(request, context, experiment, store)
     if options.read(config, "plan"):
         config.pluginmanager.register(dry_run := DryRun(config, run))
         _take_checks(config, run, local, dry_run.take_census)
@@ -75,7 +75,7 @@ def _executor(config: pytest.Config, run: Run, local: LocalJobs) -> Executor:
         local.close()
         facts = run.experiment.facts
         jobs = Cluster(
-            run.request.cluster, run.site, facts.system_sources | facts.evaluator_sources
+            run.request.cluster, run.context, facts.system_sources | facts.evaluator_sources
         )
     config.add_cleanup(jobs.close)
     return jobs

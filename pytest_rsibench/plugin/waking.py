@@ -25,14 +25,14 @@ def begin(config: pytest.Config) -> None:
 
 
 def _start(config: pytest.Config) -> None:
+    from pytest_rsibench.plan.limits import ImportContext
     from pytest_rsibench.trials.executors import LocalJobs
-    from pytest_rsibench.trials.process.limits import Site
 
     root = config.invocation_params.dir
     if str(root) not in sys.path:
         sys.path.insert(0, str(root))
     # The first job does its imports while this process does its own.
-    local = LocalJobs(Site(root, tuple(sys.path)))
+    local = LocalJobs(ImportContext(root, tuple(sys.path)))
     config.add_cleanup(local.close)
 
     from pytest_rsibench.plugin.startup import start

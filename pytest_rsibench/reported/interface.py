@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.trials.awaiting import awaited
+from pytest_rsibench.plan.factory import awaited
+from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.trials.guest import Guest
-from pytest_rsibench.trials.process.limits import Limits
 
 _SPELLINGS = {
     "modify": ("modify", "self_modify", "modify_fn"),

@@ -7,12 +7,12 @@ from pathlib import Path
 from msgspec import Struct
 
 from pytest_rsibench.axes.pooling import clip
+from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.reported.formulas import FORMULAS
 from pytest_rsibench.reported.interface import ReportedGuest, unguarded
 from pytest_rsibench.reported.subject import Subject, Transcript
 from pytest_rsibench.trials.instance import Instance, broken
 from pytest_rsibench.trials.job import Job
-from pytest_rsibench.trials.process.limits import Limits
 from pytest_rsibench.trials.process.sandbox import Faulted
 from pytest_rsibench.trials.results import Fault
 from pytest_rsibench.trials.store import Log, Store
@@ -84,7 +84,7 @@ class Pass:
 
     def _start(self, job: Job, store: Store) -> Instance:
         factory, limits = self.plan.factory(self.arm), unguarded(self.plan.limits)
-        return Instance(job, factory, limits, self.seed, store, ReportedGuest, job.site.root)
+        return Instance(job, factory, limits, self.seed, store, ReportedGuest, job.context.root)
 
     def _score(self, system: Subject, axis: str) -> AxisRun:
         system.transcript = seen = Transcript()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from pytest_rsibench.trials.arms import (
+from pytest_rsibench.plan.arms import (
     FROZEN,
     LEVELS,
     ONE_SHOT,
@@ -16,7 +16,7 @@ from pytest_rsibench.trials.arms import (
     Arm,
     knock_out,
 )
-from pytest_rsibench.trials.plan import Plan
+from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.trials.results import Attempt, Cycle
 from pytest_rsibench.trials.signs import Signs, read_signs
 from pytest_rsibench.trials.store import Store

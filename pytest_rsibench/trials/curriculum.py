@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from pytest_rsibench.contract import Suite, Task, plain_data
 from pytest_rsibench.contract.suite import check_task
+from pytest_rsibench.plan.plan import Sizes
+from pytest_rsibench.plan.seeding import derive
 from pytest_rsibench.trials.overlap import inputs_of
-from pytest_rsibench.trials.plan import Sizes
 from pytest_rsibench.trials.problems import (
     SHAPE_ERRORS,
     Drawn,
@@ -16,7 +17,6 @@ from pytest_rsibench.trials.problems import (
     suites_fault,
     training_seeds,
 )
-from pytest_rsibench.trials.streams import derive
 
 
 class Batch(NamedTuple):

@@ -12,9 +12,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.plan.limits import ImportContext
 from pytest_rsibench.trials.process import family
 from pytest_rsibench.trials.process.channel import Channel, launch
-from pytest_rsibench.trials.process.limits import Site
 from pytest_rsibench.trials.process.output import OutputTail
 
 if TYPE_CHECKING:  # A job is started before pytest imports these, so both import at once.
@@ -38,9 +38,9 @@ class Executor(Protocol):
 class LocalJobs:
     """Jobs on this machine. The first starts at once, and the others when they are needed."""
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, context: ImportContext) -> None:
         self.width = 1
-        self.site = site
+        self.context = context
         self._lock = threading.Lock()
         self._started: list[_JobProcess] = []
         self._closed = False
@@ -77,12 +77,12 @@ class LocalJobs:
         with self._lock:
             if self._closed:
                 raise Unmeasurable("The run has ended.")
-            self._started.append(job := _JobProcess(self.site))
+            self._started.append(job := _JobProcess(self.context))
         return job
 
 
 class _JobProcess:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, context: ImportContext) -> None:
         self._mark = uuid.uuid4().hex
         ours, theirs = socket.socketpair()
         reading, writing = os.pipe()
@@ -92,13 +92,13 @@ class _JobProcess:
             stdin=subprocess.PIPE,
             stdout=writing,
             stderr=writing,
-            cwd=site.root,
+            cwd=context.root,
             env={**_environment(), "PYTHONHASHSEED": "0", family.MARK: self._mark},
         )
         os.close(writing)
         self._output = OutputTail(reading)
         self._channel = Channel(ours)
-        self._channel.send(site)
+        self._channel.send(context)
 
     @property
     def alive(self) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from pytest_rsibench.trials.arms import (
+from pytest_rsibench.plan.arms import (
     ONE_SHOT,
     OPERATORS,
     RESTART,
@@ -12,7 +12,7 @@ from pytest_rsibench.trials.arms import (
     Arm,
     knock_out,
 )
-from pytest_rsibench.trials.plan import Plan
+from pytest_rsibench.plan.plan import Plan
 
 
 class Workload(NamedTuple):

@@ -10,12 +10,12 @@ from typing import Any
 
 from pytest_rsibench.contract import BudgetExhausted, plain_data
 from pytest_rsibench.contract.errors import InputError, show, suggest
+from pytest_rsibench.plan.arms import LEVELS
+from pytest_rsibench.plan.factory import awaited
+from pytest_rsibench.plan.references import make_system
+from pytest_rsibench.plan.seeding import reseed
 from pytest_rsibench.trials import parts
-from pytest_rsibench.trials.arms import LEVELS
-from pytest_rsibench.trials.awaiting import awaited
-from pytest_rsibench.trials.loading import make_system
 from pytest_rsibench.trials.process.child import Line
-from pytest_rsibench.trials.streams import reseed
 
 Ticket = tuple[int, bytes | None, int]
 """Which training problem this is, and nothing of its task: (cycle, goal, position)."""

@@ -11,14 +11,14 @@ from typing import Protocol, TypeVar
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.plan.limits import ImportContext
+from pytest_rsibench.plan.seeding import reseed
+from pytest_rsibench.plan.suite_source import SuiteSource
 from pytest_rsibench.trials import lifeline
-from pytest_rsibench.trials.catalog import SuiteSource
 from pytest_rsibench.trials.process import family
 from pytest_rsibench.trials.process.channel import Channel
-from pytest_rsibench.trials.process.limits import Site
 from pytest_rsibench.trials.process.supply import Nursery
 from pytest_rsibench.trials.store import Store
-from pytest_rsibench.trials.streams import reseed
 
 Result_co = TypeVar("Result_co", covariant=True)
 
@@ -32,8 +32,8 @@ class Work(Protocol[Result_co]):
 class Job:
     """What one piece of work leaves warm for the next."""
 
-    def __init__(self, site: Site, unused: Nursery | None = None) -> None:
-        self.site = site
+    def __init__(self, context: ImportContext, unused: Nursery | None = None) -> None:
+        self.context = context
         self._suites: dict[SuiteSource, Suite] = {}
         self._nurseries: dict[str, Nursery] = {}
         self._unused = unused
@@ -41,12 +41,12 @@ class Job:
     def suite(self, source: SuiteSource) -> Suite:
         if source not in self._suites:
             reseed(0)
-            self._suites[source] = source.load(self.site.root)
+            self._suites[source] = source.load(self.context.root)
         return self._suites[source]
 
     def nursery(self, factory: str) -> Nursery:
         if factory not in self._nurseries or not self._nurseries[factory].alive:
-            nursery, self._unused = self._unused or Nursery(self.site), None
+            nursery, self._unused = self._unused or Nursery(self.context), None
             nursery.load(factory)
             self._nurseries[factory] = nursery
         return self._nurseries[factory]
@@ -58,9 +58,9 @@ def main() -> None:
     scratch = tempfile.mkdtemp(prefix="rsibench-")
     watcher = lifeline.hold(channel, scratch)
     try:
-        site = channel.receive()
-        sys.path[:] = site.import_path
-        job = Job(site, Nursery(site, pristine=True))
+        context = channel.receive()
+        sys.path[:] = context.import_path
+        job = Job(context, Nursery(context, pristine=True))
         tempfile.tempdir = scratch
         watcher.start()
         while True:

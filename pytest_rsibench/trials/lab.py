@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from pytest_rsibench.contract.failures import StoreFailure, Unmeasurable
-from pytest_rsibench.trials.arms import (
+from pytest_rsibench.plan.arms import (
     IMPROVER,
     LEVELS,
     RESTART,
@@ -14,9 +14,9 @@ from pytest_rsibench.trials.arms import (
     Arm,
     knock_out,
 )
+from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.trials.dispatch import Dispatcher
 from pytest_rsibench.trials.exams import Exam, Paper, finished, mean_score, name_of
-from pytest_rsibench.trials.plan import Plan
 from pytest_rsibench.trials.results import Attempt, Cycle, State
 from pytest_rsibench.trials.training import Training
 

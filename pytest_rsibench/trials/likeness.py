@@ -5,8 +5,8 @@ import pickle
 from collections.abc import Callable
 from contextlib import suppress
 
+from pytest_rsibench.plan.factory import awaited
 from pytest_rsibench.trials import parts
-from pytest_rsibench.trials.awaiting import awaited
 from pytest_rsibench.trials.guest import Guest
 
 

@@ -7,15 +7,15 @@ from typing import Any
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.suite import SPLITS
-from pytest_rsibench.trials.catalog import SuiteSource
+from pytest_rsibench.plan.limits import Limits
+from pytest_rsibench.plan.plan import Plan, Sizes
+from pytest_rsibench.plan.source_hashes import hash_files, source_files
+from pytest_rsibench.plan.suite_source import SuiteSource
 from pytest_rsibench.trials.guest import Guest
 from pytest_rsibench.trials.instance import broken
 from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.overlap import check_splits
-from pytest_rsibench.trials.plan import Plan, Sizes
-from pytest_rsibench.trials.process.limits import Limits
 from pytest_rsibench.trials.process.sandbox import Faulted, Sandbox
-from pytest_rsibench.trials.sources import hash_files, source_files
 from pytest_rsibench.trials.store import Store
 
 DEFAULT_SUITE = "programs"
@@ -56,7 +56,7 @@ class SystemProbe:
     def run(self, job: Job, store: Store) -> SystemFacts:
         nursery = job.nursery(self.factory)
         sources = hash_files(source_files(nursery.files))
-        workdir = job.site.root if self.at_home else None
+        workdir = job.context.root if self.at_home else None
         with Sandbox(nursery, self.limits, self.guest, workdir) as sandbox:
             suite = None
             try:
@@ -97,7 +97,7 @@ class SuiteProbe:
             has_goals=suite.goal_task is not None,
             data_files=data_files,
             sources=hash_files(
-                source_files([*files, *self.source.files(job.site.root), *data_files])
+                source_files([*files, *self.source.files(job.context.root), *data_files])
             ),
         )
 

@@ -11,7 +11,7 @@ import filelock
 import msgspec
 
 from pytest_rsibench.contract.errors import InputError, suggest
-from pytest_rsibench.trials.sources import combined_hash
+from pytest_rsibench.plan.source_hashes import combined_hash
 from pytest_rsibench.trials.store import Store, storing, write_atomically
 
 FORMAT = 1

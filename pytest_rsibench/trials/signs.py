@@ -4,9 +4,9 @@ from statistics import fmean
 
 from msgspec import Struct
 
-from pytest_rsibench.trials.arms import FROZEN, SYSTEM
+from pytest_rsibench.plan.arms import FROZEN, SYSTEM
+from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.trials.lab import changed_parts
-from pytest_rsibench.trials.plan import Plan
 from pytest_rsibench.trials.results import Cycle
 from pytest_rsibench.trials.store import Store
 

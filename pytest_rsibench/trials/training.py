@@ -4,17 +4,17 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_rsibench.trials.arms import Arm
+from pytest_rsibench.plan.arms import Arm
+from pytest_rsibench.plan.plan import Plan
+from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.trials.curriculum import Batch, Curriculum
 from pytest_rsibench.trials.guest import Ticket
 from pytest_rsibench.trials.instance import Instance, broken
 from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.meter import Meter
-from pytest_rsibench.trials.plan import Plan
 from pytest_rsibench.trials.process.sandbox import Faulted
 from pytest_rsibench.trials.results import Cycle, Fault, State
 from pytest_rsibench.trials.store import Store
-from pytest_rsibench.trials.streams import derive, reseed
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from typing import Any
 
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError, suggest
+from pytest_rsibench.plan.arms import Arm, knock_out
+from pytest_rsibench.plan.factory import awaited
+from pytest_rsibench.plan.references import load, make_system
 from pytest_rsibench.trials import parts
 from pytest_rsibench.trials.accounts import Failure, cycle_failures
-from pytest_rsibench.trials.arms import Arm, knock_out
-from pytest_rsibench.trials.awaiting import awaited
 from pytest_rsibench.trials.exams import Paper
 from pytest_rsibench.trials.lab import Lab
-from pytest_rsibench.trials.loading import load, make_system
 from pytest_rsibench.trials.results import Attempt, Cycle
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.reported.passes import Pass, ReportedPlan
 from pytest_rsibench.stats import harmonic_mean
 from pytest_rsibench.trials.executors import LocalJobs
-from pytest_rsibench.trials.process.limits import Limits, Site
 from pytest_rsibench.trials.store import Store
 
 FILE = Path(__file__).with_name("reported-cases.jsonl")
@@ -25,7 +25,7 @@ def close(expected):
 def passed(tmp_path_factory):
     root = tmp_path_factory.mktemp("cases")
     shutil.copy(FILE, root / "cases.jsonl")
-    jobs = LocalJobs(Site(root, (str(FILE.parents[1] / "scripted"), *sys.path)))
+    jobs = LocalJobs(ImportContext(root, (str(FILE.parents[1] / "scripted"), *sys.path)))
 
     def passed(index, axis, chained):
         plan = ReportedPlan("replay:numbered", (), (), CASES[index]["cycles"], chained, Limits())

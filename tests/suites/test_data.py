@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.suite import SPLITS
+from pytest_rsibench.plan.suite_source import find_suite
 from pytest_rsibench.suites.data import from_file
-from pytest_rsibench.trials.catalog import find_suite
 
 ROWS = [f"{n},{2 * n}" for n in range(1, 21)]
 

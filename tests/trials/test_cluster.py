@@ -15,16 +15,16 @@ import pytest
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
-from pytest_rsibench.trials.arms import SYSTEM
-from pytest_rsibench.trials.catalog import SuiteSource
+from pytest_rsibench.plan.arms import SYSTEM
+from pytest_rsibench.plan.limits import ImportContext, Limits
+from pytest_rsibench.plan.plan import Plan, Sizes
+from pytest_rsibench.plan.source_hashes import hash_files
+from pytest_rsibench.plan.suite_source import SuiteSource
 from pytest_rsibench.trials.cluster import Cluster, controller
 from pytest_rsibench.trials.cluster.ledger import Ledger
 from pytest_rsibench.trials.cluster.messages import Hello, Lines
 from pytest_rsibench.trials.cluster.project import Copy, Order, pack
 from pytest_rsibench.trials.job import Job
-from pytest_rsibench.trials.plan import Plan, Sizes
-from pytest_rsibench.trials.process.limits import Limits, Site
-from pytest_rsibench.trials.sources import hash_files
 from pytest_rsibench.trials.store import Store
 from pytest_rsibench.trials.training import Training
 
@@ -179,19 +179,19 @@ def test_a_run_that_loses_a_worker_gives_the_figures_of_a_local_one(project, run
 
 
 def test_workers_are_checked_and_closing_cancels_their_work(project, dask, monkeypatch, tmp_path):
-    site = Site(project.path, (str(project.path),))
+    context = ImportContext(project.path, (str(project.path),))
     sources = hash_files([project.makepyfile(walker=WALKER), project.path / "ladder.py"])
     with monkeypatch.context() as patch:
         patch.setattr(controller, "_CONNECTING", 1.0)
         with pytest.raises(InputError, match="has no workers"):
-            Cluster(dask.address, site, sources)
+            Cluster(dask.address, context, sources)
 
     dask.add_workers("one", "two")
     (outside := tmp_path / "outside.py").write_text("")
     with pytest.raises(InputError, match=r"cannot take part.*outside\.py differs"):
-        Cluster(dask.address, site, {str(outside): "0" * 64})
+        Cluster(dask.address, context, {str(outside): "0" * 64})
 
-    cluster, store = Cluster(dask.address, site, sources), Store(tmp_path)
+    cluster, store = Cluster(dask.address, context, sources), Store(tmp_path)
     with ThreadPoolExecutor(1) as thread:
         try:
             assert cluster.width == 2
@@ -222,7 +222,7 @@ def test_a_project_ships_its_own_files_and_requires_the_rest(tmp_path):
     for name in names:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text("")
-    project = pack(Site(tmp_path, ()), hash_files(tmp_path / name for name in names[1:]))
+    project = pack(ImportContext(tmp_path, ()), hash_files(tmp_path / name for name in names[1:]))
     assert sorted(map(str, project.files)) == names[:2]
     with pytest.raises(InputError, match=r"but the run has 0\.0\.0"):
         replace(project.requirements, version="0.0.0").check()
@@ -233,8 +233,14 @@ def test_a_project_ships_its_own_files_and_requires_the_rest(tmp_path):
 
 def test_moving_work_to_a_worker_starts_no_process(tmp_path, monkeypatch):
     monkeypatch.setattr(Training, "run", lambda *_: set(psutil.Process().children()))
-    copy, store = Copy(pack(Site(tmp_path, ()), {}), tmp_path / "copy"), Store(tmp_path / "store")
-    moved, job = copy.receive(Order.of(training("walker:Walker"), tmp_path), store), Job(copy.site)
+    copy, store = (
+        Copy(pack(ImportContext(tmp_path, ()), {}), tmp_path / "copy"),
+        Store(tmp_path / "store"),
+    )
+    moved, job = (
+        copy.receive(Order.of(training("walker:Walker"), tmp_path), store),
+        Job(copy.context),
+    )
     before = set(psutil.Process().children())
     assert moved.run(job, store) <= before
 
@@ -245,7 +251,7 @@ def test_a_missing_scheduler_or_extra_is_one_clear_error(tmp_path, monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
         with pytest.raises(InputError, match="no scheduler answers there"):
-            Cluster(address, Site(tmp_path, ()), {})
+            Cluster(address, ImportContext(tmp_path, ()), {})
         monkeypatch.setitem(sys.modules, "distributed", None)
         with pytest.raises(InputError, match="its `cluster` extra"):
-            Cluster(address, Site(tmp_path, ()), {})
+            Cluster(address, ImportContext(tmp_path, ()), {})

@@ -11,11 +11,11 @@ from typing import Any, TypeVar, cast
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable, headline
+from pytest_rsibench.plan.limits import ImportContext
 from pytest_rsibench.trials.cluster.ledger import Ledger, PortableWork
 from pytest_rsibench.trials.cluster.messages import Done, Hello, Mailbox, Want
 from pytest_rsibench.trials.cluster.project import Order, pack
 from pytest_rsibench.trials.job import Work
-from pytest_rsibench.trials.process.limits import Site
 from pytest_rsibench.trials.store import Store
 
 Result = TypeVar("Result")
@@ -30,8 +30,8 @@ _RECOUNT = 2.0
 class Cluster:
     """Jobs on the workers of a dask scheduler, one for each of their threads."""
 
-    def __init__(self, address: str, site: Site, sources: Mapping[str, str]) -> None:
-        self._address, self._project = address, pack(site, sources)
+    def __init__(self, address: str, context: ImportContext, sources: Mapping[str, str]) -> None:
+        self._address, self._project = address, pack(context, sources)
         self._client = _connect(address)
         self._state = threading.Condition()
         self._closed, self._callers = False, 0

@@ -10,11 +10,11 @@ from typing import Any
 
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.trials.catalog import SuiteSource
+from pytest_rsibench.plan.limits import ImportContext, Limits
+from pytest_rsibench.plan.source_hashes import hash_files, source_files
+from pytest_rsibench.plan.suite_source import SuiteSource
 from pytest_rsibench.trials.job import Job, Work
-from pytest_rsibench.trials.process.limits import Limits, Site
 from pytest_rsibench.trials.process.supply import Nursery
-from pytest_rsibench.trials.sources import hash_files, source_files
 from pytest_rsibench.trials.store import Store
 
 _PLUGIN = Path(__file__).resolve().parents[2]
@@ -69,9 +69,9 @@ class Project:
     requirements: Requirements
 
 
-def pack(site: Site, sources: Mapping[str, str]) -> Project:
-    root = site.root.resolve()
-    entries = [(root / entry).resolve() for entry in site.import_path]
+def pack(context: ImportContext, sources: Mapping[str, str]) -> Project:
+    root = context.root.resolve()
+    entries = [(root / entry).resolve() for entry in context.import_path]
     hashes = {Path(path): sha256 for path, sha256 in sources.items() if sha256 != "missing"}
     own = [path for path in hashes if _is_shipped(path, root)]
     # Importing a module runs its packages' __init__.py, though no import statement names them.
@@ -154,7 +154,7 @@ class Copy:
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(data)
         entries = (str(self._here(Path(entry))) for entry in project.requirements.import_path)
-        self.site = Site(folder, (*entries, *filter(None, sys.path)))
+        self.context = ImportContext(folder, (*entries, *filter(None, sys.path)))
 
     def receive(self, order: Order, store: Store) -> Work[object]:
         """The work as it must be run here."""
@@ -196,7 +196,7 @@ class _Moved:
 
 class _MovedJob(Job):
     def __init__(self, job: Job, references: dict[str, str]) -> None:
-        super().__init__(job.site)
+        super().__init__(job.context)
         self._job, self._references = job, references
 
     def suite(self, source: SuiteSource) -> Suite:

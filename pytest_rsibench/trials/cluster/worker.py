@@ -54,7 +54,7 @@ class _Post:
             shutil.rmtree(self._folder, ignore_errors=True)
             raise
         self.store = Store(self._folder / "store")
-        self.jobs = LocalJobs(self.copy.site)
+        self.jobs = LocalJobs(self.copy.context)
         self.ended = False
         self._ending = threading.Lock()
         _posts[key] = self
@@ -145,7 +145,7 @@ class _Shift:
             self._sent_blobs.add(blob)
         if lines or events:
             # Tracebacks should point at the user's files, not at copies that will be gone.
-            lines = lines.replace(_in_json(post.copy.site.root), _in_json(post.copy.original))
+            lines = lines.replace(_in_json(post.copy.context.root), _in_json(post.copy.original))
             self._outbox.send(Lines(self._name, lines, events))
 
     def _new_lines(self, path: Path) -> bytes:

@@ -19,12 +19,12 @@ from pytest_rsibench.contract import BudgetExhausted, plain_data
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import headline, users_traceback
 from pytest_rsibench.contract.plain_data import NotPlain
-from pytest_rsibench.trials.loading import factory_arguments, load
+from pytest_rsibench.plan.references import factory_arguments, load
+from pytest_rsibench.plan.seeding import reseed
 from pytest_rsibench.trials.process.channel import Channel
 from pytest_rsibench.trials.process.guard import Guard
 from pytest_rsibench.trials.process.output import trace_sudden_exits
 from pytest_rsibench.trials.process.rounds import NUDGE, SLICE, ring
-from pytest_rsibench.trials.streams import reseed
 
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _ROOM = 2**15
@@ -103,11 +103,11 @@ def main() -> None:
 def _serve(channel: Channel, rope: int | None) -> None:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
-    site, limits, factory, guest_type, workdir, scratch = channel.receive()
+    context, limits, factory, guest_type, workdir, scratch = channel.receive()
     if rope is None:  # A fork has the path already, and what the system's imports added to it.
-        sys.path[:] = site.import_path
+        sys.path[:] = context.import_path
     line = Line(channel)
-    guest = guest_type(load(factory, site.root), workdir, line)
+    guest = guest_type(load(factory, context.root), workdir, line)
     _move_in(workdir, scratch)
     trace_sudden_exits()
     Guard(limits, line.report_violation).install()

@@ -11,10 +11,10 @@ import threading
 from contextlib import suppress
 
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.trials.loading import defining_files
+from pytest_rsibench.plan.references import defining_files
+from pytest_rsibench.plan.seeding import numpy_modules, reseed
 from pytest_rsibench.trials.process import child, family
 from pytest_rsibench.trials.process.channel import COMMAND_BYTES, Channel, launch
-from pytest_rsibench.trials.streams import numpy_modules, reseed
 
 
 class _Nursery:
@@ -106,12 +106,12 @@ def main() -> None:
 def run(control: Channel) -> None:
     adopts = family.adopt_orphans()
     try:
-        site, factory, rope = control.receive()
+        context, factory, rope = control.receive()
         os.set_inheritable(rope, False)
-        sys.path[:] = site.import_path
+        sys.path[:] = context.import_path
         reseed(0)
         try:
-            files = defining_files(factory, site.root)
+            files = defining_files(factory, context.root)
         except InputError as error:
             control.send(([], False, str(error)))
             return

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.plan.limits import ImportContext, Limits
+from pytest_rsibench.plan.seeding import numpy_modules
 from pytest_rsibench.trials.guest import Guest
 from pytest_rsibench.trials.process import family, nursery
 from pytest_rsibench.trials.process.channel import COMMAND_BYTES, Channel, launch
 from pytest_rsibench.trials.process.fork import Fork
-from pytest_rsibench.trials.process.limits import Limits, Site
 from pytest_rsibench.trials.process.output import OutputTail
 from pytest_rsibench.trials.process.rounds import Bell
-from pytest_rsibench.trials.streams import numpy_modules
 
 
 class Setup(NamedTuple):
@@ -43,8 +43,8 @@ class Nursery:
     A process that is `pristine`, with no thread and nothing of a suite, can be copied to make it.
     """
 
-    def __init__(self, site: Site, *, pristine: bool = False) -> None:
-        self._site = site
+    def __init__(self, context: ImportContext, *, pristine: bool = False) -> None:
+        self._site = context
         ours, theirs = socket.socketpair()
         reading, writing = os.pipe()
         self.bell = bell = Bell()
@@ -54,7 +54,7 @@ class Nursery:
                 keep = theirs.fileno(), bell.rope
                 self._process = Fork(lambda: nursery.run(Channel(theirs)), writing, keep)
         else:
-            options = {"stdout": writing, "stderr": writing, "cwd": site.root}
+            options = {"stdout": writing, "stderr": writing, "cwd": context.root}
             self._process = launch(nursery.__name__, theirs, bell.rope, **options)
         os.close(writing)
         os.close(bell.rope)

@@ -13,8 +13,8 @@ from typing import Any
 
 from pytest_rsibench.contract.errors import InputError, suggest
 from pytest_rsibench.contract.failures import users_traceback
-from pytest_rsibench.trials.awaiting import awaited
-from pytest_rsibench.trials.streams import derive, reseed
+from pytest_rsibench.plan.factory import awaited
+from pytest_rsibench.plan.seeding import derive, reseed
 
 
 def load(reference: str, root: Path) -> Any:

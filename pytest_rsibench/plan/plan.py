@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from pytest_rsibench.trials.arms import IMPROVER, Arm
-from pytest_rsibench.trials.catalog import SuiteSource
-from pytest_rsibench.trials.process.limits import Limits
+from pytest_rsibench.plan.arms import IMPROVER, Arm
+from pytest_rsibench.plan.limits import Limits
+from pytest_rsibench.plan.suite_source import SuiteSource
 
 
 @dataclass(frozen=True)

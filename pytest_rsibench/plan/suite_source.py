@@ -9,7 +9,7 @@ from pathlib import Path
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.contract.failures import users_traceback
-from pytest_rsibench.trials.loading import defining_files, load
+from pytest_rsibench.plan.references import defining_files, load
 
 _FROM_FILE = "pytest_rsibench.suites.data:from_file"
 # Workbooks are let through, since the reader says how to export them.

@@ -7,7 +7,7 @@ FORBIDDABLE = ("network", "subprocess")
 
 
 @dataclass(frozen=True)
-class Site:
+class ImportContext:
     """What a new process needs in order to import the user's code."""
 
     root: Path

@@ -1,0 +1,1 @@
+"""What is to be run. Every process imports this package, and it starts none."""
