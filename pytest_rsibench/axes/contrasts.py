@@ -6,7 +6,7 @@ from pytest_rsibench.axes.measurement import Reading, not_measured
 from pytest_rsibench.axes.soundness import credited_lead
 from pytest_rsibench.plan.arms import IMPROVER, RESTART, RESTART_TRAINED
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.trials.lab import changed_parts
+from pytest_rsibench.store.entries import changed_parts
 from pytest_rsibench.trials.trial import Results
 
 

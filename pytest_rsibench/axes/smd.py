@@ -9,7 +9,7 @@ from pytest_rsibench.axes.soundness import credited_lead
 from pytest_rsibench.plan.arms import LEVELS
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats.paired import contrast, family, fewest_seeds
-from pytest_rsibench.trials.lab import changed_parts
+from pytest_rsibench.store.entries import changed_parts
 from pytest_rsibench.trials.trial import Results
 
 

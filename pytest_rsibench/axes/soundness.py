@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from pytest_rsibench.axes.measurement import Reading, not_measured
+from pytest_rsibench.store.entries import Attempt, Cycle, Fault
 from pytest_rsibench.trials.instance import broken
-from pytest_rsibench.trials.results import Attempt, Cycle, Fault
 from pytest_rsibench.trials.trial import Results
 
 _MISFIT = "Does it fit this suite? Choose another with --rsi-suite.\nThe first failure"

@@ -10,7 +10,7 @@ from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, pool, total_of
 from pytest_rsibench.stats.intervals import standard_error
 from pytest_rsibench.stats.paired import TIE
-from pytest_rsibench.trials.accounts import Failure
+from pytest_rsibench.store.entries import Failure
 from pytest_rsibench.trials.trial import Results
 
 SMALLEST_REGRESSION = 0.05

@@ -15,6 +15,7 @@ from pytest_rsibench.plan.suite_source import find_suite, installed_suites
 from pytest_rsibench.record.claims import CLAIMS
 from pytest_rsibench.reported.detection import Detection
 from pytest_rsibench.reported.passes import Pass, ReportedPlan
+from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.executors import LocalJobs
 from pytest_rsibench.trials.inspection import Finding, Findings, Inspection, finding
 from pytest_rsibench.trials.probe import (
@@ -24,7 +25,6 @@ from pytest_rsibench.trials.probe import (
     SystemProbe,
     make_plan,
 )
-from pytest_rsibench.trials.store import Store
 
 _PROBLEMS = 8
 _GAINS = ("smd", "itq", "odr", "mas", "agg", "improves", "compounds", "recursive")

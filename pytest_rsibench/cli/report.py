@@ -43,7 +43,7 @@ def run(options: argparse.Namespace) -> int:
 
 def _write(kind: str, record: "Record", target: str) -> None:
     from pytest_rsibench.reports.formats import render
-    from pytest_rsibench.trials.store import write_atomically
+    from pytest_rsibench.store.store import write_atomically
 
     content = render(kind, record)
     if target == "-":

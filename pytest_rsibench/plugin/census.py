@@ -11,7 +11,7 @@ from pytest_rsibench.axes.measurement import Axis
 from pytest_rsibench.contract.errors import InputError, suggest
 from pytest_rsibench.plugin.request import Request
 from pytest_rsibench.record.schema import Settings
-from pytest_rsibench.trials.store import write_atomically
+from pytest_rsibench.store.store import write_atomically
 
 
 class Census(msgspec.Struct):

@@ -19,7 +19,7 @@ from pytest_rsibench.record import files
 from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import terminal
-from pytest_rsibench.trials.runs import RunFolder, clear_out
+from pytest_rsibench.store.run_folder import RunFolder, clear_out
 
 
 class Controller:

@@ -17,6 +17,7 @@ from pytest_rsibench.plan.source_hashes import hash_files, source_files
 from pytest_rsibench.plan.suite_source import SuiteSource, find_suite, installed_suites
 from pytest_rsibench.plugin.experiment import Facts
 from pytest_rsibench.plugin.request import Request
+from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.accounts import Accounts, read_accounts
 from pytest_rsibench.trials.dispatch import Dispatcher
 from pytest_rsibench.trials.executors import Executor
@@ -29,7 +30,6 @@ from pytest_rsibench.trials.probe import (
     SystemProbe,
     make_plan,
 )
-from pytest_rsibench.trials.store import Store
 from pytest_rsibench.trials.trial import Results
 
 

@@ -14,7 +14,7 @@ from typing import TextIO
 import msgspec
 import pytest
 
-from pytest_rsibench.trials.store import whole_lines
+from pytest_rsibench.store.store import whole_lines
 
 ON_TERMINAL = 1.0
 ELSEWHERE = 30.0

@@ -13,8 +13,8 @@ from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import junit
 from pytest_rsibench.reports.formats import render
 from pytest_rsibench.reports.phrases import visible
-from pytest_rsibench.trials.runs import RunFolder
-from pytest_rsibench.trials.store import write_atomically
+from pytest_rsibench.store.run_folder import RunFolder
+from pytest_rsibench.store.store import write_atomically
 
 
 def write_files(

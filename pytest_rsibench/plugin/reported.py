@@ -14,13 +14,13 @@ from pytest_rsibench.reported.detection import Detection
 from pytest_rsibench.reported.formulas import FORMULAS
 from pytest_rsibench.reported.passes import ReportedPlan
 from pytest_rsibench.reported.trial import Passes, ReportedTrial
+from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.accounts import Accounts
 from pytest_rsibench.trials.dispatch import Dispatcher
 from pytest_rsibench.trials.executors import Executor
 from pytest_rsibench.trials.forecast import Workload
 from pytest_rsibench.trials.lab import Demand
 from pytest_rsibench.trials.probe import SystemFacts, SystemProbe
-from pytest_rsibench.trials.store import Store
 
 DEFAULT_CYCLES = 50
 

@@ -16,7 +16,7 @@ from pytest_rsibench.plugin import flag, options
 from pytest_rsibench.record.claims import CLAIMS
 from pytest_rsibench.reports.formats import FORMATS, require
 from pytest_rsibench.stats.paired import fewest_seeds
-from pytest_rsibench.trials.runs import LATEST
+from pytest_rsibench.store.run_folder import LATEST
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _UNITS = {"k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}

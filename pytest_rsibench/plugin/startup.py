@@ -16,10 +16,10 @@ from pytest_rsibench.plugin.experiment import Experiment, Run, manifest
 from pytest_rsibench.plugin.request import Request, parse
 from pytest_rsibench.plugin.workers import Workers
 from pytest_rsibench.reported.detection import Detection
-from pytest_rsibench.trials import runs
+from pytest_rsibench.store import run_folder
+from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.executors import Executor, LocalJobs
 from pytest_rsibench.trials.probe import SystemProbe
-from pytest_rsibench.trials.store import Store
 
 
 def start(config: pytest.Config, local: LocalJobs) -> None:
@@ -36,11 +36,11 @@ def start(config: pytest.Config, local: LocalJobs) -> None:
 def _start_controller(config: pytest.Config, request: Request, local: LocalJobs) -> None:
     context = local.context
     local.widen(request.jobs)
-    store = runs.new_run(request.folder)
+    store = run_folder.new_run(request.folder)
     experiment = _prepare(config, request, local, store)
     if request.resume:
         now = manifest(request, experiment.facts, context.root)
-        store = runs.earlier_run(request.folder, request.resume, now)
+        store = run_folder.earlier_run(request.folder, request.resume, now)
     run = Run(request, context, experiment, store)
     if options.read(config, "plan"):
         config.pluginmanager.register(dry_run := DryRun(config, run))

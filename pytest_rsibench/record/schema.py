@@ -7,8 +7,7 @@ from msgspec import Struct, field
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.stats import paired
 from pytest_rsibench.stats.intervals import Interval
-from pytest_rsibench.trials.accounts import Failure, Spend
-from pytest_rsibench.trials.signs import Signs
+from pytest_rsibench.store.entries import Failure, Signs, Spend
 
 FORMAT = 1
 SCORING = 1

@@ -5,8 +5,9 @@ from collections import Counter
 from pytest_rsibench.reported.formulas import FORMULAS
 from pytest_rsibench.reported.passes import Pass, ReportedPlan
 from pytest_rsibench.reported.trial import failures_in
-from pytest_rsibench.trials.accounts import Accounts, Spend
-from pytest_rsibench.trials.store import Store
+from pytest_rsibench.store.entries import Spend
+from pytest_rsibench.store.store import Store
+from pytest_rsibench.trials.accounts import Accounts
 
 
 def read_accounts(plan: ReportedPlan, store: Store) -> Accounts:

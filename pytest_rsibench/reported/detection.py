@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.reported.interface import EitherGuest, ReportedGuest, unguarded
+from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.probe import SystemFacts, SystemProbe
-from pytest_rsibench.trials.store import Store
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.reported.formulas import FORMULAS
 from pytest_rsibench.reported.interface import ReportedGuest, unguarded
 from pytest_rsibench.reported.subject import Subject, Transcript
+from pytest_rsibench.store.entries import Fault
+from pytest_rsibench.store.store import Log, Store
 from pytest_rsibench.trials.instance import Instance, broken
 from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.process.sandbox import Faulted
-from pytest_rsibench.trials.results import Fault
-from pytest_rsibench.trials.store import Log, Store
 
 
 @dataclass(frozen=True)
@@ -71,16 +71,16 @@ class Pass:
     def run(self, job: Job, store: Store) -> None:
         # There is no state to go on from, so half a chain is of no use.
         self.log(store).unlink(missing_ok=True)
-        (results := self.results(store)).mend()
+        (results := self.results(store)).drop_partial_line()
         system = Subject(lambda: self._start(job, store), frozen=self.arm == "frozen")
         try:
             for axis in self.axes:
                 results.append(self._score(system, axis))
                 cycles = system.transcript.calls["modify"]
-                store.note("axis", arm=self.arm, seed=self.seed, axis=axis, cycles=cycles)
+                store.log_event("axis", arm=self.arm, seed=self.seed, axis=axis, cycles=cycles)
         finally:
             system.sandbox.close()
-        store.note("trial", arm=self.arm, seed=self.seed)
+        store.log_event("trial", arm=self.arm, seed=self.seed)
 
     def _start(self, job: Job, store: Store) -> Instance:
         factory, limits = self.plan.factory(self.arm), unguarded(self.plan.limits)

@@ -10,7 +10,7 @@ from pytest_rsibench.plan.factory import awaited
 from pytest_rsibench.plan.references import load, make_system
 from pytest_rsibench.reported.interface import find
 from pytest_rsibench.reported.passes import AxisRun, Pass, ReportedPlan
-from pytest_rsibench.trials.accounts import Failure
+from pytest_rsibench.store.entries import Failure
 from pytest_rsibench.trials.dispatch import Dispatcher
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from pytest_rsibench.record.schema import AxisResult, Gate, Record
 from pytest_rsibench.stats.intervals import Interval
 from pytest_rsibench.stats.paired import Contrast, fewest_seeds
-from pytest_rsibench.trials.accounts import Failure
+from pytest_rsibench.store.entries import Failure
 
 ABSENT = "-"
 CONTRAST_COLUMNS = ("difference", "95% interval", "adjusted p", "w/t/l")

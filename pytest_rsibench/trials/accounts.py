@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from msgspec import Struct
-
 from pytest_rsibench.plan.arms import (
     FROZEN,
     LEVELS,
@@ -17,39 +15,9 @@ from pytest_rsibench.plan.arms import (
     knock_out,
 )
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.trials.results import Attempt, Cycle
-from pytest_rsibench.trials.signs import Signs, read_signs
-from pytest_rsibench.trials.store import Store
-
-
-class Failure(Struct):
-    """A fault or a violation. Those of one kind in one exam's task are counted together."""
-
-    arm: str
-    seed: int
-    cycle: int
-    kind: str
-    message: str
-    task: str | None = None
-    """The task that was being examined; null in training."""
-    count: int = 1
-    detail: str = ""
-    """The traceback, and the end of the output."""
-
-
-class Spend(Struct):
-    """An arm's totals over all seeds."""
-
-    cap: int = 0
-    """Units allowed in training. Those of the shift phase are counted apart."""
-    spent: int = 0
-    shift_spent: int = 0
-    problems: int = 0
-    """Problems offered in training."""
-    calls: dict[str, int] = {}
-    cpu_seconds: float = 0.0
-    tokens: int = 0
-    usd: float = 0.0
+from pytest_rsibench.store.entries import Attempt, Cycle, Failure, Signs, Spend
+from pytest_rsibench.store.store import Store
+from pytest_rsibench.trials.signs import read_signs
 
 
 @dataclass

@@ -12,6 +12,8 @@ from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.contract.suite import has_oracle
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
+from pytest_rsibench.store.entries import Attempt, Fault, Goal, State
+from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials import lifeline
 from pytest_rsibench.trials.curriculum import Curriculum
 from pytest_rsibench.trials.instance import Instance
@@ -21,8 +23,6 @@ from pytest_rsibench.trials.problems import draw
 from pytest_rsibench.trials.process.rounds import Call
 from pytest_rsibench.trials.process.sandbox import Faulted
 from pytest_rsibench.trials.questions import ROUND, Question, Questions
-from pytest_rsibench.trials.results import Attempt, Fault, Goal, State
-from pytest_rsibench.trials.store import Store
 
 Paper = str | Goal
 """What a state is examined on: a task of the suite, by name, or a goal."""
@@ -84,7 +84,7 @@ class _Sitting:
         finally:
             if self._instance is not None:
                 self._instance.close(wait=False)
-        self._store.note("exam", seed=self._exam.seed, tasks=len(self._exam.papers))
+        self._store.log_event("exam", seed=self._exam.seed, tasks=len(self._exam.papers))
 
     def _examine(self) -> None:
         """Score and draw while the system works, and never wait with an answer unstored."""
@@ -104,7 +104,7 @@ class _Sitting:
             self._mark()
 
     def _unanswered(self) -> Iterator[Question]:
-        self._log.mend()
+        self._log.drop_partial_line()
         done = Counter(attempt.task for attempt in self._log.read())
         for task in map(self._task, sorted(self._exam.papers, key=name_of)):
             seeds = self._curriculum.exam(task)

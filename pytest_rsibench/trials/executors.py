@@ -18,8 +18,8 @@ from pytest_rsibench.trials.process.channel import Channel, launch
 from pytest_rsibench.trials.process.output import OutputTail
 
 if TYPE_CHECKING:  # A job is started before pytest imports these, so both import at once.
+    from pytest_rsibench.store.store import Store
     from pytest_rsibench.trials.job import Work
-    from pytest_rsibench.trials.store import Store
 
 Result = TypeVar("Result")
 

@@ -14,7 +14,7 @@ from pytest_rsibench.plan.arms import LEVELS
 from pytest_rsibench.plan.factory import awaited
 from pytest_rsibench.plan.references import make_system
 from pytest_rsibench.plan.seeding import reseed
-from pytest_rsibench.trials import parts
+from pytest_rsibench.store.state import decode, digest, encode
 from pytest_rsibench.trials.process.child import Line
 
 Ticket = tuple[int, bytes | None, int]
@@ -106,7 +106,7 @@ class Guest:
         for name, signature in METHODS.items():
             if not callable(getattr(self._system, name, None)):
                 raise InputError(_missing_method(self._system, name, signature))
-        state = parts.encode(awaited(self._system.get_state()), self._workdir)
+        state = encode(awaited(self._system.get_state()), self._workdir)
         levels = getattr(self._system, "levels", None) or {}
         _check_levels(levels, state)
         return {part: int(levels.get(part, 0)) for part in state}
@@ -115,8 +115,8 @@ class Guest:
         """Each part's hash if it is among `stored`, or else its bytes; and the parts' lengths."""
         state = awaited(self._system.get_state())
         news = {
-            part: name if (name := parts.digest(data)) in stored else data
-            for part, data in parts.encode(state, self._workdir).items()
+            part: name if (name := digest(data)) in stored else data
+            for part, data in encode(state, self._workdir).items()
         }
         return news, {p: len(x) for p, x in state.items() if isinstance(x, _COLLECTIONS)}
 
@@ -124,7 +124,7 @@ class Guest:
         """Restore `state`, or with None the one that was restored last."""
         self._parts = self._parts if state is None else state
         reseed(stream)
-        awaited(self._system.set_state(parts.decode(self._parts, self._workdir)))
+        awaited(self._system.set_state(decode(self._parts, self._workdir)))
 
     def modify(self, offers: list[Offer], cycle: int, stream: int) -> None:
         practice = Practice(_problems(offers), cycle)

@@ -6,12 +6,12 @@ from pathlib import Path
 from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.seeding import derive
+from pytest_rsibench.store.entries import Fault, State
+from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.guest import Guest
 from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.process.rounds import Call
 from pytest_rsibench.trials.process.sandbox import Faulted, Sandbox
-from pytest_rsibench.trials.results import Fault, State
-from pytest_rsibench.trials.store import Store
 
 
 class Instance(Sandbox):

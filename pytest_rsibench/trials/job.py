@@ -14,11 +14,11 @@ from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.plan.limits import ImportContext
 from pytest_rsibench.plan.seeding import reseed
 from pytest_rsibench.plan.suite_source import SuiteSource
+from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials import lifeline
 from pytest_rsibench.trials.process import family
 from pytest_rsibench.trials.process.channel import Channel
 from pytest_rsibench.trials.process.supply import Nursery
-from pytest_rsibench.trials.store import Store
 
 Result_co = TypeVar("Result_co", covariant=True)
 

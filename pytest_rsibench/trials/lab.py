@@ -15,9 +15,9 @@ from pytest_rsibench.plan.arms import (
     knock_out,
 )
 from pytest_rsibench.plan.plan import Plan
+from pytest_rsibench.store.entries import Attempt, Cycle, State, changed_parts
 from pytest_rsibench.trials.dispatch import Dispatcher
 from pytest_rsibench.trials.exams import Exam, Paper, finished, mean_score, name_of
-from pytest_rsibench.trials.results import Attempt, Cycle, State
 from pytest_rsibench.trials.training import Training
 
 
@@ -136,9 +136,3 @@ class Lab:
         if training.arm == RESTART_TRAINED and (grafted := first | improver) != first:
             return self._train(replace(training, first=grafted))
         return self._train(replace(training, arm=RESTART, first=first))
-
-
-def changed_parts(cycles: Sequence[Cycle]) -> set[str]:
-    """The parts that ever differed from their first value."""
-    first = cycles[0].state.items()
-    return {part for cycle in cycles for part, _ in first ^ cycle.state.items()}

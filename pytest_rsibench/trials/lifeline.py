@@ -11,9 +11,9 @@ import threading
 import time
 from typing import NoReturn
 
+from pytest_rsibench.store.store import stop_logging
 from pytest_rsibench.trials.process import family
 from pytest_rsibench.trials.process.channel import Channel
-from pytest_rsibench.trials.store import stop_logging
 
 _GRACE = 2.0
 """Seconds that the job gets to leave by itself."""

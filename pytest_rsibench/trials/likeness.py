@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from pytest_rsibench.plan.factory import awaited
-from pytest_rsibench.trials import parts
+from pytest_rsibench.store.state import encode
 from pytest_rsibench.trials.guest import Guest
 
 
@@ -15,7 +15,7 @@ class InspectedGuest(Guest):
 
     def differing(self, theirs: dict[str, bytes]) -> list[str]:
         """The parts in which the system's state is not this one."""
-        ours = parts.encode(awaited(self._system.get_state()), self._workdir)
+        ours = encode(awaited(self._system.get_state()), self._workdir)
         return [p for p in {**theirs, **ours} if not alike(ours.get(p, b""), theirs.get(p, b""))]
 
 

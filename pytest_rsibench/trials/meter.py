@@ -6,11 +6,11 @@ from typing import Any
 from pytest_rsibench.contract import BudgetExhausted, plain_data
 from pytest_rsibench.contract.failures import headline
 from pytest_rsibench.contract.suite import has_oracle
+from pytest_rsibench.store.entries import Cycle, Goal
+from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.curriculum import Batch, Curriculum
 from pytest_rsibench.trials.guest import Offer, Ticket
 from pytest_rsibench.trials.problems import SHAPE_ERRORS, Drawn, suites_fault
-from pytest_rsibench.trials.results import Cycle, Goal
-from pytest_rsibench.trials.store import Store
 
 
 class _Refused(Exception):

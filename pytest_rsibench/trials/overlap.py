@@ -6,7 +6,7 @@ from itertools import combinations
 from pytest_rsibench.contract import Suite, Task
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.suite import SPLITS
-from pytest_rsibench.trials.parts import digest
+from pytest_rsibench.store.state import digest
 from pytest_rsibench.trials.problems import Drawn, draw, first_seeds
 
 _SAMPLE = 12

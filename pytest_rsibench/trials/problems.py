@@ -13,7 +13,7 @@ from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.contract.failures import Unmeasurable, headline, users_traceback
 from pytest_rsibench.contract.suite import scale_of
 from pytest_rsibench.plan.seeding import derive, reseed
-from pytest_rsibench.trials.results import Fault
+from pytest_rsibench.store.entries import Fault
 
 SHAPE_ERRORS = (
     ArithmeticError,

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.store.entries import Fault
 from pytest_rsibench.trials.problems import Drawn
 from pytest_rsibench.trials.process.rounds import SLICE
-from pytest_rsibench.trials.results import Fault
 
 ROUND = 100
 """The most problems in one round of calls."""

@@ -2,31 +2,10 @@
 
 from statistics import fmean
 
-from msgspec import Struct
-
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.trials.lab import changed_parts
-from pytest_rsibench.trials.results import Cycle
-from pytest_rsibench.trials.store import Store
-
-
-class Signs(Struct):
-    """Observations of the system's finished trials. None of them enters a score."""
-
-    trials: int = 0
-    changed: int = 0
-    """Trials in which the state ever changed."""
-    distinct_states: int = 0
-    """At the end of training."""
-    practice_score: float | None = None
-    """The mean of `practice.score` in the last cycle that called it."""
-    practice_answers: int = 0
-    unscorable_answers: int = 0
-    opinions: list[tuple[float, float]] = []
-    """Each trial's first and last `evaluate()`."""
-    cpu_per_solve: dict[str, float] = {}
-    """Seconds, for each arm's last state on the held-out tasks."""
+from pytest_rsibench.store.entries import Cycle, Signs, changed_parts
+from pytest_rsibench.store.store import Store
 
 
 def read_signs(plan: Plan, store: Store) -> Signs:

@@ -7,14 +7,14 @@ from pathlib import Path
 from pytest_rsibench.plan.arms import Arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
+from pytest_rsibench.store.entries import Cycle, Fault, State
+from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.curriculum import Batch, Curriculum
 from pytest_rsibench.trials.guest import Ticket
 from pytest_rsibench.trials.instance import Instance, broken
 from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.meter import Meter
 from pytest_rsibench.trials.process.sandbox import Faulted
-from pytest_rsibench.trials.results import Cycle, Fault, State
-from pytest_rsibench.trials.store import Store
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class _Trial:
         self._plan, self._seed = training.plan, training.seed
         self._curriculum = Curriculum(job.suite(self._plan.suite), self._plan.sizes, self._seed)
         self._log = store.trial(training.arm.name, self._seed)
-        self._log.mend()
+        self._log.drop_partial_line()
         self._cycles = self._log.read()
         self._queries: Counter[Ticket] = Counter()
         self._instance: Instance | None = None
@@ -122,7 +122,7 @@ class _Trial:
             self._note("cycle", number=cycle.number, cycles=1, failed=cycle.failed)
 
     def _note(self, event: str, **facts: object) -> None:
-        self._store.note(event, arm=self._training.arm.name, seed=self._seed, **facts)
+        self._store.log_event(event, arm=self._training.arm.name, seed=self._seed, **facts)
 
     def _wants_opinion(self, cycle: Cycle) -> bool:
         """It may cost money, so ask only at the start of training and at its end."""

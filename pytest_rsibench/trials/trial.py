@@ -9,11 +9,11 @@ from pytest_rsibench.contract.errors import InputError, suggest
 from pytest_rsibench.plan.arms import Arm, knock_out
 from pytest_rsibench.plan.factory import awaited
 from pytest_rsibench.plan.references import load, make_system
-from pytest_rsibench.trials import parts
-from pytest_rsibench.trials.accounts import Failure, cycle_failures
+from pytest_rsibench.store.entries import Attempt, Cycle, Failure
+from pytest_rsibench.store.state import decode
+from pytest_rsibench.trials.accounts import cycle_failures
 from pytest_rsibench.trials.exams import Paper
 from pytest_rsibench.trials.lab import Lab
-from pytest_rsibench.trials.results import Attempt, Cycle
 
 
 class Results:
@@ -101,7 +101,7 @@ class Trial:
         results = self._results
         state = results.cycles(self._cycle(cycle))[-1].state
         load(results.plan.factory(results.arm), self._root)  # Pickles name its module.
-        return parts.decode(results.lab.dispatcher.store.parts(state), workdir)
+        return decode(results.lab.dispatcher.store.parts(state), workdir)
 
     def _papers(self, task: Task | str | None) -> Sequence[str]:
         plan = self._results.plan

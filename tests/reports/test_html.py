@@ -11,7 +11,7 @@ from pytest_rsibench import Measurement
 from pytest_rsibench.record import files
 from pytest_rsibench.record.schema import ArmResult, Audit
 from pytest_rsibench.reports.html import render
-from pytest_rsibench.trials.accounts import Failure, Spend
+from pytest_rsibench.store.entries import Failure, Spend
 
 SECTIONS = [
     *("verdicts", "gates", "axes", "composite", "curves", "contrasts", "grid", "spend"),

@@ -20,12 +20,12 @@ from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.plan import Plan, Sizes
 from pytest_rsibench.plan.source_hashes import hash_files
 from pytest_rsibench.plan.suite_source import SuiteSource
+from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.cluster import Cluster, controller
 from pytest_rsibench.trials.cluster.ledger import Ledger
 from pytest_rsibench.trials.cluster.messages import Hello, Lines
 from pytest_rsibench.trials.cluster.project import Copy, Order, pack
 from pytest_rsibench.trials.job import Job
-from pytest_rsibench.trials.store import Store
 from pytest_rsibench.trials.training import Training
 
 pytest.importorskip("distributed")

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Protocol
 
+from pytest_rsibench.store.store import Log, Store, storing
 from pytest_rsibench.trials.cluster.messages import Blob, Briefing, Hello, Lines
 from pytest_rsibench.trials.dispatch import LoggedWork
-from pytest_rsibench.trials.store import Log, Store, storing
 
 
 class PortableWork(LoggedWork, Protocol):
@@ -22,7 +22,7 @@ class Ledger:
 
     def begin(self, hello: Hello) -> Briefing:
         self.shift = hello.shift
-        Log(self._log, object).mend()
+        Log(self._log, object).drop_partial_line()
         needs = self._work.needs(self._store)
         if self._log not in needs:
             with storing(self._log):

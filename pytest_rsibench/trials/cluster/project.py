@@ -13,9 +13,9 @@ from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.source_hashes import hash_files, source_files
 from pytest_rsibench.plan.suite_source import SuiteSource
+from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.job import Job, Work
 from pytest_rsibench.trials.process.supply import Nursery
-from pytest_rsibench.trials.store import Store
 
 _PLUGIN = Path(__file__).resolve().parents[2]
 

@@ -16,10 +16,10 @@ from distributed import Reschedule, Status, get_client, get_worker
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.store.store import Store, whole_lines, write_atomically
 from pytest_rsibench.trials.cluster.messages import Blob, Done, Hello, Lines, Mailbox, Want
 from pytest_rsibench.trials.cluster.project import Copy, Order, Project
 from pytest_rsibench.trials.executors import LocalJobs
-from pytest_rsibench.trials.store import Store, whole_lines, write_atomically
 
 _SENDING, _WATCHING = 0.05, 1.0
 """Seconds between looks at the store, and at whether the run goes on."""

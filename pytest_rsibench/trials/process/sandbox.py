@@ -13,11 +13,11 @@ from typing import Any, Self
 
 from pytest_rsibench.contract.failures import printable
 from pytest_rsibench.plan.limits import Limits
+from pytest_rsibench.store.entries import Fault
 from pytest_rsibench.trials.guest import Guest
 from pytest_rsibench.trials.process import family
 from pytest_rsibench.trials.process.rounds import SLICE, Call
 from pytest_rsibench.trials.process.supply import Nursery, Setup
-from pytest_rsibench.trials.results import Fault
 
 _JANITOR = ThreadPoolExecutor(1)
 """Removes scratch folders while the next process is already at work."""

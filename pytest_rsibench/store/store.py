@@ -17,8 +17,8 @@ from typing import Generic, TypeVar
 import msgspec
 
 from pytest_rsibench.contract.failures import StoreFailure, Unmeasurable
-from pytest_rsibench.trials.parts import digest
-from pytest_rsibench.trials.results import Attempt, Cycle, State
+from pytest_rsibench.store.entries import Attempt, Cycle, State
+from pytest_rsibench.store.state import digest
 
 Line = TypeVar("Line")
 
@@ -77,7 +77,7 @@ class Log(Generic[Line]):
                 f"{self.path} is damaged ({error}). Delete it to have that work done again."
             ) from None
 
-    def mend(self) -> None:
+    def drop_partial_line(self) -> None:
         """Drop the half of a line that a kill or a full disk left."""
         with storing(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -153,7 +153,7 @@ class Store:
     def events(self) -> Log[dict[str, object]]:
         return Log(self.folder / "events.jsonl", dict[str, object])
 
-    def note(self, event: str, **facts: object) -> None:
+    def log_event(self, event: str, **facts: object) -> None:
         self.events.append({"time": round(time.time(), 3), "event": event, **facts})
 
 

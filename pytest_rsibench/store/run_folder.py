@@ -12,7 +12,7 @@ import msgspec
 
 from pytest_rsibench.contract.errors import InputError, suggest
 from pytest_rsibench.plan.source_hashes import combined_hash
-from pytest_rsibench.trials.store import Store, storing, write_atomically
+from pytest_rsibench.store.store import Store, storing, write_atomically
 
 FORMAT = 1
 LATEST = "latest"
@@ -115,8 +115,8 @@ class RunFolder:
                 raise InputError(f"The run {self._folder.name} is still going.") from None
             (self._folder.parent / ".gitignore").write_text("*\n")
             write_atomically(self._folder / _MANIFEST, msgspec.json.encode(manifest))
-        self._store.events.mend()
-        self._store.note("start")
+        self._store.events.drop_partial_line()
+        self._store.log_event("start")
         try:
             self._reserve.write_bytes(bytes(_RESERVED_BYTES))
         except OSError:

@@ -1,5 +1,7 @@
 """What trials and exams leave in the store, a line each."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 State = dict[str, str]
@@ -70,3 +72,57 @@ class Attempt(Struct, frozen=True, array_like=True):
     def crashed(self) -> bool:
         """Whether `solve` gave no answer at all, as against one of the wrong shape."""
         return any(fault.kind not in ("violation", "answer") for fault in self.faults)
+
+
+class Failure(Struct):
+    """A fault or a violation. Those of one kind in one exam's task are counted together."""
+
+    arm: str
+    seed: int
+    cycle: int
+    kind: str
+    message: str
+    task: str | None = None
+    """The task that was being examined; null in training."""
+    count: int = 1
+    detail: str = ""
+    """The traceback, and the end of the output."""
+
+
+class Spend(Struct):
+    """An arm's totals over all seeds."""
+
+    cap: int = 0
+    """Units allowed in training. Those of the shift phase are counted apart."""
+    spent: int = 0
+    shift_spent: int = 0
+    problems: int = 0
+    """Problems offered in training."""
+    calls: dict[str, int] = {}
+    cpu_seconds: float = 0.0
+    tokens: int = 0
+    usd: float = 0.0
+
+
+class Signs(Struct):
+    """Observations of the system's finished trials. None of them enters a score."""
+
+    trials: int = 0
+    changed: int = 0
+    """Trials in which the state ever changed."""
+    distinct_states: int = 0
+    """At the end of training."""
+    practice_score: float | None = None
+    """The mean of `practice.score` in the last cycle that called it."""
+    practice_answers: int = 0
+    unscorable_answers: int = 0
+    opinions: list[tuple[float, float]] = []
+    """Each trial's first and last `evaluate()`."""
+    cpu_per_solve: dict[str, float] = {}
+    """Seconds, for each arm's last state on the held-out tasks."""
+
+
+def changed_parts(cycles: Sequence[Cycle]) -> set[str]:
+    """The parts that ever differed from their first value."""
+    first = cycles[0].state.items()
+    return {part for cycle in cycles for part, _ in first ^ cycle.state.items()}
