@@ -12,14 +12,14 @@ from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.contract.suite import has_oracle
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
+from pytest_rsibench.problems.curriculum import Curriculum
+from pytest_rsibench.problems.drawing import draw
 from pytest_rsibench.store.entries import Attempt, Fault, Goal, State
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials import lifeline
-from pytest_rsibench.trials.curriculum import Curriculum
 from pytest_rsibench.trials.instance import Instance
 from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.meter import Invigilator
-from pytest_rsibench.trials.problems import draw
 from pytest_rsibench.trials.process.rounds import Call
 from pytest_rsibench.trials.process.sandbox import Faulted
 from pytest_rsibench.trials.questions import ROUND, Question, Questions

@@ -7,14 +7,14 @@ from typing import Literal, NamedTuple
 from pytest_rsibench.contract import plain_data
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
+from pytest_rsibench.problems.curriculum import Batch, Curriculum
+from pytest_rsibench.problems.drawing import draw
 from pytest_rsibench.store.entries import Cycle, Fault, State
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.curriculum import Batch, Curriculum
 from pytest_rsibench.trials.instance import Instance
 from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.likeness import InspectedGuest, alike
 from pytest_rsibench.trials.meter import Invigilator, Meter
-from pytest_rsibench.trials.problems import draw
 from pytest_rsibench.trials.process.sandbox import Faulted
 
 Answers = list[bytes | Fault]

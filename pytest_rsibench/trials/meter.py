@@ -6,11 +6,11 @@ from typing import Any
 from pytest_rsibench.contract import BudgetExhausted, plain_data
 from pytest_rsibench.contract.failures import headline
 from pytest_rsibench.contract.suite import has_oracle
+from pytest_rsibench.problems.curriculum import Batch, Curriculum
+from pytest_rsibench.problems.drawing import SHAPE_ERRORS, DrawnProblem, suites_fault
 from pytest_rsibench.store.entries import Cycle, Goal
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.curriculum import Batch, Curriculum
 from pytest_rsibench.trials.guest import Offer, Ticket
-from pytest_rsibench.trials.problems import SHAPE_ERRORS, Drawn, suites_fault
 
 
 class _Refused(Exception):
@@ -28,13 +28,13 @@ class _Desk:
         except _Refused as refusal:
             return None, refusal.args[0]
 
-    def _check_queries(self, problem: Drawn, asked: int) -> None:
+    def _check_queries(self, problem: DrawnProblem, asked: int) -> None:
         if not has_oracle(problem.task):
             raise _Refused(RuntimeError("This problem's task has no oracle: it lacks query()."))
         if asked >= (most := problem.task.queries):  # type: ignore[attr-defined]
             raise _Refused(BudgetExhausted(f"This problem's {most} queries are used up."))
 
-    def _consult(self, problem: Drawn, packed: bytes) -> object:
+    def _consult(self, problem: DrawnProblem, packed: bytes) -> object:
         x = plain_data.unpack(packed)
         with suites_fault(f"query() of task {problem.task.name!r}"):
             try:
@@ -47,7 +47,7 @@ class _Desk:
 class Invigilator(_Desk):
     """Serves one exam problem's oracle, and nothing else."""
 
-    def __init__(self, problem: Drawn) -> None:
+    def __init__(self, problem: DrawnProblem) -> None:
         self._problem = problem
         self._asked = 0
 
@@ -66,7 +66,7 @@ class Meter(_Desk):
         self, curriculum: Curriculum, store: Store, cycle: Cycle, asked: Counter[Ticket]
     ) -> None:
         self._curriculum, self._store, self._cycle, self._asked = curriculum, store, cycle, asked
-        self._offered: dict[Batch, list[Drawn]] = {}
+        self._offered: dict[Batch, list[DrawnProblem]] = {}
 
     def offer(self, batch: Batch) -> list[Offer]:
         if batch not in self._offered:
@@ -126,7 +126,7 @@ class Meter(_Desk):
             raise _Refused(BudgetExhausted(f"The cycle's budget of {self._cycle.cap} is used up."))
         self._cycle.spent += 1
 
-    def _problem(self, ticket: Ticket) -> Drawn:
+    def _problem(self, ticket: Ticket) -> DrawnProblem:
         batch = Batch(*ticket[:2])
         return (self._offered.get(batch) or self._curriculum.batch(batch))[ticket[2]]
 

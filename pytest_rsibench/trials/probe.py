@@ -11,11 +11,11 @@ from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.plan import Plan, Sizes
 from pytest_rsibench.plan.source_hashes import hash_files, source_files
 from pytest_rsibench.plan.suite_source import SuiteSource
+from pytest_rsibench.problems.overlap import check_splits
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.guest import Guest
 from pytest_rsibench.trials.instance import broken
 from pytest_rsibench.trials.job import Job
-from pytest_rsibench.trials.overlap import check_splits
 from pytest_rsibench.trials.process.sandbox import Faulted, Sandbox
 
 DEFAULT_SUITE = "programs"

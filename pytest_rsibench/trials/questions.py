@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.problems.drawing import DrawnProblem
 from pytest_rsibench.store.entries import Fault
-from pytest_rsibench.trials.problems import Drawn
 from pytest_rsibench.trials.process.rounds import SLICE
 
 ROUND = 100
@@ -18,7 +18,7 @@ _MOST_BYTES = 2**20
 
 @dataclass
 class Question:
-    problem: Drawn
+    problem: DrawnProblem
     index: int
     of: int
     stream: int

@@ -7,9 +7,9 @@ from pathlib import Path
 from pytest_rsibench.plan.arms import Arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
+from pytest_rsibench.problems.curriculum import Batch, Curriculum
 from pytest_rsibench.store.entries import Cycle, Fault, State
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.curriculum import Batch, Curriculum
 from pytest_rsibench.trials.guest import Ticket
 from pytest_rsibench.trials.instance import Instance, broken
 from pytest_rsibench.trials.job import Job

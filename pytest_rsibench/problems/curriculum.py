@@ -8,15 +8,15 @@ from pytest_rsibench.contract import Suite, Task, plain_data
 from pytest_rsibench.contract.suite import check_task
 from pytest_rsibench.plan.plan import Sizes
 from pytest_rsibench.plan.seeding import derive
-from pytest_rsibench.trials.overlap import inputs_of
-from pytest_rsibench.trials.problems import (
+from pytest_rsibench.problems.drawing import (
     SHAPE_ERRORS,
-    Drawn,
+    DrawnProblem,
     draw,
     exam_seeds,
     suites_fault,
     training_seeds,
 )
+from pytest_rsibench.problems.overlap import inputs_of
 
 
 class Batch(NamedTuple):
@@ -58,7 +58,7 @@ class Curriculum:
     def _known_inputs(self) -> list[list[str]]:
         return [inputs_of(task) for task in self.tasks.values()]
 
-    def _draw_batch(self, batch: Batch) -> list[Drawn]:
+    def _draw_batch(self, batch: Batch) -> list[DrawnProblem]:
         shifted = batch.cycle > self._sizes.cycles and bool(self.suite.shifted)
         if batch.goal is None:
             tasks = list(self.suite.shifted if shifted else self.suite.train)

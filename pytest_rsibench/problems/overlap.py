@@ -6,13 +6,13 @@ from itertools import combinations
 from pytest_rsibench.contract import Suite, Task
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.suite import SPLITS
+from pytest_rsibench.problems.drawing import DrawnProblem, draw, first_seeds
 from pytest_rsibench.store.state import digest
-from pytest_rsibench.trials.problems import Drawn, draw, first_seeds
 
 _SAMPLE = 12
 
 
-def sample(task: Task) -> list[Drawn]:
+def sample(task: Task) -> list[DrawnProblem]:
     return [draw(task, seed) for seed in first_seeds(task, _SAMPLE)]
 
 
@@ -47,7 +47,7 @@ def check_splits(suite: Suite) -> None:
             )
 
 
-def _fingerprint(problem: Drawn) -> str:
+def _fingerprint(problem: DrawnProblem) -> str:
     try:
         expected = pickle.dumps(problem.expected, 5)
     except Exception:

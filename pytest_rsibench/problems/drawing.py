@@ -44,7 +44,7 @@ def suites_fault(what: str) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Drawn:
+class DrawnProblem:
     """A problem with all that the system may not see."""
 
     task: Task
@@ -111,7 +111,7 @@ class Drawn:
             return False
 
 
-def draw(task: Task, seed: int) -> Drawn:
+def draw(task: Task, seed: int) -> DrawnProblem:
     reseed(seed)
     with suites_fault(f"generate({seed}) of task {task.name!r}"):
         pair = task.generate(seed)
@@ -120,7 +120,7 @@ def draw(task: Task, seed: int) -> Drawn:
                 f"generate() of task {task.name!r} returned {show(pair)}. "
                 "It must return (input, expected)."
             )
-        return Drawn(task, pickle.dumps(pair[0], 5), pair[1])
+        return DrawnProblem(task, pickle.dumps(pair[0], 5), pair[1])
 
 
 def first_seeds(task: Task, count: int) -> range:
