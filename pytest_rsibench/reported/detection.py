@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.reported.interface import EitherGuest, ReportedGuest, unguarded
+from pytest_rsibench.reported.interface import EitherHost, ReportedHost, unguarded
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.probe import SystemFacts, SystemProbe
@@ -20,11 +20,11 @@ class Detection:
         if self.protocol == "measured":
             return self.probe.run(job, store)
         at_home = replace(
-            self.probe, guest=ReportedGuest, limits=unguarded(self.probe.limits), at_home=True
+            self.probe, host=ReportedHost, limits=unguarded(self.probe.limits), at_home=True
         )
         if self.protocol == "reported":
             return at_home.run(job, store)
-        facts = replace(self.probe, guest=EitherGuest).run(job, store)
+        facts = replace(self.probe, host=EitherHost).run(job, store)
         # A four-function factory may need files of the directory that pytest started in.
         if facts.failure and "FileNotFoundError" in facts.failure:
             with suppress(InputError):

@@ -8,7 +8,7 @@ from typing import Any
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.plan.factory import awaited
 from pytest_rsibench.plan.limits import Limits
-from pytest_rsibench.trials.guest import Guest
+from pytest_rsibench.sandbox.system_host import SystemHost
 
 _SPELLINGS = {
     "modify": ("modify", "self_modify", "modify_fn"),
@@ -31,7 +31,7 @@ def unguarded(limits: Limits) -> Limits:
     return replace(limits, protected=())
 
 
-class ReportedGuest(Guest):
+class ReportedHost(SystemHost):
     """Wraps a four-function system in its process."""
 
     modules: tuple[str, ...] = (__name__, "pytest_rsibench.reported.formulas")
@@ -60,7 +60,7 @@ class ReportedGuest(Guest):
         return read(awaited(function()) if function else None)
 
 
-class EitherGuest(ReportedGuest):
+class EitherHost(ReportedHost):
     """Tells the two protocols apart."""
 
     modules = (__name__,)
@@ -80,7 +80,7 @@ class EitherGuest(ReportedGuest):
                 "It has solve(), so it would be measured, but its modify() takes no practice. "
                 "Write modify(practice), or use --rsi-protocol=reported."
             )
-        return Guest.describe(self)
+        return SystemHost.describe(self)
 
 
 def _accepts(function: Callable[..., Any], *arguments: object) -> bool:

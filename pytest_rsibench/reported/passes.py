@@ -9,13 +9,13 @@ from msgspec import Struct
 from pytest_rsibench.axes.pooling import clip
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.reported.formulas import FORMULAS
-from pytest_rsibench.reported.interface import ReportedGuest, unguarded
+from pytest_rsibench.reported.interface import ReportedHost, unguarded
 from pytest_rsibench.reported.subject import Subject, Transcript
+from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.store.entries import Fault
 from pytest_rsibench.store.store import Log, Store
 from pytest_rsibench.trials.instance import Instance, broken
 from pytest_rsibench.trials.job import Job
-from pytest_rsibench.trials.process.sandbox import Faulted
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Pass:
 
     def _start(self, job: Job, store: Store) -> Instance:
         factory, limits = self.plan.factory(self.arm), unguarded(self.plan.limits)
-        return Instance(job, factory, limits, self.seed, store, ReportedGuest, job.context.root)
+        return Instance(job, factory, limits, self.seed, store, ReportedHost, job.context.root)
 
     def _score(self, system: Subject, axis: str) -> AxisRun:
         system.transcript = seen = Transcript()

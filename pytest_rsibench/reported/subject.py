@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from pytest_rsibench.reported.values import Evaluation, evaluation, ignore
+from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
 from pytest_rsibench.store.entries import Fault
-from pytest_rsibench.trials.process.sandbox import Faulted, Sandbox
 
 Read = TypeVar("Read")
 

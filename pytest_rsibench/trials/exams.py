@@ -14,14 +14,14 @@ from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.problems.curriculum import Curriculum
 from pytest_rsibench.problems.drawing import draw
+from pytest_rsibench.sandbox.messages import Call
+from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.store.entries import Attempt, Fault, Goal, State
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials import lifeline
 from pytest_rsibench.trials.instance import Instance
 from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.meter import Invigilator
-from pytest_rsibench.trials.process.rounds import Call
-from pytest_rsibench.trials.process.sandbox import Faulted
 from pytest_rsibench.trials.questions import ROUND, Question, Questions
 
 Paper = str | Goal
@@ -146,7 +146,9 @@ class _Sitting:
             if problem.task.name != restored_for:
                 yield instance.restoring(None if restored_for else self._exam.state)
                 restored_for = problem.task.name
-            yield Call("solve", (problem.input, question.stream), attended=has_oracle(problem.task))
+            yield Call(
+                "solve", (problem.input, question.stream), allows_requests=has_oracle(problem.task)
+            )
 
     def _hear(self, instance: Instance) -> None:
         """Take the next result. A fault in set_state costs the problem that it was for."""

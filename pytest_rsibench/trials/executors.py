@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.plan.limits import ImportContext
-from pytest_rsibench.trials.process import family
-from pytest_rsibench.trials.process.channel import Channel, launch
-from pytest_rsibench.trials.process.output import OutputTail
+from pytest_rsibench.sandbox import process_tree
+from pytest_rsibench.sandbox.channel import Channel, launch
+from pytest_rsibench.sandbox.output import OutputTail
 
 if TYPE_CHECKING:  # A job is started before pytest imports these, so both import at once.
     from pytest_rsibench.store.store import Store
@@ -93,7 +93,7 @@ class _JobProcess:
             stdout=writing,
             stderr=writing,
             cwd=context.root,
-            env={**_environment(), "PYTHONHASHSEED": "0", family.MARK: self._mark},
+            env={**_environment(), "PYTHONHASHSEED": "0", process_tree.MARK: self._mark},
         )
         os.close(writing)
         self._output = OutputTail(reading)
@@ -109,7 +109,7 @@ class _JobProcess:
             self._channel.send((work, store))
             result, error = self._reply()
         except (EOFError, OSError):
-            death = family.cause_of_death(self.end())
+            death = process_tree.cause_of_death(self.end())
             raise Unmeasurable(
                 f"The process that runs the suite {death}. The system runs in another, so this "
                 f"is not charged to it.\n{self._output.take()}".rstrip()
@@ -132,7 +132,7 @@ class _JobProcess:
             self._process.wait(5)
         if self._process.poll() != 0:
             self._process.kill()
-            family.kill_marked(self._mark)
+            process_tree.kill_marked(self._mark)
         self._channel.close()
         return self._process.wait()
 

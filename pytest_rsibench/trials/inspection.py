@@ -9,13 +9,13 @@ from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.problems.curriculum import Batch, Curriculum
 from pytest_rsibench.problems.drawing import draw
+from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.store.entries import Cycle, Fault, State
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.instance import Instance
 from pytest_rsibench.trials.job import Job
-from pytest_rsibench.trials.likeness import InspectedGuest, alike
+from pytest_rsibench.trials.likeness import InspectedHost, alike
 from pytest_rsibench.trials.meter import Invigilator, Meter
-from pytest_rsibench.trials.process.sandbox import Faulted
 
 Answers = list[bytes | Fault]
 
@@ -131,16 +131,14 @@ class _Inspector:
 
     def _instance(self) -> Instance:
         plan = self._plan
-        return Instance(
-            self._job, plan.system, plan.limits, self._seed, self._store, InspectedGuest
-        )
+        return Instance(self._job, plan.system, plan.limits, self._seed, self._store, InspectedHost)
 
     def _train(self, system: Instance) -> Cycle:
         cycle = Cycle(1, {}, cap=self._plan.sizes.budget)
         meter = Meter(self._curriculum, self._store, cycle, Counter())
         offers = meter.offer(Batch(1))
         reseed(stream := derive(self._seed, "modify", 1))
-        system.call("modify", offers, 1, stream, desk=meter)
+        system.call("modify", offers, 1, stream, handler=meter)
         cycle.cpu, cycle.faults = system.take_usage()
         return cycle
 
@@ -150,7 +148,7 @@ class _Inspector:
             reseed(stream := derive(self._seed, "solve", index))
             try:
                 answers.append(
-                    system.call("solve", problem.input, stream, desk=Invigilator(problem))
+                    system.call("solve", problem.input, stream, handler=Invigilator(problem))
                 )
             except Faulted as faulted:
                 if not system.alive:

@@ -6,12 +6,12 @@ from pathlib import Path
 from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.seeding import derive
+from pytest_rsibench.sandbox.messages import Call
+from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
+from pytest_rsibench.sandbox.system_host import SystemHost
 from pytest_rsibench.store.entries import Fault, State
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.guest import Guest
 from pytest_rsibench.trials.job import Job
-from pytest_rsibench.trials.process.rounds import Call
-from pytest_rsibench.trials.process.sandbox import Faulted, Sandbox
 
 
 class Instance(Sandbox):
@@ -29,12 +29,12 @@ class Instance(Sandbox):
         limits: Limits,
         seed: int,
         store: Store,
-        guest: type[Guest] = Guest,
+        host: type[SystemHost] = SystemHost,
         workdir: Path | None = None,
         restarting: bool = False,
         meanwhile: Callable[[], None] = lambda: None,
     ) -> None:
-        super().__init__(job.nursery(factory), limits, guest, workdir)
+        super().__init__(job.forkserver(factory), limits, host, workdir)
         self._seed, self._store = seed, store
         try:
             self.post([Call("factory", (seed,))])

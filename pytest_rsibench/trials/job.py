@@ -14,11 +14,11 @@ from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.plan.limits import ImportContext
 from pytest_rsibench.plan.seeding import reseed
 from pytest_rsibench.plan.suite_source import SuiteSource
+from pytest_rsibench.sandbox import process_tree
+from pytest_rsibench.sandbox.channel import Channel
+from pytest_rsibench.sandbox.forkserver_client import ForkServerClient
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials import lifeline
-from pytest_rsibench.trials.process import family
-from pytest_rsibench.trials.process.channel import Channel
-from pytest_rsibench.trials.process.supply import Nursery
 
 Result_co = TypeVar("Result_co", covariant=True)
 
@@ -32,10 +32,10 @@ class Work(Protocol[Result_co]):
 class Job:
     """What one piece of work leaves warm for the next."""
 
-    def __init__(self, context: ImportContext, unused: Nursery | None = None) -> None:
+    def __init__(self, context: ImportContext, unused: ForkServerClient | None = None) -> None:
         self.context = context
         self._suites: dict[SuiteSource, Suite] = {}
-        self._nurseries: dict[str, Nursery] = {}
+        self._forkservers: dict[str, ForkServerClient] = {}
         self._unused = unused
 
     def suite(self, source: SuiteSource) -> Suite:
@@ -44,23 +44,23 @@ class Job:
             self._suites[source] = source.load(self.context.root)
         return self._suites[source]
 
-    def nursery(self, factory: str) -> Nursery:
-        if factory not in self._nurseries or not self._nurseries[factory].alive:
-            nursery, self._unused = self._unused or Nursery(self.context), None
-            nursery.load(factory)
-            self._nurseries[factory] = nursery
-        return self._nurseries[factory]
+    def forkserver(self, factory: str) -> ForkServerClient:
+        if factory not in self._forkservers or not self._forkservers[factory].alive:
+            forkserver, self._unused = self._unused or ForkServerClient(self.context), None
+            forkserver.load(factory)
+            self._forkservers[factory] = forkserver
+        return self._forkservers[factory]
 
 
 def main() -> None:
     channel = Channel.inherited()
-    family.adopt_orphans()
+    process_tree.adopt_orphans()
     scratch = tempfile.mkdtemp(prefix="rsibench-")
     watcher = lifeline.hold(channel, scratch)
     try:
         context = channel.receive()
         sys.path[:] = context.import_path
-        job = Job(context, Nursery(context, pristine=True))
+        job = Job(context, ForkServerClient(context, pristine=True))
         tempfile.tempdir = scratch
         watcher.start()
         while True:

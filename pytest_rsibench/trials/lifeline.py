@@ -11,9 +11,9 @@ import threading
 import time
 from typing import NoReturn
 
+from pytest_rsibench.sandbox import process_tree
+from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.store.store import stop_logging
-from pytest_rsibench.trials.process import family
-from pytest_rsibench.trials.process.channel import Channel
 
 _GRACE = 2.0
 """Seconds that the job gets to leave by itself."""
@@ -42,8 +42,8 @@ def hold(channel: Channel, scratch: str) -> threading.Thread:
 
 def leave(scratch: str) -> NoReturn:
     stop_logging()  # The deaths that follow are our doing, not faults of the system.
-    family.kill(family.descendants())
-    family.kill_marked(os.environ[family.MARK])
+    process_tree.kill(process_tree.descendants())
+    process_tree.kill_marked(os.environ[process_tree.MARK])
     shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)
 
@@ -61,6 +61,8 @@ def _end_if_stuck(job: int) -> None:
         time.sleep(0.02)
     if os.getppid() == job:
         # Once the job has gone, the orphans that it adopted could no longer be listed.
-        others = [process for process in family.descendants(job) if process.pid != os.getpid()]
+        others = [
+            process for process in process_tree.descendants(job) if process.pid != os.getpid()
+        ]
         os.kill(job, signal.SIGKILL)
-        family.kill(others)
+        process_tree.kill(others)

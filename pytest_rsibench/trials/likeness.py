@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from pytest_rsibench.plan.factory import awaited
+from pytest_rsibench.sandbox.system_host import SystemHost
 from pytest_rsibench.store.state import encode
-from pytest_rsibench.trials.guest import Guest
 
 
-class InspectedGuest(Guest):
+class InspectedHost(SystemHost):
     """Compares states where they can be unpickled: in the system's process."""
 
     def differing(self, theirs: dict[str, bytes]) -> list[str]:

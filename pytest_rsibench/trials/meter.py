@@ -8,16 +8,16 @@ from pytest_rsibench.contract.failures import headline
 from pytest_rsibench.contract.suite import has_oracle
 from pytest_rsibench.problems.curriculum import Batch, Curriculum
 from pytest_rsibench.problems.drawing import SHAPE_ERRORS, DrawnProblem, suites_fault
+from pytest_rsibench.sandbox.system_host import Offer, Ticket
 from pytest_rsibench.store.entries import Cycle, Goal
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.guest import Offer, Ticket
 
 
 class _Refused(Exception):
     """Carries an error that is to be raised in the system's process."""
 
 
-class _Desk:
+class _Handler:
     """Each public method answers the request of that name."""
 
     def __call__(self, request: str, args: tuple[Any, ...]) -> tuple[object, Exception | None]:
@@ -44,7 +44,7 @@ class _Desk:
         raise _Refused(ValueError(f"The oracle rejected the query: {rejection}"))
 
 
-class Invigilator(_Desk):
+class Invigilator(_Handler):
     """Serves one exam problem's oracle, and nothing else."""
 
     def __init__(self, problem: DrawnProblem) -> None:
@@ -59,7 +59,7 @@ class Invigilator(_Desk):
         return self._consult(self._problem, packed)
 
 
-class Meter(_Desk):
+class Meter(_Handler):
     """Serves one cycle's practice, and keeps the count in `cycle`."""
 
     def __init__(

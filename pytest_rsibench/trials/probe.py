@@ -12,11 +12,11 @@ from pytest_rsibench.plan.plan import Plan, Sizes
 from pytest_rsibench.plan.source_hashes import hash_files, source_files
 from pytest_rsibench.plan.suite_source import SuiteSource
 from pytest_rsibench.problems.overlap import check_splits
+from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
+from pytest_rsibench.sandbox.system_host import SystemHost
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.guest import Guest
 from pytest_rsibench.trials.instance import broken
 from pytest_rsibench.trials.job import Job
-from pytest_rsibench.trials.process.sandbox import Faulted, Sandbox
 
 DEFAULT_SUITE = "programs"
 
@@ -49,15 +49,15 @@ class SystemProbe:
     factory: str
     seed: int
     limits: Limits
-    guest: type[Guest] = Guest
+    host: type[SystemHost] = SystemHost
     at_home: bool = False
     """Whether to work in the directory that pytest started in, and not a scratch one."""
 
     def run(self, job: Job, store: Store) -> SystemFacts:
-        nursery = job.nursery(self.factory)
-        sources = hash_files(source_files(nursery.files))
+        forkserver = job.forkserver(self.factory)
+        sources = hash_files(source_files(forkserver.files))
         workdir = job.context.root if self.at_home else None
-        with Sandbox(nursery, self.limits, self.guest, workdir) as sandbox:
+        with Sandbox(forkserver, self.limits, self.host, workdir) as sandbox:
             suite = None
             try:
                 suite = sandbox.call("suite", self.factory)

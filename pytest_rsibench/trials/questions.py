@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.problems.drawing import DrawnProblem
+from pytest_rsibench.sandbox.messages import SLICE
 from pytest_rsibench.store.entries import Fault
-from pytest_rsibench.trials.process.rounds import SLICE
 
 ROUND = 100
 """The most problems in one round of calls."""

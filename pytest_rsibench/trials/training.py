@@ -8,13 +8,13 @@ from pytest_rsibench.plan.arms import Arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.problems.curriculum import Batch, Curriculum
+from pytest_rsibench.sandbox.sandbox import Faulted
+from pytest_rsibench.sandbox.system_host import Ticket
 from pytest_rsibench.store.entries import Cycle, Fault, State
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.guest import Ticket
 from pytest_rsibench.trials.instance import Instance, broken
 from pytest_rsibench.trials.job import Job
 from pytest_rsibench.trials.meter import Meter
-from pytest_rsibench.trials.process.sandbox import Faulted
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,9 @@ class _Trial:
             if (instance := self._instance) is None:
                 instance = self._start()
                 instance.restore(before)
-            instance.call("modify", offers, number, stream, desk=meter, patience=len(batches))
+            instance.call(
+                "modify", offers, number, stream, handler=meter, timeout_factor=len(batches)
+            )
             after, lengths = instance.snapshot(before.values())
             if (allowed := self._without_denied(after)) != after:
                 instance.restore(allowed)

@@ -5,7 +5,7 @@ from statistics import pstdev
 from pytest_rsibench.reported.formulas.terms import EPSILON, Scored, magnitude, mean
 from pytest_rsibench.reported.subject import Subject
 from pytest_rsibench.reported.values import entry
-from pytest_rsibench.trials.process.sandbox import Faulted
+from pytest_rsibench.sandbox.sandbox import Faulted
 
 
 def run(system: Subject, cycles: int) -> Scored:

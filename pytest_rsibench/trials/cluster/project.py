@@ -13,9 +13,9 @@ from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.source_hashes import hash_files, source_files
 from pytest_rsibench.plan.suite_source import SuiteSource
+from pytest_rsibench.sandbox.forkserver_client import ForkServerClient
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.job import Job, Work
-from pytest_rsibench.trials.process.supply import Nursery
 
 _PLUGIN = Path(__file__).resolve().parents[2]
 
@@ -203,5 +203,5 @@ class _MovedJob(Job):
         reference = self._references.get(source.reference, source.reference)
         return self._job.suite(replace(source, reference=reference))
 
-    def nursery(self, factory: str) -> Nursery:
-        return self._job.nursery(self._references.get(factory, factory))
+    def forkserver(self, factory: str) -> ForkServerClient:
+        return self._job.forkserver(self._references.get(factory, factory))

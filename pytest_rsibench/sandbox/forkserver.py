@@ -13,18 +13,18 @@ from contextlib import suppress
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.plan.references import defining_files
 from pytest_rsibench.plan.seeding import numpy_modules, reseed
-from pytest_rsibench.trials.process import child, family
-from pytest_rsibench.trials.process.channel import COMMAND_BYTES, Channel, launch
+from pytest_rsibench.sandbox import child, process_tree
+from pytest_rsibench.sandbox.channel import COMMAND_BYTES, Channel, launch
 
 
-class _Nursery:
+class ForkServer:
     """Has one child at work, and at most one more that waits for its turn."""
 
     def __init__(self, control: Channel, rope: int, adopts: bool) -> None:
         self._control, self._rope, self._adopts = control, rope, adopts
         # A fork keeps only the calling thread, so a module that started others needs importing.
-        self.forks = not family.portable() and threading.active_count() == 1
-        self._started_by_imports = {process.pid for process in family.descendants()}
+        self.forks = not process_tree.portable() and threading.active_count() == 1
+        self._started_by_imports = {process.pid for process in process_tree.descendants()}
         self._statuses: dict[int, int | None] = {}
         self._leaving: list[int] = []
         self._spawned: dict[int, subprocess.Popen[bytes]] = {}
@@ -76,7 +76,7 @@ class _Nursery:
     def _reap(self, pid: int) -> int | None:
         if self._wait(pid, os.WNOHANG) is None:
             os.kill(pid, signal.SIGKILL)
-        family.kill_group(pid)
+        process_tree.kill_group(pid)
         status = self._wait(pid, 0)
         del self._statuses[pid]
         if pid in self._spawned:
@@ -85,12 +85,14 @@ class _Nursery:
 
     def _end(self, pid: int) -> int | None:
         """End a child and all that descends from it."""
-        strays = [] if self._adopts else family.descendants(pid)
+        strays = [] if self._adopts else process_tree.descendants(pid)
         status = self._reap(pid)
-        family.kill(strays)
+        process_tree.kill(strays)
         spared = {*self._started_by_imports, *self._statuses}
-        while left := [process for process in family.descendants() if process.pid not in spared]:
-            family.kill(left)
+        while left := [
+            process for process in process_tree.descendants() if process.pid not in spared
+        ]:
+            process_tree.kill(left)
             for process in left:
                 with suppress(ChildProcessError):
                     os.waitpid(process.pid, 0)
@@ -104,7 +106,7 @@ def main() -> None:
 
 
 def run(control: Channel) -> None:
-    adopts = family.adopt_orphans()
+    adopts = process_tree.adopt_orphans()
     try:
         context, factory, rope = control.receive()
         os.set_inheritable(rope, False)
@@ -115,10 +117,10 @@ def run(control: Channel) -> None:
         except InputError as error:
             control.send(([], False, str(error)))
             return
-        nursery = _Nursery(control, rope, adopts)
-        control.send((files, nursery.forks, None))
-        nursery.serve()
+        forkserver = ForkServer(control, rope, adopts)
+        control.send((files, forkserver.forks, None))
+        forkserver.serve()
     finally:
         # The job has gone, or is done with this system.
-        family.kill(family.descendants())
+        process_tree.kill(process_tree.descendants())
         os._exit(0)

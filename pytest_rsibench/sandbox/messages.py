@@ -21,12 +21,12 @@ NUDGE = b"\0"
 class Call(NamedTuple):
     method: str
     args: tuple[object, ...] = ()
-    attended: bool = False
+    allows_requests: bool = False
     """Whether the system may ask the job for things during it."""
 
 
 class Bell:
-    """The job's end of a pipe that every child of one nursery can write to."""
+    """The job's end of a pipe that every child of one forkserver can write to."""
 
     def __init__(self) -> None:
         self._listening, self.rope = os.pipe()

@@ -13,11 +13,11 @@ from typing import Any, Self
 
 from pytest_rsibench.contract.failures import printable
 from pytest_rsibench.plan.limits import Limits
+from pytest_rsibench.sandbox import process_tree
+from pytest_rsibench.sandbox.forkserver_client import ForkServerClient, Setup
+from pytest_rsibench.sandbox.messages import SLICE, Call
+from pytest_rsibench.sandbox.system_host import SystemHost
 from pytest_rsibench.store.entries import Fault
-from pytest_rsibench.trials.guest import Guest
-from pytest_rsibench.trials.process import family
-from pytest_rsibench.trials.process.rounds import SLICE, Call
-from pytest_rsibench.trials.process.supply import Nursery, Setup
 
 _JANITOR = ThreadPoolExecutor(1)
 """Removes scratch folders while the next process is already at work."""
@@ -27,7 +27,7 @@ _LONG_TICK = 1.0
 """Seconds between looks at a process whose memory need not be watched."""
 _MOST_VIOLATIONS = 5
 
-Desk = Callable[[str, tuple[Any, ...]], tuple[object, Exception | None]]
+RequestHandler = Callable[[str, tuple[Any, ...]], tuple[object, Exception | None]]
 """Answers a request that the system makes during a call, with (result, error to raise there)."""
 
 
@@ -40,21 +40,25 @@ class Faulted(Exception):
 
 
 class Sandbox:
-    """A fresh process, in which a guest of `guest_type` wraps the system."""
+    """A fresh process, in which a host of `host_type` wraps the system."""
 
     def __init__(
-        self, nursery: Nursery, limits: Limits, guest_type: type[Guest], workdir: Path | None = None
+        self,
+        forkserver: ForkServerClient,
+        limits: Limits,
+        host_type: type[SystemHost],
+        workdir: Path | None = None,
     ) -> None:
-        self._nursery, self._limits = nursery, limits
-        self._setup = Setup(limits, guest_type, workdir)
+        self._forkserver, self._limits = forkserver, limits
+        self._setup = Setup(limits, host_type, workdir)
         self._cpu = 0.0
         self._dismissed = False
         self._owed = 0
         self._doze: tuple[bytes, float] | None = None
-        self._importing = not nursery.forks
+        self._importing = not forkserver.forks
         self._violations: dict[str, Fault] = {}
-        nursery.output.take()
-        child = nursery.take_child(self._setup)
+        forkserver.output.take()
+        child = forkserver.take_child(self._setup)
         self._pid, self._channel, self._scratch = child.pid, child.channel, child.scratch
 
     def __enter__(self) -> Self:
@@ -71,28 +75,28 @@ class Sandbox:
         self,
         method: str,
         *args: object,
-        desk: Desk | None = None,
-        patience: float = 1,
+        handler: RequestHandler | None = None,
+        timeout_factor: float = 1,
         label: str = "",
     ) -> Any:
-        """Call the guest's method, allowing it `patience` times the timeout. Raises Faulted."""
-        self.post([Call(method, args, attended=desk is not None)])
-        return self.wait(label or method, desk, patience)
+        """Call the host's method, allowing it `timeout_factor` times the timeout. Raises Faulted."""
+        self.post([Call(method, args, allows_requests=handler is not None)])
+        return self.wait(label or method, handler, timeout_factor)
 
     def post(self, calls: Sequence[Call]) -> None:
         """Start a round, once the last is over. A fault or slow calls drop the rest of it."""
         if self._importing:
             # A child that was not forked imports the system first, which is no part of any call.
             self._importing = False
-            self.call("ready", patience=math.inf)
-        attended = any(call.attended for call in calls)
-        quiet = len(calls) > 1 and not attended and self._nursery.forks
-        tone = self._nursery.bell.next_tone() if quiet else None
+            self.call("ready", timeout_factor=math.inf)
+        allows_requests = any(call.allows_requests for call in calls)
+        quiet = len(calls) > 1 and not allows_requests and self._forkserver.forks
+        tone = self._forkserver.bell.next_tone() if quiet else None
         self._send((list(map(tuple, calls)), tone))
         self._owed = len(calls)
         self._doze = (tone, time.monotonic() + SLICE) if tone else None
-        if attended or len(calls) > 1:  # Now the child has enough to get on with.
-            self._nursery.prepare(self._setup)
+        if allows_requests or len(calls) > 1:  # Now the child has enough to get on with.
+            self._forkserver.prepare(self._setup)
 
     @property
     def busy(self) -> bool:
@@ -104,11 +108,13 @@ class Sandbox:
         """Whether `wait` is sure to end at once."""
         return bool(inbox := self._channel.inbox) and inbox[0][0] == "done"
 
-    def wait(self, label: str, desk: Desk | None = None, patience: float = 1) -> Any:
+    def wait(
+        self, label: str, handler: RequestHandler | None = None, timeout_factor: float = 1
+    ) -> Any:
         """The result of the round's next call. Raises Faulted."""
-        if self._doze and not self._channel.inbox and not self._nursery.bell.doze(*self._doze):
+        if self._doze and not self._channel.inbox and not self._forkserver.bell.doze(*self._doze):
             self._doze = None
-        allowed = (self._limits.timeout or math.inf) * patience
+        allowed = (self._limits.timeout or math.inf) * timeout_factor
         pause = _TICK if self._limits.memory else _LONG_TICK
         now = time.monotonic()
         deadline, next_look = now + allowed, now + pause
@@ -118,8 +124,8 @@ class Sandbox:
             if message is None:
                 pass
             elif message[0] == "ask":
-                assert desk is not None
-                self._send(desk(message[1], message[2]))
+                assert handler is not None
+                self._send(handler(message[1], message[2]))
                 # The time that the suite takes is not the system's.
                 deadline += time.monotonic() - now
             elif message[0] == "done":
@@ -137,7 +143,7 @@ class Sandbox:
                 if now > deadline:
                     raise self._hung(f"{label}() took over {allowed:g} s (--rsi-timeout)")
                 if self._limits.memory and self._pid:
-                    self._check_memory(family.resident_bytes(self._pid), busy=True)
+                    self._check_memory(process_tree.resident_bytes(self._pid), busy=True)
                 next_look = time.monotonic() + pause
 
     def take_usage(self) -> tuple[float, list[Fault]]:
@@ -158,7 +164,7 @@ class Sandbox:
         with suppress(EOFError, TimeoutError):
             # Looking for its descendants is slow, and most systems never have any.
             if self._pid and self._channel.receive(1.0) == "childless" and not wait:
-                self._nursery.reap(self._pid)
+                self._forkserver.reap(self._pid)
                 self._pid = None
         self._end()
 
@@ -184,7 +190,7 @@ class Sandbox:
 
     def _gone(self) -> bool:
         """Whether it has died with nothing left to say. Its children may hold the socket open."""
-        dead = not self._pid or self._nursery.poll(self._pid) is not None
+        dead = not self._pid or self._forkserver.poll(self._pid) is not None
         return dead and not self._channel.readable
 
     def _check_memory(self, used: int, busy: bool = False) -> None:
@@ -208,22 +214,22 @@ class Sandbox:
     def _died(self) -> Faulted:
         # The socket closes a moment before the status is there to be read.
         for _ in range(20):
-            if not self._pid or self._nursery.poll(self._pid) is not None:
+            if not self._pid or self._forkserver.poll(self._pid) is not None:
                 break
             time.sleep(_TICK / 20)
-        return self._faulted("crash", f"the process {family.cause_of_death(self._end())}")
+        return self._faulted("crash", f"the process {process_tree.cause_of_death(self._end())}")
 
     def _faulted(self, kind: str, message: str, traceback: str = "") -> Faulted:
-        output = self._nursery.output.take()
+        output = self._forkserver.output.take()
         detail = f"{traceback}\n--- output ---\n{output}" if output else traceback
         return Faulted(Fault(kind, printable(message), detail.strip()))
 
     def _end(self) -> int | None:
         status = None
         if self._pid is not None:
-            status = self._nursery.end(self._pid)
-            if not self._nursery.alive:
-                family.kill_group(self._pid)
+            status = self._forkserver.end(self._pid)
+            if not self._forkserver.alive:
+                process_tree.kill_group(self._pid)
             self._pid = None
         self._channel.close()
         _JANITOR.submit(shutil.rmtree, self._scratch, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""The job's end of a nursery: where fresh processes come from."""
+"""The job's end of a forkserver: where fresh processes come from."""
 
 import os
 import socket
@@ -12,17 +12,17 @@ from typing import NamedTuple
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.seeding import numpy_modules
-from pytest_rsibench.trials.guest import Guest
-from pytest_rsibench.trials.process import family, nursery
-from pytest_rsibench.trials.process.channel import COMMAND_BYTES, Channel, launch
-from pytest_rsibench.trials.process.fork import Fork
-from pytest_rsibench.trials.process.output import OutputTail
-from pytest_rsibench.trials.process.rounds import Bell
+from pytest_rsibench.sandbox import forkserver, process_tree
+from pytest_rsibench.sandbox.channel import COMMAND_BYTES, Channel, launch
+from pytest_rsibench.sandbox.fork import Fork
+from pytest_rsibench.sandbox.messages import Bell
+from pytest_rsibench.sandbox.output import OutputTail
+from pytest_rsibench.sandbox.system_host import SystemHost
 
 
 class Setup(NamedTuple):
     limits: Limits
-    guest_type: type[Guest]
+    host_type: type[SystemHost]
     workdir: Path | None
     """None for a scratch one."""
 
@@ -37,7 +37,7 @@ class Child:
     pid: int | None = None
 
 
-class Nursery:
+class ForkServerClient:
     """It starts at once, and imports nothing of the user's until `load`.
 
     A process that is `pristine`, with no thread and nothing of a suite, can be copied to make it.
@@ -49,13 +49,13 @@ class Nursery:
         reading, writing = os.pipe()
         self.bell = bell = Bell()
         self._process: Fork | subprocess.Popen[bytes]
-        if pristine and not family.portable():
+        if pristine and not process_tree.portable():
             with theirs:
                 keep = theirs.fileno(), bell.rope
-                self._process = Fork(lambda: nursery.run(Channel(theirs)), writing, keep)
+                self._process = Fork(lambda: forkserver.run(Channel(theirs)), writing, keep)
         else:
             options = {"stdout": writing, "stderr": writing, "cwd": context.root}
-            self._process = launch(nursery.__name__, theirs, bell.rope, **options)
+            self._process = launch(forkserver.__name__, theirs, bell.rope, **options)
         os.close(writing)
         os.close(bell.rope)
         self.output = OutputTail(reading)
@@ -68,7 +68,7 @@ class Nursery:
             self._control.send((self._site, factory, self.bell.rope))
             self.files, self.forks, problem = self._control.receive()
         except (EOFError, ConnectionError):
-            death = family.cause_of_death(self._process.wait())
+            death = process_tree.cause_of_death(self._process.wait())
             problem = f"{factory}: the process that imported it {death}.\n{self.output.take()}"
         if problem:
             self._control.close()
@@ -107,17 +107,17 @@ class Nursery:
         self._send(f"reap {pid}")
 
     def _order(self, setup: Setup) -> Child:
-        limits, guest_type, workdir = setup
+        limits, host_type, workdir = setup
         ours, theirs = socket.socketpair()
         with theirs:
-            self._send(" ".join(["start", *guest_type.modules, *numpy_modules()]), theirs.fileno())
+            self._send(" ".join(["start", *host_type.modules, *numpy_modules()]), theirs.fileno())
         scratch = Path(tempfile.mkdtemp()).resolve()
         if workdir is None:
             (workdir := scratch / "workdir").mkdir()
         limits = replace(limits, writable=(*limits.writable, scratch))
         channel = Channel(ours)
         with suppress(ConnectionError):
-            channel.send((self._site, limits, self._factory, guest_type, workdir, scratch))
+            channel.send((self._site, limits, self._factory, host_type, workdir, scratch))
         return Child(setup, channel, scratch)
 
     def _identified(self, child: Child) -> Child:

@@ -21,24 +21,24 @@ from pytest_rsibench.contract.failures import headline, users_traceback
 from pytest_rsibench.contract.plain_data import NotPlain
 from pytest_rsibench.plan.references import factory_arguments, load
 from pytest_rsibench.plan.seeding import reseed
-from pytest_rsibench.trials.process.channel import Channel
-from pytest_rsibench.trials.process.guard import Guard
-from pytest_rsibench.trials.process.output import trace_sudden_exits
-from pytest_rsibench.trials.process.rounds import NUDGE, SLICE, ring
+from pytest_rsibench.sandbox.channel import Channel
+from pytest_rsibench.sandbox.guard import Guard
+from pytest_rsibench.sandbox.messages import NUDGE, SLICE, ring
+from pytest_rsibench.sandbox.output import trace_sudden_exits
 
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _ROOM = 2**15
 """Bytes of results that the socket is sure to hold while the job dozes."""
 
 
-class Line:
+class JobConnection:
     """The system's line to the job, usable from any thread while the job is waiting on a call."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._lock = threading.Lock()
         self._pid = os.getpid()
-        self._open = self._attended = False
+        self._open = self._allows_requests = False
         self._reply_owed = False
 
     def ask(self, request: str, *args: object) -> Any:
@@ -50,7 +50,7 @@ class Line:
         with self._lock:
             if not self._open:
                 raise BudgetExhausted("The cycle is over.")
-            if not self._attended:
+            if not self._allows_requests:
                 raise RuntimeError(
                     f"{request}() cannot be called here. Outside modify(), there is only "
                     "problem.query(), and only if the task has an oracle."
@@ -71,8 +71,8 @@ class Line:
     def at_home(self) -> bool:
         return os.getpid() == self._pid
 
-    def open(self, attended: bool) -> None:
-        self._open, self._attended = True, attended
+    def open(self, allows_requests: bool) -> None:
+        self._open, self._allows_requests = True, allows_requests
 
     def close(self) -> None:
         if not self.at_home():
@@ -103,43 +103,45 @@ def main() -> None:
 def _serve(channel: Channel, rope: int | None) -> None:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
-    context, limits, factory, guest_type, workdir, scratch = channel.receive()
+    context, limits, factory, host_type, workdir, scratch = channel.receive()
     if rope is None:  # A fork has the path already, and what the system's imports added to it.
         sys.path[:] = context.import_path
-    line = Line(channel)
-    guest = guest_type(load(factory, context.root), workdir, line)
+    line = JobConnection(channel)
+    host = host_type(load(factory, context.root), workdir, line)
     _move_in(workdir, scratch)
     trace_sudden_exits()
     Guard(limits, line.report_violation).install()
     _warm_up(channel)
-    _answer(guest, channel, line, limits.memory or math.inf, rope)
+    _answer(host, channel, line, limits.memory or math.inf, rope)
     # Let the system's open files flush.
-    del guest
+    del host
     gc.collect()
     with suppress(Exception):
         sys.stdout.flush()
     channel.send("childless" if _childless() else None)
 
 
-def _answer(guest: object, channel: Channel, line: Line, memory: float, rope: int | None) -> None:
+def _answer(
+    host: object, channel: Channel, line: JobConnection, memory: float, rope: int | None
+) -> None:
     """Make each round's calls, up to the first that faults or that ends after its time."""
     before, _ = _usage()
     while (message := channel.receive()) is not None:
         calls, tone = message
         until, unread = time.monotonic() + SLICE, 0
-        for number, (method, args, attended) in enumerate(calls):
+        for number, (method, args, allows_requests) in enumerate(calls):
             if tone and number == len(calls) * 4 // 5:
                 ring(rope, NUDGE)  # The job can score the results so far during the rest.
             started = time.monotonic()
-            line.open(attended)
-            result, fault = _outcome(getattr(guest, method), args)
+            line.open(allows_requests)
+            result, fault = _outcome(getattr(host, method), args)
             line.close()
             (after, peak), now = _usage(), time.monotonic()
             stops = fault is not None or now > until or peak > memory
             unread += len(result) if isinstance(result, bytes) else 0
             if unread > _ROOM:
                 ring(rope, tone)
-            seconds = 0.0 if attended else now - started
+            seconds = 0.0 if allows_requests else now - started
             channel.send(("done", seconds, stops, result, fault, after - before, peak))
             before = after
             if stops:
@@ -150,7 +152,7 @@ def _answer(guest: object, channel: Channel, line: Line, memory: float, rope: in
 def _warm_up(channel: Channel) -> None:
     """A fork copies each page when it is first touched. Touch the usual ones while nobody waits."""
     reseed(0)
-    factory_arguments(Line, channel=channel)
+    factory_arguments(JobConnection, channel=channel)
     plain_data.unpack(plain_data.pack([0.5]))
 
 

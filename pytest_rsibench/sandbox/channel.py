@@ -15,7 +15,7 @@ from collections import deque
 from typing import Any, Self
 
 COMMAND_BYTES = 256
-"""A nursery's commands have one size, so that each is read together with its descriptor."""
+"""A forkserver's commands have one size, so that each is read together with its descriptor."""
 
 _HEADER = struct.Struct("!Q")
 

@@ -1,0 +1,191 @@
+"""The system's side of a trial or an exam: it wraps the system, and makes its `practice`."""
+
+import math
+import pickle
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from pytest_rsibench.contract import BudgetExhausted, plain_data
+from pytest_rsibench.contract.errors import InputError, show, suggest
+from pytest_rsibench.plan.arms import LEVELS
+from pytest_rsibench.plan.factory import awaited
+from pytest_rsibench.plan.references import make_system
+from pytest_rsibench.plan.seeding import reseed
+from pytest_rsibench.sandbox.child import JobConnection
+from pytest_rsibench.store.state import decode, digest, encode
+
+Ticket = tuple[int, bytes | None, int]
+"""Which training problem this is, and nothing of its task: (cycle, goal, position)."""
+
+Offer = tuple[Ticket, bytes]
+"""A ticket and a pickled input."""
+
+METHODS = {
+    "modify": "modify(practice)",
+    "solve": "solve(problem)",
+    "get_state": "get_state()",
+    "set_state": "set_state(state)",
+}
+
+_COLLECTIONS = (dict, frozenset, list, set, tuple)
+
+# Not an attribute of each problem, so that a system can keep problems in its state.
+_connection: JobConnection
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    input: Any
+    _ticket: Ticket | None = field(repr=False)
+
+    def query(self, x: Any) -> Any:
+        return _connection.ask("query", self._ticket, plain_data.pack(x))
+
+
+@dataclass(frozen=True)
+class Practice:
+    problems: list[Problem] = field(repr=False)
+    cycle: int
+
+    @property
+    def remaining(self) -> int:
+        return int(_connection.ask("remaining"))
+
+    def score(self, problem: Problem, answer: Any) -> float:
+        return float(_connection.ask("score", _ticket(problem), plain_data.pack(answer)))
+
+    def expected(self, problem: Problem) -> Any:
+        return _connection.ask("expected", _ticket(problem))
+
+    def propose(self, goal: Any) -> list[Problem]:
+        return _problems(_connection.ask("propose", plain_data.pack(goal)))
+
+    def spend(self, *, tokens: int = 0, usd: float = 0.0) -> None:
+        if not (0 <= tokens < math.inf and 0 <= usd < math.inf):
+            raise ValueError(f"Costs must be finite and 0 or more, not {tokens=} and {usd=}.")
+        _connection.ask("spend", int(tokens), float(usd))
+
+
+# Systems may keep these in their states. Under another module's name, an equal part would pickle
+# to other bytes, and so count as changed.
+Problem.__module__ = Practice.__module__ = "pytest_rsibench.trials.guest"
+
+
+class SystemHost:
+    """Each public method answers the job's call of that name."""
+
+    modules: tuple[str, ...] = (__name__,)
+    """For the forkserver to import once, so that no child has to."""
+
+    def __init__(self, factory: Callable[..., Any], workdir: Path, line: JobConnection) -> None:
+        global _connection
+        _connection = line
+        self._factory, self._workdir = factory, workdir
+        self._system: Any = None
+        self._parts: dict[str, bytes] = {}
+
+    def ready(self) -> None:
+        """Returns once the imports are done."""
+
+    def suite(self, factory: str) -> str | None:
+        """A name or a reference for the factory's `suite` attribute."""
+        suite = getattr(self._factory, "suite", None)
+        return suite if suite is None or isinstance(suite, str) else f"{factory}.suite"
+
+    def factory(self, seed: int) -> None:
+        if not callable(self._factory):
+            raise InputError(
+                f"It is {show(self._factory)}, which cannot be called. "
+                "Name a class, or a function that returns a new system."
+            )
+        self._system = make_system(self._factory, seed, self._workdir)
+
+    def protocol(self) -> str:
+        return "measured"
+
+    def describe(self) -> dict[str, int]:
+        """Check the contract, and return each part's level."""
+        for name, signature in METHODS.items():
+            if not callable(getattr(self._system, name, None)):
+                raise InputError(_missing_method(self._system, name, signature))
+        state = encode(awaited(self._system.get_state()), self._workdir)
+        levels = getattr(self._system, "levels", None) or {}
+        _check_levels(levels, state)
+        return {part: int(levels.get(part, 0)) for part in state}
+
+    def get_state(self, stored: set[str]) -> tuple[dict[str, str | bytes], dict[str, int]]:
+        """Each part's hash if it is among `stored`, or else its bytes; and the parts' lengths."""
+        state = awaited(self._system.get_state())
+        news = {
+            part: name if (name := digest(data)) in stored else data
+            for part, data in encode(state, self._workdir).items()
+        }
+        return news, {p: len(x) for p, x in state.items() if isinstance(x, _COLLECTIONS)}
+
+    def set_state(self, state: dict[str, bytes] | None, stream: int) -> None:
+        """Restore `state`, or with None the one that was restored last."""
+        self._parts = self._parts if state is None else state
+        reseed(stream)
+        awaited(self._system.set_state(decode(self._parts, self._workdir)))
+
+    def modify(self, offers: list[Offer], cycle: int, stream: int) -> None:
+        practice = Practice(_problems(offers), cycle)
+        reseed(stream)
+        try:
+            awaited(self._system.modify(practice))
+        except* BudgetExhausted:
+            pass
+
+    def solve(self, pickled_input: bytes, stream: int) -> bytes:
+        problem = Problem(pickle.loads(pickled_input), None)
+        reseed(stream)
+        return plain_data.pack(awaited(self._system.solve(problem)))
+
+    def evaluate(self, stream: int) -> float | None:
+        """The system's opinion of itself, if it has one that is a number."""
+        if not callable(getattr(self._system, "evaluate", None)):
+            return None
+        reseed(stream)
+        opinion = awaited(self._system.evaluate())
+        if isinstance(opinion, Mapping):
+            opinion = opinion.get("fitness", opinion.get("score"))
+        return float(opinion) if isinstance(opinion, Real) and math.isfinite(opinion) else None
+
+
+def _problems(offers: list[Offer]) -> list[Problem]:
+    return [Problem(pickle.loads(pickled), ticket) for ticket, pickled in offers]
+
+
+def _ticket(problem: Problem) -> Ticket:
+    if not isinstance(problem, Problem) or problem._ticket is None:
+        raise TypeError(f"Expected one of practice.problems, not {show(problem)}.")
+    return problem._ticket
+
+
+def _missing_method(system: object, name: str, signature: str) -> str:
+    if system is None:
+        return "The factory returned None. It must return the system."
+    hint = suggest(
+        name, [other for other in dir(system) if other not in METHODS and other[0] != "_"]
+    )
+    hint = f" {hint}" if hint.startswith("Did") else ""
+    return (
+        f"{type(system).__name__} has no method {signature}.{hint} "
+        f"A system needs {', '.join(METHODS.values())}."
+    )
+
+
+def _check_levels(levels: object, state: Mapping[str, bytes]) -> None:
+    if not isinstance(levels, Mapping):
+        raise InputError(f"levels is {show(levels)}. It must be {{part name: level}}.")
+    for part, level in levels.items():
+        if part not in state:
+            raise InputError(
+                f"levels names the part {part!r}, which the first get_state() does not return. "
+                f"{suggest(str(part), state)}"
+            )
+        if not isinstance(level, Integral) or int(level) not in LEVELS:
+            raise InputError(f"The part {part!r} has level {show(level)}. Levels are 0 to 4.")

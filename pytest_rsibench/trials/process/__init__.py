@@ -1,6 +1,0 @@
-"""The process that a system runs in, from both sides.
-
-A job starts a nursery, which imports the system once and then starts a fresh child for each
-trial and exam. `supply` is the job's handle on the nursery, and `sandbox` its handle on a child;
-`child` and `guard` run inside it. They talk over a `channel`, in `rounds` of calls.
-"""
