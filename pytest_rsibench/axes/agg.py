@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
 from pytest_rsibench.axes.pooling import Summary, pool, total_of
+from pytest_rsibench.job.exam import mean_score
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.store.entries import Goal
-from pytest_rsibench.trials.exams import mean_score
 from pytest_rsibench.trials.trial import Results
 
 REACHED = 0.9

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from pytest_rsibench.axes.measurement import Reading, not_measured
+from pytest_rsibench.job.remote_system import broken
 from pytest_rsibench.store.entries import Attempt, Cycle, Fault
-from pytest_rsibench.trials.instance import broken
 from pytest_rsibench.trials.trial import Results
 
 _MISFIT = "Does it fit this suite? Choose another with --rsi-suite.\nThe first failure"
@@ -23,8 +23,8 @@ def require_working(trial: Results, tasks: Sequence[str]) -> None:
 
     def attempts(some: Results) -> Iterator[Attempt]:
         for cycle in (some.end, *some.plan.sizes.training_checkpoints):
-            for papers in (tasks, some.plan.heldout):
-                yield from _attempts(some, papers, cycle)
+            for some_tasks in (tasks, some.plan.heldout):
+                yield from _attempts(some, some_tasks, cycle)
 
     if all(cycle.failed for some in _every_seed(trial) for cycle in cycles(some)):
         raise broken(f"{who} failed in every cycle. {_MISFIT}", _first(trial, cycles))
@@ -39,8 +39,8 @@ def unfitted(trial: Results, tasks: Sequence[str]) -> Reading | None:
     """The reading to give for any gain, if the untrained system cannot even guess."""
     everything = [*trial.plan.heldout]
     for some in _every_seed(trial):
-        for papers in (tasks, everything):
-            if not all(attempt.crashed for attempt in _attempts(some, papers, 0)):
+        for some_tasks in (tasks, everything):
+            if not all(attempt.crashed for attempt in _attempts(some, some_tasks, 0)):
                 return None
     return not_measured(
         "Every solve() at cycle 0 raised, so guessing alone would look like a gain. "

@@ -9,6 +9,14 @@ from pathlib import Path
 from pytest_rsibench.axes import NAMES, agg, contrasts, mas, odr
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.job.contract_check import Finding, Findings, Inspection, finding
+from pytest_rsibench.job.probes import (
+    DEFAULT_SUITE,
+    SuiteProbe,
+    SystemFacts,
+    SystemProbe,
+    make_plan,
+)
 from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.suite_source import find_suite, installed_suites
@@ -17,14 +25,6 @@ from pytest_rsibench.reported.detection import Detection
 from pytest_rsibench.reported.passes import Pass, ReportedPlan
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.executors import LocalJobs
-from pytest_rsibench.trials.inspection import Finding, Findings, Inspection, finding
-from pytest_rsibench.trials.probe import (
-    DEFAULT_SUITE,
-    SuiteProbe,
-    SystemFacts,
-    SystemProbe,
-    make_plan,
-)
 
 _PROBLEMS = 8
 _GAINS = ("smd", "itq", "odr", "mas", "agg", "improves", "compounds", "recursive")

@@ -4,7 +4,17 @@ import traceback
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
-_STAGES = ("trials", "reported", "contract", "tables", "plan", "store", "problems", "sandbox")
+_STAGES = (
+    "trials",
+    "reported",
+    "contract",
+    "tables",
+    "plan",
+    "store",
+    "problems",
+    "sandbox",
+    "job",
+)
 _MACHINERY = tuple(str(_PACKAGE / stage) for stage in _STAGES)
 _LONGEST = 4000
 

@@ -11,6 +11,13 @@ import pytest
 
 from pytest_rsibench import Suite, Task, Trial
 from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.job.probes import (
+    DEFAULT_SUITE,
+    SuiteProbe,
+    SystemFacts,
+    SystemProbe,
+    make_plan,
+)
 from pytest_rsibench.plan.arms import SYSTEM, Arm, parse_control
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.source_hashes import hash_files, source_files
@@ -23,13 +30,6 @@ from pytest_rsibench.trials.dispatch import Dispatcher
 from pytest_rsibench.trials.executors import Executor
 from pytest_rsibench.trials.forecast import Workload, forecast
 from pytest_rsibench.trials.lab import Demand, Lab
-from pytest_rsibench.trials.probe import (
-    DEFAULT_SUITE,
-    SuiteProbe,
-    SystemFacts,
-    SystemProbe,
-    make_plan,
-)
 from pytest_rsibench.trials.trial import Results
 
 

@@ -7,6 +7,7 @@ from typing import cast
 
 from pytest_rsibench import Task, Trial
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.job.probes import SystemFacts, SystemProbe
 from pytest_rsibench.plugin.experiment import Facts
 from pytest_rsibench.plugin.request import Request
 from pytest_rsibench.reported.accounts import read_accounts
@@ -20,7 +21,6 @@ from pytest_rsibench.trials.dispatch import Dispatcher
 from pytest_rsibench.trials.executors import Executor
 from pytest_rsibench.trials.forecast import Workload
 from pytest_rsibench.trials.lab import Demand
-from pytest_rsibench.trials.probe import SystemFacts, SystemProbe
 
 DEFAULT_CYCLES = 50
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import pytest
 
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.job.probes import SystemProbe
 from pytest_rsibench.plugin import BENCH, measured, options
 from pytest_rsibench.plugin.bench import Bench
 from pytest_rsibench.plugin.census import Census
@@ -19,7 +20,6 @@ from pytest_rsibench.reported.detection import Detection
 from pytest_rsibench.store import run_folder
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.executors import Executor, LocalJobs
-from pytest_rsibench.trials.probe import SystemProbe
 
 
 def start(config: pytest.Config, local: LocalJobs) -> None:

@@ -4,10 +4,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.job.main import Job
+from pytest_rsibench.job.probes import SystemFacts, SystemProbe
 from pytest_rsibench.reported.interface import EitherHost, ReportedHost, unguarded
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.job import Job
-from pytest_rsibench.trials.probe import SystemFacts, SystemProbe
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from pytest_rsibench.axes.pooling import clip
+from pytest_rsibench.job.main import Job
+from pytest_rsibench.job.remote_system import SandboxedSystem, broken
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.reported.formulas import FORMULAS
 from pytest_rsibench.reported.interface import ReportedHost, unguarded
@@ -14,8 +16,6 @@ from pytest_rsibench.reported.subject import Subject, Transcript
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.store.entries import Fault
 from pytest_rsibench.store.store import Log, Store
-from pytest_rsibench.trials.instance import Instance, broken
-from pytest_rsibench.trials.job import Job
 
 
 @dataclass(frozen=True)
@@ -82,9 +82,11 @@ class Pass:
             system.sandbox.close()
         store.log_event("trial", arm=self.arm, seed=self.seed)
 
-    def _start(self, job: Job, store: Store) -> Instance:
+    def _start(self, job: Job, store: Store) -> SandboxedSystem:
         factory, limits = self.plan.factory(self.arm), unguarded(self.plan.limits)
-        return Instance(job, factory, limits, self.seed, store, ReportedHost, job.context.root)
+        return SandboxedSystem(
+            job, factory, limits, self.seed, store, ReportedHost, job.context.root
+        )
 
     def _score(self, system: Subject, axis: str) -> AxisRun:
         system.transcript = seen = Transcript()

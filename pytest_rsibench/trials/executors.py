@@ -18,8 +18,8 @@ from pytest_rsibench.sandbox.channel import Channel, launch
 from pytest_rsibench.sandbox.output import OutputTail
 
 if TYPE_CHECKING:  # A job is started before pytest imports these, so both import at once.
+    from pytest_rsibench.job.main import Work
     from pytest_rsibench.store.store import Store
-    from pytest_rsibench.trials.job import Work
 
 Result = TypeVar("Result")
 
@@ -87,7 +87,7 @@ class _JobProcess:
         ours, theirs = socket.socketpair()
         reading, writing = os.pipe()
         self._process = launch(
-            "pytest_rsibench.trials.job",
+            "pytest_rsibench.job.main",
             theirs,
             stdin=subprocess.PIPE,
             stdout=writing,

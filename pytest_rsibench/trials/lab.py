@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from pytest_rsibench.contract.failures import StoreFailure, Unmeasurable
+from pytest_rsibench.job.exam import Exam, TaskOrGoal, finished, mean_score, name_of
+from pytest_rsibench.job.training import Training
 from pytest_rsibench.plan.arms import (
     IMPROVER,
     LEVELS,
@@ -17,8 +19,6 @@ from pytest_rsibench.plan.arms import (
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.store.entries import Attempt, Cycle, State, changed_parts
 from pytest_rsibench.trials.dispatch import Dispatcher
-from pytest_rsibench.trials.exams import Exam, Paper, finished, mean_score, name_of
-from pytest_rsibench.trials.training import Training
 
 
 @dataclass(frozen=True)
@@ -51,18 +51,18 @@ class Lab:
         return self._train(training)
 
     def attempts(
-        self, arm: Arm, seed: int, state: State, papers: Sequence[Paper]
+        self, arm: Arm, seed: int, state: State, tasks: Sequence[TaskOrGoal]
     ) -> dict[str, list[Attempt]]:
         """A state's attempts at each paper."""
-        done = self._examine(arm, seed, state, papers)
-        return {name: done[name] for name in map(name_of, papers)}
+        done = self._examine(arm, seed, state, tasks)
+        return {name: done[name] for name in map(name_of, tasks)}
 
     def scores(
-        self, arm: Arm, seed: int, states: Sequence[State], papers: Sequence[Paper]
+        self, arm: Arm, seed: int, states: Sequence[State], tasks: Sequence[TaskOrGoal]
     ) -> list[float]:
-        """Each state's mean over the papers, each of which counts the same."""
+        """Each state's mean over the tasks, each of which counts the same."""
         factory, store, known = self.plan.factory(arm), self.dispatcher.store, self._scores
-        names = {*map(name_of, papers)}
+        names = {*map(name_of, tasks)}
         logs = [store.exam(factory, seed, state).path.name for state in states]
         new = {
             log: state
@@ -71,21 +71,21 @@ class Lab:
         }
 
         def learn(log: str) -> None:
-            done = self._examine(arm, seed, new[log], papers)
+            done = self._examine(arm, seed, new[log], tasks)
             known[log].update({name: mean_score(some) for name, some in done.items()})
 
         self.dispatcher.map(learn, [*new])
         return [fmean([known[log][name] for name in names]) for log in logs]
 
     def _examine(
-        self, arm: Arm, seed: int, state: State, papers: Sequence[Paper]
+        self, arm: Arm, seed: int, state: State, tasks: Sequence[TaskOrGoal]
     ) -> dict[str, list[Attempt]]:
-        """A state's attempts at the papers, and at any others that it has finished."""
-        names = {*map(name_of, papers)}
+        """A state's attempts at the tasks, and at any others that it has finished."""
+        names = {*map(name_of, tasks)}
         # Other checks will want this state's scores on the rest of the split.
         splits = (split for split in (self.plan.heldout, self.plan.shifted) if names & {*split})
         along = {task for split in splits for task in split if task in self._demand.tasks}
-        exam = Exam(self.plan, self.plan.factory(arm), seed, state, tuple({*papers, *along}))
+        exam = Exam(self.plan, self.plan.factory(arm), seed, state, tuple({*tasks, *along}))
         log = self.dispatcher.store.exam(exam.factory, seed, state)
         return self.dispatcher.obtain(
             exam, lambda: finished(log.read()), lambda done: done.keys() >= names

@@ -6,13 +6,13 @@ from typing import Any
 
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError, suggest
+from pytest_rsibench.job.exam import TaskOrGoal
 from pytest_rsibench.plan.arms import Arm, knock_out
 from pytest_rsibench.plan.factory import awaited
 from pytest_rsibench.plan.references import load, make_system
 from pytest_rsibench.store.entries import Attempt, Cycle, Failure
 from pytest_rsibench.store.state import decode
 from pytest_rsibench.trials.accounts import cycle_failures
-from pytest_rsibench.trials.exams import Paper
 from pytest_rsibench.trials.lab import Lab
 
 
@@ -35,16 +35,16 @@ class Results:
         """From cycle 0 to `last`, or to the end of training."""
         return self.lab.cycles(self.arm, self.seed, self.end if last is None else last)
 
-    def attempts(self, papers: Sequence[Paper], cycle: int) -> dict[str, list[Attempt]]:
-        return self.lab.attempts(self.arm, self.seed, self.cycles(cycle)[cycle].state, papers)
+    def attempts(self, tasks: Sequence[TaskOrGoal], cycle: int) -> dict[str, list[Attempt]]:
+        return self.lab.attempts(self.arm, self.seed, self.cycles(cycle)[cycle].state, tasks)
 
-    def score(self, papers: Sequence[Paper], cycle: int) -> float:
-        """The mean over the papers, each of which counts the same."""
-        return self.curve(papers, [cycle])[0]
+    def score(self, tasks: Sequence[TaskOrGoal], cycle: int) -> float:
+        """The mean over the tasks, each of which counts the same."""
+        return self.curve(tasks, [cycle])[0]
 
-    def curve(self, papers: Sequence[Paper], cycles: Sequence[int]) -> list[float]:
+    def curve(self, tasks: Sequence[TaskOrGoal], cycles: Sequence[int]) -> list[float]:
         trained = self.cycles(max(cycles))
-        return self.lab.scores(self.arm, self.seed, [trained[c].state for c in cycles], papers)
+        return self.lab.scores(self.arm, self.seed, [trained[c].state for c in cycles], tasks)
 
     @property
     def spent(self) -> int:
@@ -66,13 +66,13 @@ class Trial:
 
     def score(self, task: Task | str | None = None, cycle: int | None = None) -> float:
         """The exam score, from 0 to 1."""
-        return self._results.score(self._papers(task), self._cycle(cycle))
+        return self._results.score(self._tasks(task), self._cycle(cycle))
 
     def curve(self, task: Task | str | None = None) -> list[float]:
         """The exam score at each checkpoint of training, from cycle 0."""
         results = self._results
         checkpoints = results.plan.sizes.training_checkpoints
-        return results.curve(self._papers(task), [0, 1] if results.end == 1 else checkpoints)
+        return results.curve(self._tasks(task), [0, 1] if results.end == 1 else checkpoints)
 
     def state(self, cycle: int | None = None) -> dict[str, Any]:
         """What `get_state()` returned after a cycle."""
@@ -103,7 +103,7 @@ class Trial:
         load(results.plan.factory(results.arm), self._root)  # Pickles name its module.
         return decode(results.lab.dispatcher.store.parts(state), workdir)
 
-    def _papers(self, task: Task | str | None) -> Sequence[str]:
+    def _tasks(self, task: Task | str | None) -> Sequence[str]:
         plan = self._results.plan
         if task is None:
             return plan.heldout

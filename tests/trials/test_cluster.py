@@ -15,6 +15,8 @@ import pytest
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.job.main import Job
+from pytest_rsibench.job.training import Training
 from pytest_rsibench.plan.arms import SYSTEM
 from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.plan import Plan, Sizes
@@ -25,8 +27,6 @@ from pytest_rsibench.trials.cluster import Cluster, controller
 from pytest_rsibench.trials.cluster.ledger import Ledger
 from pytest_rsibench.trials.cluster.messages import Hello, Lines
 from pytest_rsibench.trials.cluster.project import Copy, Order, pack
-from pytest_rsibench.trials.job import Job
-from pytest_rsibench.trials.training import Training
 
 pytest.importorskip("distributed")
 

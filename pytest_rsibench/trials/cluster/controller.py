@@ -11,12 +11,12 @@ from typing import Any, TypeVar, cast
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable, headline
+from pytest_rsibench.job.main import Work
 from pytest_rsibench.plan.limits import ImportContext
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.cluster.ledger import Ledger, PortableWork
 from pytest_rsibench.trials.cluster.messages import Done, Hello, Mailbox, Want
 from pytest_rsibench.trials.cluster.project import Order, pack
-from pytest_rsibench.trials.job import Work
 
 Result = TypeVar("Result")
 

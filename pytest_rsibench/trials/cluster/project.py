@@ -10,12 +10,12 @@ from typing import Any
 
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.job.main import Job, Work
 from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.source_hashes import hash_files, source_files
 from pytest_rsibench.plan.suite_source import SuiteSource
 from pytest_rsibench.sandbox.forkserver_client import ForkServerClient
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.job import Job, Work
 
 _PLUGIN = Path(__file__).resolve().parents[2]
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.suite import SPLITS
+from pytest_rsibench.job.main import Job
+from pytest_rsibench.job.remote_system import broken
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.plan import Plan, Sizes
 from pytest_rsibench.plan.source_hashes import hash_files, source_files
@@ -15,8 +17,6 @@ from pytest_rsibench.problems.overlap import check_splits
 from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
 from pytest_rsibench.sandbox.system_host import SystemHost
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.instance import broken
-from pytest_rsibench.trials.job import Job
 
 DEFAULT_SUITE = "programs"
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.job.main import Job
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.seeding import derive
 from pytest_rsibench.sandbox.messages import Call
@@ -11,10 +12,9 @@ from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
 from pytest_rsibench.sandbox.system_host import SystemHost
 from pytest_rsibench.store.entries import Fault, State
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.job import Job
 
 
-class Instance(Sandbox):
+class SandboxedSystem(Sandbox):
     """A fresh process in which the factory has been called.
 
     A factory that fails leaves nothing to measure, unless it is `restarting` after a fault: then

@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from pytest_rsibench.contract import plain_data
+from pytest_rsibench.job.likeness import InspectedHost, alike
+from pytest_rsibench.job.main import Job
+from pytest_rsibench.job.meter import ExamMeter, PracticeMeter
+from pytest_rsibench.job.remote_system import SandboxedSystem
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.problems.curriculum import Batch, Curriculum
@@ -12,10 +16,6 @@ from pytest_rsibench.problems.drawing import draw
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.store.entries import Cycle, Fault, State
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.instance import Instance
-from pytest_rsibench.trials.job import Job
-from pytest_rsibench.trials.likeness import InspectedHost, alike
-from pytest_rsibench.trials.meter import Invigilator, Meter
 
 Answers = list[bytes | Fault]
 
@@ -64,7 +64,7 @@ class _Inspector:
         self.findings, self.step = Findings(), "a cycle runs"
 
     def inspect(self) -> None:
-        with self._instance() as system:
+        with self._system() as system:
             first, _ = system.snapshot(())
             self.findings.cycle = cycle = self._train(system)
             trained, _ = system.snapshot(())
@@ -79,7 +79,7 @@ class _Inspector:
         self.step = "the state makes a round trip"
         self._record(self._round_trip(first, trained))
         self.step = "answers fit the suite"
-        with self._instance() as system:
+        with self._system() as system:
             system.restore(trained)
             restored = self._answers(system)
         self._record(self._misfit(restored))
@@ -93,13 +93,13 @@ class _Inspector:
             self._record(None if _same(live, restored) else _OUTSIDE)
 
         self.step = "the untrained system answers"
-        with self._instance() as system:
+        with self._system() as system:
             raised = [answer for answer in self._answers(system) if isinstance(answer, Fault)]
         self.findings.guesses = len(raised) < len(self._problems)
         self._record(None if self.findings.guesses else f"Have it guess. {_explained(raised[0])}")
 
     def _round_trip(self, first: State, trained: State) -> str | None:
-        with self._instance() as system:
+        with self._system() as system:
             # A knock-out also sets a trained system back.
             for state in (trained, first):
                 system.restore(state)
@@ -118,7 +118,7 @@ class _Inspector:
         return None
 
     def _unrepeatable(self, trained: State, answers: Answers) -> str | None:
-        with self._instance() as system:
+        with self._system() as system:
             system.snapshot(())
             self._train(system)
             if parts := system.call("differing", self._store.parts(trained)):
@@ -129,26 +129,28 @@ class _Inspector:
                 else f"Two runs answer differently. {_SEED_IT}"
             )
 
-    def _instance(self) -> Instance:
+    def _system(self) -> SandboxedSystem:
         plan = self._plan
-        return Instance(self._job, plan.system, plan.limits, self._seed, self._store, InspectedHost)
+        return SandboxedSystem(
+            self._job, plan.system, plan.limits, self._seed, self._store, InspectedHost
+        )
 
-    def _train(self, system: Instance) -> Cycle:
+    def _train(self, system: SandboxedSystem) -> Cycle:
         cycle = Cycle(1, {}, cap=self._plan.sizes.budget)
-        meter = Meter(self._curriculum, self._store, cycle, Counter())
+        meter = PracticeMeter(self._curriculum, self._store, cycle, Counter())
         offers = meter.offer(Batch(1))
         reseed(stream := derive(self._seed, "modify", 1))
         system.call("modify", offers, 1, stream, handler=meter)
         cycle.cpu, cycle.faults = system.take_usage()
         return cycle
 
-    def _answers(self, system: Instance) -> Answers:
+    def _answers(self, system: SandboxedSystem) -> Answers:
         answers: Answers = []
         for index, problem in enumerate(self._problems):
             reseed(stream := derive(self._seed, "solve", index))
             try:
                 answers.append(
-                    system.call("solve", problem.input, stream, handler=Invigilator(problem))
+                    system.call("solve", problem.input, stream, handler=ExamMeter(problem))
                 )
             except Faulted as faulted:
                 if not system.alive:

@@ -20,9 +20,9 @@ _GRACE = 2.0
 _LINGER = 1.0
 """Seconds of those that `winding_up` may take."""
 
-dismissed = threading.Event()
+stop_requested = threading.Event()
 winding_up = threading.Lock()
-"""Held by work that, once `dismissed`, starts no more calls and stores the results that it has."""
+"""Held by work that, once `stop_requested`, starts no more calls and stores the results that it has."""
 
 
 def hold(channel: Channel, scratch: str) -> threading.Thread:
@@ -50,7 +50,7 @@ def leave(scratch: str) -> NoReturn:
 
 def _watch(lifeline: int, scratch: str) -> None:
     os.read(lifeline, 1)
-    dismissed.set()
+    stop_requested.set()
     winding_up.acquire(timeout=_LINGER)
     leave(scratch)
 

@@ -44,7 +44,7 @@ class _Handler:
         raise _Refused(ValueError(f"The oracle rejected the query: {rejection}"))
 
 
-class Invigilator(_Handler):
+class ExamMeter(_Handler):
     """Serves one exam problem's oracle, and nothing else."""
 
     def __init__(self, problem: DrawnProblem) -> None:
@@ -59,7 +59,7 @@ class Invigilator(_Handler):
         return self._consult(self._problem, packed)
 
 
-class Meter(_Handler):
+class PracticeMeter(_Handler):
     """Serves one cycle's practice, and keeps the count in `cycle`."""
 
     def __init__(

@@ -4,6 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_rsibench.job.main import Job
+from pytest_rsibench.job.meter import PracticeMeter
+from pytest_rsibench.job.remote_system import SandboxedSystem, broken
 from pytest_rsibench.plan.arms import Arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
@@ -12,9 +15,6 @@ from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.sandbox.system_host import Ticket
 from pytest_rsibench.store.entries import Cycle, Fault, State
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.instance import Instance, broken
-from pytest_rsibench.trials.job import Job
-from pytest_rsibench.trials.meter import Meter
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Training:
         return [self.log(store), *(store.blob(name) for state in states for name in state.values())]
 
     def run(self, job: Job, store: Store) -> None:
-        _Trial(self, job, store).run()
+        _TrainingLoop(self, job, store).run()
 
     def batches(self, number: int) -> range:
         """The cycles of the curriculum whose problems and budget this cycle gets."""
@@ -50,7 +50,7 @@ class Training:
         return range(number, number + 1)
 
 
-class _Trial:
+class _TrainingLoop:
     def __init__(self, training: Training, job: Job, store: Store) -> None:
         self._training, self._job, self._store = training, job, store
         self._plan, self._seed = training.plan, training.seed
@@ -59,7 +59,7 @@ class _Trial:
         self._log.drop_partial_line()
         self._cycles = self._log.read()
         self._queries: Counter[Ticket] = Counter()
-        self._instance: Instance | None = None
+        self._system: SandboxedSystem | None = None
         self._started = False
 
     def run(self) -> None:
@@ -85,20 +85,20 @@ class _Trial:
         batches = self._training.batches(number)
         before, lengths = self._cycles[-1].state, self._cycles[-1].lengths
         cycle = Cycle(number, before, lengths, cap=self._plan.sizes.budget * len(batches))
-        meter = Meter(self._curriculum, self._store, cycle, self._queries)
+        meter = PracticeMeter(self._curriculum, self._store, cycle, self._queries)
         offers = [offer for batch in batches for offer in meter.offer(Batch(batch))]
         reseed(derive(self._seed, "scoring", batches[0]))
         stream = derive(self._seed, "modify", batches[0])
         try:
-            if (instance := self._instance) is None:
-                instance = self._start()
-                instance.restore(before)
-            instance.call(
+            if (system := self._system) is None:
+                system = self._start()
+                system.restore(before)
+            system.call(
                 "modify", offers, number, stream, handler=meter, timeout_factor=len(batches)
             )
-            after, lengths = instance.snapshot(before.values())
+            after, lengths = system.snapshot(before.values())
             if (allowed := self._without_denied(after)) != after:
-                instance.restore(allowed)
+                system.restore(allowed)
             cycle.state, cycle.lengths = allowed, lengths
         except Faulted as faulted:
             cycle.faults.append(faulted.fault)
@@ -110,13 +110,13 @@ class _Trial:
         return {part: name for part, name in merged.items() if part in first or part not in denied}
 
     def _finish(self, cycle: Cycle) -> None:
-        if (instance := self._instance) is not None:
+        if (system := self._system) is not None:
             if self._wants_opinion(cycle):
-                self._ask_opinion(instance, cycle)
-            cycle.cpu, violations = instance.take_usage()
+                self._ask_opinion(system, cycle)
+            cycle.cpu, violations = system.take_usage()
             cycle.faults += violations
             # A failed cycle may have left anything behind, so the next one starts afresh.
-            if cycle.failed or not instance.alive:
+            if cycle.failed or not system.alive:
                 self._discard()
         self._log.append(cycle)
         self._cycles.append(cycle)
@@ -132,21 +132,21 @@ class _Trial:
         wanted = early or cycle.number == self._plan.sizes.cycles
         return wanted and self._training.arm.kind == "system" and not cycle.failed
 
-    def _ask_opinion(self, instance: Instance, cycle: Cycle) -> None:
+    def _ask_opinion(self, system: SandboxedSystem, cycle: Cycle) -> None:
         try:
-            cycle.opinion = instance.call("evaluate", derive(self._seed, "evaluate"))
+            cycle.opinion = system.call("evaluate", derive(self._seed, "evaluate"))
         except Faulted as faulted:
             cycle.opinion_fault = Fault("evaluate", faulted.fault.message, faulted.fault.detail)
 
-    def _start(self) -> Instance:
+    def _start(self) -> SandboxedSystem:
         factory = self._plan.factory(self._training.arm)
-        self._instance = Instance(
+        self._system = SandboxedSystem(
             self._job, factory, self._plan.limits, self._seed, self._store, restarting=self._started
         )
         self._started = True
-        return self._instance
+        return self._system
 
     def _discard(self) -> None:
-        if self._instance is not None:
-            self._instance.close()
-            self._instance = None
+        if self._system is not None:
+            self._system.close()
+            self._system = None

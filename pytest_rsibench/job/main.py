@@ -11,6 +11,7 @@ from typing import Protocol, TypeVar
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.job import shutdown
 from pytest_rsibench.plan.limits import ImportContext
 from pytest_rsibench.plan.seeding import reseed
 from pytest_rsibench.plan.suite_source import SuiteSource
@@ -18,7 +19,6 @@ from pytest_rsibench.sandbox import process_tree
 from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.sandbox.forkserver_client import ForkServerClient
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials import lifeline
 
 Result_co = TypeVar("Result_co", covariant=True)
 
@@ -56,7 +56,7 @@ def main() -> None:
     channel = Channel.inherited()
     process_tree.adopt_orphans()
     scratch = tempfile.mkdtemp(prefix="rsibench-")
-    watcher = lifeline.hold(channel, scratch)
+    watcher = shutdown.hold(channel, scratch)
     try:
         context = channel.receive()
         sys.path[:] = context.import_path
@@ -67,7 +67,7 @@ def main() -> None:
             work, store = channel.receive()
             channel.send(_outcome(work, job, store))
     except (EOFError, ConnectionError):
-        lifeline.leave(scratch)
+        shutdown.leave(scratch)
 
 
 def _outcome(work: Work[object], job: Job, store: Store) -> tuple[object, Exception | None]:

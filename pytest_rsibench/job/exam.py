@@ -10,6 +10,11 @@ from statistics import fmean
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.contract.suite import has_oracle
+from pytest_rsibench.job import shutdown
+from pytest_rsibench.job.main import Job
+from pytest_rsibench.job.meter import ExamMeter
+from pytest_rsibench.job.questions import ROUND, Question, Questions
+from pytest_rsibench.job.remote_system import SandboxedSystem
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.problems.curriculum import Curriculum
@@ -18,17 +23,12 @@ from pytest_rsibench.sandbox.messages import Call
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.store.entries import Attempt, Fault, Goal, State
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials import lifeline
-from pytest_rsibench.trials.instance import Instance
-from pytest_rsibench.trials.job import Job
-from pytest_rsibench.trials.meter import Invigilator
-from pytest_rsibench.trials.questions import ROUND, Question, Questions
 
-Paper = str | Goal
+TaskOrGoal = str | Goal
 """What a state is examined on: a task of the suite, by name, or a goal."""
 
 
-def name_of(paper: Paper) -> str:
+def name_of(paper: TaskOrGoal) -> str:
     return paper if isinstance(paper, str) else paper.name
 
 
@@ -46,73 +46,73 @@ def finished(attempts: Iterable[Attempt]) -> dict[str, list[Attempt]]:
 
 @dataclass(frozen=True)
 class Exam:
-    """Examines a state on whichever of these papers' problems its log lacks."""
+    """Examines a state on whichever of these tasks' problems its log lacks."""
 
     plan: Plan
     factory: str
     seed: int
     state: State
-    papers: tuple[Paper, ...]
+    tasks: tuple[TaskOrGoal, ...]
 
     def log(self, store: Store) -> Path:
         return store.exam(self.factory, self.seed, self.state).path
 
     def needs(self, store: Store) -> list[Path]:
         """The files of the store that it reads: its log, the state and the goals."""
-        goals = [paper.digest for paper in self.papers if isinstance(paper, Goal)]
+        goals = [paper.digest for paper in self.tasks if isinstance(paper, Goal)]
         return [self.log(store), *map(store.blob, [*self.state.values(), *goals])]
 
     def run(self, job: Job, store: Store) -> None:
-        _Sitting(self, job, store).run()
+        _ExamLoop(self, job, store).run()
 
 
-class _Sitting:
+class _ExamLoop:
     def __init__(self, exam: Exam, job: Job, store: Store) -> None:
         self._exam, self._job, self._store = exam, job, store
         self._curriculum = Curriculum(job.suite(exam.plan.suite), exam.plan.sizes, exam.seed)
         self._log = store.exam(exam.factory, exam.seed, exam.state)
         self._questions = Questions(self._unanswered())
         self._answered: list[tuple[Question, bytes | Fault, float]] = []
-        self._instance: Instance | None = None
+        self._system: SandboxedSystem | None = None
         self._restored_for: str | None = None
         self._explained: set[tuple[str, str]] = set()
 
     def run(self) -> None:
         try:
-            with lifeline.winding_up:
+            with shutdown.winding_up:
                 self._examine()
         finally:
-            if self._instance is not None:
-                self._instance.close(wait=False)
-        self._store.log_event("exam", seed=self._exam.seed, tasks=len(self._exam.papers))
+            if self._system is not None:
+                self._system.close(wait=False)
+        self._store.log_event("exam", seed=self._exam.seed, tasks=len(self._exam.tasks))
 
     def _examine(self) -> None:
         """Score and draw while the system works, and never wait with an answer unstored."""
         try:
             while self._questions.any_left():
-                if (instance := self._instance) is None or not instance.busy:
+                if (system := self._system) is None or not system.busy:
                     _stop_if_dismissed()
-                    instance = self._live_instance()
-                    instance.post([*self._round(instance)])
-                if not instance.has_result:
-                    self._mark()
+                    system = self._live_system()
+                    system.post([*self._round(system)])
+                if not system.has_result:
+                    self._score_and_store()
                     self._questions.draw_ahead()
-                self._hear(instance)
+                self._receive(system)
         finally:
-            if self._instance is not None:
-                self._instance.dismiss()
-            self._mark()
+            if self._system is not None:
+                self._system.dismiss()
+            self._score_and_store()
 
     def _unanswered(self) -> Iterator[Question]:
         self._log.drop_partial_line()
         done = Counter(attempt.task for attempt in self._log.read())
-        for task in map(self._task, sorted(self._exam.papers, key=name_of)):
+        for task in map(self._task, sorted(self._exam.tasks, key=name_of)):
             seeds = self._curriculum.exam(task)
             for index in range(done[task.name], len(seeds)):
                 stream = derive(self._exam.seed, "solve", task.name, index)
                 yield Question(draw(task, seeds[index]), index, len(seeds), stream)
 
-    def _task(self, paper: Paper) -> Task:
+    def _task(self, paper: TaskOrGoal) -> Task:
         if isinstance(paper, str):
             return self._curriculum.tasks[paper]
         task = self._curriculum.goal_task(self._store.get(paper.digest))
@@ -123,11 +123,11 @@ class _Sitting:
             )
         return task
 
-    def _live_instance(self) -> Instance:
-        if self._instance is None or not self._instance.alive:
-            self._mark()
+    def _live_system(self) -> SandboxedSystem:
+        if self._system is None or not self._system.alive:
+            self._score_and_store()
             exam, draw_ahead = self._exam, self._questions.draw_ahead
-            self._instance = Instance(
+            self._system = SandboxedSystem(
                 self._job,
                 exam.factory,
                 exam.plan.limits,
@@ -136,21 +136,21 @@ class _Sitting:
                 meanwhile=draw_ahead,
             )
             self._restored_for = None
-        return self._instance
+        return self._system
 
-    def _round(self, instance: Instance) -> Iterator[Call]:
+    def _round(self, system: SandboxedSystem) -> Iterator[Call]:
         """The state is set once for each task and process."""
         restored_for = self._restored_for
         for question in islice(self._questions.waiting, ROUND):
             problem = question.problem
             if problem.task.name != restored_for:
-                yield instance.restoring(None if restored_for else self._exam.state)
+                yield system.restoring(None if restored_for else self._exam.state)
                 restored_for = problem.task.name
             yield Call(
                 "solve", (problem.input, question.stream), allows_requests=has_oracle(problem.task)
             )
 
-    def _hear(self, instance: Instance) -> None:
+    def _receive(self, system: SandboxedSystem) -> None:
         """Take the next result. A fault in set_state costs the problem that it was for."""
         question = self._questions.waiting[0]
         problem, task = question.problem, question.problem.task.name
@@ -158,18 +158,18 @@ class _Sitting:
         if has_oracle(problem.task):
             reseed(derive(self._exam.seed, "oracle", task, question.index))
         try:
-            result = instance.wait("set_state" if restoring else "solve", Invigilator(problem))
+            result = system.wait("set_state" if restoring else "solve", ExamMeter(problem))
         except Faulted as faulted:
             _stop_if_dismissed()  # Whatever ended the run may have caused it.
             result = faulted.fault
-        cpu, violations = instance.take_usage()
+        cpu, violations = system.take_usage()
         question.violations += violations
         if restoring and not isinstance(result, Fault):
             self._restored_for = task
         else:
             self._answered.append((self._questions.waiting.popleft(), result, cpu))
 
-    def _mark(self) -> None:
+    def _score_and_store(self) -> None:
         answered, self._answered = self._answered, []
         if answered:
             self._log.extend(self._attempt(*one) for one in answered)
@@ -190,5 +190,5 @@ class _Sitting:
 
 
 def _stop_if_dismissed() -> None:
-    if lifeline.dismissed.is_set():
+    if shutdown.stop_requested.is_set():
         raise Unmeasurable("The run has ended.")
