@@ -9,6 +9,7 @@ from pathlib import Path
 from pytest_rsibench.axes import NAMES, agg, contrasts, mas, odr
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.executors.local import LocalJobs
 from pytest_rsibench.job.contract_check import Finding, Findings, Inspection, finding
 from pytest_rsibench.job.probes import (
     DEFAULT_SUITE,
@@ -24,7 +25,6 @@ from pytest_rsibench.record.claims import CLAIMS
 from pytest_rsibench.reported.detection import Detection
 from pytest_rsibench.reported.passes import Pass, ReportedPlan
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.executors import LocalJobs
 
 _PROBLEMS = 8
 _GAINS = ("smd", "itq", "odr", "mas", "agg", "improves", "compounds", "recursive")

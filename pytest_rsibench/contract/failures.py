@@ -14,6 +14,7 @@ _STAGES = (
     "problems",
     "sandbox",
     "job",
+    "executors",
 )
 _MACHINERY = tuple(str(_PACKAGE / stage) for stage in _STAGES)
 _LONGEST = 4000

@@ -12,14 +12,14 @@ import pytest
 from pytest_rsibench import Task, Trial
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import StoreFailure, Unmeasurable
+from pytest_rsibench.executors.dispatcher import Dispatcher
+from pytest_rsibench.executors.local import Executor
 from pytest_rsibench.plugin.experiment import Run
 from pytest_rsibench.plugin.identity import is_built_in, is_check, parameters, topic_of
 from pytest_rsibench.plugin.outcome import Outcome
 from pytest_rsibench.plugin.prefetch import prefetch
 from pytest_rsibench.plugin.scorer import Scorer
 from pytest_rsibench.reports.phrases import visible
-from pytest_rsibench.trials.dispatch import Dispatcher
-from pytest_rsibench.trials.executors import Executor
 from pytest_rsibench.trials.lab import Demand
 
 _SCORER = pytest.StashKey[Scorer]()

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from pytest_rsibench import Task, Trial
+from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.plan.limits import ImportContext
 from pytest_rsibench.plugin.request import Request
 from pytest_rsibench.store.run_folder import Manifest
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.accounts import Accounts
-from pytest_rsibench.trials.dispatch import Dispatcher
 from pytest_rsibench.trials.forecast import Workload
 from pytest_rsibench.trials.lab import Demand
 

@@ -11,6 +11,8 @@ import pytest
 
 from pytest_rsibench import Suite, Task, Trial
 from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.executors.dispatcher import Dispatcher
+from pytest_rsibench.executors.local import Executor
 from pytest_rsibench.job.probes import (
     DEFAULT_SUITE,
     SuiteProbe,
@@ -26,8 +28,6 @@ from pytest_rsibench.plugin.experiment import Facts
 from pytest_rsibench.plugin.request import Request
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.accounts import Accounts, read_accounts
-from pytest_rsibench.trials.dispatch import Dispatcher
-from pytest_rsibench.trials.executors import Executor
 from pytest_rsibench.trials.forecast import Workload, forecast
 from pytest_rsibench.trials.lab import Demand, Lab
 from pytest_rsibench.trials.trial import Results

@@ -7,6 +7,8 @@ from typing import cast
 
 from pytest_rsibench import Task, Trial
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.executors.dispatcher import Dispatcher
+from pytest_rsibench.executors.local import Executor
 from pytest_rsibench.job.probes import SystemFacts, SystemProbe
 from pytest_rsibench.plugin.experiment import Facts
 from pytest_rsibench.plugin.request import Request
@@ -17,8 +19,6 @@ from pytest_rsibench.reported.passes import ReportedPlan
 from pytest_rsibench.reported.trial import Passes, ReportedTrial
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.accounts import Accounts
-from pytest_rsibench.trials.dispatch import Dispatcher
-from pytest_rsibench.trials.executors import Executor
 from pytest_rsibench.trials.forecast import Workload
 from pytest_rsibench.trials.lab import Demand
 

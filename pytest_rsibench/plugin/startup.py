@@ -6,6 +6,7 @@ from collections.abc import Callable
 import pytest
 
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.executors.local import Executor, LocalJobs
 from pytest_rsibench.job.probes import SystemProbe
 from pytest_rsibench.plugin import BENCH, measured, options
 from pytest_rsibench.plugin.bench import Bench
@@ -19,7 +20,6 @@ from pytest_rsibench.plugin.workers import Workers
 from pytest_rsibench.reported.detection import Detection
 from pytest_rsibench.store import run_folder
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.executors import Executor, LocalJobs
 
 
 def start(config: pytest.Config, local: LocalJobs) -> None:
@@ -70,7 +70,7 @@ def _prepare(config: pytest.Config, request: Request, jobs: Executor, store: Sto
 def _executor(config: pytest.Config, run: Run, local: LocalJobs) -> Executor:
     jobs: Executor = local
     if run.request.cluster and not config.option.collectonly:
-        from pytest_rsibench.trials.cluster import Cluster
+        from pytest_rsibench.executors.cluster import Cluster
 
         local.close()
         facts = run.experiment.facts

@@ -25,8 +25,8 @@ def begin(config: pytest.Config) -> None:
 
 
 def _start(config: pytest.Config) -> None:
+    from pytest_rsibench.executors.local import LocalJobs
     from pytest_rsibench.plan.limits import ImportContext
-    from pytest_rsibench.trials.executors import LocalJobs
 
     root = config.invocation_params.dir
     if str(root) not in sys.path:

@@ -6,12 +6,12 @@ from typing import Any
 from pytest_rsibench.axes.measurement import Reading
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.plan.factory import awaited
 from pytest_rsibench.plan.references import load, make_system
 from pytest_rsibench.reported.interface import find
 from pytest_rsibench.reported.passes import AxisRun, Pass, ReportedPlan
 from pytest_rsibench.store.entries import Failure
-from pytest_rsibench.trials.dispatch import Dispatcher
 
 
 class Passes:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from pytest_rsibench.contract.failures import StoreFailure, Unmeasurable
+from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.job.exam import Exam, TaskOrGoal, finished, mean_score, name_of
 from pytest_rsibench.job.training import Training
 from pytest_rsibench.plan.arms import (
@@ -18,7 +19,6 @@ from pytest_rsibench.plan.arms import (
 )
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.store.entries import Attempt, Cycle, State, changed_parts
-from pytest_rsibench.trials.dispatch import Dispatcher
 
 
 @dataclass(frozen=True)

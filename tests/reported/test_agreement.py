@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from pytest_rsibench.executors.local import LocalJobs
 from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.reported.passes import Pass, ReportedPlan
 from pytest_rsibench.stats import harmonic_mean
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.executors import LocalJobs
 
 FILE = Path(__file__).with_name("reported-cases.jsonl")
 CASES = [json.loads(line) for line in FILE.read_text().splitlines()]

@@ -15,6 +15,10 @@ import pytest
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.executors.cluster import Cluster, controller
+from pytest_rsibench.executors.cluster.ledger import Ledger
+from pytest_rsibench.executors.cluster.messages import Hello, Lines
+from pytest_rsibench.executors.cluster.project import Copy, Order, pack
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.job.training import Training
 from pytest_rsibench.plan.arms import SYSTEM
@@ -23,10 +27,6 @@ from pytest_rsibench.plan.plan import Plan, Sizes
 from pytest_rsibench.plan.source_hashes import hash_files
 from pytest_rsibench.plan.suite_source import SuiteSource
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.cluster import Cluster, controller
-from pytest_rsibench.trials.cluster.ledger import Ledger
-from pytest_rsibench.trials.cluster.messages import Hello, Lines
-from pytest_rsibench.trials.cluster.project import Copy, Order, pack
 
 pytest.importorskip("distributed")
 

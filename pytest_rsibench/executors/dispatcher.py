@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.executors.local import Executor
 from pytest_rsibench.job.main import Work
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.executors import Executor
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -1,5 +1,5 @@
 """Doing work on dask.distributed, with no shared file system."""
 
-from pytest_rsibench.trials.cluster.controller import Cluster
+from pytest_rsibench.executors.cluster.controller import Cluster
 
 __all__ = ["Cluster"]

@@ -11,18 +11,18 @@ from typing import Any, TypeVar, cast
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable, headline
+from pytest_rsibench.executors.cluster.ledger import Ledger, PortableWork
+from pytest_rsibench.executors.cluster.messages import Done, Hello, Mailbox, Want
+from pytest_rsibench.executors.cluster.project import Order, pack
 from pytest_rsibench.job.main import Work
 from pytest_rsibench.plan.limits import ImportContext
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.cluster.ledger import Ledger, PortableWork
-from pytest_rsibench.trials.cluster.messages import Done, Hello, Mailbox, Want
-from pytest_rsibench.trials.cluster.project import Order, pack
 
 Result = TypeVar("Result")
 
 _CONNECTING = 10.0
 """Seconds to wait for the scheduler, and then for its first worker."""
-_DESERTED = 300.0
+_WITHOUT_WORKERS = 300.0
 """Seconds to wait for a new worker after the last one has gone."""
 _RECOUNT = 2.0
 
@@ -40,7 +40,7 @@ class Cluster:
         except BaseException:
             self._client.close()
             raise
-        self._counted = self._staffed = time.monotonic()
+        self._counted = self._had_workers = time.monotonic()
 
     @property
     def width(self) -> int:
@@ -49,13 +49,13 @@ class Cluster:
         return max(self._threads, 1)
 
     def run(self, work: Work[Result], store: Store) -> Result:
-        from pytest_rsibench.trials.cluster.worker import do_shift
+        from pytest_rsibench.executors.cluster.worker import run_task
 
         name = f"rsibench-{uuid.uuid4().hex}"
         # As bytes, or dask would search the work for keys and take its dataclasses apart.
         order = pickle.dumps(Order.of(work, self._project.root))
         with self._calling(), closing(Mailbox(name, self._client)) as inbox:
-            task = self._client.submit(do_shift, self._client.id, order, key=name)
+            task = self._client.submit(run_task, self._client.id, order, key=name)
             try:
                 done = self._serve(inbox, task, cast(PortableWork, work), store)
             finally:
@@ -78,16 +78,16 @@ class Cluster:
                 message = inbox.receive(lambda: self._check(inbox, task))
                 self._check_open()
                 if isinstance(message, Hello):
-                    outbox = stack.enter_context(closing(Mailbox(message.shift, self._client)))
-                    outboxes[message.shift] = outbox
+                    outbox = stack.enter_context(closing(Mailbox(message.task_run, self._client)))
+                    outboxes[message.task_run] = outbox
                     outbox.send(ledger.begin(message))
                 elif isinstance(message, Want):
                     file = message.file
                     wanted = self._project if file is None else (store.folder / file).read_bytes()
-                    outboxes[message.shift].send(wanted)
+                    outboxes[message.task_run].send(wanted)
                 elif not isinstance(message, Done):
                     ledger.keep(message)
-                elif message.shift == ledger.shift:
+                elif message.task_run == ledger.task_run:
                     return message
 
     def _check(self, inbox: Mailbox, task: Any) -> None:
@@ -98,8 +98,8 @@ class Cluster:
             cause = headline(error) if error else "it ended without a result"
             raise self._lost(f"could not finish the work ({cause})")
         self._recount()
-        if not self._threads and time.monotonic() - self._staffed > _DESERTED:
-            raise self._lost(f"has had no workers for {_DESERTED:g} s")
+        if not self._threads and time.monotonic() - self._had_workers > _WITHOUT_WORKERS:
+            raise self._lost(f"has had no workers for {_WITHOUT_WORKERS:g} s")
 
     def _check_open(self) -> None:
         if self._closed:
@@ -110,7 +110,7 @@ class Cluster:
             self._counted = now
             before, self._threads = self._threads, sum(self._client.nthreads().values())
             if before or self._threads:
-                self._staffed = now
+                self._had_workers = now
 
     @contextmanager
     def _calling(self) -> Iterator[None]:

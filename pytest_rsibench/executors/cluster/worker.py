@@ -16,32 +16,34 @@ from distributed import Reschedule, Status, get_client, get_worker
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.executors.cluster.messages import Blob, Done, Hello, Lines, Mailbox, Want
+from pytest_rsibench.executors.cluster.project import Copy, Order, Project
+from pytest_rsibench.executors.local import LocalJobs
 from pytest_rsibench.store.store import Store, whole_lines, write_atomically
-from pytest_rsibench.trials.cluster.messages import Blob, Done, Hello, Lines, Mailbox, Want
-from pytest_rsibench.trials.cluster.project import Copy, Order, Project
-from pytest_rsibench.trials.executors import LocalJobs
 
 _SENDING, _WATCHING = 0.05, 1.0
 """Seconds between looks at the store, and at whether the run goes on."""
 
-_posts: dict[tuple[str, int], "_Post"] = {}
+_slots: dict[tuple[str, int], "_WorkerSlot"] = {}
 
 
-def do_shift(run: str, order: bytes) -> None:
+def run_task(run: str, order: bytes) -> None:
     """The dask task. `run` is the id of the controller's client."""
-    worker, client, shift = get_worker(), get_client(), uuid.uuid4().hex
+    worker, client, task_run = get_worker(), get_client(), uuid.uuid4().hex
     with (
         closing(Mailbox(str(worker.get_current_task()), client)) as outbox,
-        closing(Mailbox(shift, client)) as inbox,
+        closing(Mailbox(task_run, client)) as inbox,
     ):
         try:
-            done = Done(shift, _Shift(shift, inbox, outbox).work(run, pickle.loads(order)), None)
+            done = Done(
+                task_run, _TaskRun(task_run, inbox, outbox).work(run, pickle.loads(order)), None
+            )
         except (InputError, Unmeasurable) as error:
-            done = Done(shift, None, type(error)(f"{error}\n(On the worker {worker.address}.)"))
+            done = Done(task_run, None, type(error)(f"{error}\n(On the worker {worker.address}.)"))
         outbox.send(done)
 
 
-class _Post:
+class _WorkerSlot:
     """What one thread of a worker keeps warm for one run: the project, a store and a job."""
 
     def __init__(self, key: tuple[str, int], project: Project) -> None:
@@ -57,19 +59,19 @@ class _Post:
         self.jobs = LocalJobs(self.copy.context)
         self.ended = False
         self._ending = threading.Lock()
-        _posts[key] = self
+        _slots[key] = self
         threading.Thread(target=self._watch, daemon=True).start()
 
     def end(self) -> None:
         with self._ending:
             if not self.ended:
                 self.ended = True
-                del _posts[self._key]
+                del _slots[self._key]
                 self.jobs.close()
                 shutil.rmtree(self._folder, ignore_errors=True)
 
     def _watch(self) -> None:
-        # A scheduler that cannot be asked ends the post as surely as one that says no.
+        # A scheduler that cannot be asked ends the slot as surely as one that says no.
         with suppress(Exception):
             while not self.ended and self._run_goes_on():
                 time.sleep(_WATCHING)
@@ -82,7 +84,7 @@ class _Post:
         return all(event.get("action") != "remove-client" for _, event in events)
 
 
-class _Shift:
+class _TaskRun:
     """One start of a piece of work, from wherever the controller's log ends."""
 
     def __init__(self, name: str, inbox: Mailbox, outbox: Mailbox) -> None:
@@ -93,25 +95,25 @@ class _Shift:
         self._sent_bytes: dict[Path, int] = {}
 
     def work(self, run: str, order: Order) -> object:
-        briefing = self._ask(Hello(self._name))
+        needed_files = self._ask(Hello(self._name))
         key = (run, threading.get_ident())
-        post = _posts.get(key) or _Post(key, self._ask(Want(self._name, None)))
-        log = order.work.log(post.store)
-        self._stock(post.store, briefing.files, log)
+        slot = _slots.get(key) or _WorkerSlot(key, self._ask(Want(self._name, None)))
+        log = order.work.log(slot.store)
+        self._fetch(slot.store, needed_files.files, log)
         with ThreadPoolExecutor(1) as thread:
-            job = thread.submit(post.jobs.run, post.copy.receive(order, post.store), post.store)
+            job = thread.submit(slot.jobs.run, slot.copy.receive(order, slot.store), slot.store)
             try:
                 finished = False
                 while not finished:
                     finished = bool(wait([job], _SENDING).done)
                     self._check()
-                    self._send_news(post, log)
+                    self._send_news(slot, log)
             except BaseException:
-                ended = post.ended
-                post.end()
+                ended = slot.ended
+                slot.end()
                 if not ended:
                     raise
-        if post.ended:
+        if slot.ended:
             raise Reschedule  # The job's death was our doing, and is no result.
         return job.result()
 
@@ -125,7 +127,7 @@ class _Shift:
         if task is None or task.state == "cancelled" or self._worker.status == Status.closed:
             raise Reschedule
 
-    def _stock(self, store: Store, files: tuple[Path, ...], log: Path) -> None:
+    def _fetch(self, store: Store, files: tuple[Path, ...], log: Path) -> None:
         """Make the store hold just these files, fetching none of the blobs that it has."""
         needed = {store.folder / file for file in files}
         for path in list(store.folder.rglob("*")):
@@ -137,15 +139,15 @@ class _Shift:
         self._sent_blobs = needed
         self._sent_bytes[log] = log.stat().st_size if log in needed else 0
 
-    def _send_news(self, post: _Post, log: Path) -> None:
+    def _send_news(self, slot: _WorkerSlot, log: Path) -> None:
         # Read in the reverse of the order of writing, so that nothing names what is not yet sent.
-        events, lines = self._new_lines(post.store.events.path), self._new_lines(log)
-        for blob in set(post.store.blob("any").parent.glob("[!.]*")) - self._sent_blobs:
+        events, lines = self._new_lines(slot.store.events.path), self._new_lines(log)
+        for blob in set(slot.store.blob("any").parent.glob("[!.]*")) - self._sent_blobs:
             self._outbox.send(Blob(self._name, blob.read_bytes()))
             self._sent_blobs.add(blob)
         if lines or events:
             # Tracebacks should point at the user's files, not at copies that will be gone.
-            lines = lines.replace(_in_json(post.copy.context.root), _in_json(post.copy.original))
+            lines = lines.replace(_in_json(slot.copy.context.root), _in_json(slot.copy.original))
             self._outbox.send(Lines(self._name, lines, events))
 
     def _new_lines(self, path: Path) -> bytes:

@@ -1,7 +1,7 @@
 """What the controller and a worker say to each other about one piece of work.
 
-Dask starts a task again when its worker dies. Each start is a shift, which says Hello, gets a
-Briefing, fetches what it Wants, sends Blobs and Lines as they appear, and ends with Done.
+Dask starts a task again when its worker dies. Each start is a task_run, which says Hello, gets a
+NeededFiles, fetches what it Wants, sends Blobs and Lines as they appear, and ends with Done.
 """
 
 import pickle
@@ -20,38 +20,38 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1
 
 @dataclass(frozen=True)
 class Hello:
-    shift: str
+    task_run: str
 
 
 @dataclass(frozen=True)
-class Briefing:
+class NeededFiles:
     files: tuple[Path, ...]
     """What the work needs, relative to the store."""
 
 
 @dataclass(frozen=True)
 class Want:
-    shift: str
+    task_run: str
     file: Path | None
     """Relative to the store. None stands for the project."""
 
 
 @dataclass(frozen=True)
 class Blob:
-    shift: str
+    task_run: str
     data: bytes
 
 
 @dataclass(frozen=True)
 class Lines:
-    shift: str
+    task_run: str
     log: bytes
     events: bytes
 
 
 @dataclass(frozen=True)
 class Done:
-    shift: str
+    task_run: str
     result: object
     error: Exception | None
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Protocol
 
+from pytest_rsibench.executors.cluster.messages import Blob, Hello, Lines, NeededFiles
+from pytest_rsibench.executors.dispatcher import LoggedWork
 from pytest_rsibench.store.store import Log, Store, storing
-from pytest_rsibench.trials.cluster.messages import Blob, Briefing, Hello, Lines
-from pytest_rsibench.trials.dispatch import LoggedWork
 
 
 class PortableWork(LoggedWork, Protocol):
@@ -14,24 +14,24 @@ class PortableWork(LoggedWork, Protocol):
 
 
 class Ledger:
-    """Only the latest shift writes, so one that was given up for dead appends nothing twice."""
+    """Only the latest task_run writes, so one that was given up for dead appends nothing twice."""
 
     def __init__(self, work: PortableWork, store: Store) -> None:
         self._work, self._store, self._log = work, store, work.log(store)
-        self.shift: str | None = None
+        self.task_run: str | None = None
 
-    def begin(self, hello: Hello) -> Briefing:
-        self.shift = hello.shift
+    def begin(self, hello: Hello) -> NeededFiles:
+        self.task_run = hello.task_run
         Log(self._log, object).drop_partial_line()
         needs = self._work.needs(self._store)
         if self._log not in needs:
             with storing(self._log):
                 self._log.unlink(missing_ok=True)
         present = filter(Path.exists, dict.fromkeys(needs))
-        return Briefing(tuple(path.relative_to(self._store.folder) for path in present))
+        return NeededFiles(tuple(path.relative_to(self._store.folder) for path in present))
 
     def keep(self, message: Blob | Lines) -> None:
-        if message.shift != self.shift:
+        if message.task_run != self.task_run:
             return
         if isinstance(message, Blob):
             self._store.put(message.data)
