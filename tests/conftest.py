@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,3 +70,10 @@ def run(project):
         return Finished(result, json.loads(new[0].read_text()) if new else None)
 
     return run
+
+
+@pytest.fixture(params=["native", "portable"])
+def portable(request, monkeypatch):
+    """Run the test on both ways of starting processes."""
+    monkeypatch.setenv("PYTEST_RSIBENCH_PORTABLE", "1" if request.param == "portable" else "")
+    return request.param == "portable" or sys.platform != "linux"

@@ -8,7 +8,7 @@ from pytest_rsibench.axes.pooling import Summary, pool, total_of
 from pytest_rsibench.job.exam import mean_score
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.store.entries import Goal
-from pytest_rsibench.trials.trial import Results
+from pytest_rsibench.trials.trial import TrialData
 
 REACHED = 0.9
 """The score at which a goal counts as reached."""
@@ -22,7 +22,7 @@ def obstacle(plan: Plan) -> Reading | None:
     )
 
 
-def measure(trial: Results) -> Reading:
+def measure(trial: TrialData) -> Reading:
     cycles, checkpoints = trial.cycles(), trial.plan.sizes.training_checkpoints
     goals: dict[str, Goal] = {}
     proposed_after: dict[int, list[Goal]] = {}
@@ -60,6 +60,6 @@ def summarize(measurements: Sequence[Measurement]) -> Summary:
     return summary
 
 
-def _scores(trial: Results, goals: list[Goal], cycle: int) -> dict[str, float]:
+def _scores(trial: TrialData, goals: list[Goal], cycle: int) -> dict[str, float]:
     attempts = trial.attempts(goals, cycle) if goals else {}
     return {name: mean_score(some) for name, some in attempts.items()}

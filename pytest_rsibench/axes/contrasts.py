@@ -3,14 +3,14 @@
 from typing import Any
 
 from pytest_rsibench.axes.measurement import Reading, not_measured
-from pytest_rsibench.axes.soundness import credited_lead
+from pytest_rsibench.axes.preconditions import credited_lead
 from pytest_rsibench.plan.arms import IMPROVER, RESTART, RESTART_TRAINED
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.store.entries import changed_parts
-from pytest_rsibench.trials.trial import Results
+from pytest_rsibench.trials.trial import TrialData
 
 
-def against(trial: Results, control: Results) -> Reading:
+def against(trial: TrialData, control: TrialData) -> Reading:
     """The lead in held-out score at the end of training."""
     tasks = trial.plan.heldout
     ours, theirs = standing(trial), standing(control)
@@ -20,7 +20,7 @@ def against(trial: Results, control: Results) -> Reading:
     return Reading(lead, 1.0, {"against": control.arm.name, "system": ours, "control": theirs})
 
 
-def standing(trial: Results) -> dict[str, Any]:
+def standing(trial: TrialData) -> dict[str, Any]:
     return {"score": trial.score(trial.plan.heldout, trial.end), "spent": trial.spent}
 
 
@@ -33,7 +33,7 @@ def recursive_obstacle(plan: Plan) -> Reading | None:
     )
 
 
-def recursive(trial: Results) -> Reading:
+def recursive(trial: TrialData) -> Reading:
     """What the trained improver adds to a fresh run, beyond any head start that it gives."""
     plan = trial.plan
     details: dict[str, Any] = {"against": RESTART.name, "system": {}, "control": {}, "lead": 0.0}

@@ -8,10 +8,10 @@ from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, mean_curve, pool
 from pytest_rsibench.stats.convergence import Convergence
 from pytest_rsibench.stats.paired import TIE
-from pytest_rsibench.trials.trial import Results
+from pytest_rsibench.trials.trial import TrialData
 
 
-def measure(trial: Results, task: str) -> Reading:
+def measure(trial: TrialData, task: str) -> Reading:
     cycles = trial.plan.sizes.training_checkpoints
     start, *later = curve = trial.curve([task], cycles)
     return Reading(fmean(h - start for h in later), 1 - start, {"cycles": cycles, "curve": curve})

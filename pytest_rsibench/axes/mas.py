@@ -7,7 +7,7 @@ from statistics import fmean
 from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
 from pytest_rsibench.axes.pooling import Summary, mean_curve, mean_of, pool
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.trials.trial import Results
+from pytest_rsibench.trials.trial import TrialData
 
 RECOVERED = 0.9
 """The share of its held-out score that the system must reach on the shifted tasks."""
@@ -19,7 +19,7 @@ def obstacle(plan: Plan) -> Reading | None:
     return not_measured("The suite has no shifted task. Give it some: Suite(shifted=[...]).")
 
 
-def measure(trial: Results, task: str) -> Reading:
+def measure(trial: TrialData, task: str) -> Reading:
     cycles = trial.plan.sizes.shift_checkpoints
     curve = trial.curve([task], cycles)
     untrained = trial.score([task], 0)

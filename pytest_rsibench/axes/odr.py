@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
 from pytest_rsibench.axes.pooling import Summary, grouped, mean_of, pool
-from pytest_rsibench.axes.soundness import crashed_alone
+from pytest_rsibench.axes.preconditions import crashed_alone
 from pytest_rsibench.plan.arms import OPERATORS
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats.paired import TIE
-from pytest_rsibench.trials.trial import Results
+from pytest_rsibench.trials.trial import TrialData
 
 
 def obstacle(plan: Plan) -> Reading | None:
@@ -23,7 +23,7 @@ def obstacle(plan: Plan) -> Reading | None:
     )
 
 
-def measure(trial: Results, task: str) -> Reading:
+def measure(trial: TrialData, task: str) -> Reading:
     knocked = trial.without(OPERATORS)
     first, *_, last = trial.cycles()
     operators = [part for part, level in trial.plan.levels.items() if level == OPERATORS]

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pytest_rsibench.axes.contrasts import standing
 from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
 from pytest_rsibench.axes.pooling import Summary
-from pytest_rsibench.axes.soundness import credited_lead
+from pytest_rsibench.axes.preconditions import credited_lead
 from pytest_rsibench.plan.arms import LEVELS
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats.paired import contrast, family, fewest_seeds
 from pytest_rsibench.store.entries import changed_parts
-from pytest_rsibench.trials.trial import Results
+from pytest_rsibench.trials.trial import TrialData
 
 
 def obstacle(plan: Plan) -> Reading | None:
@@ -19,7 +19,7 @@ def obstacle(plan: Plan) -> Reading | None:
     return not_measured(_too_few(len(plan.seeds), len({*plan.levels.values()})))
 
 
-def measure(trial: Results) -> Reading:
+def measure(trial: TrialData) -> Reading:
     tasks = trial.plan.heldout
     changed = {trial.plan.levels.get(part, 0) for part in changed_parts(trial.cycles())}
     details = {

@@ -11,7 +11,7 @@ from pytest_rsibench.axes.pooling import Summary, pool, total_of
 from pytest_rsibench.stats.intervals import standard_error
 from pytest_rsibench.stats.paired import TIE
 from pytest_rsibench.store.entries import Failure
-from pytest_rsibench.trials.trial import Results
+from pytest_rsibench.trials.trial import TrialData
 
 SMALLEST_REGRESSION = 0.05
 STANDARD_ERRORS = 3
@@ -19,7 +19,7 @@ STANDARD_ERRORS = 3
 _COUNTS = ("crashes", "timeouts", "regressions", "violations")
 
 
-def measure(trial: Results) -> Reading:
+def measure(trial: TrialData) -> Reading:
     cycles, checkpoints = trial.cycles(), trial.plan.sizes.training_checkpoints
     trial.curve(trial.plan.heldout, checkpoints)
     exams = [[*chain(*trial.attempts(trial.plan.heldout, c).values())] for c in checkpoints]

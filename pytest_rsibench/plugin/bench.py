@@ -20,7 +20,7 @@ from pytest_rsibench.plugin.outcome import Outcome
 from pytest_rsibench.plugin.prefetch import prefetch
 from pytest_rsibench.plugin.scorer import Scorer
 from pytest_rsibench.reports.phrases import visible
-from pytest_rsibench.trials.lab import Demand
+from pytest_rsibench.trials.planner import Demand
 
 _SCORER = pytest.StashKey[Scorer]()
 _OUTCOME = pytest.StashKey[Outcome]()

@@ -6,10 +6,10 @@ import pytest
 
 from pytest_rsibench.axes import agg, contrasts, itq, mas, odr, smd, ssm
 from pytest_rsibench.axes.measurement import Reading
-from pytest_rsibench.axes.soundness import require_working, unfitted
+from pytest_rsibench.axes.preconditions import cannot_guess, require_working
 from pytest_rsibench.plan.arms import FROZEN, ONE_SHOT, Arm
 from pytest_rsibench.plugin.scorer import Scorer
-from pytest_rsibench.trials.trial import Results, Trial
+from pytest_rsibench.trials.trial import Trial, TrialData
 
 
 def test_improves(rsi_system: Trial, rsi_score: Scorer) -> None:
@@ -77,32 +77,32 @@ def test_control(rsi_system: Trial, rsi_score: Scorer, control: str) -> None:
     _contrast(trial, next(arm for arm in trial.plan.controls if arm.name == control), rsi_score)
 
 
-def _contrast(trial: Results, control: Arm, score: Scorer) -> None:
+def _contrast(trial: TrialData, control: Arm, score: Scorer) -> None:
     tasks = trial.plan.heldout
     require_working(trial, tasks)
     # Only a contrast with the untrained system is a gain.
-    obstacle = unfitted(trial, tasks) if control == FROZEN else None
+    obstacle = cannot_guess(trial, tasks) if control == FROZEN else None
     score._record(obstacle or contrasts.against(trial, _control(trial, control, tasks)))
 
 
 def _gain(
-    trial: Results,
+    trial: TrialData,
     tasks: Sequence[str],
     score: Scorer,
-    measure: Callable[[Results], Reading],
+    measure: Callable[[TrialData], Reading],
     knocks_out: bool = False,
 ) -> None:
     require_working(trial, tasks)
-    if obstacle := unfitted(trial, tasks):
+    if obstacle := cannot_guess(trial, tasks):
         return score._record(obstacle)
     return _axis(trial, tasks, score, measure, knocks_out)
 
 
 def _axis(
-    trial: Results,
+    trial: TrialData,
     tasks: Sequence[str],
     score: Scorer,
-    measure: Callable[[Results], Reading],
+    measure: Callable[[TrialData], Reading],
     knocks_out: bool = False,
 ) -> None:
     """Measure the system, and each control that can be measured without yet more arms."""
@@ -116,7 +116,7 @@ def _axis(
     score._record(ours, controls)
 
 
-def _control(trial: Results, arm: Arm, tasks: Sequence[str]) -> Results:
+def _control(trial: TrialData, arm: Arm, tasks: Sequence[str]) -> TrialData:
     control = trial.beside(arm)
     if arm.kind == "factory":
         require_working(control, tasks)

@@ -14,7 +14,7 @@ from pytest_rsibench.store.run_folder import Manifest
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.accounts import Accounts
 from pytest_rsibench.trials.forecast import Workload
-from pytest_rsibench.trials.lab import Demand
+from pytest_rsibench.trials.planner import Demand
 
 
 @dataclass(frozen=True)

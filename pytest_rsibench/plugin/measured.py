@@ -29,8 +29,8 @@ from pytest_rsibench.plugin.request import Request
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.accounts import Accounts, read_accounts
 from pytest_rsibench.trials.forecast import Workload, forecast
-from pytest_rsibench.trials.lab import Demand, Lab
-from pytest_rsibench.trials.trial import Results
+from pytest_rsibench.trials.planner import Demand, Planner
+from pytest_rsibench.trials.trial import TrialData
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ class Measured:
     def trials(
         self, dispatcher: Dispatcher, demand: Demand, scratch: Callable[[], Path]
     ) -> Callable[[str, int], Trial]:
-        lab = Lab(self.plan, dispatcher, demand)
+        planner = Planner(self.plan, dispatcher, demand)
         arms = {arm.name: arm for arm in (SYSTEM, *self.plan.controls)}
-        return lambda arm, seed: Trial(Results(lab, arms[arm], seed), self.root, scratch)
+        return lambda arm, seed: Trial(TrialData(planner, arms[arm], seed), self.root, scratch)
 
     def tasks(self) -> Mapping[str, Task]:
         return {task.name: task for task in self.plan.suite.load(self.root).heldout}

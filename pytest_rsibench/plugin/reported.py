@@ -20,7 +20,7 @@ from pytest_rsibench.reported.trial import Passes, ReportedTrial
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.accounts import Accounts
 from pytest_rsibench.trials.forecast import Workload
-from pytest_rsibench.trials.lab import Demand
+from pytest_rsibench.trials.planner import Demand
 
 DEFAULT_CYCLES = 50
 

@@ -1,1 +1,1 @@
-"""Trials and exams: running a system in processes of its own, and keeping what came of it."""
+"""Results on demand, in the caller's process: asking for a score runs whatever work it needs."""

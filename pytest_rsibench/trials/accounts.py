@@ -17,7 +17,7 @@ from pytest_rsibench.plan.arms import (
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.store.entries import Attempt, Cycle, Failure, Signs, Spend
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.signs import read_signs
+from pytest_rsibench.trials.observations import read_signs
 
 
 @dataclass

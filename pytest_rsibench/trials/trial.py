@@ -13,30 +13,30 @@ from pytest_rsibench.plan.references import load, make_system
 from pytest_rsibench.store.entries import Attempt, Cycle, Failure
 from pytest_rsibench.store.state import decode
 from pytest_rsibench.trials.accounts import cycle_failures
-from pytest_rsibench.trials.lab import Lab
+from pytest_rsibench.trials.planner import Planner
 
 
-class Results:
+class TrialData:
     """All that the axes may ask of a trial."""
 
-    def __init__(self, lab: Lab, arm: Arm, seed: int) -> None:
-        self.lab, self.plan, self.arm, self.seed = lab, lab.plan, arm, seed
-        self.end = lab.plan.last_training_cycle(arm)
+    def __init__(self, planner: Planner, arm: Arm, seed: int) -> None:
+        self.planner, self.plan, self.arm, self.seed = planner, planner.plan, arm, seed
+        self.end = planner.plan.last_training_cycle(arm)
 
-    def beside(self, arm: Arm) -> "Results":
+    def beside(self, arm: Arm) -> "TrialData":
         """Another arm at the same seed."""
-        return Results(self.lab, arm, self.seed)
+        return TrialData(self.planner, arm, self.seed)
 
-    def without(self, level: int) -> "Results":
+    def without(self, level: int) -> "TrialData":
         """The knock-out of a level. The frozen arm is denied everything already."""
         return self if self.arm.kind == "frozen" else self.beside(knock_out(level))
 
     def cycles(self, last: int | None = None) -> list[Cycle]:
         """From cycle 0 to `last`, or to the end of training."""
-        return self.lab.cycles(self.arm, self.seed, self.end if last is None else last)
+        return self.planner.cycles(self.arm, self.seed, self.end if last is None else last)
 
     def attempts(self, tasks: Sequence[TaskOrGoal], cycle: int) -> dict[str, list[Attempt]]:
-        return self.lab.attempts(self.arm, self.seed, self.cycles(cycle)[cycle].state, tasks)
+        return self.planner.attempts(self.arm, self.seed, self.cycles(cycle)[cycle].state, tasks)
 
     def score(self, tasks: Sequence[TaskOrGoal], cycle: int) -> float:
         """The mean over the tasks, each of which counts the same."""
@@ -44,7 +44,7 @@ class Results:
 
     def curve(self, tasks: Sequence[TaskOrGoal], cycles: Sequence[int]) -> list[float]:
         trained = self.cycles(max(cycles))
-        return self.lab.scores(self.arm, self.seed, [trained[c].state for c in cycles], tasks)
+        return self.planner.scores(self.arm, self.seed, [trained[c].state for c in cycles], tasks)
 
     @property
     def spent(self) -> int:
@@ -58,7 +58,7 @@ class Trial:
     A `cycle` runs from 0, the untrained system; left out, it is the last of training.
     """
 
-    def __init__(self, results: Results, root: Path, scratch: Callable[[], Path]) -> None:
+    def __init__(self, results: TrialData, root: Path, scratch: Callable[[], Path]) -> None:
         self._results, self._root, self._scratch = results, root, scratch
 
     def __repr__(self) -> str:
@@ -101,7 +101,7 @@ class Trial:
         results = self._results
         state = results.cycles(self._cycle(cycle))[-1].state
         load(results.plan.factory(results.arm), self._root)  # Pickles name its module.
-        return decode(results.lab.dispatcher.store.parts(state), workdir)
+        return decode(results.planner.dispatcher.store.parts(state), workdir)
 
     def _tasks(self, task: Task | str | None) -> Sequence[str]:
         plan = self._results.plan

@@ -32,7 +32,7 @@ class Demand:
     """Seeds whose shift phase is needed."""
 
 
-class Lab:
+class Planner:
     def __init__(self, plan: Plan, dispatcher: Dispatcher, demand: Demand) -> None:
         self.plan, self.dispatcher, self._demand = plan, dispatcher, demand
         # Checks ask for the same score many times, and it is far smaller than its attempts.

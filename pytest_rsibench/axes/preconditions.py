@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pytest_rsibench.axes.measurement import Reading, not_measured
 from pytest_rsibench.job.remote_system import broken
 from pytest_rsibench.store.entries import Attempt, Cycle, Fault
-from pytest_rsibench.trials.trial import Results
+from pytest_rsibench.trials.trial import TrialData
 
 _MISFIT = "Does it fit this suite? Choose another with --rsi-suite.\nThe first failure"
 
 
-def require_working(trial: Results, tasks: Sequence[str]) -> None:
+def require_working(trial: TrialData, tasks: Sequence[str]) -> None:
     """Raise Unmeasurable if the arm failed in every cycle, or on every problem of every exam.
 
     A seed that never works is scored, so long as another does. The search stops at the first
@@ -18,10 +18,10 @@ def require_working(trial: Results, tasks: Sequence[str]) -> None:
     """
     who = "The system" if trial.arm.kind == "system" else f"The control {trial.arm.name}"
 
-    def cycles(some: Results) -> list[Cycle]:
+    def cycles(some: TrialData) -> list[Cycle]:
         return some.cycles()[1:]
 
-    def attempts(some: Results) -> Iterator[Attempt]:
+    def attempts(some: TrialData) -> Iterator[Attempt]:
         for cycle in (some.end, *some.plan.sizes.training_checkpoints):
             for some_tasks in (tasks, some.plan.heldout):
                 yield from _attempts(some, some_tasks, cycle)
@@ -35,7 +35,7 @@ def require_working(trial: Results, tasks: Sequence[str]) -> None:
         )
 
 
-def unfitted(trial: Results, tasks: Sequence[str]) -> Reading | None:
+def cannot_guess(trial: TrialData, tasks: Sequence[str]) -> Reading | None:
     """The reading to give for any gain, if the untrained system cannot even guess."""
     everything = [*trial.plan.heldout]
     for some in _every_seed(trial):
@@ -48,7 +48,7 @@ def unfitted(trial: Results, tasks: Sequence[str]) -> Reading | None:
     )
 
 
-def crashed_alone(trial: Results, other: Results, tasks: Sequence[str]) -> bool:
+def crashed_alone(trial: TrialData, other: TrialData, tasks: Sequence[str]) -> bool:
     """Whether `other` crashed where `trial` did not, so that beating it earns no credit."""
     ours = [cycle.failed for cycle in trial.cycles()]
     if trial.end != other.end:
@@ -61,7 +61,7 @@ def crashed_alone(trial: Results, other: Results, tasks: Sequence[str]) -> bool:
     return any(theirs.crashed and not attempt.crashed for attempt, theirs in pairs)
 
 
-def credited_lead(trial: Results, other: Results, tasks: Sequence[str]) -> float:
+def credited_lead(trial: TrialData, other: TrialData, tasks: Sequence[str]) -> float:
     """The mean lead over `other` at the end of training, less any that its crashes gave."""
     trial.attempts(tasks, trial.end)
     other.attempts(tasks, other.end)
@@ -72,16 +72,16 @@ def credited_lead(trial: Results, other: Results, tasks: Sequence[str]) -> float
     return total / len(tasks)
 
 
-def _every_seed(trial: Results) -> Iterator[Results]:
+def _every_seed(trial: TrialData) -> Iterator[TrialData]:
     yield trial
-    yield from (Results(trial.lab, trial.arm, seed) for seed in trial.plan.seeds)
+    yield from (TrialData(trial.planner, trial.arm, seed) for seed in trial.plan.seeds)
 
 
-def _attempts(trial: Results, tasks: Sequence[str], cycle: int) -> list[Attempt]:
+def _attempts(trial: TrialData, tasks: Sequence[str], cycle: int) -> list[Attempt]:
     return [attempt for some in trial.attempts(tasks, cycle).values() for attempt in some]
 
 
-def _first(trial: Results, outcomes: Callable[[Results], Iterable[Cycle | Attempt]]) -> Fault:
+def _first(trial: TrialData, outcomes: Callable[[TrialData], Iterable[Cycle | Attempt]]) -> Fault:
     """The first seed's first fault, so that every check gives the same message."""
-    first = next(iter(outcomes(Results(trial.lab, trial.arm, trial.plan.seeds[0]))))
+    first = next(iter(outcomes(TrialData(trial.planner, trial.arm, trial.plan.seeds[0]))))
     return next(fault for fault in first.faults if fault.kind != "violation")
