@@ -10,7 +10,7 @@ import pytest
 # In-process runs forget the modules that they import, and NumPy cannot be imported twice.
 import scipy.special  # noqa: F401
 
-import pytest_rsibench.plugin.reported
+import pytest_rsibench.experiment.reported
 import pytest_rsibench.plugin.startup  # noqa: F401
 
 # pytest loads this file for the README's first command too, which installs no test tools.

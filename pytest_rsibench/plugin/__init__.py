@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
     from pytest_rsibench import Axis, Measurement, Suite, Task, Trial
-    from pytest_rsibench.plugin.bench import Bench
+    from pytest_rsibench.plugin.runner import CheckRunner
     from pytest_rsibench.plugin.scorer import Scorer
 
 OPTIONS = {
@@ -58,7 +58,7 @@ OPTIONS = {
 
 REPEATABLE = {"control", "weight", "min", "require", "allow_write"}
 
-BENCH: pytest.StashKey[Bench] = pytest.StashKey()
+RUNNER: pytest.StashKey[CheckRunner] = pytest.StashKey()
 
 
 class Hooks:
@@ -91,33 +91,33 @@ class Hooks:
 @pytest.fixture
 def rsi_seed(request: pytest.FixtureRequest) -> int:
     """Each seed of the run in turn."""
-    _bench(request)
+    _runner(request)
     return int(_parameter(request))
 
 
 @pytest.fixture
 def rsi_task(request: pytest.FixtureRequest) -> Task:
     """Each held-out task in turn."""
-    return _bench(request).task(_parameter(request))
+    return _runner(request).task(_parameter(request))
 
 
 @pytest.fixture
 def rsi_system(request: pytest.FixtureRequest, rsi_seed: int) -> Trial:
     """The system's trial at this seed, run on demand."""
-    return _bench(request).trial("system", rsi_seed)
+    return _runner(request).trial("system", rsi_seed)
 
 
 @pytest.fixture
 def rsi_control(request: pytest.FixtureRequest, rsi_seed: int) -> Trial:
     """The first control's trial at this seed, run on demand."""
-    bench = _bench(request)
-    return bench.trial(bench.run.request.controls[0], rsi_seed)
+    runner = _runner(request)
+    return runner.trial(runner.run.request.controls[0], rsi_seed)
 
 
 @pytest.fixture
 def rsi_score(request: pytest.FixtureRequest) -> Scorer:
     """Call `rsi_score(value, out_of=1, **details)` to record a figure for the test's axis."""
-    return _bench(request).scorer(request.node)
+    return _runner(request).scorer(request.node)
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -172,10 +172,10 @@ def _in_use(config: pytest.Config) -> bool:
         return True  # Reading it in earnest says what is wrong.
 
 
-def _bench(request: pytest.FixtureRequest) -> Bench:
-    if BENCH not in request.config.stash:
+def _runner(request: pytest.FixtureRequest) -> CheckRunner:
+    if RUNNER not in request.config.stash:
         pytest.skip("no system to measure: pass --rsi-system=pkg:factory")
-    return request.config.stash[BENCH]
+    return request.config.stash[RUNNER]
 
 
 def _parameter(request: pytest.FixtureRequest) -> Any:

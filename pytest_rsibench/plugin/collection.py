@@ -13,9 +13,9 @@ from pytest_rsibench.axes import NAMES, SIX
 from pytest_rsibench.axes.measurement import Axis
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.contract.failures import Unmeasurable
-from pytest_rsibench.plugin.census import Census
-from pytest_rsibench.plugin.experiment import Run
-from pytest_rsibench.plugin.identity import PREFIX, is_built_in, is_check, parameters, topic_of
+from pytest_rsibench.experiment.protocol import Run
+from pytest_rsibench.experiment.selection import Selection
+from pytest_rsibench.plugin.items import PREFIX, is_built_in, is_check, parameters, topic_of
 from pytest_rsibench.plugin.only import deselect
 from pytest_rsibench.record.claims import CLAIMS
 from pytest_rsibench.record.evidence import contrast_topic
@@ -31,7 +31,9 @@ def usage_errors() -> Iterator[None]:
 
 
 class Collection:
-    def __init__(self, config: pytest.Config, run: Run, deliver: Callable[[Census], None]) -> None:
+    def __init__(
+        self, config: pytest.Config, run: Run, deliver: Callable[[Selection], None]
+    ) -> None:
         self._config, self._request, self._deliver = config, run.request, deliver
         self._facts = run.experiment.facts
         self._checks = importlib.import_module(self._facts.checks)
@@ -128,13 +130,13 @@ class Collection:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         try:
-            census = self._census(session.items)
+            selection = self._selection(session.items)
         except InputError as error:
-            census = Census(error=str(error))
+            selection = Selection(error=str(error))
         with usage_errors():
-            self._deliver(census)
+            self._deliver(selection)
 
-    def _census(self, selected: list[pytest.Item]) -> Census:
+    def _selection(self, selected: list[pytest.Item]) -> Selection:
         planned = Counter(str(topic_of(item)) for item in self._planned.values())
         axes = {axis.name: axis for axis in SIX}
         for answer in self._config.hook.pytest_rsi_axes():
@@ -144,7 +146,7 @@ class Collection:
             axes |= {axis.name: axis for axis in declared if axis not in SIX}
         axes |= {name: Axis(name) for name in planned if ":" not in name and name not in axes}
         checks = {item.nodeid: topic_of(item) for item in selected if is_check(item)}
-        return Census(list(axes.values()), dict(planned), checks, self._error)
+        return Selection(list(axes.values()), dict(planned), checks, self._error)
 
 
 def _matches(item: pytest.Item, given: str) -> bool:

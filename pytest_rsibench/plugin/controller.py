@@ -8,12 +8,12 @@ import pytest
 from msgspec.structs import replace
 
 from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.experiment.protocol import Run, manifest
+from pytest_rsibench.experiment.recording import initial_record
+from pytest_rsibench.experiment.selection import Selection
 from pytest_rsibench.plan.source_hashes import changed_files
 from pytest_rsibench.plugin import publishing
-from pytest_rsibench.plugin.blank import blank_record
-from pytest_rsibench.plugin.census import Census
-from pytest_rsibench.plugin.experiment import Run, manifest
-from pytest_rsibench.plugin.outcome import Attendance
+from pytest_rsibench.plugin.check_result import CheckTally
 from pytest_rsibench.plugin.progress import Progress
 from pytest_rsibench.record import files
 from pytest_rsibench.record.assessment import assess
@@ -27,8 +27,8 @@ class Controller:
         self._config, self._run = config, run
         self._folder = RunFolder(run.store)
         self._started = time.monotonic()
-        self._blank: Record | None = None
-        self._attendance = Attendance(Census())
+        self._initial: Record | None = None
+        self._tally = CheckTally(Selection())
         self._measurements: list[Measurement] = []
         self._mishap: str | None = None
         self._record: Record | None = None
@@ -36,24 +36,24 @@ class Controller:
         self._stop_progress: Callable[[], None] = lambda: None
         self._session: pytest.Session
 
-    def take_census(self, census: Census) -> None:
+    def take_selection(self, selection: Selection) -> None:
         """Called once the tests are collected; under xdist, once for each worker."""
-        if self._blank is None:
-            self._blank = blank_record(self._config, self._run, census)
-            self._attendance = Attendance(census)
-            if census.selected and self._will_run():
-                self._begin(census)
+        if self._initial is None:
+            self._initial = initial_record(self._config, self._run, selection)
+            self._tally = CheckTally(selection)
+            if selection.selected and self._will_run():
+                self._begin(selection)
 
-    def _begin(self, census: Census) -> None:
+    def _begin(self, selection: Selection) -> None:
         request, experiment = self._run.request, self._run.experiment
         self._folder.open(manifest(request, experiment.facts, self._run.context.root))
         clear_out(request.folder, request.keep)  # Now too, as a run that is killed has no end.
-        work = experiment.forecast(census.topics).values()
+        work = experiment.forecast(selection.topics).values()
         progress = Progress(
             self._run.store.events.path,
             trials=len(request.seeds) * sum(arm.trials for arm in work),
             cycles=len(request.seeds) * sum(arm.cycles for arm in work),
-            checked=lambda: self._attendance.heard / len(census.selected),
+            checked=lambda: self._tally.heard / len(selection.selected),
         )
         if self._config.pluginmanager.has_plugin("terminalreporter"):
             self._config.pluginmanager.register(progress)
@@ -74,7 +74,7 @@ class Controller:
         self._session = session
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if outcome := self._attendance.take(report):
+        if outcome := self._tally.take(report):
             for measurement in outcome.measurements:
                 self._config.hook.pytest_rsi_measurement(measurement=measurement)
             if outcome.fatal and outcome.cause:
@@ -117,20 +117,20 @@ class Controller:
         )
 
     def _raw_record(self, ending: str) -> Record:
-        assert self._blank is not None
-        record, facts = self._blank, self._run.experiment.facts
+        assert self._initial is not None
+        record, facts = self._initial, self._run.experiment.facts
         accounts = self._run.experiment.accounts(self._run.store)
         record.provenance.seconds = round(time.monotonic() - self._started, 3)
         record.provenance.system_changed = changed_files(facts.system_sources)
         record.provenance.evaluator_changed = changed_files(facts.evaluator_sources)
-        mishap = None if self._attendance.all_finished else self._mishap
+        mishap = None if self._tally.all_finished else self._mishap
         return replace(
             record,
-            stopped=mishap or (None if self._attendance.all_heard else ending),
+            stopped=mishap or (None if self._tally.all_heard else ending),
             failures=accounts.failures,
             budget=accounts.budget,
             signs=accounts.signs,
-            checks=self._attendance.tallies(),
+            checks=self._tally.tallies(),
             measurements=self._measurements,
         )
 

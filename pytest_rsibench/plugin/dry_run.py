@@ -2,9 +2,9 @@
 
 import pytest
 
-from pytest_rsibench.plugin.blank import blank_record
-from pytest_rsibench.plugin.census import Census
-from pytest_rsibench.plugin.experiment import Run
+from pytest_rsibench.experiment.protocol import Run
+from pytest_rsibench.experiment.recording import initial_record
+from pytest_rsibench.experiment.selection import Selection
 from pytest_rsibench.reports.terminal import table
 
 
@@ -13,9 +13,9 @@ class DryRun:
         self._config, self._run = config, run
         self._topics: set[str] = set()
 
-    def take_census(self, census: Census) -> None:
-        blank_record(self._config, self._run, census)  # It refuses what a real run would.
-        self._topics = census.topics
+    def take_selection(self, selection: Selection) -> None:
+        initial_record(self._config, self._run, selection)  # It refuses what a real run would.
+        self._topics = selection.topics
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_rsibench.plugin.identity import FIXTURES, is_check
+from pytest_rsibench.plugin.items import FIXTURES, is_check
 
 _MENTION = re.compile("|".join(FIXTURES).encode())
 

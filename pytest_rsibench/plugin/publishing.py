@@ -7,8 +7,8 @@ from typing import Literal
 import pluggy
 import pytest
 
-from pytest_rsibench.plugin.identity import PREFIX
-from pytest_rsibench.plugin.request import Request
+from pytest_rsibench.experiment.request import Request
+from pytest_rsibench.plugin.items import PREFIX
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import junit
 from pytest_rsibench.reports.formats import render

@@ -12,7 +12,7 @@ _NEEDS_STATES = not_measured("It needs the measured protocol: give the system so
 def test_improves(rsi_system: ReportedTrial, rsi_score: Scorer) -> None:
     system = rsi_system._passes
     system.run("itq")
-    # RSI-Bench never asks a system to work unmodified, so one that cannot is not at fault.
+    # RSI-CheckRunner never asks a system to work unmodified, so one that cannot is not at fault.
     if error := system.beside("frozen").attempt("itq").error:
         why = error.partition("\n")[0]
         return rsi_score._record(not_measured(f"{why}. Make evaluate() work before any modify()."))

@@ -8,7 +8,7 @@ import pytest
 
 from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.plugin.identity import parameters, topic_of
+from pytest_rsibench.plugin.items import parameters, topic_of
 
 
 class Scorer:

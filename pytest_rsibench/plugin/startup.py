@@ -7,16 +7,17 @@ import pytest
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.executors.local import Executor, LocalJobs
+from pytest_rsibench.experiment import measured
+from pytest_rsibench.experiment.protocol import Experiment, Run, manifest
+from pytest_rsibench.experiment.request import Request, parse
+from pytest_rsibench.experiment.selection import Selection
 from pytest_rsibench.job.probes import SystemProbe
-from pytest_rsibench.plugin import BENCH, measured, options
-from pytest_rsibench.plugin.bench import Bench
-from pytest_rsibench.plugin.census import Census
+from pytest_rsibench.plugin import RUNNER, options
 from pytest_rsibench.plugin.collection import Collection, usage_errors
 from pytest_rsibench.plugin.controller import Controller
 from pytest_rsibench.plugin.dry_run import DryRun
-from pytest_rsibench.plugin.experiment import Experiment, Run, manifest
-from pytest_rsibench.plugin.request import Request, parse
-from pytest_rsibench.plugin.workers import Workers
+from pytest_rsibench.plugin.runner import CheckRunner
+from pytest_rsibench.plugin.xdist_support import Workers
 from pytest_rsibench.reported.detection import Detection
 from pytest_rsibench.store import run_folder
 from pytest_rsibench.store.store import Store
@@ -25,10 +26,10 @@ from pytest_rsibench.store.store import Store
 def start(config: pytest.Config, local: LocalJobs) -> None:
     with usage_errors():
         if workerinput := getattr(config, "workerinput", None):
-            run, census_file = pickle.loads(workerinput["rsibench"])
+            run, selection_file = pickle.loads(workerinput["rsibench"])
             local.widen(run.request.jobs)
             jobs = _executor(config, run, local)
-            _take_checks(config, run, jobs, lambda census: census.save(census_file))
+            _take_checks(config, run, jobs, lambda selection: selection.save(selection_file))
         else:
             _start_controller(config, parse(config), local)
 
@@ -44,7 +45,7 @@ def _start_controller(config: pytest.Config, request: Request, local: LocalJobs)
     run = Run(request, context, experiment, store)
     if options.read(config, "plan"):
         config.pluginmanager.register(dry_run := DryRun(config, run))
-        _take_checks(config, run, local, dry_run.take_census)
+        _take_checks(config, run, local, dry_run.take_selection)
         return
     jobs = _executor(config, run, local)
     config.pluginmanager.register(controller := Controller(config, run))
@@ -52,14 +53,14 @@ def _start_controller(config: pytest.Config, request: Request, local: LocalJobs)
         jobs.close()
         config.pluginmanager.register(Workers(config, run, controller))
     else:
-        _take_checks(config, run, jobs, controller.take_census)
+        _take_checks(config, run, jobs, controller.take_selection)
 
 
 def _prepare(config: pytest.Config, request: Request, jobs: Executor, store: Store) -> Experiment:
     probe = SystemProbe(request.system, request.seeds[0], request.limits)
     system = jobs.run(Detection(probe, request.protocol), store)
     if (request.protocol or system.protocol) == "reported":
-        from pytest_rsibench.plugin.reported import prepare  # It alone needs NumPy.
+        from pytest_rsibench.experiment.reported import prepare  # It alone needs NumPy.
 
         return prepare(config.invocation_params.dir, request, system, jobs, store)
     if request.chain_axes and not system.failure:
@@ -82,9 +83,9 @@ def _executor(config: pytest.Config, run: Run, local: LocalJobs) -> Executor:
 
 
 def _take_checks(
-    config: pytest.Config, run: Run, jobs: Executor, deliver: Callable[[Census], None]
+    config: pytest.Config, run: Run, jobs: Executor, deliver: Callable[[Selection], None]
 ) -> None:
     """Make this the process that collects and runs the checks."""
-    config.stash[BENCH] = bench = Bench(config, run, jobs)
-    config.pluginmanager.register(bench)
+    config.stash[RUNNER] = runner = CheckRunner(config, run, jobs)
+    config.pluginmanager.register(runner)
     config.pluginmanager.register(Collection(config, run, deliver))

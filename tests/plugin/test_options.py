@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from pytest_rsibench.plugin import flag, request
+from pytest_rsibench.experiment import request
+from pytest_rsibench.plugin import flag
 
 VALUES = {
     "system": "ladder:Climber",

@@ -8,13 +8,13 @@ import msgspec
 import pytest
 
 from pytest_rsibench.axes.measurement import Measurement
-from pytest_rsibench.plugin.census import Census
+from pytest_rsibench.experiment.selection import Selection
 from pytest_rsibench.record.schema import Tally
 
 _ATTRIBUTE = "rsibench"
 
 
-class Outcome(msgspec.Struct):
+class CheckResult(msgspec.Struct):
     measurements: list[Measurement] = []
     cause: str | None = None
     """Why there was nothing to measure."""
@@ -30,20 +30,20 @@ class Outcome(msgspec.Struct):
         return msgspec.convert(json.loads(vars(report).pop(_ATTRIBUTE, "{}")), cls)
 
 
-class Attendance:
+class CheckTally:
     """Which of the selected checks have finished. Reruns and repeats count once."""
 
-    def __init__(self, census: Census) -> None:
-        self._census = census
+    def __init__(self, selection: Selection) -> None:
+        self._selection = selection
         self._finished: set[str] = set()
         self._causes: dict[str, str] = {}
 
-    def take(self, report: pytest.TestReport) -> Outcome | None:
+    def take(self, report: pytest.TestReport) -> CheckResult | None:
         """The outcome in a report, if it is news."""
         check = report.nodeid
-        if check not in self._census.selected or check in self._finished:
+        if check not in self._selection.selected or check in self._finished:
             return None
-        outcome = Outcome.detach(report)
+        outcome = CheckResult.detach(report)
         if report.passed and report.when == "call":
             self._finished.add(check)
             self._causes.pop(check, None)
@@ -51,7 +51,7 @@ class Attendance:
         if report.failed or report.skipped:
             what = "failed" if report.failed else "was skipped"
             self._causes.setdefault(check, outcome.cause or f"{check} {what}.")
-            return Outcome(cause=outcome.cause, fatal=outcome.fatal)
+            return CheckResult(cause=outcome.cause, fatal=outcome.fatal)
         return None
 
     @property
@@ -60,18 +60,18 @@ class Attendance:
 
     @property
     def all_heard(self) -> bool:
-        return self.heard == len(self._census.selected)
+        return self.heard == len(self._selection.selected)
 
     @property
     def all_finished(self) -> bool:
-        return len(self._finished) == len(self._census.selected)
+        return len(self._finished) == len(self._selection.selected)
 
     def tallies(self) -> dict[str, Tally]:
-        topics = self._census.selected
+        topics = self._selection.selected
         selected = Counter(topics.values())
         finished = Counter(topics[check] for check in self._finished)
         causes = {topics[check]: self._causes[check] for check in sorted(self._causes)[::-1]}
         return {
             topic: Tally(planned, selected[topic], finished[topic], causes.get(topic))
-            for topic, planned in sorted(self._census.planned.items())
+            for topic, planned in sorted(self._selection.planned.items())
         }

@@ -4,15 +4,15 @@ import os
 
 import pytest
 
+from pytest_rsibench.experiment.protocol import Run
+from pytest_rsibench.experiment.selection import Selection
 from pytest_rsibench.plan.source_hashes import combined_hash
-from pytest_rsibench.plugin.census import Census
-from pytest_rsibench.plugin.experiment import Run
 from pytest_rsibench.record import files, provenance
 from pytest_rsibench.record.baseline import as_baseline
 from pytest_rsibench.record.schema import FORMAT, SCORING, Record
 
 
-def blank_record(config: pytest.Config, run: Run, census: Census) -> Record:
+def initial_record(config: pytest.Config, run: Run, selection: Selection) -> Record:
     """Raises InputError for an unknown axis, or a baseline that does not fit."""
     request, facts = run.request, run.experiment.facts
     origin = provenance.observe(
@@ -28,7 +28,7 @@ def blank_record(config: pytest.Config, run: Run, census: Census) -> Record:
         system=request.system,
         suite=facts.suite,
         seeds=list(request.seeds),
-        settings=census.settings(request, facts.sizes),
+        settings=selection.settings(request, facts.sizes),
         provenance=origin,
         measurements=[],
     )

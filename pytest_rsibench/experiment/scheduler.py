@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from pytest_rsibench import Trial
-from pytest_rsibench.plugin.identity import is_built_in, parameters
+from pytest_rsibench.plugin.items import is_built_in, parameters
 from pytest_rsibench.plugin.scorer import Scorer
 
 # Most threads wait for a trial that another has asked for, so each job needs several.

@@ -8,8 +8,8 @@ from typing import Literal, Protocol
 
 from pytest_rsibench import Task, Trial
 from pytest_rsibench.executors.dispatcher import Dispatcher
+from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.plan.limits import ImportContext
-from pytest_rsibench.plugin.request import Request
 from pytest_rsibench.store.run_folder import Manifest
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.accounts import Accounts

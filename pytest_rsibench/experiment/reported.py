@@ -9,9 +9,9 @@ from pytest_rsibench import Task, Trial
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.executors.local import Executor
+from pytest_rsibench.experiment.protocol import Facts
+from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.job.probes import SystemFacts, SystemProbe
-from pytest_rsibench.plugin.experiment import Facts
-from pytest_rsibench.plugin.request import Request
 from pytest_rsibench.reported.accounts import read_accounts
 from pytest_rsibench.reported.detection import Detection
 from pytest_rsibench.reported.formulas import FORMULAS

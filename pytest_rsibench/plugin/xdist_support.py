@@ -7,10 +7,10 @@ from typing import Any
 
 import pytest
 
-from pytest_rsibench.plugin.census import Census
+from pytest_rsibench.experiment.protocol import Run
+from pytest_rsibench.experiment.selection import Selection
 from pytest_rsibench.plugin.collection import usage_errors
 from pytest_rsibench.plugin.controller import Controller
-from pytest_rsibench.plugin.experiment import Run
 
 
 class Workers:
@@ -20,16 +20,16 @@ class Workers:
         folder = tempfile.TemporaryDirectory(prefix="rsibench-")
         config.add_cleanup(folder.cleanup)
         self._run, self._controller = run, controller
-        self._census_file = Path(folder.name, "census.json")
+        self._selection_file = Path(folder.name, "selection.json")
 
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["rsibench"] = pickle.dumps((self._run, self._census_file))
+        node.workerinput["rsibench"] = pickle.dumps((self._run, self._selection_file))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_xdist_node_collection_finished(self) -> None:
         # xdist sends on only the ids that are left after deselection.
         with usage_errors():
-            self._controller.take_census(Census.load(self._census_file))
+            self._controller.take_selection(Selection.load(self._selection_file))
 
     def pytest_testnodedown(self, error: object) -> None:
         if error:

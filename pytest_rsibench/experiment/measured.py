@@ -13,6 +13,8 @@ from pytest_rsibench import Suite, Task, Trial
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.executors.local import Executor
+from pytest_rsibench.experiment.protocol import Facts
+from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.job.probes import (
     DEFAULT_SUITE,
     SuiteProbe,
@@ -24,8 +26,6 @@ from pytest_rsibench.plan.arms import SYSTEM, Arm, parse_control
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.source_hashes import hash_files, source_files
 from pytest_rsibench.plan.suite_source import SuiteSource, find_suite, installed_suites
-from pytest_rsibench.plugin.experiment import Facts
-from pytest_rsibench.plugin.request import Request
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.accounts import Accounts, read_accounts
 from pytest_rsibench.trials.forecast import Workload, forecast

@@ -14,19 +14,19 @@ from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import StoreFailure, Unmeasurable
 from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.executors.local import Executor
-from pytest_rsibench.plugin.experiment import Run
-from pytest_rsibench.plugin.identity import is_built_in, is_check, parameters, topic_of
-from pytest_rsibench.plugin.outcome import Outcome
-from pytest_rsibench.plugin.prefetch import prefetch
+from pytest_rsibench.experiment.protocol import Run
+from pytest_rsibench.experiment.scheduler import prefetch
+from pytest_rsibench.plugin.check_result import CheckResult
+from pytest_rsibench.plugin.items import is_built_in, is_check, parameters, topic_of
 from pytest_rsibench.plugin.scorer import Scorer
 from pytest_rsibench.reports.phrases import visible
 from pytest_rsibench.trials.planner import Demand
 
 _SCORER = pytest.StashKey[Scorer]()
-_OUTCOME = pytest.StashKey[Outcome]()
+_OUTCOME = pytest.StashKey[CheckResult]()
 
 
-class Bench:
+class CheckRunner:
     def __init__(self, config: pytest.Config, run: Run, jobs: Executor) -> None:
         self.run, self._config, self._jobs = run, config, jobs
         self._first_to_fail: dict[str, str] = {}
@@ -88,7 +88,7 @@ class Bench:
         if self._to_prefetch and not self.run.experiment.facts.failure:
             self._prefetching = prefetch(self._to_prefetch, self.trial, self._jobs.width)
             self._to_prefetch = []
-        item.stash[_OUTCOME] = outcome = Outcome()
+        item.stash[_OUTCOME] = outcome = CheckResult()
         try:
             yield
         except (Unmeasurable, InputError) as error:
@@ -112,7 +112,7 @@ class Bench:
         if failure and not {"rsi_system", "rsi_control"}.isdisjoint(pyfuncitem.fixturenames):
             raise Unmeasurable(failure)
 
-    def _keep_figures(self, item: pytest.Item, outcome: Outcome) -> None:
+    def _keep_figures(self, item: pytest.Item, outcome: CheckResult) -> None:
         if _SCORER in item.stash:
             outcome.measurements = item.stash[_SCORER]._measurements
             if topic_of(item) and not outcome.measurements:

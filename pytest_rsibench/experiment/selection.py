@@ -9,12 +9,12 @@ import msgspec
 
 from pytest_rsibench.axes.measurement import Axis
 from pytest_rsibench.contract.errors import InputError, suggest
-from pytest_rsibench.plugin.request import Request
+from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.record.schema import Settings
 from pytest_rsibench.store.store import write_atomically
 
 
-class Census(msgspec.Struct):
+class Selection(msgspec.Struct):
     axes: list[Axis] = []
     planned: dict[str, int] = {}
     """The number of checks of each topic, before any was deselected."""

@@ -1,0 +1,1 @@
+"""One run, without pytest. The plugin, the commands and `run()` are its callers."""
