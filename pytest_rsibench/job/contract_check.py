@@ -1,6 +1,7 @@
 """Trying the contract on a system, with one short cycle, before a run pays for many."""
 
 from collections import Counter
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -64,10 +65,10 @@ class _Inspector:
         self.findings, self.step = Findings(), "a cycle runs"
 
     def inspect(self) -> None:
-        with self._system() as system:
-            first, _ = system.snapshot(())
+        with self._fresh() as system:
+            first, _ = system.snapshot()
             self.findings.cycle = cycle = self._train(system)
-            trained, _ = system.snapshot(())
+            trained, _ = system.snapshot()
             live = self._answers(system)
         self._record(_explained(cycle.faults[0]) if cycle.faults else None)
         if trained == first:
@@ -79,7 +80,7 @@ class _Inspector:
         self.step = "the state makes a round trip"
         self._record(self._round_trip(first, trained))
         self.step = "answers fit the suite"
-        with self._system() as system:
+        with self._fresh() as system:
             system.restore(trained)
             restored = self._answers(system)
         self._record(self._misfit(restored))
@@ -93,17 +94,17 @@ class _Inspector:
             self._record(None if _same(live, restored) else _OUTSIDE)
 
         self.step = "the untrained system answers"
-        with self._system() as system:
+        with self._fresh() as system:
             raised = [answer for answer in self._answers(system) if isinstance(answer, Fault)]
         self.findings.guesses = len(raised) < len(self._problems)
         self._record(None if self.findings.guesses else f"Have it guess. {_explained(raised[0])}")
 
     def _round_trip(self, first: State, trained: State) -> str | None:
-        with self._system() as system:
+        with self._fresh() as system:
             # A knock-out also sets a trained system back.
             for state in (trained, first):
                 system.restore(state)
-                if lost := system.call("differing", self._store.parts(state)):
+                if lost := system.sandbox.call("differing", self._store.parts(state)):
                     return (
                         f"After set_state(), get_state() gives another {_listed(lost)}. "
                         "set_state() must replace every part."
@@ -118,10 +119,10 @@ class _Inspector:
         return None
 
     def _unrepeatable(self, trained: State, answers: Answers) -> str | None:
-        with self._system() as system:
-            system.snapshot(())
+        with self._fresh() as system:
+            system.snapshot()
             self._train(system)
-            if parts := system.call("differing", self._store.parts(trained)):
+            if parts := system.sandbox.call("differing", self._store.parts(trained)):
                 return f"Two runs differ in {_listed(parts)}. {_SEED_IT}"
             return (
                 None
@@ -129,10 +130,12 @@ class _Inspector:
                 else f"Two runs answer differently. {_SEED_IT}"
             )
 
-    def _system(self) -> SandboxedSystem:
+    def _fresh(self) -> closing[SandboxedSystem]:
         plan = self._plan
-        return SandboxedSystem(
-            self._job, plan.system, plan.limits, self._seed, self._store, InspectedHost
+        return closing(
+            SandboxedSystem(
+                self._job, plan.system, plan.limits, self._seed, self._store, InspectedHost
+            )
         )
 
     def _train(self, system: SandboxedSystem) -> Cycle:
@@ -140,8 +143,8 @@ class _Inspector:
         meter = PracticeMeter(self._curriculum, self._store, cycle, Counter())
         offers = meter.offer(Batch(1))
         reseed(stream := derive(self._seed, "modify", 1))
-        system.call("modify", offers, 1, stream, handler=meter)
-        cycle.cpu, cycle.faults = system.take_usage()
+        system.sandbox.call("modify", offers, 1, stream, handler=meter)
+        cycle.cpu, cycle.faults = system.sandbox.take_usage()
         return cycle
 
     def _answers(self, system: SandboxedSystem) -> Answers:
@@ -150,10 +153,10 @@ class _Inspector:
             reseed(stream := derive(self._seed, "solve", index))
             try:
                 answers.append(
-                    system.call("solve", problem.input, stream, handler=ExamMeter(problem))
+                    system.sandbox.call("solve", problem.input, stream, handler=ExamMeter(problem))
                 )
             except Faulted as faulted:
-                if not system.alive:
+                if not system.sandbox.alive:
                     raise
                 answers.append(faulted.fault)
         return answers

@@ -1,9 +1,8 @@
-"""An exam: one stored state, scored in a fresh process."""
+"""An exam: one stored state, scored in a fresh process. The planner asks a job for it."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from statistics import fmean
 
@@ -13,23 +12,26 @@ from pytest_rsibench.contract.suite import has_oracle
 from pytest_rsibench.job import shutdown
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.job.meter import ExamMeter
-from pytest_rsibench.job.questions import ROUND, Question, Questions
 from pytest_rsibench.job.remote_system import SandboxedSystem
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.problems.curriculum import Curriculum
-from pytest_rsibench.problems.drawing import draw
-from pytest_rsibench.sandbox.messages import Call
-from pytest_rsibench.sandbox.sandbox import Faulted
+from pytest_rsibench.problems.drawing import DrawnProblem, draw
+from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
 from pytest_rsibench.store.entries import Attempt, Fault, Goal, State
 from pytest_rsibench.store.store import Store
 
 TaskOrGoal = str | Goal
 """What a state is examined on: a task of the suite, by name, or a goal."""
 
+_QUICK = 0.05
+"""Seconds. Behind a slower call nothing is queued, so a stop costs only the call in flight."""
+_SMALL = 4096
+"""Bytes of input that any socket holds, so that queueing it cannot block the job."""
 
-def name_of(paper: TaskOrGoal) -> str:
-    return paper if isinstance(paper, str) else paper.name
+
+def name_of(task: TaskOrGoal) -> str:
+    return task if isinstance(task, str) else task.name
 
 
 def mean_score(attempts: Iterable[Attempt]) -> float:
@@ -37,16 +39,20 @@ def mean_score(attempts: Iterable[Attempt]) -> float:
 
 
 def finished(attempts: Iterable[Attempt]) -> dict[str, list[Attempt]]:
-    """The attempts of each task that has been examined to its end."""
-    by_task: dict[str, list[Attempt]] = {}
+    """The attempts, in order, of each task that has one for every problem."""
+    by_task: dict[str, dict[int, Attempt]] = {}
     for attempt in attempts:
-        by_task.setdefault(attempt.task, []).append(attempt)
-    return {task: some for task, some in by_task.items() if len(some) >= some[0].of}
+        by_task.setdefault(attempt.task, {})[attempt.index] = attempt
+    return {
+        task: [some[index] for index in sorted(some)]
+        for task, some in by_task.items()
+        if 0 in some and len(some) == some[0].of
+    }
 
 
 @dataclass(frozen=True)
 class Exam:
-    """Examines a state on whichever of these tasks' problems its log lacks."""
+    """Examines a state on whichever of these tasks' problems its log lacks, task by task."""
 
     plan: Plan
     factory: str
@@ -59,127 +65,119 @@ class Exam:
 
     def needs(self, store: Store) -> list[Path]:
         """The files of the store that it reads: its log, the state and the goals."""
-        goals = [paper.digest for paper in self.tasks if isinstance(paper, Goal)]
+        goals = [task.digest for task in self.tasks if isinstance(task, Goal)]
         return [self.log(store), *map(store.blob, [*self.state.values(), *goals])]
 
     def run(self, job: Job, store: Store) -> None:
-        _ExamLoop(self, job, store).run()
+        with shutdown.finishing:
+            _ExamLoop(self, job, store).run()
+        store.log_event("exam", seed=self.seed, tasks=len(self.tasks))
+
+
+@dataclass
+class _Question:
+    problem: DrawnProblem
+    index: int
+    of: int
+    call_id: int | None = None
 
 
 class _ExamLoop:
+    """Draws each problem, has the system solve it, scores the answer, and appends it to the log.
+
+    The state is set before each task, and again in the new process after one dies. A fault costs
+    the one problem that it happened on. The loop draws one problem ahead. While calls are quick it
+    also queues that problem, so that the system need not wait for the last answer to be scored.
+    """
+
     def __init__(self, exam: Exam, job: Job, store: Store) -> None:
         self._exam, self._job, self._store = exam, job, store
         self._curriculum = Curriculum(job.suite(exam.plan.suite), exam.plan.sizes, exam.seed)
         self._log = store.exam(exam.factory, exam.seed, exam.state)
-        self._questions = Questions(self._unanswered())
-        self._answered: list[tuple[Question, bytes | Fault, float]] = []
         self._system: SandboxedSystem | None = None
         self._restored_for: str | None = None
         self._explained: set[tuple[str, str]] = set()
 
     def run(self) -> None:
-        try:
-            with shutdown.winding_up:
-                self._examine()
-        finally:
-            if self._system is not None:
-                self._system.close(wait=False)
-        self._store.log_event("exam", seed=self._exam.seed, tasks=len(self._exam.tasks))
-
-    def _examine(self) -> None:
-        """Score and draw while the system works, and never wait with an answer unstored."""
-        try:
-            while self._questions.any_left():
-                if (system := self._system) is None or not system.busy:
-                    _stop_if_dismissed()
-                    system = self._live_system()
-                    system.post([*self._round(system)])
-                if not system.has_result:
-                    self._score_and_store()
-                    self._questions.draw_ahead()
-                self._receive(system)
-        finally:
-            if self._system is not None:
-                self._system.dismiss()
-            self._score_and_store()
-
-    def _unanswered(self) -> Iterator[Question]:
         self._log.drop_partial_line()
-        done = Counter(attempt.task for attempt in self._log.read())
-        for task in map(self._task, sorted(self._exam.tasks, key=name_of)):
-            seeds = self._curriculum.exam(task)
-            for index in range(done[task.name], len(seeds)):
-                stream = derive(self._exam.seed, "solve", task.name, index)
-                yield Question(draw(task, seeds[index]), index, len(seeds), stream)
+        done = {(attempt.task, attempt.index) for attempt in self._log.read()}
+        try:
+            for task in map(self._task, self._exam.tasks):
+                self._examine(task, done)
+        finally:
+            if self._system is not None:
+                self._system.close()
 
-    def _task(self, paper: TaskOrGoal) -> Task:
-        if isinstance(paper, str):
-            return self._curriculum.tasks[paper]
-        task = self._curriculum.goal_task(self._store.get(paper.digest))
-        if task is None or task.name != paper.name:
+    def _task(self, given: TaskOrGoal) -> Task:
+        if isinstance(given, str):
+            return self._curriculum.tasks[given]
+        task = self._curriculum.goal_task(self._store.get(given.digest))
+        if task is None or task.name != given.name:
             raise Unmeasurable(
-                f"The suite is broken: goal_task() no longer gives the task {paper.name!r} for "
+                f"The suite is broken: goal_task() no longer gives the task {given.name!r} for "
                 "the goal that gave it in training. It must depend on the goal alone."
             )
         return task
 
-    def _live_system(self) -> SandboxedSystem:
-        if self._system is None or not self._system.alive:
-            self._score_and_store()
-            exam, draw_ahead = self._exam, self._questions.draw_ahead
-            self._system = SandboxedSystem(
-                self._job,
-                exam.factory,
-                exam.plan.limits,
-                exam.seed,
-                self._store,
-                meanwhile=draw_ahead,
-            )
-            self._restored_for = None
-        return self._system
+    def _examine(self, task: Task, done: set[tuple[str, int]]) -> None:
+        seeds, waiting = self._curriculum.exam(task), deque[_Question]()
+        for index in (index for index in range(len(seeds)) if (task.name, index) not in done):
+            try:
+                waiting.append(_Question(draw(task, seeds[index]), index, len(seeds)))
+            except Unmeasurable:
+                if waiting:  # The system may have solved the one before it already.
+                    self._attempt(*waiting)
+                raise
+            if len(waiting) > 1:
+                self._attempt(waiting.popleft(), waiting[0])
+        if waiting:
+            self._attempt(*waiting)
 
-    def _round(self, system: SandboxedSystem) -> Iterator[Call]:
-        """The state is set once for each task and process."""
-        restored_for = self._restored_for
-        for question in islice(self._questions.waiting, ROUND):
-            problem = question.problem
-            if problem.task.name != restored_for:
-                yield system.restoring(None if restored_for else self._exam.state)
-                restored_for = problem.task.name
-            yield Call(
-                "solve", (problem.input, question.stream), allows_requests=has_oracle(problem.task)
-            )
-
-    def _receive(self, system: SandboxedSystem) -> None:
-        """Take the next result. A fault in set_state costs the problem that it was for."""
-        question = self._questions.waiting[0]
+    def _attempt(self, question: _Question, following: _Question | None = None) -> None:
         problem, task = question.problem, question.problem.task.name
-        restoring = task != self._restored_for
-        if has_oracle(problem.task):
-            reseed(derive(self._exam.seed, "oracle", task, question.index))
         try:
-            result = system.wait("set_state" if restoring else "solve", ExamMeter(problem))
+            answer = self._solve(question, following)
         except Faulted as faulted:
-            _stop_if_dismissed()  # Whatever ended the run may have caused it.
-            result = faulted.fault
-        cpu, violations = system.take_usage()
-        question.violations += violations
-        if restoring and not isinstance(result, Fault):
-            self._restored_for = task
-        else:
-            self._answered.append((self._questions.waiting.popleft(), result, cpu))
-
-    def _score_and_store(self) -> None:
-        answered, self._answered = self._answered, []
-        if answered:
-            self._log.extend(self._attempt(*one) for one in answered)
-
-    def _attempt(self, question: Question, answer: bytes | Fault, cpu: float) -> Attempt:
-        problem, task = question.problem, question.problem.task.name
+            _stop_if_requested()  # Whatever ended the run may have caused the fault.
+            answer = faulted.fault
+        assert self._system is not None
+        cpu, violations = self._system.sandbox.take_usage()
         reseed(derive(self._exam.seed, "scoring", task, question.index))
         score, fault = (0.0, answer) if isinstance(answer, Fault) else problem.score(answer)
-        faults = [self._brief(task, fault) for fault in (fault, *question.violations) if fault]
-        return Attempt(task, question.index, question.of, score, cpu, faults)
+        faults = [self._brief(task, fault) for fault in (fault, *violations) if fault]
+        self._log.append(Attempt(task, question.index, question.of, score, cpu, faults))
+
+    def _solve(self, question: _Question, following: _Question | None) -> bytes | Fault:
+        task = question.problem.task
+        sandbox = self._ready_for(task.name)
+        if question.call_id is None or question.call_id not in sandbox.pending:
+            _stop_if_requested()
+            question.call_id = self._post(sandbox, question)
+        if has_oracle(task):
+            reseed(derive(self._exam.seed, "oracle", task.name, question.index))
+        elif following and _may_queue(sandbox, following):
+            following.call_id = self._post(sandbox, following)
+        answer: bytes = sandbox.wait(question.call_id)
+        return answer
+
+    def _post(self, sandbox: Sandbox, question: _Question) -> int:
+        problem = question.problem
+        stream = derive(self._exam.seed, "solve", problem.task.name, question.index)
+        meter = ExamMeter(problem) if has_oracle(problem.task) else None
+        return sandbox.post("solve", problem.input, stream, handler=meter)
+
+    def _ready_for(self, task: str) -> Sandbox:
+        exam = self._exam
+        if self._system is None or not self._system.sandbox.alive:
+            self._system = SandboxedSystem(
+                self._job, exam.factory, exam.plan.limits, exam.seed, self._store
+            )
+            self._restored_for = None
+        if self._restored_for != task:
+            self._system.restore(exam.state)
+            self._system.sandbox.forget_timing()
+            self._restored_for = task
+        return self._system.sandbox
 
     def _brief(self, task: str, fault: Fault) -> Fault:
         """Keep a traceback for each kind of fault, not for each of a thousand problems."""
@@ -189,6 +187,11 @@ class _ExamLoop:
         return fault
 
 
-def _stop_if_dismissed() -> None:
+def _may_queue(sandbox: Sandbox, question: _Question) -> bool:
+    quick = sandbox.last_call_seconds < _QUICK and len(question.problem.input) < _SMALL
+    return quick and not shutdown.stop_requested.is_set()
+
+
+def _stop_if_requested() -> None:
     if shutdown.stop_requested.is_set():
         raise Unmeasurable("The run has ended.")

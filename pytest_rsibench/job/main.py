@@ -1,6 +1,6 @@
-"""A job: the process that holds the suite, and does one piece of work at a time.
+"""A job's main loop. A job holds the suite, and does one piece of work at a time for an executor.
 
-Keeping it apart from pytest's process means that not even the suite can end a run unseen.
+It is a process apart from pytest's, so that not even a crash of the suite can end a run unseen.
 """
 
 import sys
@@ -30,13 +30,12 @@ class Work(Protocol[Result_co]):
 
 
 class Job:
-    """What one piece of work leaves warm for the next."""
+    """The suites and fork servers that one piece of work leaves loaded for the next."""
 
-    def __init__(self, context: ImportContext, unused: ForkServerClient | None = None) -> None:
+    def __init__(self, context: ImportContext) -> None:
         self.context = context
         self._suites: dict[SuiteSource, Suite] = {}
         self._forkservers: dict[str, ForkServerClient] = {}
-        self._unused = unused
 
     def suite(self, source: SuiteSource) -> Suite:
         if source not in self._suites:
@@ -46,23 +45,19 @@ class Job:
 
     def forkserver(self, factory: str) -> ForkServerClient:
         if factory not in self._forkservers or not self._forkservers[factory].alive:
-            forkserver, self._unused = self._unused or ForkServerClient(self.context), None
-            forkserver.load(factory)
-            self._forkservers[factory] = forkserver
+            self._forkservers[factory] = ForkServerClient(self.context, factory)
         return self._forkservers[factory]
 
 
 def main() -> None:
     channel = Channel.inherited()
     process_tree.adopt_orphans()
-    scratch = tempfile.mkdtemp(prefix="rsibench-")
-    watcher = shutdown.hold(channel, scratch)
+    scratch = tempfile.tempdir = tempfile.mkdtemp(prefix="rsibench-")
+    shutdown.watch_parent(channel, scratch)
     try:
         context = channel.receive()
         sys.path[:] = context.import_path
-        job = Job(context, ForkServerClient(context, pristine=True))
-        tempfile.tempdir = scratch
-        watcher.start()
+        job = Job(context)
         while True:
             work, store = channel.receive()
             channel.send(_outcome(work, job, store))

@@ -1,13 +1,13 @@
 """The job's side of `practice` and `problem.query`: it answers the system, and counts."""
 
 from collections import Counter
-from typing import Any
 
 from pytest_rsibench.contract import BudgetExhausted, plain_data
 from pytest_rsibench.contract.failures import headline
 from pytest_rsibench.contract.suite import has_oracle
 from pytest_rsibench.problems.curriculum import Batch, Curriculum
 from pytest_rsibench.problems.drawing import SHAPE_ERRORS, DrawnProblem, suites_fault
+from pytest_rsibench.sandbox.messages import Reply, Request
 from pytest_rsibench.sandbox.system_host import Offer, Ticket
 from pytest_rsibench.store.entries import Cycle, Goal
 from pytest_rsibench.store.store import Store
@@ -20,13 +20,13 @@ class _Refused(Exception):
 class _Handler:
     """Each public method answers the request of that name."""
 
-    def __call__(self, request: str, args: tuple[Any, ...]) -> tuple[object, Exception | None]:
+    def __call__(self, request: Request) -> Reply:
         try:
-            return getattr(self, request)(*args), None
+            return Reply(getattr(self, request.name)(*request.args))
         except plain_data.NotPlain as error:
-            return None, error
+            return Reply(None, error)
         except _Refused as refusal:
-            return None, refusal.args[0]
+            return Reply(None, refusal.args[0])
 
     def _check_queries(self, problem: DrawnProblem, asked: int) -> None:
         if not has_oracle(problem.task):
@@ -104,7 +104,9 @@ class PracticeMeter(_Handler):
         self._charge()
         self._cycle.proposals += 1
         try:
-            problems = self.offer(batch := Batch(max(self._offered, key=_cycle_of).cycle, packed))
+            problems = self.offer(
+                batch := Batch(max(self._offered, key=lambda batch: batch.cycle).cycle, packed)
+            )
         except plain_data.NotPlain:
             return []
         if problems:
@@ -129,7 +131,3 @@ class PracticeMeter(_Handler):
     def _problem(self, ticket: Ticket) -> DrawnProblem:
         batch = Batch(*ticket[:2])
         return (self._offered.get(batch) or self._curriculum.batch(batch))[ticket[2]]
-
-
-def _cycle_of(batch: Batch) -> int:
-    return batch.cycle

@@ -1,6 +1,7 @@
 """A first look at a system and a suite, so that a mistake in either costs nothing."""
 
 import sys
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,7 @@ class SystemProbe:
         forkserver = job.forkserver(self.factory)
         sources = hash_files(source_files(forkserver.files))
         workdir = job.context.root if self.at_home else None
-        with Sandbox(forkserver, self.limits, self.host, workdir) as sandbox:
+        with closing(Sandbox(forkserver, self.limits, self.host, workdir)) as sandbox:
             suite = None
             try:
                 suite = sandbox.call("suite", self.factory)

@@ -1,7 +1,7 @@
-"""Ending a job, and all that it started, when pytest goes.
+"""Ending a job, and all that it started, when the process that started it goes.
 
-The job's standard input is its lifeline: only pytest holds the other end, so it closes however
-pytest ends.
+Only that parent holds the other end of the job's standard input, so the input closes however the
+parent ends, even by SIGKILL.
 """
 
 import os
@@ -17,27 +17,27 @@ from pytest_rsibench.store.store import stop_logging
 
 _GRACE = 2.0
 """Seconds that the job gets to leave by itself."""
-_LINGER = 1.0
-"""Seconds of those that `winding_up` may take."""
+_FINISHING = 1.0
+"""Seconds of those that `finishing` may take."""
 
 stop_requested = threading.Event()
-winding_up = threading.Lock()
-"""Held by work that, once `stop_requested`, starts no more calls and stores the results that it has."""
+finishing = threading.Lock()
+"""Held by an exam. Once a stop is requested it starts no more calls, and stores its answers."""
 
 
-def hold(channel: Channel, scratch: str) -> threading.Thread:
-    """Watch the lifeline. Call it before any thread starts, and start the one that it returns."""
-    lifeline, job = os.dup(0), os.getpid()
+def watch_parent(channel: Channel, scratch: str) -> None:
+    """Call this before any thread starts, since it forks."""
+    pipe, job = os.dup(0), os.getpid()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     # A suite that is stuck in native code stops every thread, so a process watches too.
     if os.fork() == 0:
         try:
             channel.close()
-            os.read(lifeline, 1)
+            os.read(pipe, 1)
             _end_if_stuck(job)
         finally:
             leave(scratch)
-    return threading.Thread(target=_watch, args=[lifeline, scratch], daemon=True)
+    threading.Thread(target=_watch, args=[pipe, scratch], daemon=True).start()
 
 
 def leave(scratch: str) -> NoReturn:
@@ -48,10 +48,10 @@ def leave(scratch: str) -> NoReturn:
     os._exit(0)
 
 
-def _watch(lifeline: int, scratch: str) -> None:
-    os.read(lifeline, 1)
+def _watch(pipe: int, scratch: str) -> None:
+    os.read(pipe, 1)
     stop_requested.set()
-    winding_up.acquire(timeout=_LINGER)
+    finishing.acquire(timeout=_FINISHING)
     leave(scratch)
 
 

@@ -71,13 +71,13 @@ class _TrainingLoop:
         finally:
             self._discard()
         if self._training.last:
-            self._note("trial")
+            self._log_event("trial")
 
     def _begin(self) -> Cycle:
         if self._training.first is not None:
             return Cycle(0, self._training.first)
         try:
-            return Cycle(0, *self._start().snapshot(()))
+            return Cycle(0, *self._start().snapshot())
         except Faulted as faulted:
             raise broken("The system's first get_state() failed", faulted.fault) from None
 
@@ -93,7 +93,7 @@ class _TrainingLoop:
             if (system := self._system) is None:
                 system = self._start()
                 system.restore(before)
-            system.call(
+            system.sandbox.call(
                 "modify", offers, number, stream, handler=meter, timeout_factor=len(batches)
             )
             after, lengths = system.snapshot(before.values())
@@ -113,17 +113,17 @@ class _TrainingLoop:
         if (system := self._system) is not None:
             if self._wants_opinion(cycle):
                 self._ask_opinion(system, cycle)
-            cycle.cpu, violations = system.take_usage()
+            cycle.cpu, violations = system.sandbox.take_usage()
             cycle.faults += violations
             # A failed cycle may have left anything behind, so the next one starts afresh.
-            if cycle.failed or not system.alive:
+            if cycle.failed or not system.sandbox.alive:
                 self._discard()
         self._log.append(cycle)
         self._cycles.append(cycle)
         if cycle.number:
-            self._note("cycle", number=cycle.number, cycles=1, failed=cycle.failed)
+            self._log_event("cycle", number=cycle.number, cycles=1, failed=cycle.failed)
 
-    def _note(self, event: str, **facts: object) -> None:
+    def _log_event(self, event: str, **facts: object) -> None:
         self._store.log_event(event, arm=self._training.arm.name, seed=self._seed, **facts)
 
     def _wants_opinion(self, cycle: Cycle) -> bool:
@@ -134,7 +134,7 @@ class _TrainingLoop:
 
     def _ask_opinion(self, system: SandboxedSystem, cycle: Cycle) -> None:
         try:
-            cycle.opinion = system.call("evaluate", derive(self._seed, "evaluate"))
+            cycle.opinion = system.sandbox.call("evaluate", derive(self._seed, "evaluate"))
         except Faulted as faulted:
             cycle.opinion_fault = Fault("evaluate", faulted.fault.message, faulted.fault.detail)
 

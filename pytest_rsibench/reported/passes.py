@@ -13,7 +13,7 @@ from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.reported.formulas import FORMULAS
 from pytest_rsibench.reported.interface import ReportedHost, unguarded
 from pytest_rsibench.reported.subject import Subject, Transcript
-from pytest_rsibench.sandbox.sandbox import Faulted
+from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
 from pytest_rsibench.store.entries import Fault
 from pytest_rsibench.store.store import Log, Store
 
@@ -82,11 +82,11 @@ class Pass:
             system.sandbox.close()
         store.log_event("trial", arm=self.arm, seed=self.seed)
 
-    def _start(self, job: Job, store: Store) -> SandboxedSystem:
+    def _start(self, job: Job, store: Store) -> Sandbox:
         factory, limits = self.plan.factory(self.arm), unguarded(self.plan.limits)
         return SandboxedSystem(
             job, factory, limits, self.seed, store, ReportedHost, job.context.root
-        )
+        ).sandbox
 
     def _score(self, system: Subject, axis: str) -> AxisRun:
         system.transcript = seen = Transcript()

@@ -1,6 +1,6 @@
-"""The process that a system runs in, from both sides.
+"""The process that a system runs in, and the job's handle on it.
 
-A job starts a forkserver, which imports the system once and then starts a fresh child for each
-trial and exam. `supply` is the job's handle on the forkserver, and `sandbox` its handle on a child;
-`child` and `guard` run inside it. They talk over a `channel`, in `rounds` of calls.
+A job starts a fork server, which imports the system once and then forks a fresh child for each
+trial and exam. `forkserver_client` and `sandbox` run in the job. `child`, `system_host` and `guard`
+run in the child. The two sides send `messages` over a `channel`.
 """

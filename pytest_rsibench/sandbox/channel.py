@@ -15,7 +15,7 @@ from collections import deque
 from typing import Any, Self
 
 COMMAND_BYTES = 256
-"""A forkserver's commands have one size, so that each is read together with its descriptor."""
+"""A fork server's commands have one size, so that each is read together with its descriptor."""
 
 _HEADER = struct.Struct("!Q")
 
@@ -25,8 +25,7 @@ class Channel:
         connection.setblocking(True)
         connection.set_inheritable(False)
         self.socket = connection
-        self.inbox: deque[Any] = deque()
-        """Messages that have been read, and not yet received."""
+        self._inbox: deque[Any] = deque()
         self._buffer = bytearray()
         self._sending = threading.RLock()
         self._poller = select.poll()
@@ -44,11 +43,11 @@ class Channel:
 
     @property
     def readable(self) -> bool:
-        return bool(self.inbox or self._poller.poll(0))
+        return bool(self._inbox or self._poller.poll(0))
 
     def receive(self, timeout: float | None = None) -> Any:
         """The next message. Raises EOFError if the other side has gone, or TimeoutError."""
-        while not self.inbox:
+        while not self._inbox:
             if timeout is not None and not self._poller.poll(timeout * 1000):
                 raise TimeoutError
             try:
@@ -59,7 +58,7 @@ class Channel:
                 raise EOFError
             self._buffer += chunk
             self._unpack()
-        return self.inbox.popleft()
+        return self._inbox.popleft()
 
     def _unpack(self) -> None:
         buffer = self._buffer
@@ -69,21 +68,19 @@ class Channel:
                 return
             data = buffer[_HEADER.size : end]
             del buffer[:end]
-            self.inbox.append(pickle.loads(data))
+            self._inbox.append(pickle.loads(data))
 
     def close(self) -> None:
         self.socket.close()
 
 
-def launch(
-    module: str, theirs: socket.socket, *descriptors: int, **options: Any
-) -> "subprocess.Popen[bytes]":
-    """Run `module.main()` in a new interpreter and session, with a socket and `descriptors`."""
+def launch(module: str, theirs: socket.socket, **options: Any) -> "subprocess.Popen[bytes]":
+    """Run `module.main()` in a new interpreter and session, and hand it the socket."""
     command = [sys.executable, "-P", "-u", "-c", f"from {module} import main; main()"]
     with theirs:
         return subprocess.Popen(
             [*command, str(theirs.fileno())],
-            pass_fds=[theirs.fileno(), *descriptors],
+            pass_fds=[theirs.fileno()],
             start_new_session=True,
             **{"stdin": subprocess.DEVNULL, **options},
         )

@@ -1,4 +1,8 @@
-"""The parent of the system's processes. It pays for the imports once, and never sees a task."""
+"""The fork server: it imports the system once, and forks a child for each trial and exam.
+
+A job starts one for each factory, and sends it commands through `ForkServerClient`. It never sees
+a task, so no child can inherit one.
+"""
 
 import gc
 import importlib
@@ -18,16 +22,17 @@ from pytest_rsibench.sandbox.channel import COMMAND_BYTES, Channel, launch
 
 
 class ForkServer:
-    """Has one child at work, and at most one more that waits for its turn."""
+    """Has one child at a time."""
 
-    def __init__(self, control: Channel, rope: int, adopts: bool) -> None:
-        self._control, self._rope, self._adopts = control, rope, adopts
-        # A fork keeps only the calling thread, so a module that started others needs importing.
+    def __init__(self, control: Channel, adopts_orphans: bool) -> None:
+        self._control, self._adopts_orphans = control, adopts_orphans
+        # A fork keeps only the calling thread. If the system's module started others, each child
+        # has to be a new interpreter.
         self.forks = not process_tree.portable() and threading.active_count() == 1
         self._started_by_imports = {process.pid for process in process_tree.descendants()}
-        self._statuses: dict[int, int | None] = {}
-        self._leaving: list[int] = []
-        self._spawned: dict[int, subprocess.Popen[bytes]] = {}
+        self._pid = 0
+        self._status: int | None = None
+        self._spawned: subprocess.Popen[bytes] | None = None
 
     def serve(self) -> None:
         while True:
@@ -35,26 +40,18 @@ class ForkServer:
             match line.decode().split():
                 case ["start", *modules]:
                     self._control.send(self._start(socket.socket(fileno=descriptors[0]), modules))
-                    # Waiting for an exit is slow, so it is done when nobody waits for us.
-                    while self._leaving:
-                        self._reap(self._leaving.pop())
-                case ["poll", pid]:
-                    self._control.send(self._wait(int(pid), os.WNOHANG))
-                case ["end", pid]:
-                    self._control.send(self._end(int(pid)))
-                case ["reap", pid]:
-                    self._leaving.append(int(pid))
+                case ["poll"]:
+                    self._control.send(self._wait(os.WNOHANG))
+                case ["end"]:
+                    self._control.send(self._end())
                 case _:
                     return
 
     def _start(self, connection: socket.socket, modules: list[str]) -> int:
-        if self.forks:
-            pid = self._fork(connection, modules)
-        else:
-            process = launch(child.__name__, connection)
-            self._spawned[pid := process.pid] = process
-        self._statuses[pid] = None
-        return pid
+        self._spawned = None if self.forks else launch(child.__name__, connection)
+        self._pid = self._spawned.pid if self._spawned else self._fork(connection, modules)
+        self._status = None
+        return self._pid
 
     def _fork(self, connection: socket.socket, modules: list[str]) -> int:
         for module in (*modules, *numpy_modules()):
@@ -64,31 +61,27 @@ class ForkServer:
             if (pid := os.fork()) == 0:
                 os.setsid()
                 self._control.close()
-                child.serve(Channel(connection), self._rope)
+                child.main(Channel(connection))
         return pid
 
-    def _wait(self, pid: int, options: int) -> int | None:
-        if self._statuses[pid] is None:
-            done, status = os.waitpid(pid, options)
-            self._statuses[pid] = os.waitstatus_to_exitcode(status) if done else None
-        return self._statuses[pid]
+    def _wait(self, options: int) -> int | None:
+        if self._status is None:
+            done, status = os.waitpid(self._pid, options)
+            self._status = os.waitstatus_to_exitcode(status) if done else None
+        return self._status
 
-    def _reap(self, pid: int) -> int | None:
-        if self._wait(pid, os.WNOHANG) is None:
-            os.kill(pid, signal.SIGKILL)
-        process_tree.kill_group(pid)
-        status = self._wait(pid, 0)
-        del self._statuses[pid]
-        if pid in self._spawned:
-            self._spawned.pop(pid).returncode = status
-        return status
-
-    def _end(self, pid: int) -> int | None:
-        """End a child and all that descends from it."""
-        strays = [] if self._adopts else process_tree.descendants(pid)
-        status = self._reap(pid)
-        process_tree.kill(strays)
-        spared = {*self._started_by_imports, *self._statuses}
+    def _end(self) -> int | None:
+        """End the child and all that descends from it, and return the child's exit status."""
+        # Without adoption, its descendants can be found only while it lives.
+        descendants = [] if self._adopts_orphans else process_tree.descendants(self._pid)
+        process_tree.kill_group(self._pid)
+        if self._wait(os.WNOHANG) is None:
+            os.kill(self._pid, signal.SIGKILL)
+        status = self._wait(0)
+        if self._spawned:
+            self._spawned.returncode = status
+        process_tree.kill(descendants)
+        spared = set(self._started_by_imports)
         while left := [
             process for process in process_tree.descendants() if process.pid not in spared
         ]:
@@ -96,20 +89,15 @@ class ForkServer:
             for process in left:
                 with suppress(ChildProcessError):
                     os.waitpid(process.pid, 0)
-            # One that something else must reap would be listed for ever.
+            # One that another process must reap would be listed for ever.
             spared.update(process.pid for process in left)
         return status
 
 
 def main() -> None:
-    run(Channel.inherited())
-
-
-def run(control: Channel) -> None:
-    adopts = process_tree.adopt_orphans()
+    control, adopts_orphans = Channel.inherited(), process_tree.adopt_orphans()
     try:
-        context, factory, rope = control.receive()
-        os.set_inheritable(rope, False)
+        context, factory = control.receive()
         sys.path[:] = context.import_path
         reseed(0)
         try:
@@ -117,9 +105,9 @@ def run(control: Channel) -> None:
         except InputError as error:
             control.send(([], False, str(error)))
             return
-        forkserver = ForkServer(control, rope, adopts)
-        control.send((files, forkserver.forks, None))
-        forkserver.serve()
+        server = ForkServer(control, adopts_orphans)
+        control.send((files, server.forks, None))
+        server.serve()
     finally:
         # The job has gone, or is done with this system.
         process_tree.kill(process_tree.descendants())

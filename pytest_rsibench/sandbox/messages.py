@@ -1,55 +1,59 @@
-"""Several calls in one message, so that quick ones do not each wake the job.
+"""What a job and a system's process say to each other.
 
-Switching between processes can cost more than a quick call does. So the job dozes through a round,
-until the child rings. Each result is still sent at once, and outlasts a crash in the next call.
+The job sends one Setup, then any number of Calls, then None. The system's process answers each Call
+with a Result. While a call runs, it may send Requests, each of which gets a Reply, and Violations.
 """
 
-import os
-import select
-import time
-import weakref
-from contextlib import suppress
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any
 
-SLICE = 0.05
-"""Seconds after which a round starts no more calls. This bounds the work that is not yet stored."""
+from msgspec import Struct
 
-NUDGE = b"\0"
-"""A ring that ends no round."""
+from pytest_rsibench.plan.limits import ImportContext, Limits
+from pytest_rsibench.store.entries import Fault
 
 
-class Call(NamedTuple):
+class Setup(Struct):
+    context: ImportContext
+    limits: Limits
+    factory: str
+    host_type: type[Any]
+    """The class that wraps the system, and whose methods the calls name."""
+    workdir: Path
+    scratch: Path
+
+
+class Call(Struct):
+    id: int
     method: str
-    args: tuple[object, ...] = ()
-    allows_requests: bool = False
-    """Whether the system may ask the job for things during it."""
+    args: tuple[object, ...]
+    allows_requests: bool
+    queued: bool
+    """It was sent before the last call's result came, and is dropped if that call fails."""
 
 
-class Bell:
-    """The job's end of a pipe that every child of one forkserver can write to."""
-
-    def __init__(self) -> None:
-        self._listening, self.rope = os.pipe()
-        weakref.finalize(self, os.close, self._listening)
-        os.set_blocking(self.rope, False)
-        self._poller = select.poll()
-        self._poller.register(self._listening, select.POLLIN)
-        self._rounds = 0
-
-    def next_tone(self) -> bytes:
-        """Tells a round's ring from a late one of an earlier round."""
-        self._rounds += 1
-        return bytes([1 + self._rounds % 255])
-
-    def doze(self, tone: bytes, until: float) -> bool:
-        """Sleep until any ring, and say whether the round is still to be dozed through."""
-        if not self._poller.poll(max(until - time.monotonic(), 0) * 1000):
-            return False
-        return bool(heard := os.read(self._listening, 4096)) and tone not in heard
+class Result(Struct):
+    id: int
+    value: object
+    fault: Fault | None
+    seconds: float
+    cpu: float
+    peak_memory: int
 
 
-def ring(rope: int | None, tone: bytes | None) -> None:
-    """Wake the job, if it gave the round a tone to doze for."""
-    if rope is not None and tone is not None:
-        with suppress(OSError):  # It wakes by itself, only later.
-            os.write(rope, tone)
+class Request(Struct):
+    """A use of `practice` or `problem.query`, made during the call `id`."""
+
+    id: int
+    name: str
+    args: tuple[object, ...]
+
+
+class Reply(Struct):
+    value: object
+    error: Exception | None = None
+    """To be raised in the system's process."""
+
+
+class Violation(Struct):
+    message: str

@@ -27,8 +27,11 @@ def adopt_orphans() -> bool:
 
 def descendants(pid: int | None = None) -> list[psutil.Process]:
     try:
+        # psutil reads every process of the machine. This fails at once if we have no child at all.
+        if pid is None and sys.platform == "linux":
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         return psutil.Process(pid).children(recursive=True)
-    except psutil.Error:
+    except (psutil.Error, ChildProcessError):
         return []
 
 

@@ -1,4 +1,4 @@
-"""The system's side of a trial or an exam: it wraps the system, and makes its `practice`."""
+"""Wraps the system in its own process, and makes its `practice`. `child` calls these methods."""
 
 import math
 import pickle
@@ -78,11 +78,13 @@ class SystemHost:
     """Each public method answers the job's call of that name."""
 
     modules: tuple[str, ...] = (__name__,)
-    """For the forkserver to import once, so that no child has to."""
+    """For the fork server to import once, so that no child has to."""
 
-    def __init__(self, factory: Callable[..., Any], workdir: Path, line: JobConnection) -> None:
+    def __init__(
+        self, factory: Callable[..., Any], workdir: Path, connection: JobConnection
+    ) -> None:
         global _connection
-        _connection = line
+        _connection = connection
         self._factory, self._workdir = factory, workdir
         self._system: Any = None
         self._parts: dict[str, bytes] = {}

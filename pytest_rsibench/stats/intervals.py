@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 
 Interval = tuple[float, float]
 
@@ -31,23 +30,8 @@ def standard_error(values: Sequence[float]) -> float:
     return math.sqrt(squares / (count - 1) / count) if count > 1 else 0.0
 
 
-@cache
 def t_quantile(freedom: int) -> float:
-    """The 97.5th percentile of Student's t.
+    """The 97.5th percentile of Student's t."""
+    from scipy.special import stdtrit  # Slow to import, and only the end of a run needs it.
 
-    Importing SciPy for it would more than double pytest's start, and nearly double its memory.
-    """
-    low, high = 0.0, math.pi / 2
-    while low < (angle := (low + high) / 2) < high:
-        low, high = (angle, high) if _t_coverage(angle, freedom) < 0.95 else (low, angle)
-    return math.sqrt(freedom) * math.tan(angle)
-
-
-def _t_coverage(angle: float, freedom: int) -> float:
-    """P(|T| < √freedom · tan(angle)), which for a whole `freedom` is a finite series."""
-    odd, cosine = freedom % 2, math.cos(angle)
-    series, term = 0.0, math.sin(angle) * cosine**odd
-    for power in range(odd, freedom - 1, 2):
-        series += term
-        term *= cosine**2 * (power + 1) / (power + 2)
-    return (angle + series) * 2 / math.pi if odd else series
+    return float(stdtrit(freedom, 0.975))

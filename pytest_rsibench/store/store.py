@@ -7,10 +7,9 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -85,22 +84,8 @@ class Log(Generic[Line]):
                 os.truncate(self.path, len(whole_lines(self.path)))
 
     def append(self, line: Line) -> None:
-        self.extend([line])
-
-    def extend(self, lines: Iterable[Line]) -> None:
-        """Write each line as soon as it is given."""
-        # A file object would cost more than the write.
-        with storing(self.path):
-            descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-        try:
-            for line in lines:
-                data = msgspec.json.encode(line) + b"\n"
-                with _logging, storing(self.path):
-                    while data:
-                        data = data[os.write(descriptor, data) :]
-        finally:
-            with storing(self.path):
-                os.close(descriptor)
+        with _logging, storing(self.path), self.path.open("ab") as file:
+            file.write(msgspec.json.encode(line) + b"\n")
 
 
 @dataclass(frozen=True)
@@ -127,13 +112,18 @@ class Store:
         return {part: self.get(name) for part, name in state.items()}
 
     def log(self, name: str, seed: int, line_type: type[Line]) -> Log[Line]:
-        return Log(_trial_path(self.folder, name, seed), line_type)
+        slug = re.sub(r"\W+", "-", name, flags=re.ASCII)[:40]
+        if slug != name:
+            slug += f"-{digest(name.encode())[:8]}"
+        return Log(self.folder / f"trials/seed{seed:03}-{slug}.jsonl", line_type)
 
     def trial(self, arm: str, seed: int) -> Log[Cycle]:
         return self.log(arm, seed, Cycle)
 
     def exam(self, factory: str, seed: int, state: State) -> Log[Attempt]:
-        return Log(_exam_path(self.folder, factory, seed, *state.items()), Attempt)
+        # The factory is part of the name, since another could make something else of this state.
+        name = digest(msgspec.json.encode([factory, state], order="sorted"))
+        return Log(self.folder / f"exams/seed{seed:03}-{name}.jsonl", Attempt)
 
     @contextmanager
     def claim(self, log: Path) -> Iterator[None]:
@@ -155,19 +145,3 @@ class Store:
 
     def log_event(self, event: str, **facts: object) -> None:
         self.events.append({"time": round(time.time(), 3), "event": event, **facts})
-
-
-# Checks ask for the same few paths thousands of times.
-@lru_cache(maxsize=256)
-def _trial_path(folder: Path, name: str, seed: int) -> Path:
-    slug = re.sub(r"\W+", "-", name, flags=re.ASCII)[:40]
-    if slug != name:
-        slug += f"-{digest(name.encode())[:8]}"
-    return folder / "trials" / f"seed{seed:03}-{slug}.jsonl"
-
-
-@lru_cache(maxsize=256)
-def _exam_path(folder: Path, factory: str, seed: int, *state: tuple[str, str]) -> Path:
-    # Another factory makes something else of the same bytes.
-    name = digest(msgspec.json.encode([factory, dict(state)], order="sorted"))
-    return folder / "exams" / f"seed{seed:03}-{name}.jsonl"

@@ -85,7 +85,13 @@ class Planner:
         # Other checks will want this state's scores on the rest of the split.
         splits = (split for split in (self.plan.heldout, self.plan.shifted) if names & {*split})
         along = {task for split in splits for task in split if task in self._demand.tasks}
-        exam = Exam(self.plan, self.plan.factory(arm), seed, state, tuple({*tasks, *along}))
+        exam = Exam(
+            self.plan,
+            self.plan.factory(arm),
+            seed,
+            state,
+            tuple(sorted({*tasks, *along}, key=name_of)),
+        )
         log = self.dispatcher.store.exam(exam.factory, seed, state)
         return self.dispatcher.obtain(
             exam, lambda: finished(log.read()), lambda done: done.keys() >= names
