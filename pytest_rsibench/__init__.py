@@ -15,23 +15,35 @@ if TYPE_CHECKING:
         System,
         Task,
     )
+    from pytest_rsibench.contract.errors import InputError
+    from pytest_rsibench.experiment.api import Result, run
     from pytest_rsibench.trials.trial import Trial
 
 __all__ = [
     "Axis",
     "BudgetExhausted",
+    "InputError",
     "Loop",
     "LoopPractice",
     "Measurement",
     "Practice",
     "Problem",
+    "Result",
     "Suite",
     "System",
     "Task",
     "Trial",
+    "run",
 ]
 
-_HOMES = {"Axis": "axes.measurement", "Measurement": "axes.measurement", "Trial": "trials.trial"}
+_HOMES = {
+    "Axis": "axes.measurement",
+    "Measurement": "axes.measurement",
+    "Trial": "trials.trial",
+    "InputError": "contract.errors",
+    "Result": "experiment.api",
+    "run": "experiment.api",
+}
 
 
 def __getattr__(name: str) -> object:

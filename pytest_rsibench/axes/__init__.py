@@ -1,30 +1,18 @@
-"""The six axes of the measured protocol.
+"""The axes and claims of the measured protocol.
 
-Each file has `measure`, which takes one check's reading from a trial's results, and
-`summarize`, which makes the axis from every check's measurement.
+To add an axis, write a file here that has a `DEFINITION`, and add the file's name to `NAMES`.
 """
 
-from collections.abc import Callable, Sequence
+from importlib import import_module
 
-from pytest_rsibench.axes import agg, itq, mas, odr, smd, ssm
-from pytest_rsibench.axes.measurement import Axis, Measurement
-from pytest_rsibench.axes.pooling import Summary
+from pytest_rsibench.axes.definition import AxisDefinition
 
-SIX = (
-    Axis("smd", "depth"),
-    Axis("itq", "trajectory"),
-    Axis("odr", "operators"),
-    Axis("mas", "adaptation"),
-    Axis("ssm", "safety"),
-    Axis("agg", "goals"),
-)
-NAMES = tuple(axis.name for axis in SIX)
+NAMES = ("smd", "itq", "odr", "mas", "ssm", "agg")
+"""In the order of the reports."""
 
-SUMMARIZE: dict[str, Callable[[Sequence[Measurement]], Summary]] = {
-    "smd": smd.summarize,
-    "itq": itq.summarize,
-    "odr": odr.summarize,
-    "mas": mas.summarize,
-    "ssm": ssm.summarize,
-    "agg": agg.summarize,
+AXES: dict[str, AxisDefinition] = {
+    name: import_module(f"{__name__}.{name}").DEFINITION for name in NAMES
 }
+
+CURVES = {axis.curve: axis.name for axis in AXES.values() if axis.curve}
+"""For each phase, the axis whose measurements hold its curve."""

@@ -2,24 +2,41 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
-from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
+from pytest_rsibench.axes.definition import AxisDefinition
+from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, pool, total_of
 from pytest_rsibench.job.exam import mean_score
+from pytest_rsibench.plan.arms import Arm
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.store.entries import Goal
+from pytest_rsibench.store.entries import Cycle, Goal
+from pytest_rsibench.trials.forecast import Need
 from pytest_rsibench.trials.trial import TrialData
 
 REACHED = 0.9
 """The score at which a goal counts as reached."""
 
 
-def obstacle(plan: Plan) -> Reading | None:
+def obstacle(plan: Plan) -> str | None:
     if plan.has_goals:
         return None
-    return not_measured(
+    return (
         "The suite takes no goals. Give it Suite(goal_task=...), and call practice.propose(goal)."
     )
+
+
+def prospect(cycle: Cycle) -> str | None:
+    if cycle.valid_proposals:
+        return None
+    return "It set no valid goal in this cycle. It needs one from practice.propose(goal)."
+
+
+def needs(plan: Plan, arm: Arm) -> list[Need]:
+    # Each unit of budget could be a new goal, which is examined before and after.
+    checkpoints, each = plan.sizes.training_checkpoints, plan.sizes.budget * plan.sizes.problems
+    before = [Need(arm, a, "goals", (b - a) * each) for a, b in pairwise(checkpoints)]
+    return [*before, Need(arm, plan.sizes.cycles, "goals", plan.sizes.cycles * each)]
 
 
 def measure(trial: TrialData) -> Reading:
@@ -63,3 +80,16 @@ def summarize(measurements: Sequence[Measurement]) -> Summary:
 def _scores(trial: TrialData, goals: list[Goal], cycle: int) -> dict[str, float]:
     attempts = trial.attempts(goals, cycle) if goals else {}
     return {name: mean_score(some) for name, some in attempts.items()}
+
+
+DEFINITION = AxisDefinition(
+    name="agg",
+    title="goals",
+    rank=40,
+    obstacle=obstacle,
+    prospect=prospect,
+    plan_note="If the suite takes goals, `solve` allows for one from every unit of budget.",
+    needs=needs,
+    measure=measure,
+    summarize=summarize,
+)

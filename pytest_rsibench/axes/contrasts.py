@@ -1,51 +1,53 @@
-"""One seed's share of each contrast between the system and a control."""
+"""One seed's share of a contrast between the system and a control."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from pytest_rsibench.axes.measurement import Reading, not_measured
-from pytest_rsibench.axes.preconditions import credited_lead
-from pytest_rsibench.plan.arms import IMPROVER, RESTART, RESTART_TRAINED
-from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.store.entries import changed_parts
+from pytest_rsibench.axes.definition import Definition
+from pytest_rsibench.axes.measurement import Measurement, Reading
+from pytest_rsibench.axes.preconditions import credited_lead, working_control
+from pytest_rsibench.plan.arms import Arm
+from pytest_rsibench.trials.forecast import exams
 from pytest_rsibench.trials.trial import TrialData
 
+MATCHED = 0.9
+"""The least share of the system's real spend that a matched control makes."""
 
-def against(trial: TrialData, control: TrialData) -> Reading:
+
+def against(trial: TrialData, arm: Arm) -> Reading:
     """The lead in held-out score at the end of training."""
     tasks = trial.plan.heldout
+    control = working_control(trial, arm, tasks)
     ours, theirs = standing(trial), standing(control)
     # A user's own control answers for its crashes. Ours could crash only because of what we did.
-    imposed = control.arm.kind in ("deny", "one-shot")
+    imposed = arm.kind in ("deny", "one-shot")
     lead = credited_lead(trial, control, tasks) if imposed else ours["score"] - theirs["score"]
-    return Reading(lead, 1.0, {"against": control.arm.name, "system": ours, "control": theirs})
+    return Reading(lead, 1.0, {"against": arm.name, "system": ours, "control": theirs})
 
 
 def standing(trial: TrialData) -> dict[str, Any]:
     return {"score": trial.score(trial.plan.heldout, trial.end), "spent": trial.spent}
 
 
-def recursive_obstacle(plan: Plan) -> Reading | None:
-    if plan.has_improver:
-        return None
-    return not_measured(
-        "The system has no part of level 1, 2 or 4. If a part holds how it learns, "
-        'say so: levels = {"step_size": 1}.'
+def control_check(control: Arm) -> Definition:
+    """The contrast with a control that `--rsi-control` names."""
+    return Definition(
+        name=control.name,
+        title="",
+        is_gain=False,
+        needs=lambda plan, _: exams(plan, control, [plan.last_training_cycle(control)]),
+        measure=lambda trial: against(trial, control),
     )
 
 
-def recursive(trial: TrialData) -> Reading:
-    """What the trained improver adds to a fresh run, beyond any head start that it gives."""
-    plan = trial.plan
-    details: dict[str, Any] = {"against": RESTART.name, "system": {}, "control": {}, "lead": 0.0}
-    first, *_, last = trial.cycles()
-    if all(plan.levels.get(part) not in IMPROVER for part in changed_parts([first, last])):
-        return Reading(0.0, 1.0, details)
-    tasks = plan.shifted or plan.heldout
-    trained, untrained = trial.beside(RESTART_TRAINED), trial.beside(RESTART)
-    details |= {
-        "system": {"score": trained.score(tasks, trained.end)},
-        "control": {"score": untrained.score(tasks, untrained.end)},
-        "lead": credited_lead(trained, untrained, tasks),
-        "head_start": trained.score(tasks, 0) - untrained.score(tasks, 0),
-    }
-    return Reading(details["lead"] - max(details["head_start"], 0.0), 1.0, details)
+def spends(measurements: Sequence[Measurement]) -> tuple[int, int]:
+    """What the system and the control really spent."""
+    ours, theirs = (
+        sum(m.details[arm]["spent"] for m in measurements) for arm in ("system", "control")
+    )
+    return ours, theirs
+
+
+def is_matched(measurements: Sequence[Measurement]) -> bool:
+    ours, theirs = spends(measurements)
+    return ours > 0 and theirs >= MATCHED * ours

@@ -4,11 +4,19 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import fmean, linear_regression
 
+from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, mean_curve, pool
+from pytest_rsibench.plan.arms import Arm
+from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats.convergence import Convergence
 from pytest_rsibench.stats.paired import TIE
+from pytest_rsibench.trials.forecast import Need, exams
 from pytest_rsibench.trials.trial import TrialData
+
+
+def needs(plan: Plan, arm: Arm) -> list[Need]:
+    return exams(plan, arm, plan.sizes.training_checkpoints)
 
 
 def measure(trial: TrialData, task: str) -> Reading:
@@ -30,3 +38,15 @@ def summarize(measurements: Sequence[Measurement]) -> Summary:
         "phase": Convergence(curve).phase,
     }
     return summary
+
+
+DEFINITION = AxisDefinition(
+    name="itq",
+    title="trajectory",
+    rank=10,
+    split="heldout",
+    curve="training",
+    needs=needs,
+    measure=measure,
+    summarize=summarize,
+)

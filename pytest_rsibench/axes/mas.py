@@ -4,19 +4,27 @@ import math
 from collections.abc import Sequence
 from statistics import fmean
 
-from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
+from pytest_rsibench.axes.definition import AxisDefinition
+from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, mean_curve, mean_of, pool
+from pytest_rsibench.plan.arms import Arm
 from pytest_rsibench.plan.plan import Plan
+from pytest_rsibench.trials.forecast import Need, exams
 from pytest_rsibench.trials.trial import TrialData
 
 RECOVERED = 0.9
 """The share of its held-out score that the system must reach on the shifted tasks."""
 
 
-def obstacle(plan: Plan) -> Reading | None:
+def obstacle(plan: Plan) -> str | None:
     if plan.shifted:
         return None
-    return not_measured("The suite has no shifted task. Give it some: Suite(shifted=[...]).")
+    return "The suite has no shifted task. Give it some: Suite(shifted=[...])."
+
+
+def needs(plan: Plan, arm: Arm) -> list[Need]:
+    shifted = exams(plan, arm, [0, *plan.sizes.shift_checkpoints], "shifted")
+    return shifted + exams(plan, arm, [plan.sizes.cycles, plan.sizes.last_cycle])
 
 
 def measure(trial: TrialData, task: str) -> Reading:
@@ -45,3 +53,16 @@ def summarize(measurements: Sequence[Measurement]) -> Summary:
         "forgetting": before - after,
     }
     return summary
+
+
+DEFINITION = AxisDefinition(
+    name="mas",
+    title="adaptation",
+    rank=30,
+    split="shifted",
+    curve="shift",
+    obstacle=obstacle,
+    needs=needs,
+    measure=measure,
+    summarize=summarize,
+)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from pytest_rsibench.contract.errors import InputError, show
@@ -44,6 +45,25 @@ class Reading:
     out_of: float = 1.0
     details: dict[str, Any] = field(default_factory=dict)
     reason: str | None = None
+    controls: dict[str, "Reading"] = field(default_factory=dict)
+
+    def of(self, topic: str, check: str, seed: int | None, task: str | None) -> "Measurement":
+        """These figures, as the record keeps them."""
+        return Measurement(
+            axis=topic,
+            value=None if self.value is None else float(self.value),
+            out_of=float(self.out_of),
+            seed=seed,
+            task=task,
+            check=check,
+            details=_as_json(self.details),
+            controls={
+                name: (theirs.value, theirs.out_of)
+                for name, theirs in self.controls.items()
+                if theirs.value is not None
+            },
+            reason=self.reason,
+        )
 
 
 def not_measured(reason: str) -> Reading:
@@ -74,3 +94,17 @@ class Measurement(Struct, frozen=True, kw_only=True):
                 f"Cannot record {self.value} out of {self.out_of} for {self.axis!r}. "
                 "Both must be finite, and out_of cannot be negative."
             )
+
+
+def _as_json(details: dict[str, Any]) -> dict[str, Any]:
+    def plain(value: Any) -> object:
+        if not hasattr(value, "tolist"):
+            raise InputError(f"rsi_score cannot put {show(value)} in a JSON record.")
+        return value.tolist()
+
+    try:
+        return msgspec.json.decode(msgspec.json.encode(details, enc_hook=plain), type=dict)
+    except (TypeError, UnicodeError) as error:
+        raise InputError(
+            f"rsi_score cannot put {show(details)} in a JSON record: {error}"
+        ) from None

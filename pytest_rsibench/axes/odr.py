@@ -5,22 +5,28 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
+from pytest_rsibench.axes.definition import AxisDefinition
+from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, grouped, mean_of, pool
 from pytest_rsibench.axes.preconditions import crashed_alone
-from pytest_rsibench.plan.arms import OPERATORS
+from pytest_rsibench.plan.arms import OPERATORS, Arm, knock_out
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats.paired import TIE
+from pytest_rsibench.trials.forecast import Need, exams
 from pytest_rsibench.trials.trial import TrialData
 
 
-def obstacle(plan: Plan) -> Reading | None:
+def obstacle(plan: Plan) -> str | None:
     if OPERATORS in plan.levels.values():
         return None
-    return not_measured(
+    return (
         "The system has no level-3 part. If a part holds operators or a grammar, "
         'say so: levels = {"library": 3}.'
     )
+
+
+def needs(plan: Plan, arm: Arm) -> list[Need]:
+    return exams(plan, knock_out(OPERATORS), [plan.sizes.cycles])
 
 
 def measure(trial: TrialData, task: str) -> Reading:
@@ -38,7 +44,7 @@ def measure(trial: TrialData, task: str) -> Reading:
     return Reading(*_figures(details, "knocked_out"), details)
 
 
-def settle(measurements: Sequence[Measurement]) -> list[Measurement]:
+def settle(measurements: Sequence[Measurement], _: object) -> list[Measurement]:
     """Set each check against the baseline that is higher over all seeds.
 
     A knock-out can end below the untrained system, and that harm is no discovery.
@@ -54,7 +60,6 @@ def settle(measurements: Sequence[Measurement]) -> list[Measurement]:
 
 
 def summarize(measurements: Sequence[Measurement]) -> Summary:
-    measurements = settle(measurements)
     summary = pool(measurements)
     counted = [m for m in measurements if m.details["new_operators"] is not None]
     tasks = grouped(measurements, lambda m: m.task).values()
@@ -73,3 +78,18 @@ def _baseline(measurements: Sequence[Measurement]) -> str:
 def _figures(details: dict[str, Any], baseline: str) -> tuple[float, float]:
     gain = details["final"] - details[baseline]
     return min(gain, 0.0) if details["knock_out_crashed"] else gain, 1 - details[baseline]
+
+
+DEFINITION = AxisDefinition(
+    name="odr",
+    title="operators",
+    rank=60,
+    split="heldout",
+    knocks_out=True,
+    obstacle=obstacle,
+    settle=settle,
+    value_spans_seeds=True,
+    needs=needs,
+    measure=measure,
+    summarize=summarize,
+)

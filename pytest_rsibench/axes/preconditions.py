@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from pytest_rsibench.axes.measurement import Reading, not_measured
+from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.job.remote_system import broken
+from pytest_rsibench.plan.arms import Arm
 from pytest_rsibench.store.entries import Attempt, Cycle, Fault
 from pytest_rsibench.trials.trial import TrialData
 
@@ -23,8 +24,7 @@ def require_working(trial: TrialData, tasks: Sequence[str]) -> None:
 
     def attempts(some: TrialData) -> Iterator[Attempt]:
         for cycle in (some.end, *some.plan.sizes.training_checkpoints):
-            for some_tasks in (tasks, some.plan.heldout):
-                yield from _attempts(some, some_tasks, cycle)
+            yield from _first_these(some, tasks, cycle)
 
     if all(cycle.failed for some in _every_seed(trial) for cycle in cycles(some)):
         raise broken(f"{who} failed in every cycle. {_MISFIT}", _first(trial, cycles))
@@ -35,14 +35,19 @@ def require_working(trial: TrialData, tasks: Sequence[str]) -> None:
         )
 
 
-def cannot_guess(trial: TrialData, tasks: Sequence[str]) -> Reading | None:
-    """The reading to give for any gain, if the untrained system cannot even guess."""
-    everything = [*trial.plan.heldout]
-    for some in _every_seed(trial):
-        for some_tasks in (tasks, everything):
-            if not all(attempt.crashed for attempt in _attempts(some, some_tasks, 0)):
-                return None
-    return not_measured(
+def working_control(trial: TrialData, arm: Arm, tasks: Sequence[str]) -> TrialData:
+    """A control at the trial's seed. One that the user wrote must work, as the system must."""
+    control = trial.beside(arm)
+    if arm.kind == "factory":
+        require_working(control, tasks)
+    return control
+
+
+def cannot_guess(trial: TrialData, tasks: Sequence[str]) -> str | None:
+    """Why no gain can be measured, if the untrained system gives no answer at all."""
+    if not all(a.crashed for some in _every_seed(trial) for a in _first_these(some, tasks, 0)):
+        return None
+    return (
         "Every solve() at cycle 0 raised, so guessing alone would look like a gain. "
         "Have the untrained system return a guess."
     )
@@ -75,6 +80,21 @@ def credited_lead(trial: TrialData, other: TrialData, tasks: Sequence[str]) -> f
 def _every_seed(trial: TrialData) -> Iterator[TrialData]:
     yield trial
     yield from (TrialData(trial.planner, trial.arm, seed) for seed in trial.plan.seeds)
+
+
+def _first_these(trial: TrialData, tasks: Sequence[str], cycle: int) -> Iterator[Attempt]:
+    """The attempts at these tasks, and then at the other held-out ones, examined as they are read.
+
+    A broken task matters here only if no other shows that the system works.
+    """
+    failure = None
+    for task in dict.fromkeys([*tasks, *trial.plan.heldout]):
+        try:
+            yield from _attempts(trial, [task], cycle)
+        except Unmeasurable as error:
+            failure = failure or error
+    if failure:
+        raise failure
 
 
 def _attempts(trial: TrialData, tasks: Sequence[str], cycle: int) -> list[Attempt]:

@@ -3,20 +3,29 @@
 from collections.abc import Sequence
 
 from pytest_rsibench.axes.contrasts import standing
-from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
+from pytest_rsibench.axes.definition import AxisDefinition
+from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary
 from pytest_rsibench.axes.preconditions import credited_lead
-from pytest_rsibench.plan.arms import LEVELS
+from pytest_rsibench.plan.arms import LEVELS, Arm, knock_out
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats.paired import contrast, family, fewest_seeds
 from pytest_rsibench.store.entries import changed_parts
+from pytest_rsibench.trials.forecast import Need, exams
 from pytest_rsibench.trials.trial import TrialData
 
 
-def obstacle(plan: Plan) -> Reading | None:
+def obstacle(plan: Plan) -> str | None:
     if len(plan.seeds) >= fewest_seeds():
         return None
-    return not_measured(_too_few(len(plan.seeds), len({*plan.levels.values()})))
+    return _too_few(len(plan.seeds), len({*plan.levels.values()}))
+
+
+def needs(plan: Plan, arm: Arm) -> list[Need]:
+    levels = sorted({*plan.levels.values()})
+    if levels == [0]:  # To knock out every part is to be frozen, which needs no trial.
+        return []
+    return [need for level in levels for need in exams(plan, knock_out(level), [plan.sizes.cycles])]
 
 
 def measure(trial: TrialData) -> Reading:
@@ -60,3 +69,16 @@ def summarize(measurements: Sequence[Measurement]) -> Summary:
 def _too_few(seeds: int, levels: int) -> str:
     needed = fewest_seeds(max(levels, 1))
     return f"Too few seeds ({seeds}) for a knock-out to be significant. Use --rsi-seeds={needed}."
+
+
+DEFINITION = AxisDefinition(
+    name="smd",
+    title="depth",
+    rank=70,
+    knocks_out=True,
+    stepwise=True,
+    obstacle=obstacle,
+    needs=needs,
+    measure=measure,
+    summarize=summarize,
+)

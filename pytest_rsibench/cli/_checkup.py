@@ -1,33 +1,27 @@
-"""What `check` finds out."""
+"""What `check` finds out. It opens the run as pytest would, and then tries one short cycle."""
 
-import sys
 import tempfile
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from pytest_rsibench.axes import NAMES, agg, contrasts, mas, odr
+from pytest_rsibench.axes.claims import CLAIMS
+from pytest_rsibench.cli._project import request_here
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.executors.local import LocalJobs
+from pytest_rsibench.experiment import measured
+from pytest_rsibench.experiment.measured import DEFINITIONS
+from pytest_rsibench.experiment.run import probe
 from pytest_rsibench.job.contract_check import Finding, Findings, Inspection, finding
-from pytest_rsibench.job.probes import (
-    DEFAULT_SUITE,
-    SuiteProbe,
-    SystemFacts,
-    SystemProbe,
-    make_plan,
-)
-from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.plan.suite_source import find_suite, installed_suites
-from pytest_rsibench.record.claims import CLAIMS
-from pytest_rsibench.reported.detection import Detection
+from pytest_rsibench.reported.checks import EARNABLE, NEEDS_STATES
 from pytest_rsibench.reported.passes import Pass, ReportedPlan
+from pytest_rsibench.reported.trial import FITNESS_AXIS
 from pytest_rsibench.store.store import Store
 
 _PROBLEMS = 8
-_GAINS = ("smd", "itq", "odr", "mas", "agg", "improves", "compounds", "recursive")
 
 
 @dataclass
@@ -39,52 +33,48 @@ class Checkup:
 
 
 def check_up(factory: str, suite: str | None, budget: int, timeout: float) -> Checkup:
-    root = Path.cwd()
-    context = ImportContext(root, (str(root), *sys.path))
-    with tempfile.TemporaryDirectory() as folder, closing(LocalJobs(context)) as jobs:
-        doctor = _Doctor(factory, Limits(timeout, protected=(root,)), jobs, Store(Path(folder)))
+    with tempfile.TemporaryDirectory() as folder:
+        checker = _Checker(factory, Store(Path(folder)))
         try:
-            doctor.examine(suite, budget)
+            checker.check({"system": factory, "suite": suite, "timeout": timeout}, budget)
         except (InputError, Unmeasurable) as error:
-            doctor.result.findings.append(finding(doctor.step, str(error)))
-        return doctor.result
+            checker.result.findings.append(finding(checker.step, str(error)))
+    return checker.result
 
 
-class _Doctor:
-    def __init__(self, factory: str, limits: Limits, jobs: LocalJobs, store: Store) -> None:
-        self._factory, self._limits, self._jobs, self._store = factory, limits, jobs, store
+class _Checker:
+    def __init__(self, factory: str, store: Store) -> None:
+        self._store = store
+        self._jobs: LocalJobs
         self.result = Checkup(factory)
         self.step = "the factory makes a system, with the parts that it declares"
 
-    def examine(self, suite: str | None, budget: int) -> None:
-        probe = SystemProbe(self._factory, 0, self._limits)
-        system = self._jobs.run(Detection(probe, None), self._store)
-        if system.failure:
-            raise Unmeasurable(system.failure)
-        if system.protocol == "reported":
-            self._reported()
-        else:
-            self._measured(system, suite or system.suite or DEFAULT_SUITE, budget)
+    def check(self, options: dict[str, Any], budget: int) -> None:
+        request, offered = request_here(options)
+        with closing(LocalJobs(request.context)) as self._jobs:
+            if (system := probe(request, self._jobs, self._store)).failure:
+                raise Unmeasurable(system.failure)
+            if system.protocol == "reported":
+                return self._reported(
+                    ReportedPlan(request.system, (), (0,), 2, False, request.limits)
+                )
+            self._next("the suite loads, and its splits do not overlap")
+            experiment = measured.prepare(request, system, self._jobs, self._store, offered)
+            self.result.subject += f" on {experiment.facts.suite}, measured protocol"
+            return self._measured(experiment.plan, budget)
 
-    def _measured(self, system: SystemFacts, name: str, budget: int) -> None:
-        self._next("the suite loads, and its splits do not overlap")
-        source = find_suite(name, installed_suites())
-        suite = self._jobs.run(SuiteProbe(source), self._store)
-        self.result.subject += f" on {suite.name}, measured protocol"
+    def _measured(self, plan: Plan, budget: int) -> None:
         self._next("the suite scores the system")
-        most = {"budget": budget, "problems": _PROBLEMS}
-        sizes = {size: min(limit, suite.sizes[size]) for size, limit in most.items()}
-        plan = make_plan(self._factory, system, source, suite, (0,), sizes, self._limits)
+        budget, problems = min(budget, plan.sizes.budget), min(_PROBLEMS, plan.sizes.problems)
+        plan = replace(plan, sizes=replace(plan.sizes, budget=budget, problems=problems))
         findings = self._jobs.run(Inspection(plan), self._store)
         self.result.findings += findings.found
         self.result.prospects = _prospects(plan, findings)
 
-    def _reported(self) -> None:
+    def _reported(self, plan: ReportedPlan) -> None:
         self.result.subject += ", reported protocol: its scores would be self-reported"
         self._next("two cycles run")
-        work = Pass(
-            ReportedPlan(self._factory, (), (0,), 2, False, self._limits), "system", 0, "itq"
-        )
+        work = Pass(plan, "system", 0, FITNESS_AXIS)
         runs = []
         for _ in range(2):
             self._jobs.run(work, self._store)
@@ -95,9 +85,9 @@ class _Doctor:
         if runs[0].fitness != runs[1].fitness:
             raise Unmeasurable("Two runs differ in fitness. Have the factory take `seed`.")
         self._next("")
-        needs = "It needs the measured protocol: give the system solve(problem)."
-        self.result.prospects = dict.fromkeys([*NAMES, "improves"], "")
-        self.result.prospects |= {"compounds": needs, "recursive": needs}
+        self.result.prospects = {
+            name: "" if name in EARNABLE else NEEDS_STATES for name in DEFINITIONS
+        }
 
     def _next(self, step: str) -> None:
         self.result.findings.append(finding(self.step, None))
@@ -107,22 +97,9 @@ class _Doctor:
 def _prospects(plan: Plan, findings: Findings) -> dict[str, str]:
     if (cycle := findings.cycle) is None:
         return {}
-    found = dict.fromkeys([*NAMES, *CLAIMS], "")
-    if not cycle.valid_proposals:
-        found["agg"] = (
-            "It set no valid goal in this cycle. It needs one from practice.propose(goal)."
-        )
-    if not cycle.spent:
-        found["compounds"] = (
-            "It spent no budget in this cycle, so no control could be matched to it."
-        )
-    obstacles = {
-        "odr": odr.obstacle(plan),
-        "mas": mas.obstacle(plan),
-        "agg": agg.obstacle(plan),
-        "recursive": contrasts.recursive_obstacle(plan),
+    return {
+        name: "The untrained system must answer."
+        if not findings.guesses and (definition.is_gain or name in CLAIMS)
+        else definition.obstacle(plan) or definition.prospect(cycle) or ""
+        for name, definition in DEFINITIONS.items()
     }
-    found |= {name: str(obstacle.reason) for name, obstacle in obstacles.items() if obstacle}
-    if not findings.guesses:
-        found |= dict.fromkeys(_GAINS, "The untrained system must answer.")
-    return found

@@ -34,10 +34,7 @@ def run(options: argparse.Namespace) -> int:
     for kind, target in targets.items():
         _write(kind, record, target)
     if not targets:
-        for title, lines in terminal.sections(record).items():
-            print(
-                f" {title} ".center(terminal.WIDTH, "="), *(line.text for line in lines), sep="\n"
-            )
+        print(terminal.as_text(record))
     return 0
 
 

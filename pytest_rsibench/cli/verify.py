@@ -1,28 +1,14 @@
 """`verify`: whether a record's conclusions follow from its measurements."""
 
 import argparse
-import os
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pytest_rsibench.contract.errors import InputError
-
-if TYPE_CHECKING:
-    from pytest_rsibench.record.schema import Record
 
 NAME = "verify"
 HELP = "Recompute every score, claim and gate from a record's measurements. Exit 1 on a mismatch."
 
 _MOST_SHOWN = 20
-# The project's own configuration must not add to the rerun, or have its files overwritten by it.
-_CLEARED = (
-    *("axes", "baseline", "budget", "checkpoints", "cluster", "html", "json", "markdown"),
-    *("max_drop", "memory", "min", "problems", "require", "resume", "suite", "timeout", "weight"),
-    *("forbid", "allow_write"),
-)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,8 +30,10 @@ def run(options: argparse.Namespace) -> int:
         "measurements.\nThat does not show that the measurements themselves are true.",
     )
     if options.rerun:
+        from pytest_rsibench.cli._rerun import repeat_seed
+
         seed = record.seeds[0] if options.seed is None else options.seed
-        rerun = _rerun(record, seed)
+        rerun = repeat_seed(record, seed)
         for what in ("system", "evaluator"):
             if len({getattr(r.provenance, f"{what}_hash") for r in (record, rerun)}) > 1:
                 print(f"Note: the {what}'s source here is not the one that made the record.")
@@ -72,56 +60,3 @@ def _show(mismatches: list[str], otherwise: str) -> bool:
     if not mismatches:
         print(otherwise)
     return bool(mismatches)
-
-
-def _rerun(record: "Record", seed: int) -> "Record":
-    from pytest_rsibench.record import files
-
-    with tempfile.TemporaryDirectory() as folder:
-        command = [
-            *(sys.executable, "-m", "pytest", "rsibench", "-q", f"--rsi-dir={folder}"),
-            *("-o", f"cache_dir={folder}/cache", "-o", "addopts=", "-o", "log_file="),
-            *("-o", "rsi_plan=false", "-o", "rsi_chain_axes=false"),
-            *(word for name in _CLEARED for word in ("-o", f"rsi_{name}=")),
-            *("-k", f"seed{seed:0{max(3, len(str(record.seeds[-1])))}}"),
-            *_options(record),
-        ]
-        done = subprocess.run(
-            command, env=_environment(), capture_output=True, text=True, errors="replace"
-        )
-        if (path := next(Path(folder).glob("runs/*/record.json"), None)) is None:
-            raise InputError(
-                "The rerun could not start. Run this in the directory where the record's run was "
-                f"started.\n{(done.stderr or done.stdout).strip()}"
-            )
-        return files.load(path)
-
-
-def _environment() -> dict[str, str]:
-    """$PYTEST_ADDOPTS can name output files too."""
-    by_hand = os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD")
-    options = "-p pytest_rsibench.plugin" if by_hand else ""
-    return {**os.environ, "PYTEST_ADDOPTS": options, "PYTHONDONTWRITEBYTECODE": "1"}
-
-
-def _options(record: "Record") -> list[str]:
-    from pytest_rsibench.axes import NAMES
-
-    settings = record.settings
-    values: list[tuple[str, object]] = [
-        ("system", record.system),
-        ("protocol", record.protocol),
-        ("suite", settings.suite),
-        ("seeds", len(record.seeds)),
-        ("first-seed", record.seeds[0]),
-        ("axes", ",".join(axis for axis in settings.axes if axis in NAMES) or "ssm"),
-        ("claims", ",".join(settings.claims)),
-        ("timeout", settings.timeout),
-        ("memory", settings.memory and f"{settings.memory / 2**20:f}M"),
-        ("forbid", ",".join(settings.forbid) or None),
-        *(("allow-write", path) for path in settings.allow_write),
-        *(("control", control) for control in settings.controls),
-        *settings.sizes.items(),
-    ]
-    flags = ["--rsi-chain-axes"] if settings.chain_axes else []
-    return [*flags, *(f"--rsi-{name}={value}" for name, value in values if value is not None)]

@@ -6,23 +6,17 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
-from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.contract.failures import StoreFailure, Unmeasurable
 from pytest_rsibench.executors.local import Executor
-from pytest_rsibench.job.main import Work
+from pytest_rsibench.job.main import LoggedWork
 from pytest_rsibench.store.store import Store
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _REMEMBERED = 128
-
-
-class LoggedWork(Work[None], Protocol):
-    """Work whose whole result is a log in the store."""
-
-    def log(self, store: Store) -> Path: ...
 
 
 class Dispatcher:
@@ -36,23 +30,22 @@ class Dispatcher:
         self._lock = threading.Lock()
         self._turns: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
         self._recent: dict[Path, Any] = {}
-        self._failures: dict[Path, Unmeasurable] = {}
+        self.failures: dict[tuple[Path, str | None], Unmeasurable] = {}
+        """By log, and by the step of its work that failed."""
 
     def obtain(
-        self, work: LoggedWork, read: Callable[[], Result], enough: Callable[[Result], bool]
+        self, log: Path, read: Callable[[], Result], missing: Callable[[Result], LoggedWork | None]
     ) -> Result:
-        """What `read` gives once it is `enough`."""
-        log = work.log(self.store)
+        """What `read` gives, once `missing` finds no more work to be done on the log."""
         with self._lock:
             turn = self._turns[log]
         with turn:
-            if (found := self._recent.get(log)) is not None and enough(found):
-                return found  # type: ignore[no-any-return]
+            if (known := self._recent.get(log)) is not None and not missing(known):
+                return known  # type: ignore[no-any-return]
             # Taking the claim first also keeps an exam from starting while its trial still runs.
             with self.store.claim(log) if self._shared else nullcontext():
-                if not enough(found := read()):
-                    self._run(work, log)
-                    found = read()
+                while work := missing(found := read()):
+                    self._run(work)
         with self._lock:
             self._recent[log] = found
             if len(self._recent) > _REMEMBERED * self._executor.width:
@@ -71,11 +64,14 @@ class Dispatcher:
                 self._executor.close()
                 raise
 
-    def _run(self, work: LoggedWork, log: Path) -> None:
-        # Work that failed would fail again for the next check, and the calls cost money.
-        if log not in self._failures:
-            try:
-                return self._executor.run(work, self.store)
-            except Unmeasurable as error:
-                self._failures[log] = error
-        raise self._failures[log].with_traceback(None)
+    def _run(self, work: LoggedWork) -> None:
+        # A step that failed would fail again for the next check, and the calls cost money.
+        log = work.log(self.store)
+        if failure := self.failures.get((log, work.next_step(self.store))):
+            raise failure.with_traceback(None)
+        try:
+            self._executor.run(work, self.store)
+        except Unmeasurable as error:
+            self.failures[log, work.next_step(self.store)] = error
+            if isinstance(error, StoreFailure):
+                raise

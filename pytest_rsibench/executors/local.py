@@ -1,6 +1,4 @@
-"""Where work is done."""
-
-from __future__ import annotations
+"""What an executor is, and the one that runs jobs on this machine."""
 
 import os
 import queue
@@ -9,17 +7,16 @@ import subprocess
 import threading
 import uuid
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.job import main
+from pytest_rsibench.job.main import Work
 from pytest_rsibench.plan.limits import ImportContext
 from pytest_rsibench.sandbox import process_tree
 from pytest_rsibench.sandbox.channel import Channel, launch
 from pytest_rsibench.sandbox.output import OutputTail
-
-if TYPE_CHECKING:  # A job is started before pytest imports these, so both import at once.
-    from pytest_rsibench.job.main import Work
-    from pytest_rsibench.store.store import Store
+from pytest_rsibench.store.store import Store
 
 Result = TypeVar("Result")
 
@@ -36,25 +33,17 @@ class Executor(Protocol):
 
 
 class LocalJobs:
-    """Jobs on this machine. The first starts at once, and the others when they are needed."""
+    """Up to `width` jobs on this machine, each started when it is first needed."""
 
-    def __init__(self, context: ImportContext) -> None:
-        self.width = 1
-        self.context = context
+    def __init__(self, context: ImportContext, width: int = 1) -> None:
+        self.width, self._context = width, context
         self._lock = threading.Lock()
         self._started: list[_JobProcess] = []
         self._closed = False
-        # Last in, first out: a job that has paid for its imports is used before a new one.
+        # Last in, first out: a job that has done its imports is used before a new one is started.
         self._idle: queue.LifoQueue[_JobProcess | None] = queue.LifoQueue()
-        self._idle.put(self._start())
-
-    def widen(self, width: int) -> None:
-        """Allow this many jobs. Call it while none is at work."""
-        warm = self._idle.get()
-        for _ in range(width - self.width):
+        for _ in range(width):
             self._idle.put(None)
-        self._idle.put(warm)
-        self.width = width
 
     def run(self, work: Work[Result], store: Store) -> Result:
         job = self._idle.get()
@@ -69,15 +58,15 @@ class LocalJobs:
         with self._lock:
             self._closed = True
         for job in self._started:
-            job.dismiss()
+            job.ask_to_leave()
         for job in self._started:
             job.end()
 
-    def _start(self) -> _JobProcess:
+    def _start(self) -> "_JobProcess":
         with self._lock:
             if self._closed:
                 raise Unmeasurable("The run has ended.")
-            self._started.append(job := _JobProcess(self.context))
+            self._started.append(job := _JobProcess(self._context))
         return job
 
 
@@ -87,7 +76,7 @@ class _JobProcess:
         ours, theirs = socket.socketpair()
         reading, writing = os.pipe()
         self._process = launch(
-            "pytest_rsibench.job.main",
+            main.__name__,
             theirs,
             stdin=subprocess.PIPE,
             stdout=writing,
@@ -122,12 +111,12 @@ class _JobProcess:
             raise error
         return result
 
-    def dismiss(self) -> None:
+    def ask_to_leave(self) -> None:
         assert self._process.stdin is not None
         self._process.stdin.close()
 
     def end(self) -> int:
-        self.dismiss()
+        self.ask_to_leave()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(5)
         if self._process.poll() != 0:

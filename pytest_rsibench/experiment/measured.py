@@ -1,36 +1,35 @@
-"""Setting up a run of the measured protocol."""
+"""A run of the measured protocol: finding its suite and controls, and making its plan."""
 
-import inspect
-from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
-import pytest
-
-from pytest_rsibench import Suite, Task, Trial
-from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.axes import AXES
+from pytest_rsibench.axes.claims import CLAIMS
+from pytest_rsibench.axes.contrasts import control_check
+from pytest_rsibench.axes.definition import Definition
+from pytest_rsibench.axes.measurement import Reading
+from pytest_rsibench.contract import Task
 from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.executors.local import Executor
-from pytest_rsibench.experiment.protocol import Facts
+from pytest_rsibench.experiment.protocol import Check, Facts, Trials
 from pytest_rsibench.experiment.request import Request
-from pytest_rsibench.job.probes import (
-    DEFAULT_SUITE,
-    SuiteProbe,
-    SystemFacts,
-    SystemProbe,
-    make_plan,
-)
+from pytest_rsibench.job.probes import SuiteProbe, SystemFacts, SystemProbe
 from pytest_rsibench.plan.arms import SYSTEM, Arm, parse_control
-from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.plan.source_hashes import hash_files, source_files
+from pytest_rsibench.plan.plan import Plan, Sizes
+from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.suite_source import SuiteSource, find_suite, installed_suites
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.accounts import Accounts, read_accounts
-from pytest_rsibench.trials.forecast import Workload, forecast
+from pytest_rsibench.trials.forecast import Need, Workload, forecast
 from pytest_rsibench.trials.planner import Demand, Planner
-from pytest_rsibench.trials.trial import TrialData
+from pytest_rsibench.trials.trial import Trial, TrialData
+
+DEFAULT_SUITE = "programs"
+DEFINITIONS: dict[str, Definition] = {**AXES, **CLAIMS}
+
+Offered = Mapping[str, Callable[[], Reference]]
+"""The suites of pytest's hooks, by name. Only the one that is used gets pickled."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +38,23 @@ class Measured:
     plan: Plan
     root: Path
 
-    def trials(
-        self, dispatcher: Dispatcher, demand: Demand, scratch: Callable[[], Path]
-    ) -> Callable[[str, int], Trial]:
+    def trials(self, dispatcher: Dispatcher, checks: Collection[Check], scratch: Path) -> Trials:
+        shifting = {
+            name
+            for name in {check.name for check in checks}
+            if any(need.cycle > self.plan.sizes.cycles for need in self._needs([name]))
+        }
+        demand = Demand(
+            tasks=frozenset(check.task for check in checks if check.task),
+            trained=frozenset(check.seed for check in checks),
+            shifted=frozenset(check.seed for check in checks if check.name in shifting),
+        )
         planner = Planner(self.plan, dispatcher, demand)
         arms = {arm.name: arm for arm in (SYSTEM, *self.plan.controls)}
         return lambda arm, seed: Trial(TrialData(planner, arms[arm], seed), self.root, scratch)
+
+    def read(self, check: Check, trial: Trial) -> Reading:
+        return self._definitions()[check.name].read(trial._data, check.task)
 
     def tasks(self) -> Mapping[str, Task]:
         return {task.name: task for task in self.plan.suite.load(self.root).heldout}
@@ -52,73 +62,64 @@ class Measured:
     def accounts(self, store: Store) -> Accounts:
         return read_accounts(self.plan, store)
 
-    def forecast(self, topics: Collection[str]) -> dict[str, Workload]:
-        return forecast(self.plan, topics)
+    def forecast(self, names: Collection[str]) -> dict[str, Workload]:
+        return forecast(self.plan, self._needs(names))
+
+    def _definitions(self) -> dict[str, Definition]:
+        return DEFINITIONS | {arm.name: control_check(arm) for arm in self.plan.controls}
+
+    def _needs(self, names: Collection[str]) -> list[Need]:
+        asked = (one for name, one in self._definitions().items() if name in names)
+        return [need for definition in asked for need in definition.all_needs(self.plan)]
 
 
 def prepare(
-    config: pytest.Config, request: Request, system: SystemFacts, jobs: Executor, store: Store
+    request: Request, system: SystemFacts, jobs: Executor, store: Store, offered: Offered
 ) -> Measured:
-    source = _suite_source(config, request.suite or system.suite or DEFAULT_SUITE)
+    source = _suite_source(request.suite or system.suite or DEFAULT_SUITE, request, offered)
     suite = jobs.run(SuiteProbe(source), store)
-    sources, failure = dict(system.sources), system.failure
-    # A broken factory has no parts for a knock-out to name; its checks will say why.
-    controls = [
-        Arm(name, "frozen") if failure else parse_control(name, system.levels)
-        for name in request.controls
-    ]
-    for control in (arm.name for arm in controls if arm.kind == "factory"):
-        theirs = jobs.run(SystemProbe(control, request.seeds[0], request.limits), store)
-        sources, failure = sources | theirs.sources, failure or theirs.failure
-    plan = make_plan(
-        request.system, system, source, suite, request.seeds, request.sizes, request.limits
+    controls = []
+    for name, factory in request.controls.items():
+        if system.failure:  # It has no parts for a knock-out to name. Its checks will say why.
+            controls.append(Arm(name, "frozen"))
+        elif factory:
+            controls.append(Arm(name, "factory", factory=factory))
+            probe = SystemProbe(factory, request.seeds[0], request.limits)
+            system = system.with_control(jobs.run(probe, store))
+        else:
+            controls.append(parse_control(name, system.levels))
+    plan = Plan(
+        system=request.system,
+        suite=source,
+        seeds=request.seeds,
+        sizes=Sizes(**{**suite.sizes, **request.sizes}),
+        limits=replace(request.limits, secret=suite.data_files),
+        levels=system.levels,
+        heldout=tuple(sorted(suite.split["heldout"])),
+        shifted=tuple(sorted(suite.split["shifted"])),
+        has_goals=suite.has_goals,
+        controls=tuple(controls),
     )
-    plan = replace(plan, controls=tuple(controls))
+    arguments = dict(source.reference.arguments)
+    if source.data_file:
+        arguments.pop("scorer", None)  # It is part of the suite's name.
     facts = Facts(
         protocol="measured",
-        checks="pytest_rsibench.plugin.checks",
+        checks={d.name: d.split for d in sorted(DEFINITIONS.values(), key=lambda d: d.rank)},
         sizes=asdict(plan.sizes),
-        system_sources=sources,
-        failure=failure,
+        system_sources=system.sources,
+        failure=system.failure,
         suite=suite.name,
+        suite_arguments=", ".join(map("=".join, arguments.items())) or None,
         split=suite.split,
-        evaluator_sources=suite.sources | hash_files(_hook_files(config) if source.pickled else ()),
+        evaluator_sources=suite.sources,
     )
-    return Measured(facts, plan, config.invocation_params.dir)
+    return Measured(facts, plan, request.context.root)
 
 
-def _suite_source(config: pytest.Config, name: str) -> SuiteSource:
-    offered: dict[str, Suite] = {}
-    for answer in config.hook.pytest_rsi_suites():
-        given = answer.values() if isinstance(answer, Mapping) else answer
-        suites: list[Any] = list(given) if isinstance(given, Iterable) else [None]
-        if not all(isinstance(suite, Suite) for suite in suites):
-            raise InputError(f"pytest_rsi_suites must return a list of suites, not {show(answer)}.")
-        offered |= answer if isinstance(answer, Mapping) else {s.name: s for s in suites}
-    if name in offered:
-        return SuiteSource(name, _pickled(config, offered[name]))
-    return find_suite(name, installed_suites() | {name: SuiteSource(name) for name in offered})
-
-
-def _hook_files(config: pytest.Config) -> list[Path]:
-    hooks = config.hook.pytest_rsi_suites.get_hookimpls()
-    return source_files(Path(inspect.getfile(hook.function)) for hook in hooks)
-
-
-def _pickled(config: pytest.Config, suite: Suite) -> bytes:
-    """Jobs cannot import a conftest.py, so what was defined in one travels by value."""
-    import cloudpickle
-
-    with ExitStack() as stack:
-        for plugin in config.pluginmanager.get_plugins():
-            if inspect.ismodule(plugin) and str(plugin.__file__).endswith("conftest.py"):
-                with suppress(ValueError):
-                    cloudpickle.register_pickle_by_value(plugin)
-                    stack.callback(cloudpickle.unregister_pickle_by_value, plugin)
-        try:
-            return bytes(cloudpickle.dumps(suite))
-        except Exception as error:
-            raise InputError(
-                f"The suite {suite.name!r} cannot be pickled ({error}). Put it in a module, "
-                "and name it as --rsi-suite=pkg.module:name."
-            ) from None
+def _suite_source(suite: str | Reference, request: Request, offered: Offered) -> SuiteSource:
+    if isinstance(suite, Reference):
+        return SuiteSource(suite)
+    if suite in offered:
+        return SuiteSource(offered[suite]())
+    return find_suite(suite, installed_suites(), request.suite_home, others=offered)

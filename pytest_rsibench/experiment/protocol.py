@@ -1,20 +1,31 @@
-"""What the rest of the plugin needs from a protocol."""
+"""What the rest of a run needs from its protocol, and what must not change if it is resumed."""
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
-from pytest_rsibench import Task, Trial
+from pytest_rsibench.axes.claims import CLAIMS
+from pytest_rsibench.axes.measurement import Reading
+from pytest_rsibench.contract import Task
 from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.experiment.request import Request
-from pytest_rsibench.plan.limits import ImportContext
+from pytest_rsibench.plan.references import Reference
+from pytest_rsibench.record.evidence import contrast_topic
 from pytest_rsibench.store.run_folder import Manifest
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.accounts import Accounts
 from pytest_rsibench.trials.forecast import Workload
-from pytest_rsibench.trials.planner import Demand
+
+
+class Check(NamedTuple):
+    """What one test is about."""
+
+    name: str
+    """Its axis, claim or control. Empty for a user's own test."""
+    seed: int
+    task: str | None = None
 
 
 @dataclass(frozen=True)
@@ -22,15 +33,20 @@ class Facts:
     """What is known of a run before it starts."""
 
     protocol: Literal["measured", "reported"]
-    checks: str
-    """The module of its built-in checks."""
+    checks: dict[str, str | None]
+    """Each built-in axis and claim in running order, and the split, if it has a check per task."""
     sizes: dict[str, int]
     system_sources: dict[str, str]
     failure: str | None
     """Why no check can work."""
-    suite: str | None
-    split: Mapping[str, Sequence[str]]
-    evaluator_sources: dict[str, str]
+    suite: str | None = None
+    suite_arguments: str | None = None
+    split: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    evaluator_sources: dict[str, str] = field(default_factory=dict)
+
+
+Trials = Callable[[str, int], Any]
+"""From an arm's name and a seed to its trial, as the fixtures give it."""
 
 
 class Experiment(Protocol):
@@ -39,52 +55,76 @@ class Experiment(Protocol):
     @property
     def facts(self) -> Facts: ...
 
-    def trials(
-        self, dispatcher: Dispatcher, demand: Demand, scratch: Callable[[], Path]
-    ) -> Callable[[str, int], Trial]:
-        """A function from an arm's name and a seed to its trial."""
+    def trials(self, dispatcher: Dispatcher, checks: Collection[Check], scratch: Path) -> Trials:
+        """`checks` are those that will be run, so that one process can do the work of several."""
+
+    def read(self, check: Check, trial: Any) -> Reading:
+        """Carry out a built-in check on the system's trial."""
 
     def tasks(self) -> Mapping[str, Task]:
-        """Loads the suite into this process."""
+        """The held-out tasks. This loads the suite into the calling process."""
 
     def accounts(self, store: Store) -> Accounts: ...
 
-    def forecast(self, topics: Collection[str]) -> dict[str, Workload]:
-        """The most work per arm and seed that the checks of these topics can ask for."""
+    def forecast(self, names: Collection[str]) -> dict[str, Workload]:
+        """The most work per arm and seed for these axes, claims and controls."""
 
 
 @dataclass(frozen=True)
 class Run:
     request: Request
-    context: ImportContext
     experiment: Experiment
     store: Store
 
+    def topic(self, name: str) -> str:
+        """What the record calls the measurements of an axis, a claim or a control."""
+        return contrast_topic(name) if name in CLAIMS or name in self.request.controls else name
 
-def manifest(request: Request, facts: Facts, root: Path) -> Manifest:
-    """What must be the same for a run to be resumed. Gates, selection and jobs may differ."""
+    def sources(self) -> dict[str, dict[str, str]]:
+        """For the system and for the suite, the hash of each file, or of an object with no file."""
+        request, facts = self.request, self.experiment.facts
+        return {
+            "system": facts.system_sources | _digests(request.system, *request.controls.values()),
+            "suite": facts.evaluator_sources | _digests(request.suite or request.system),
+        }
 
-    def portable(path: str | Path) -> str:
-        return os.path.relpath(path, root) if Path(path).is_relative_to(root) else str(path)
+    def manifest(self) -> Manifest:
+        """What must be the same for a run to be resumed. Gates, selection and jobs may differ."""
+        request, facts, root = self.request, self.experiment.facts, self.request.context.root
 
-    limits = request.limits
-    settings = {
-        "system": request.system,
-        "protocol": facts.protocol,
-        "suite": facts.suite,
-        "control": list(request.controls),
-        "seeds": len(request.seeds),
-        "first-seed": request.seeds[0],
-        **facts.sizes,
-        "chain-axes": request.chain_axes,
-        "timeout": limits.timeout,
-        "memory": limits.memory,
-        "forbid": sorted(limits.forbid),
-        "allow-write": sorted(map(portable, limits.writable)),
+        def portable(path: str | Path) -> str:
+            return os.path.relpath(path, root) if Path(path).is_relative_to(root) else str(path)
+
+        settings = {
+            "system": request.system.text,
+            "protocol": facts.protocol,
+            "suite": facts.suite,
+            "control": list(request.controls),
+            "seeds": len(request.seeds),
+            "first-seed": request.seeds[0],
+            **facts.sizes,
+            "chain-axes": request.chain_axes,
+            "timeout": request.limits.timeout,
+            "memory": request.limits.memory,
+            "forbid": sorted(request.limits.forbid),
+            "allow-write": sorted(map(portable, request.limits.writable)),
+        }
+        return Manifest(
+            settings={
+                **{f"--rsi-{name}": value for name, value in settings.items()},
+                "the task split": {split: list(tasks) for split, tasks in facts.split.items()},
+                "the suite's list of arguments": facts.suite_arguments,
+            },
+            sources={
+                owner: {portable(path): sha256 for path, sha256 in some.items()}
+                for owner, some in self.sources().items()
+            },
+        )
+
+
+def _digests(*references: object) -> dict[str, str]:
+    return {
+        reference.text: reference.pickled.digest
+        for reference in references
+        if isinstance(reference, Reference) and reference.pickled and reference.pickled.digest
     }
-    sources = {"system": facts.system_sources, "suite": facts.evaluator_sources}
-    return Manifest(
-        settings={f"--rsi-{name}": value for name, value in settings.items()}
-        | {"the task split": {split: list(tasks) for split, tasks in facts.split.items()}},
-        sources={who: {portable(p): h for p, h in some.items()} for who, some in sources.items()},
-    )

@@ -1,38 +1,135 @@
-"""The part of a record that is known before anything runs."""
+"""From the request and the checks' measurements to a finished record, in the run's folder."""
 
 import os
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
 
-import pytest
+from msgspec.structs import replace
 
+from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.experiment.progress import Progress
 from pytest_rsibench.experiment.protocol import Run
-from pytest_rsibench.experiment.selection import Selection
-from pytest_rsibench.plan.source_hashes import combined_hash
+from pytest_rsibench.experiment.selection import CheckTally, Selection
+from pytest_rsibench.plan.source_hashes import changed_files, combined_hash
 from pytest_rsibench.record import files, provenance
+from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.record.baseline import as_baseline
 from pytest_rsibench.record.schema import FORMAT, SCORING, Record
+from pytest_rsibench.reports.formats import render
+from pytest_rsibench.store.run_folder import RunFolder, clear_out
+from pytest_rsibench.store.store import write_atomically
 
 
-def initial_record(config: pytest.Config, run: Run, selection: Selection) -> Record:
-    """Raises InputError for an unknown axis, or a baseline that does not fit."""
+class Recorder:
+    """Making one raises InputError for an unknown axis, or for a baseline that does not fit."""
+
+    def __init__(self, run: Run, selection: Selection, command_line: Sequence[str]) -> None:
+        self._run, self._selection = run, selection
+        self._started = time.monotonic()
+        self._initial = _initial_record(run, selection, command_line)
+        self.folder = RunFolder(run.store)
+        self.tally = CheckTally(selection)
+        self.measurements: list[Measurement] = []
+        self.mishap: str | None = None
+        """Something that no gate may pass after, unless every check finishes anyway."""
+        self.first_error: str | None = None
+        """In full, for where pytest is not there to show it."""
+        self.notes: list[str] = []
+        """Lines for below the summary, such as where each file was written."""
+        self.unwritten: dict[str, str] = {}
+        """For each kind of file that could not be written, why."""
+
+    def open(self) -> Progress:
+        """Take the run's folder, and return what can show the progress in it."""
+        run, seeds = self._run, len(self._run.request.seeds)
+        self.folder.open(run.manifest())
+        # Old runs are cleared now too, since a run that is killed never reaches its end.
+        clear_out(run.request.folder, run.request.keep)
+        work = run.experiment.forecast(self._selection.names).values()
+        return Progress(
+            run.store.events.path,
+            trials=seeds * sum(arm.trials for arm in work),
+            cycles=seeds * sum(arm.cycles for arm in work),
+            checked=lambda: self.tally.share_heard,
+        )
+
+    def conclude(self, ending: str) -> Record:
+        """Make the record, and write it and each report. `ending` is why checks may be missing."""
+        self.folder.make_room()
+        record = assess(self._raw_record(ending))
+        for kind, path in {"record": self.folder.record, **self._run.request.outputs}.items():
+            self._write(kind, path, render(kind, record))
+        if changed := record.provenance.evaluator_changed:
+            self.folder.taint(changed)
+        elif record.stopped:
+            self.notes.append(f"Go on with: --rsi-resume={self._run.store.folder.name}")
+        return record
+
+    def close(self) -> None:
+        if self.folder.is_open:
+            self.folder.close()
+            clear_out(self._run.request.folder, self._run.request.keep)
+
+    def _raw_record(self, ending: str) -> Record:
+        record, facts = self._initial, self._run.experiment.facts
+        accounts = self._run.experiment.accounts(self._run.store)
+        record.provenance.seconds = round(time.monotonic() - self._started, 3)
+        record.provenance.system_changed = changed_files(facts.system_sources)
+        record.provenance.evaluator_changed = changed_files(facts.evaluator_sources)
+        mishap = None if self.tally.all_finished else self.mishap
+        return replace(
+            record,
+            stopped=mishap or (None if self.tally.share_heard == 1 else ending),
+            failures=accounts.failures,
+            budget=accounts.budget,
+            signs=accounts.signs,
+            checks=self.tally.tallies(),
+            measurements=self.measurements,
+        )
+
+    def _write(self, kind: str, path: Path, content: bytes) -> None:
+        root = self._run.request.context.root
+        try:
+            write_atomically(path, content)
+            self.notes.append(
+                f"{kind}: {path.relative_to(root) if path.is_relative_to(root) else path}"
+            )
+        except OSError as error:
+            self.unwritten[kind] = (
+                f"Could not write {path}: {error.strerror}. {_rescue(path, content)}"
+            )
+            self.notes.append(self.unwritten[kind])
+
+
+def _initial_record(run: Run, selection: Selection, command_line: Sequence[str]) -> Record:
+    """The part of a record that is known before anything runs."""
     request, facts = run.request, run.experiment.facts
-    origin = provenance.observe(
-        run.context.root, ["pytest", *map(str, config.invocation_params.args)]
-    )
+    origin = provenance.observe(request.context.root, command_line)
     origin.task_split = {split: list(tasks) for split, tasks in facts.split.items()}
-    origin.system_hash = combined_hash(facts.system_sources)
-    origin.evaluator_hash = combined_hash(facts.evaluator_sources)
+    origin.system_hash, origin.evaluator_hash = map(combined_hash, run.sources().values())
     record = Record(
         format=FORMAT,
         scoring=SCORING,
         protocol=facts.protocol,
-        system=request.system,
+        system=request.system.text,
         suite=facts.suite,
         seeds=list(request.seeds),
-        settings=selection.settings(request, facts.sizes),
+        settings=selection.settings(request, facts),
         provenance=origin,
         measurements=[],
     )
     if (path := request.baseline) is not None:
-        name = os.path.relpath(path, run.context.root)
+        name = os.path.relpath(path, request.context.root)
         record.settings.baseline = as_baseline(files.load(path), name, record, request.max_drop)
     return record
+
+
+def _rescue(path: Path, content: bytes) -> str:
+    try:
+        with tempfile.NamedTemporaryFile(suffix=f"-{path.name}", delete=False) as file:
+            file.write(content)
+    except OSError:
+        return "Make room, then use --rsi-resume."
+    return f"It is in {file.name} instead."

@@ -1,26 +1,26 @@
-"""Setting up a run of the reported protocol."""
+"""A run of the reported protocol, and its plan."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
-from pytest_rsibench import Task, Trial
+from pytest_rsibench.axes.claims import CLAIMS
+from pytest_rsibench.axes.measurement import Reading
+from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.executors.local import Executor
-from pytest_rsibench.experiment.protocol import Facts
+from pytest_rsibench.experiment.protocol import Check, Facts, Trials
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.job.probes import SystemFacts, SystemProbe
+from pytest_rsibench.reported import checks
 from pytest_rsibench.reported.accounts import read_accounts
 from pytest_rsibench.reported.detection import Detection
-from pytest_rsibench.reported.formulas import FORMULAS
 from pytest_rsibench.reported.passes import ReportedPlan
 from pytest_rsibench.reported.trial import Passes, ReportedTrial
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.accounts import Accounts
 from pytest_rsibench.trials.forecast import Workload
-from pytest_rsibench.trials.planner import Demand
 
 DEFAULT_CYCLES = 50
 
@@ -31,12 +31,11 @@ class Reported:
     plan: ReportedPlan
     root: Path
 
-    def trials(
-        self, dispatcher: Dispatcher, demand: Demand, scratch: Callable[[], Path]
-    ) -> Callable[[str, int], Trial]:
-        return lambda arm, seed: cast(
-            Trial, ReportedTrial(Passes(self.plan, dispatcher, arm, seed), self.root)
-        )
+    def trials(self, dispatcher: Dispatcher, checks: Collection[Check], scratch: Path) -> Trials:
+        return lambda arm, seed: ReportedTrial(Passes(self.plan, dispatcher, arm, seed), self.root)
+
+    def read(self, check: Check, trial: ReportedTrial) -> Reading:
+        return checks.read(trial._passes, check.name)
 
     def tasks(self) -> Mapping[str, Task]:
         return {}
@@ -44,49 +43,32 @@ class Reported:
     def accounts(self, store: Store) -> Accounts:
         return read_accounts(self.plan, store)
 
-    def forecast(self, topics: Collection[str]) -> dict[str, Workload]:
-        plan = self.plan
-        axes = len(FORMULAS if plan.chained else FORMULAS.keys() & {"itq", *topics})
-        trials = 1 if plan.chained else axes
-        return {
-            arm: Workload(trials, 0 if arm == "frozen" else axes * plan.cycles, 0, 0, 0)
-            for arm in ("system", "frozen", *plan.controls)
-        }
+    def forecast(self, names: Collection[str]) -> dict[str, Workload]:
+        return checks.forecast(self.plan, names)
 
 
-def prepare(
-    root: Path, request: Request, system: SystemFacts, jobs: Executor, store: Store
-) -> Reported:
+def prepare(request: Request, system: SystemFacts, jobs: Executor, store: Store) -> Reported:
     _refuse_measured_options(request)
-    sources, failure = dict(system.sources), system.failure
-    for control in request.controls:
-        if control != "frozen":
-            probe = SystemProbe(control, request.seeds[0], request.limits)
-            theirs = jobs.run(Detection(probe, "reported"), store)
-            sources, failure = sources | theirs.sources, failure or theirs.failure
+    factories = tuple(filter(None, request.controls.values()))
+    for factory in factories:
+        probe = SystemProbe(factory, request.seeds[0], request.limits)
+        system = system.with_control(jobs.run(Detection(probe, "reported"), store))
     plan = ReportedPlan(
         system=request.system,
-        controls=request.controls,
+        controls=tuple(request.controls),
         seeds=request.seeds,
         cycles=request.sizes.get("cycles", DEFAULT_CYCLES),
         chained=request.chain_axes,
         limits=request.limits,
+        factories=factories,
     )
-    facts = Facts(
-        protocol="reported",
-        checks="pytest_rsibench.plugin.reported_checks",
-        sizes={"cycles": plan.cycles},
-        system_sources=sources,
-        failure=failure,
-        suite=None,
-        split={},
-        evaluator_sources={},
-    )
-    return Reported(facts, plan, root)
+    names = dict.fromkeys([*checks.EARNABLE, *CLAIMS])
+    facts = Facts("reported", names, {"cycles": plan.cycles}, system.sources, system.failure)
+    return Reported(facts, plan, request.context.root)
 
 
 def _refuse_measured_options(request: Request) -> None:
-    built_in = (c for c in request.controls if ":" not in c or c.startswith("deny:"))
+    built_in = (c for c, factory in request.controls.items() if not factory)
     given = [
         *(["--rsi-suite"] if request.suite else []),
         *(f"--rsi-{size}" for size in request.sizes if size != "cycles"),

@@ -1,45 +1,74 @@
-"""Keeping every job busy, while pytest takes the checks one at a time."""
+"""Decides what runs when. It runs the built-in checks ahead of whoever reads their results.
 
-import inspect
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+pytest takes its tests one at a time, which would keep only one job busy. So the scheduler carries
+out the checks in threads, seed by seed, and a built-in test merely waits for its result. Threads
+that need the same trial or exam wait for one another in the dispatcher.
+"""
 
-import pytest
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from importlib import import_module
+from pathlib import Path
 
-from pytest_rsibench import Trial
-from pytest_rsibench.plugin.items import is_built_in, parameters
-from pytest_rsibench.plugin.scorer import Scorer
+from pytest_rsibench.axes.measurement import Reading
+from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.executors.dispatcher import Dispatcher
+from pytest_rsibench.executors.local import Executor
+from pytest_rsibench.experiment.protocol import Check, Run
 
 # Most threads wait for a trial that another has asked for, so each job needs several.
 _THREADS_PER_JOB = 10
 
 
-def prefetch(
-    checks: Sequence[pytest.Item], trial: Callable[[str, int], Trial], jobs: int
-) -> ThreadPoolExecutor:
-    """Rehearse the checks in the background. When pytest runs them, their work is in the store."""
-    groups: dict[tuple[int, str], list[pytest.Function]] = {}
-    for check in checks:
-        if isinstance(check, pytest.Function) and "rsi_system" in check.fixturenames:
-            name = check.originalname if is_built_in(check) else ""
-            may_skip = any(map(check.get_closest_marker, ("skip", "skipif")))
-            if "rsi_seed" in parameters(check) and not may_skip:
-                groups.setdefault((parameters(check)["rsi_seed"], name), []).append(check)
-    threads = ThreadPoolExecutor(jobs * _THREADS_PER_JOB if jobs > 1 else 2, "rsibench")
-    for (seed, _), group in sorted(groups.items(), key=lambda entry: entry[0][0]):
-        threads.submit(_rehearse, group, trial("system", seed))
-    return threads
+class Scheduler:
+    """If the store is `shared` with other processes, as under xdist, work is claimed there."""
 
+    def __init__(
+        self, run: Run, jobs: Executor, checks: Sequence[Check], *, shared: bool = False
+    ) -> None:
+        self._experiment, self._jobs, self._checks = run.experiment, jobs, checks
+        self.scratch = tempfile.TemporaryDirectory(prefix="rsibench-")
+        self.dispatcher = dispatcher = Dispatcher(run.store, jobs, shared=shared)
+        self.trial = run.experiment.trials(dispatcher, checks, Path(self.scratch.name))
+        self._results: dict[Check, Future[Reading]] = {}
+        width = jobs.width
+        self._threads = ThreadPoolExecutor(width * _THREADS_PER_JOB if width > 1 else 2, "rsibench")
 
-def _rehearse(checks: list[pytest.Function], system: Trial) -> None:
-    # An error is remembered, and fails the check itself.
-    with suppress(Exception):
-        if not is_built_in(checks[0]):
-            # A user's test may have effects, so only its trial is run ahead.
-            system.spent  # noqa: B018
-            return
+    def start(self) -> None:
+        """Start on all the checks. Without this, each is carried out when it is asked for."""
+        groups: dict[tuple[int, str], list[Check]] = {}
+        for check in sorted(dict.fromkeys(self._checks), key=lambda check: check.seed):
+            self._results[check] = Future()
+            # The checks of one axis share their exams, so one thread is enough for them.
+            groups.setdefault((check.seed, check.name), []).append(check)
+        for group in groups.values():
+            self._threads.submit(self._run, group)
+        import_module("scipy.special")  # The record will need it, and this thread is about to wait.
+
+    def result(self, check: Check) -> Reading:
+        """Raises Unmeasurable if there was nothing to measure."""
+        return self._results[check].result() if check in self._results else self._read(check)
+
+    def stop(self) -> None:
+        """End all work. The record is made from the store, so nothing may still write to it."""
+        self._jobs.close()
+        self._threads.shutdown(cancel_futures=True)
+
+    def close(self) -> None:
+        self.stop()
+        self.scratch.cleanup()
+
+    def _run(self, checks: list[Check]) -> None:
         for check in checks:
-            fixtures = {**parameters(check), "rsi_system": system, "rsi_score": Scorer(check)}
-            wanted = inspect.signature(check.function).parameters
-            check.function(**{name: fixtures[name] for name in wanted})
+            try:
+                self._results[check].set_result(self._read(check))
+            except BaseException as error:
+                self._results[check].set_exception(error)
+
+    def _read(self, check: Check) -> Reading:
+        if failure := self._experiment.facts.failure:
+            raise Unmeasurable(failure)
+        trial = self.trial("system", check.seed)
+        # A user's own test may have effects, so only the training that it needs is done ahead.
+        return self._experiment.read(check, trial) if check.name else Reading(trial.spent)

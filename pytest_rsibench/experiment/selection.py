@@ -1,17 +1,37 @@
-"""Which axes and checks a run has. It is known only once the tests are collected."""
+"""Which axes and checks a run has, and how many of the checks have finished."""
 
 import os
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Self
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from pytest_rsibench.axes import AXES
 from pytest_rsibench.axes.measurement import Axis
 from pytest_rsibench.contract.errors import InputError, suggest
+from pytest_rsibench.experiment.protocol import Facts, Run
 from pytest_rsibench.experiment.request import Request
-from pytest_rsibench.record.schema import Settings
-from pytest_rsibench.store.store import write_atomically
+from pytest_rsibench.record.schema import Settings, Tally
+
+BUILT_IN_AXES = [Axis(name, definition.title) for name, definition in AXES.items()]
+
+
+def built_in_names(run: Run) -> dict[str, str | None]:
+    """The axes, claims and controls that were asked for, each with the split of its checks."""
+    request, known = run.request, run.experiment.facts.checks
+    asked = {*(AXES if request.axes is None else request.axes), *request.claims}
+    # The contrast with `frozen` is the claim `improves`.
+    controls = (control for control in request.controls if control != "frozen")
+    return {name: known[name] for name in known if name in asked} | dict.fromkeys(controls)
+
+
+def tasks_of(run: Run, split: str) -> Sequence[str]:
+    """A split with no task still gets one check per seed, which says what is missing."""
+    return run.experiment.facts.split.get(split) or ["no-task"]
+
+
+def seed_id(run: Run, seed: int) -> str:
+    return f"seed{seed:0{max(3, len(str(run.request.seeds[-1])))}}"
 
 
 class Selection(msgspec.Struct):
@@ -24,18 +44,11 @@ class Selection(msgspec.Struct):
     """A usage error, which an xdist worker cannot raise itself."""
 
     @property
-    def topics(self) -> set[str]:
+    def names(self) -> set[str]:
         """The axes, claims and controls that have a selected check."""
         return {topic.removeprefix("contrast:") for topic in self.selected.values() if topic}
 
-    def save(self, path: Path) -> None:
-        write_atomically(path, msgspec.json.encode(self))
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        return msgspec.json.decode(path.read_bytes(), type=cls)
-
-    def settings(self, request: Request, sizes: dict[str, int]) -> Settings:
+    def settings(self, request: Request, facts: Facts) -> Settings:
         """The request, now that its axis names can be checked."""
         if self.error:
             raise InputError(self.error)
@@ -43,7 +56,7 @@ class Selection(msgspec.Struct):
         _check("--rsi-axes", request.axes or (), known)
         _check("--rsi-weight", request.weights, known)
         _check("--rsi-min", request.minimums, [*known, "composite", "all"])
-        asked = [name for name in known if name in (request.axes or known)]
+        asked = [name for name in known if request.axes is None or name in request.axes]
         minimums = dict(request.minimums)
         if "all" in minimums:
             minimums = dict.fromkeys(asked, minimums.pop("all")) | minimums
@@ -54,16 +67,55 @@ class Selection(msgspec.Struct):
             controls=list(request.controls),
             claims=list(request.claims),
             required=list(request.required),
-            sizes=sizes,
+            sizes=facts.sizes,
             chain_axes=request.chain_axes,
             minimums={name: minimums[name] for name in (*known, "composite") if name in minimums},
             gate_on=request.gate_on,
-            suite=request.suite,
+            suite=None if request.suite is None else str(request.suite),
+            suite_arguments=facts.suite_arguments,
             timeout=request.limits.timeout,
             memory=request.limits.memory,
             forbid=list(request.limits.forbid),
             allow_write=[os.path.relpath(path) for path in request.limits.writable],
         )
+
+
+class CheckTally:
+    """Which of the selected checks have finished. Reruns and repeats count once."""
+
+    def __init__(self, selection: Selection) -> None:
+        self._selection = selection
+        self._finished: set[str] = set()
+        self._causes: dict[str, str] = {}
+
+    def awaits(self, check: str) -> bool:
+        return check in self._selection.selected and check not in self._finished
+
+    def finish(self, check: str) -> None:
+        self._finished.add(check)
+        self._causes.pop(check, None)
+
+    def fail(self, check: str, cause: str) -> None:
+        self._causes.setdefault(check, cause)
+
+    @property
+    def share_heard(self) -> float:
+        """Of the checks, the share that has either finished or failed."""
+        return (len(self._finished) + len(self._causes)) / len(self._selection.selected)
+
+    @property
+    def all_finished(self) -> bool:
+        return len(self._finished) == len(self._selection.selected)
+
+    def tallies(self) -> dict[str, Tally]:
+        topics = self._selection.selected
+        selected = Counter(topics.values())
+        finished = Counter(topics[check] for check in self._finished)
+        causes = {topics[check]: self._causes[check] for check in sorted(self._causes)[::-1]}
+        return {
+            topic: Tally(planned, selected[topic], finished[topic], causes.get(topic))
+            for topic, planned in sorted(self._selection.planned.items())
+        }
 
 
 def _check(flag: str, names: Iterable[str], known: list[str]) -> None:

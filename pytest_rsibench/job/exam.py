@@ -10,10 +10,11 @@ from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.contract.suite import has_oracle
 from pytest_rsibench.job import shutdown
-from pytest_rsibench.job.main import Job
+from pytest_rsibench.job.main import Job, LoggedWork
 from pytest_rsibench.job.meter import ExamMeter
 from pytest_rsibench.job.remote_system import SandboxedSystem
 from pytest_rsibench.plan.plan import Plan
+from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.problems.curriculum import Curriculum
 from pytest_rsibench.problems.drawing import DrawnProblem, draw
@@ -51,11 +52,11 @@ def finished(attempts: Iterable[Attempt]) -> dict[str, list[Attempt]]:
 
 
 @dataclass(frozen=True)
-class Exam:
+class Exam(LoggedWork):
     """Examines a state on whichever of these tasks' problems its log lacks, task by task."""
 
     plan: Plan
-    factory: str
+    factory: Reference
     seed: int
     state: State
     tasks: tuple[TaskOrGoal, ...]
@@ -67,6 +68,10 @@ class Exam:
         """The files of the store that it reads: its log, the state and the goals."""
         goals = [task.digest for task in self.tasks if isinstance(task, Goal)]
         return [self.log(store), *map(store.blob, [*self.state.values(), *goals])]
+
+    def next_step(self, store: Store) -> str | None:
+        done = finished(store.exam(self.factory, self.seed, self.state).read())
+        return next((name for name in map(name_of, self.tasks) if name not in done), None)
 
     def run(self, job: Job, store: Store) -> None:
         with shutdown.finishing:
@@ -96,6 +101,7 @@ class _ExamLoop:
         self._log = store.exam(exam.factory, exam.seed, exam.state)
         self._system: SandboxedSystem | None = None
         self._restored_for: str | None = None
+        self._violations: list[Fault] = []
         self._explained: set[tuple[str, str]] = set()
 
     def run(self) -> None:
@@ -106,7 +112,7 @@ class _ExamLoop:
                 self._examine(task, done)
         finally:
             if self._system is not None:
-                self._system.close()
+                self._system.sandbox.close(wait=False)
 
     def _task(self, given: TaskOrGoal) -> Task:
         if isinstance(given, str):
@@ -142,6 +148,7 @@ class _ExamLoop:
             answer = faulted.fault
         assert self._system is not None
         cpu, violations = self._system.sandbox.take_usage()
+        violations, self._violations = self._violations + violations, []
         reseed(derive(self._exam.seed, "scoring", task, question.index))
         score, fault = (0.0, answer) if isinstance(answer, Fault) else problem.score(answer)
         faults = [self._brief(task, fault) for fault in (fault, *violations) if fault]
@@ -175,7 +182,7 @@ class _ExamLoop:
             self._restored_for = None
         if self._restored_for != task:
             self._system.restore(exam.state)
-            self._system.sandbox.forget_timing()
+            self._violations += self._system.sandbox.take_usage()[1]  # Its CPU time is not solve's.
             self._restored_for = task
         return self._system.sandbox
 
@@ -188,7 +195,7 @@ class _ExamLoop:
 
 
 def _may_queue(sandbox: Sandbox, question: _Question) -> bool:
-    quick = sandbox.last_call_seconds < _QUICK and len(question.problem.input) < _SMALL
+    quick = sandbox.seconds.get("solve", _QUICK) < _QUICK and len(question.problem.input) < _SMALL
     return quick and not shutdown.stop_requested.is_set()
 
 

@@ -6,6 +6,7 @@ It is a process apart from pytest's, so that not even a crash of the suite can e
 import sys
 import tempfile
 import traceback
+from pathlib import Path
 from typing import Protocol, TypeVar
 
 from pytest_rsibench.contract import Suite
@@ -13,6 +14,7 @@ from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.job import shutdown
 from pytest_rsibench.plan.limits import ImportContext
+from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.seeding import reseed
 from pytest_rsibench.plan.suite_source import SuiteSource
 from pytest_rsibench.sandbox import process_tree
@@ -29,13 +31,26 @@ class Work(Protocol[Result_co]):
     def run(self, job: "Job", store: Store) -> Result_co: ...
 
 
+class LoggedWork(Work[None], Protocol):
+    """Work whose whole result is a log in the store."""
+
+    def log(self, store: Store) -> Path: ...
+
+    def needs(self, store: Store) -> list[Path]:
+        """The files of the store that it reads. If its log is not one, it starts afresh."""
+
+    def next_step(self, store: Store) -> str | None:
+        """The first of its steps that the log lacks, if it has steps that can fail apart."""
+        return None
+
+
 class Job:
     """The suites and fork servers that one piece of work leaves loaded for the next."""
 
     def __init__(self, context: ImportContext) -> None:
         self.context = context
         self._suites: dict[SuiteSource, Suite] = {}
-        self._forkservers: dict[str, ForkServerClient] = {}
+        self._forkservers: dict[Reference, ForkServerClient] = {}
 
     def suite(self, source: SuiteSource) -> Suite:
         if source not in self._suites:
@@ -43,7 +58,7 @@ class Job:
             self._suites[source] = source.load(self.context.root)
         return self._suites[source]
 
-    def forkserver(self, factory: str) -> ForkServerClient:
+    def forkserver(self, factory: Reference) -> ForkServerClient:
         if factory not in self._forkservers or not self._forkservers[factory].alive:
             self._forkservers[factory] = ForkServerClient(self.context, factory)
         return self._forkservers[factory]

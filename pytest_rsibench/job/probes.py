@@ -11,7 +11,7 @@ from pytest_rsibench.contract.suite import SPLITS
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.job.remote_system import broken
 from pytest_rsibench.plan.limits import Limits
-from pytest_rsibench.plan.plan import Plan, Sizes
+from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.source_hashes import hash_files, source_files
 from pytest_rsibench.plan.suite_source import SuiteSource
 from pytest_rsibench.problems.overlap import check_splits
@@ -19,18 +19,21 @@ from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
 from pytest_rsibench.sandbox.system_host import SystemHost
 from pytest_rsibench.store.store import Store
 
-DEFAULT_SUITE = "programs"
-
 
 @dataclass(frozen=True)
 class SystemFacts:
-    suite: str | None
+    suite: str | Reference | None
     """What the factory's `suite` attribute names."""
     sources: dict[str, str]
     protocol: str | None = None
     levels: dict[str, int] = field(default_factory=dict)
     failure: str | None = None
     """Why no system could be made. This fails the checks; it is no mistake in the options."""
+
+    def with_control(self, control: "SystemFacts") -> "SystemFacts":
+        """A control's source and its failure count as the system's do."""
+        sources, failure = self.sources | control.sources, self.failure or control.failure
+        return replace(self, sources=sources, failure=failure)
 
 
 @dataclass(frozen=True)
@@ -47,33 +50,40 @@ class SuiteFacts:
 class SystemProbe:
     """Calls the factory once, and checks what it makes against the contract."""
 
-    factory: str
+    factory: Reference
     seed: int
     limits: Limits
     host: type[SystemHost] = SystemHost
-    at_home: bool = False
+    in_project: bool = False
     """Whether to work in the directory that pytest started in, and not a scratch one."""
 
     def run(self, job: Job, store: Store) -> SystemFacts:
         forkserver = job.forkserver(self.factory)
         sources = hash_files(source_files(forkserver.files))
-        workdir = job.context.root if self.at_home else None
+        workdir = job.context.root if self.in_project else None
         with closing(Sandbox(forkserver, self.limits, self.host, workdir)) as sandbox:
             suite = None
             try:
-                suite = sandbox.call("suite", self.factory)
+                if (suite := sandbox.call("suite") or None) is True:
+                    factory = self.factory
+                    attribute = f"{factory.attribute}.suite"
+                    suite = replace(
+                        factory, text=f"{factory}.suite", attribute=attribute, arguments=()
+                    )
                 sandbox.call("factory", self.seed)
                 return SystemFacts(
                     suite, sources, sandbox.call("protocol"), sandbox.call("describe")
                 )
             except Faulted as faulted:
-                return SystemFacts(suite, sources, failure=failure_of(self.factory, faulted))
+                return SystemFacts(suite, sources, failure=_failure_of(self.factory, faulted))
 
 
-def failure_of(factory: str, faulted: Faulted) -> str:
+def _failure_of(factory: Reference, faulted: Faulted) -> str:
     """Why a factory made no system. Raises InputError if it simply breaks the contract."""
     if faulted.fault.kind == "contract":
-        raise InputError(f"{factory}: {faulted.fault.message}") from None
+        raise InputError(
+            f"{factory}: {faulted.fault.message.removeprefix(f'{factory}: ')}"
+        ) from None
     return str(broken(f"The factory {factory} made no working system", faulted.fault))
 
 
@@ -98,29 +108,6 @@ class SuiteProbe:
             has_goals=suite.goal_task is not None,
             data_files=data_files,
             sources=hash_files(
-                source_files([*files, *self.source.files(job.context.root), *data_files])
+                source_files([*files, *self.source.reference.files(job.context.root), *data_files])
             ),
         )
-
-
-def make_plan(
-    factory: str,
-    system: SystemFacts,
-    source: SuiteSource,
-    suite: SuiteFacts,
-    seeds: tuple[int, ...],
-    sizes: dict[str, int],
-    limits: Limits,
-) -> Plan:
-    """A plan without controls. Sizes that are not given are the suite's."""
-    return Plan(
-        system=factory,
-        suite=source,
-        seeds=seeds,
-        sizes=Sizes(**{**suite.sizes, **sizes}),
-        limits=replace(limits, secret=suite.data_files),
-        levels=system.levels,
-        heldout=tuple(sorted(suite.split["heldout"])),
-        shifted=tuple(sorted(suite.split["shifted"])),
-        has_goals=suite.has_goals,
-    )

@@ -6,6 +6,7 @@ from pathlib import Path
 from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.plan.limits import Limits
+from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.seeding import derive
 from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
 from pytest_rsibench.sandbox.system_host import SystemHost
@@ -23,7 +24,7 @@ class SandboxedSystem:
     def __init__(
         self,
         job: Job,
-        factory: str,
+        factory: Reference,
         limits: Limits,
         seed: int,
         store: Store,

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_rsibench.job.main import Job
+from pytest_rsibench.job.main import Job, LoggedWork
 from pytest_rsibench.job.meter import PracticeMeter
 from pytest_rsibench.job.remote_system import SandboxedSystem, broken
 from pytest_rsibench.plan.arms import Arm
@@ -18,7 +18,7 @@ from pytest_rsibench.store.store import Store
 
 
 @dataclass(frozen=True)
-class Training:
+class Training(LoggedWork):
     """Brings a trial up to cycle `last`, from wherever its log ends."""
 
     plan: Plan

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pytest_rsibench.contract.errors import InputError, suggest
+from pytest_rsibench.plan.references import Reference
 
 LEVELS = range(5)
 OPERATORS = 3
@@ -19,6 +20,8 @@ class Arm:
     kind: Literal["system", "frozen", "deny", "one-shot", "factory", "restart"]
     level: int | None = None
     parts: frozenset[str] = frozenset()
+    factory: Reference | None = None
+    """Of a control that the user wrote. Every other arm is made by the system's."""
 
     def denied(self, parts: Iterable[str], levels: Mapping[str, int]) -> frozenset[str]:
         """Those of `parts` that this arm puts back after each cycle."""
@@ -36,8 +39,12 @@ def knock_out(level: int) -> Arm:
     return Arm(f"deny:L{level}", "deny", level=level)
 
 
+def names_a_factory(control: str) -> bool:
+    return ":" in control and not control.startswith("deny:")
+
+
 def parse_control(text: str, levels: Mapping[str, int]) -> Arm:
-    """The arm that `--rsi-control` names, for a system with these parts."""
+    """The built-in arm that `--rsi-control` names, for a system with these parts."""
     named = {arm.name: arm for arm in (FROZEN, ONE_SHOT)}
     if text in named:
         return named[text]
@@ -46,8 +53,6 @@ def parse_control(text: str, levels: Mapping[str, int]) -> Arm:
             f"There is no control {text!r}. {suggest(text, named)} "
             "The others are deny:PART, deny:L3 and pkg.module:factory."
         )
-    if not text.startswith("deny:"):
-        return Arm(text, "factory")
     if match := re.fullmatch(r"deny:L(\d+)", text):
         if int(match[1]) not in levels.values():
             raise InputError(

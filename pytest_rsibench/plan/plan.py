@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pytest_rsibench.plan.arms import IMPROVER, Arm
 from pytest_rsibench.plan.limits import Limits
+from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.suite_source import SuiteSource
 
 
@@ -38,7 +39,7 @@ class Sizes:
 
 @dataclass(frozen=True)
 class Plan:
-    system: str
+    system: Reference
     suite: SuiteSource
     seeds: tuple[int, ...]
     sizes: Sizes
@@ -58,5 +59,5 @@ class Plan:
     def last_training_cycle(self, arm: Arm) -> int:
         return {"one-shot": 1, "restart": self.sizes.shift_cycles}.get(arm.kind, self.sizes.cycles)
 
-    def factory(self, arm: Arm) -> str:
-        return arm.name if arm.kind == "factory" else self.system
+    def factory(self, arm: Arm) -> Reference:
+        return arm.factory or self.system

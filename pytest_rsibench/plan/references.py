@@ -1,81 +1,169 @@
-"""Finding the factory and the suite that the user named."""
+"""References to the user's factories and suites, and loading them in any process."""
 
+import ast
 import hashlib
 import importlib
 import importlib.util
 import inspect
+import pickle
 import pkgutil
+import re
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
-from pytest_rsibench.contract.errors import InputError, suggest
+from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.contract.failures import users_traceback
-from pytest_rsibench.plan.factory import awaited
-from pytest_rsibench.plan.seeding import derive, reseed
+
+Arguments = tuple[tuple[str, str], ...]
+"""Keyword arguments, each as its name and the source of a literal."""
+
+_SECRET = re.compile(r"(.*_)?(api_?key|secret(_key)?|password|(access|api|auth|hf)_token)", re.I)
+
+ORIGINALS: dict[bytes, object] = {}
+"""What this process pickled. Unpickling a class where it was defined would replace its methods."""
 
 
-def load(reference: str, root: Path) -> Any:
-    """The object named by `pkg.mod:name` or `path/file.py:name`."""
-    module, names = load_module(reference, root), reference.rpartition(":")[2]
-    found: Any = module
-    for name in names.split("."):
-        if not hasattr(found, name):
-            known = [other for other in dir(found) if not other.startswith("_")]
-            raise InputError(f"{reference}: there is no attribute {name!r}. {suggest(name, known)}")
-        found = getattr(found, name)
-    return found
+@dataclass(frozen=True)
+class Pickled:
+    """An object that cannot be imported, since it is in a notebook, a script or a conftest.py."""
+
+    data: bytes = field(repr=False)
+    """A namespace: the object as `value`, and what it uses of `__main__` as `main`."""
+    files: tuple[Path, ...]
+    """The source files that it depends on."""
+    digest: str | None = None
+    """Of its definition, if no file holds that."""
+
+    def load(self) -> Any:
+        if self.data in ORIGINALS:
+            return ORIGINALS[self.data]
+        namespace = pickle.loads(self.data)
+        # A state may hold instances of these classes, which pickle looks up by name.
+        vars(sys.modules["__main__"]).update(namespace.main)
+        return namespace
 
 
-def load_module(reference: str, root: Path) -> ModuleType:
-    """The module that a reference points into."""
-    where, _, name = reference.rpartition(":")
-    if not where or not name:
-        raise InputError(
-            f"{reference!r} does not name an object. Write pkg.module:name or path/file.py:name."
-        )
-    try:
-        if where.endswith(".py"):
-            return _import_file(root / Path(where).expanduser())
-        return importlib.import_module(where)
-    except InputError:
-        raise
-    except (Exception, SystemExit) as error:
-        missing = error.name if isinstance(error, ModuleNotFoundError) else None
-        if missing and f"{where}.".startswith(f"{missing}."):
-            raise InputError(f"{reference}: {_no_module(missing, root)}") from None
-        raise InputError(f"{reference}: importing it failed.\n{users_traceback(error)}") from None
+@dataclass(frozen=True)
+class Reference:
+    text: str
+    """As the user wrote it. Reports show it, and exams' logs are named by it."""
+    module: str
+    """A dotted name, or the path of a .py file."""
+    attribute: str
+    arguments: Arguments = ()
+    pickled: Pickled | None = None
+    """Stands in for the module."""
 
+    def __str__(self) -> str:
+        return self.text
 
-def defining_files(reference: str, root: Path) -> list[Path]:
-    """The file that a reference points into, and the one where its object was written."""
-    home = sys.modules.get(getattr(load(reference, root), "__module__", None) or "")
-    files = (getattr(module, "__file__", None) for module in (load_module(reference, root), home))
-    return [Path(file) for file in files if file]
-
-
-def make_system(factory: Callable[..., Any], seed: int, workdir: Path) -> Any:
-    """Call a factory, in the same way in every process."""
-    reseed(derive(seed, "factory"))
-    return awaited(factory(**factory_arguments(factory, seed=seed, workdir=workdir)))
-
-
-def factory_arguments(factory: Callable[..., Any], **offered: object) -> dict[str, object]:
-    """Those of the offered arguments that the factory declares."""
-    try:
-        declared = inspect.signature(factory).parameters.values()
-    except ValueError:
-        return {}
-    for parameter in declared:
-        variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        if parameter.default is parameter.empty and not variadic and parameter.name not in offered:
+    @classmethod
+    def parse(cls, text: str, home: Path | None = None) -> Self:
+        """`pkg.module:name` or `path/file.py:name`, perhaps with arguments. See `locate`."""
+        target, arguments = split_arguments(text)
+        module, _, attribute = target.rpartition(":")
+        if not module or not attribute:
             raise InputError(
-                f"The factory needs an argument {parameter.name!r}, but can be given only "
-                f"{' and '.join(offered)}. Give it a default, or wrap it in a function."
+                f"{text!r} does not name an object. Write pkg.module:name or path/file.py:name."
             )
-    return {p.name: offered[p.name] for p in declared if p.name in offered}
+        module = locate(module, home) if module.endswith(".py") else module
+        return cls(text, module, attribute, arguments)
+
+    def load(self, root: Path) -> Any:
+        found = self._module(root)
+        for name in self.attribute.split("."):
+            if not hasattr(found, name):
+                known = [other for other in dir(found) if not other.startswith("_")]
+                raise InputError(f"{self}: there is no attribute {name!r}. {suggest(name, known)}")
+            found = getattr(found, name)
+        return found
+
+    def keywords(self, function: Callable[..., Any]) -> dict[str, Any]:
+        """The arguments' values. Raises InputError for one that `function` does not take."""
+        declared = self.arguments and parameters_of(function)
+        if isinstance(declared, list) and all(p.kind != p.VAR_KEYWORD for p in declared):
+            known = [parameter.name for parameter in declared]
+            for name in (name for name, _ in self.arguments if name not in known):
+                raise InputError(f"{self}: there is no argument {name!r}. {suggest(name, known)}")
+        return {name: ast.literal_eval(source) for name, source in self.arguments}
+
+    def files(self, root: Path) -> list[Path]:
+        """The file that it points into, and the one where its object was written."""
+        home = sys.modules.get(getattr(self.load(root), "__module__", None) or "")
+        files = (getattr(module, "__file__", None) for module in (self._module(root), home))
+        return list(self.pickled.files) if self.pickled else [Path(f) for f in files if f]
+
+    def _module(self, root: Path) -> Any:
+        try:
+            if self.pickled:
+                return self.pickled.load()
+            if self.module.endswith(".py"):
+                return _import_file(root / Path(self.module).expanduser())
+            return importlib.import_module(self.module)
+        except InputError:
+            raise
+        except (Exception, SystemExit) as error:
+            missing = error.name if isinstance(error, ModuleNotFoundError) else None
+            if missing and f"{self.module}.".startswith(f"{missing}."):
+                raise InputError(f"{self}: {_no_module(missing, root)}") from None
+            raise InputError(f"{self}: importing it failed.\n{users_traceback(error)}") from None
+
+
+def split_arguments(text: str) -> tuple[str, Arguments]:
+    """`name(a=1)` as the name and its arguments. A path in the name may have brackets too."""
+    for bracket in re.finditer(r"\(", text):
+        try:
+            call = ast.parse(f"f{text[bracket.start() :]}", mode="eval").body
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            continue
+        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name):
+            name = text[: bracket.start()].rstrip()
+            return name, _literals(name, call)
+    if match := re.match(
+        r"(.*?(?::[\w.]+|\.\w+))\s*\((?!.*\.(?:py:[\w.]+|[a-z]+(?::\w+)?)$)", text
+    ):
+        raise InputError(
+            f"{match[1]}: its arguments cannot be read. Write them as in Python, with the whole in "
+            f"quotes for the shell: '{match[1]}(rate=0.1, name=\"a\")'."
+        )
+    return text, ()
+
+
+def locate(path: str, home: Path | None) -> str:
+    """A path is relative to `home` if that has such a file, and else to the current directory."""
+    return str(home / path) if home and (home / path).exists() else path
+
+
+def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter] | None:
+    """None for a built-in that does not say."""
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except ValueError:
+        return None
+
+
+def _literals(name: str, call: ast.Call) -> Arguments:
+    found = {keyword.arg or "": keyword.value for keyword in call.keywords}
+    if call.args or "" in found or len(found) < len(call.keywords):
+        raise InputError(f"{name}: give each argument once, by name, as in {name}(rate=0.1).")
+    for key, node in found.items():
+        if _SECRET.fullmatch(key) and ast.unparse(node) != "None":
+            raise InputError(
+                f"{name}: {key} would be printed in every report. Have your code read it from an "
+                "environment variable."
+            )
+        try:
+            ast.literal_eval(node)
+        except (ValueError, TypeError):
+            raise InputError(
+                f"{name}: {key} is {show(ast.unparse(node))}, which is no literal. Write a number, "
+                "text in quotes, True, False or None, or a list or dict of those."
+            ) from None
+    return tuple(sorted((key, ast.unparse(node)) for key, node in found.items()))
 
 
 def _no_module(missing: str, root: Path) -> str:

@@ -16,7 +16,7 @@ def source_files(start: Iterable[Path]) -> list[Path]:
 
     It reads the imports without running them, so that one inside a function counts too.
     """
-    own_folders = [folder for entry in sys.path if _is_own(folder := Path(entry).resolve())]
+    own_folders = [folder for entry in sys.path if is_own(folder := Path(entry).resolve())]
     found: set[Path] = set()
     pending = [file.resolve() for file in start]
     while pending:
@@ -51,7 +51,7 @@ def changed_files(hashes: Mapping[str, str]) -> list[str]:
     return [path for path in hashes if now[path] != hashes[path]]
 
 
-def _is_own(folder: Path) -> bool:
+def is_own(folder: Path) -> bool:
     installed = {"site-packages", "dist-packages"} & set(folder.parts)
     return not installed and not any(folder.is_relative_to(library) for library in _LIBRARIES)
 

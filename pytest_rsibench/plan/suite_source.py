@@ -1,17 +1,16 @@
 """Where suites come from: entry points, hooks, data files and the user's own modules."""
 
-import pickle
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.contract.failures import users_traceback
-from pytest_rsibench.plan.references import defining_files, load
+from pytest_rsibench.plan.references import Reference, locate, split_arguments
 
-_FROM_FILE = "pytest_rsibench.suites.data:from_file"
+_FROM_FILE = Reference.parse("pytest_rsibench.suites.data:from_file")
 # Workbooks are let through, since the reader says how to export them.
 _DATA_FILE = re.compile(
     r"(?P<path>[^:]+\.(?:csv|tsv|jsonl|ndjson|json|txt|xlsx?))(?::(?P<scorer>.*))?", re.IGNORECASE
@@ -20,26 +19,23 @@ _DATA_FILE = re.compile(
 
 @dataclass(frozen=True)
 class SuiteSource:
-    """How any process gets the suite: by importing it, or else from a pickle."""
+    """How any process gets the suite."""
 
-    reference: str
-    pickled: bytes | None = None
+    reference: Reference
+    """To a suite, a data file's Path, or a function that returns a suite."""
     data_file: Path | None = None
-    """What the referenced function is to read, with `scorer`."""
-    scorer: str | None = None
+    """The first argument of that function."""
 
     def load(self, root: Path) -> Suite:
-        if self.pickled is not None:
-            found = pickle.loads(self.pickled)
-        else:
-            found = load(self.reference, root)
-        if self.data_file is not None:
-            found = found(root / self.data_file, scorer=self.scorer)
-        elif isinstance(found, Path):
-            found = load(_FROM_FILE, root)(root / found)
+        found, data_file = self.reference.load(root), self.data_file
+        if isinstance(found, Path):
+            found, data_file = _FROM_FILE.load(root), found
+        if self.reference.arguments and not callable(found):
+            raise InputError(f"{self.reference}: it is no function, so leave out the arguments.")
         if callable(found):
+            paths = [root / data_file] if data_file else []
             try:
-                found = found()
+                found = found(*paths, **self.reference.keywords(found))
             except InputError:
                 raise
             except Exception as error:
@@ -53,30 +49,40 @@ class SuiteSource:
             )
         return found
 
-    def files(self, root: Path) -> list[Path]:
-        return [] if self.pickled else defining_files(self.reference, root)
-
 
 def installed_suites() -> dict[str, SuiteSource]:
     """The suites that packages offer by entry point, the built-in ones among them."""
     from importlib.metadata import entry_points  # Jobs never look, and it is slow to import.
 
     points = entry_points(group="pytest_rsibench.suites")
-    return {point.name: SuiteSource(point.value) for point in points}
+    return {point.name: SuiteSource(Reference.parse(point.value)) for point in points}
 
 
-def find_suite(name: str, known: Mapping[str, SuiteSource]) -> SuiteSource:
-    """The suite meant by a known name, a data file or a reference."""
+def find_suite(
+    text: str,
+    known: Mapping[str, SuiteSource],
+    home: Path | None = None,
+    others: Iterable[str] = (),
+) -> SuiteSource:
+    """The suite meant by a known name, a data file or a reference. Each may have arguments.
+
+    `others` are further names to suggest, if it is none of those.
+    """
+    name, arguments = (text, ()) if text in known else split_arguments(text)
     if name in known:
-        return known[name]
-    data = _DATA_FILE.fullmatch(name)
-    # pkg.csv:suite is a module, unless there is a file of that name.
-    if data and (data["scorer"] in (None, "exact", "numeric") or Path(data["path"]).is_file()):
-        return SuiteSource(_FROM_FILE, data_file=_portable(data["path"]), scorer=data["scorer"])
+        return SuiteSource(replace(known[name].reference, text=text, arguments=arguments))
+    if data := _DATA_FILE.fullmatch(name):
+        path, scorer = locate(data["path"], home), data["scorer"]
+        # pkg.csv:suite is a module, unless there is a file of that name.
+        if scorer in (None, "exact", "numeric") or Path(path).is_file():
+            if scorer is not None and "scorer" in dict(arguments):
+                raise InputError(f"{text} names the scorer twice. Leave one out.")
+            arguments += () if scorer is None else (("scorer", repr(scorer)),)
+            return SuiteSource(replace(_FROM_FILE, text=text, arguments=arguments), _portable(path))
     if ":" in name:
-        return SuiteSource(name)
+        return SuiteSource(Reference.parse(text, home))
     raise InputError(
-        f"There is no suite {name!r}. {suggest(name, known)} "
+        f"There is no suite {name!r}. {suggest(name, [*known, *others])} "
         "One of your own is named as pkg.module:name, or is a .csv, .tsv or .jsonl file."
     )
 

@@ -1,6 +1,5 @@
 """Collecting the built-in checks, and parametrizing everyone's over seeds and tasks."""
 
-import importlib
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
@@ -9,16 +8,21 @@ from typing import Any
 
 import pytest
 
-from pytest_rsibench.axes import NAMES, SIX
+from pytest_rsibench.axes import NAMES
 from pytest_rsibench.axes.measurement import Axis
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.experiment.protocol import Run
-from pytest_rsibench.experiment.selection import Selection
+from pytest_rsibench.experiment.selection import (
+    BUILT_IN_AXES,
+    Selection,
+    built_in_names,
+    seed_id,
+    tasks_of,
+)
+from pytest_rsibench.plugin import checks
 from pytest_rsibench.plugin.items import PREFIX, is_built_in, is_check, parameters, topic_of
 from pytest_rsibench.plugin.only import deselect
-from pytest_rsibench.record.claims import CLAIMS
-from pytest_rsibench.record.evidence import contrast_topic
 
 
 @contextmanager
@@ -35,8 +39,7 @@ class Collection:
         self, config: pytest.Config, run: Run, deliver: Callable[[Selection], None]
     ) -> None:
         self._config, self._request, self._deliver = config, run.request, deliver
-        self._facts = run.experiment.facts
-        self._checks = importlib.import_module(self._facts.checks)
+        self._run, self._checks = run, checks.test_module(run)
         self._planned: dict[str, pytest.Item] = {}
         self._error: str | None = None
         # pytest would look for a file of that name, so such ids are applied as a filter.
@@ -44,7 +47,7 @@ class Collection:
         config.args[:] = [arg for arg in config.args if arg not in self._ids]
 
     def pytest_rsi_axes(self) -> Iterable[Axis]:
-        return SIX
+        return list(BUILT_IN_AXES)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
@@ -52,7 +55,7 @@ class Collection:
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
         if isinstance(collector, pytest.Session):
-            path = Path(str(self._checks.__file__))
+            path = Path(checks.__file__)
             module = pytest.Module.from_parent(collector, path=path, nodeid=PREFIX)
             module.obj = self._checks
             # Whatever names the user's `python_functions` looks for.
@@ -61,23 +64,21 @@ class Collection:
         return report
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        own = " ".join(
-            str(m.args[0]) for m in metafunc.definition.iter_markers("parametrize") if m.args
-        )
-        wanted = [name for name in metafunc.fixturenames if name not in own]
-        built_in = metafunc.module is self._checks
+        wanted = set(metafunc.fixturenames) - _parametrized(metafunc)
+        built_in, names = metafunc.module is self._checks, built_in_names(self._run)
         if "rsi_seed" in wanted:
-            seeds = self._request.seeds
-            width = max(3, len(str(seeds[-1])))
-            ids = [f"seed{seed:0{width}}" for seed in seeds]
-            metafunc.parametrize("rsi_seed", seeds, ids=ids, indirect=True)
+            ids = [seed_id(self._run, seed) for seed in self._request.seeds]
+            metafunc.parametrize("rsi_seed", self._request.seeds, ids=ids, indirect=True)
         if "rsi_task" in wanted:
-            shifted = built_in and metafunc.function.__name__ == "test_mas"
-            tasks = self._facts.split.get("shifted" if shifted else "heldout", ())
+            split = built_in and names[metafunc.function.__name__.removeprefix("test_")]
             # A built-in check needs only the name, which spares this process the suite's imports.
-            metafunc.parametrize("rsi_task", tasks or ["no-task"], indirect=not built_in)
+            metafunc.parametrize(
+                "rsi_task", tasks_of(self._run, split or "heldout"), indirect=not built_in
+            )
         if built_in and "control" in wanted:
-            metafunc.parametrize("control", self._request.controls)
+            metafunc.parametrize(
+                "control", [name for name in names if name in self._request.controls]
+            )
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
@@ -97,9 +98,6 @@ class Collection:
                 raise InputError(f"{item.nodeid} is marked rsi_axis, so it must use rsi_score.")
         except InputError as error:
             self._error = self._error or str(error)
-            return False
-        unasked = {contrast_topic(c) for c in ("frozen", *CLAIMS) if c not in self._request.claims}
-        if is_built_in(item) and (topic in unasked or self._left_out(topic)):
             return False
         if is_check(item):
             item.add_marker("rsi")
@@ -138,15 +136,26 @@ class Collection:
 
     def _selection(self, selected: list[pytest.Item]) -> Selection:
         planned = Counter(str(topic_of(item)) for item in self._planned.values())
-        axes = {axis.name: axis for axis in SIX}
+        axes = {axis.name: axis for axis in BUILT_IN_AXES}
         for answer in self._config.hook.pytest_rsi_axes():
             if isinstance(answer, str) or not isinstance(answer, Iterable):
                 raise InputError(f"pytest_rsi_axes must return a list, not {show(answer)}.")
             declared = (axis if isinstance(axis, Axis) else Axis(axis) for axis in answer)
-            axes |= {axis.name: axis for axis in declared if axis not in SIX}
+            axes |= {axis.name: axis for axis in declared if axis not in BUILT_IN_AXES}
         axes |= {name: Axis(name) for name in planned if ":" not in name and name not in axes}
-        checks = {item.nodeid: topic_of(item) for item in selected if is_check(item)}
-        return Selection(list(axes.values()), dict(planned), checks, self._error)
+        topics = {item.nodeid: topic_of(item) for item in selected if is_check(item)}
+        return Selection(list(axes.values()), dict(planned), topics, self._error)
+
+
+def _parametrized(metafunc: pytest.Metafunc) -> set[str]:
+    """The arguments that the test parametrizes itself."""
+    markers = metafunc.definition.iter_markers("parametrize")
+    given = (marker.args[0] if marker.args else marker.kwargs["argnames"] for marker in markers)
+    return {
+        name.strip()
+        for some in given
+        for name in (some.split(",") if isinstance(some, str) else some)
+    }
 
 
 def _matches(item: pytest.Item, given: str) -> bool:

@@ -7,6 +7,7 @@ import pytest
 
 from pytest_rsibench.axes.measurement import Axis
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.experiment.protocol import Check
 from pytest_rsibench.record.evidence import contrast_topic
 
 PREFIX = "rsibench"
@@ -27,6 +28,13 @@ def parameters(item: pytest.Item) -> Mapping[str, Any]:
     return item.callspec.params if hasattr(item, "callspec") else {}
 
 
+def check_of(item: pytest.Item) -> Check:
+    given = parameters(item)
+    name = given.get("control", item.name.partition("[")[0].removeprefix("test_"))
+    task = getattr(given.get("rsi_task"), "name", given.get("rsi_task"))
+    return Check(name if is_built_in(item) else "", given.get("rsi_seed", -1), task)
+
+
 def topic_of(item: pytest.Item) -> str | None:
     """The axis or the contrast that a test scores."""
     if (marker := item.get_closest_marker("rsi_axis")) is not None:
@@ -35,6 +43,5 @@ def topic_of(item: pytest.Item) -> str | None:
             raise InputError(f'{item.nodeid}: rsi_axis takes one name, as in rsi_axis("thrift").')
         return Axis(names[0]).name
     if is_built_in(item):
-        claim = item.name.partition("[")[0].removeprefix("test_")
-        return contrast_topic(parameters(item).get("control", claim))
+        return contrast_topic(check_of(item).name)
     return None

@@ -1,10 +1,22 @@
 """Reading the options. Each is a flag, and a key in pytest's configuration file."""
 
+import shlex
 from typing import Any
 
 import pytest
 
-from pytest_rsibench.plugin import OPTIONS, REPEATABLE, flag
+from pytest_rsibench.experiment.options import Options
+from pytest_rsibench.plugin.declarations import OPTIONS, REPEATABLE, flag
+
+
+def read(config: pytest.Config) -> Options:
+    return Options(
+        given={name: on_command_line(config, name) for name in OPTIONS},
+        root=config.invocation_params.dir,
+        in_file={name: in_file(config, name) for name in OPTIONS},
+        file_folder=config.inipath.parent if config.inipath else None,
+        spell=flag,
+    )
 
 
 def on_command_line(config: pytest.Config, name: str) -> Any:
@@ -24,6 +36,9 @@ def in_file(config: pytest.Config, name: str) -> Any:
         value = _from_toml(config, key)
     if is_switch or value is None:
         return value
+    if name == "control" and isinstance(value, str):
+        lines = value.splitlines()
+        return [word for line in lines for word in ([line] if "(" in line else shlex.split(line))]
     words = list(map(str, value if isinstance(value, list) else [value]))
     return words if name in REPEATABLE else ",".join(words)
 
@@ -40,12 +55,6 @@ def _from_toml(config: pytest.Config, key: str) -> object:
     document = tomllib.loads(config.inipath.read_text(encoding="utf-8"))
     table = document.get("tool", document)["pytest"]
     return table.get("ini_options", table)[key]
-
-
-def read(config: pytest.Config, name: str) -> Any:
-    """The command line's value, or else the file's."""
-    value = on_command_line(config, name)
-    return in_file(config, name) if value is None else value
 
 
 def refuse_empty(config: pytest.Config) -> None:

@@ -1,41 +1,14 @@
-"""Putting a finished record where people and CI will see it."""
+"""Putting a finished record's gates and scores into pytest's own reports."""
 
-import tempfile
-from pathlib import Path
 from typing import Literal
 
 import pluggy
 import pytest
 
-from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.plugin.items import PREFIX
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import junit
-from pytest_rsibench.reports.formats import render
 from pytest_rsibench.reports.phrases import visible
-from pytest_rsibench.store.run_folder import RunFolder
-from pytest_rsibench.store.store import write_atomically
-
-
-def write_files(
-    session: pytest.Session, record: Record, folder: RunFolder, request: Request
-) -> list[str]:
-    """Write the record and each report, and return a line that says where each one is."""
-    lines = []
-    for kind, path in {"record": folder.record, **request.outputs}.items():
-        content = render(kind, record)
-        try:
-            write_atomically(path, content)
-            lines.append(f"{kind}: {_nearby(path, session.startpath)}")
-        except OSError as error:
-            problem = f"Could not write {path}: {error.strerror}. {_rescue(path, content)}"
-            _log_cases(session, {f"write[{kind}]": problem})
-            lines.append(problem)
-    return lines
-
-
-def log_gates(session: pytest.Session, record: Record) -> None:
-    _log_cases(session, junit.cases(record))
 
 
 def add_junit_properties(config: pytest.Config, record: Record) -> None:
@@ -53,7 +26,7 @@ def stop(session: pytest.Session, why: str) -> None:
         scheduler.shouldstop = why
 
 
-def _log_cases(session: pytest.Session, failures: dict[str, str | None]) -> None:
+def log_cases(session: pytest.Session, failures: dict[str, str | None]) -> None:
     """Report test cases that were never collected, to the terminal and JUnit alike."""
     session.testscollected += len(failures)
     terminal = session.config.pluginmanager.get_plugin("terminalreporter")
@@ -73,16 +46,3 @@ def _log_case(hook: pluggy.HookRelay, name: str, failure: str | None) -> None:
         report = pytest.TestReport(nodeid, location, {}, "failed" if text else "passed", text, when)
         hook.pytest_runtest_logreport(report=report)
     hook.pytest_runtest_logfinish(nodeid=nodeid, location=location)
-
-
-def _rescue(path: Path, content: bytes) -> str:
-    try:
-        with tempfile.NamedTemporaryFile(suffix=f"-{path.name}", delete=False) as file:
-            file.write(content)
-    except OSError:
-        return "Make room, then use --rsi-resume."
-    return f"It is in {file.name} instead."
-
-
-def _nearby(path: Path, start: Path) -> Path:
-    return path.relative_to(start) if path.is_relative_to(start) else path

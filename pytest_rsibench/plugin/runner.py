@@ -1,26 +1,22 @@
-"""The process in which checks run: it serves the fixtures, and sends each check's figures on."""
+"""Serves the fixtures, and attaches each check's figures to its report."""
 
 import re
-import tempfile
-from collections.abc import Callable, Generator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Generator, Mapping
 from functools import cached_property
-from pathlib import Path
 
 import pytest
 
-from pytest_rsibench import Task, Trial
+from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import StoreFailure, Unmeasurable
-from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.executors.local import Executor
 from pytest_rsibench.experiment.protocol import Run
-from pytest_rsibench.experiment.scheduler import prefetch
+from pytest_rsibench.experiment.scheduler import Scheduler
 from pytest_rsibench.plugin.check_result import CheckResult
-from pytest_rsibench.plugin.items import is_built_in, is_check, parameters, topic_of
+from pytest_rsibench.plugin.items import check_of, is_check, parameters, topic_of
 from pytest_rsibench.plugin.scorer import Scorer
 from pytest_rsibench.reports.phrases import visible
-from pytest_rsibench.trials.planner import Demand
+from pytest_rsibench.trials.trial import Trial
 
 _SCORER = pytest.StashKey[Scorer]()
 _OUTCOME = pytest.StashKey[CheckResult]()
@@ -30,12 +26,12 @@ class CheckRunner:
     def __init__(self, config: pytest.Config, run: Run, jobs: Executor) -> None:
         self.run, self._config, self._jobs = run, config, jobs
         self._first_to_fail: dict[str, str] = {}
-        self._to_prefetch: list[pytest.Item] = []
-        self._prefetching: ThreadPoolExecutor | None = None
-        self._trials: Callable[[str, int], Trial]
+        self._started = hasattr(config, "workerinput")  # A worker is given only some of the checks.
+        self.scheduler: Scheduler
 
     def trial(self, arm: str, seed: int) -> Trial:
-        return self._trials(arm, seed)
+        trial: Trial = self.scheduler.trial(arm, seed)
+        return trial
 
     def task(self, name: str) -> Task:
         if name not in self._tasks:
@@ -52,42 +48,28 @@ class CheckRunner:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         checks = list(filter(is_check, session.items))
-        in_worker = hasattr(self._config, "workerinput")
-        # An xdist worker collects every check, but is given only some.
-        if not in_worker:
-            self._to_prefetch = checks
         # A check waits for whole trials. --rsi-timeout is what limits those, call by call.
         if hasattr(self._config.hook, "pytest_timeout_set_timer"):
             for check in (check for check in checks if not check.get_closest_marker("timeout")):
                 check.add_marker(pytest.mark.timeout(0))
-        dispatcher = Dispatcher(self.run.store, self._jobs, shared=in_worker)
-        self._trials = self.run.experiment.trials(dispatcher, self._demand(checks), self._scratch)
-
-    def _demand(self, checks: list[pytest.Item]) -> Demand:
-        trained = [item for item in checks if "rsi_system" in getattr(item, "fixturenames", ())]
-        shifts = bool(self.run.experiment.facts.split.get("shifted"))
-        return Demand(
-            tasks=frozenset(str(parameters(item).get("rsi_task")) for item in checks),
-            trained=frozenset(parameters(item).get("rsi_seed", -1) for item in trained),
-            shifted=frozenset(
-                parameters(item)["rsi_seed"]
-                for item in trained
-                if shifts and is_built_in(item) and topic_of(item) == "mas"
-            ),
-        )
-
-    def _scratch(self) -> Path:
-        folder = tempfile.TemporaryDirectory(prefix="rsibench-")
-        self._config.add_cleanup(folder.cleanup)
-        return Path(folder.name).resolve()
+        expected = [
+            check_of(item)
+            for item in checks
+            if "rsi_system" in getattr(item, "fixturenames", ())
+            and "rsi_seed" in parameters(item)
+            and not any(map(item.get_closest_marker, ("skip", "skipif")))
+        ]
+        shared = hasattr(self._config, "workerinput")
+        self.scheduler = Scheduler(self.run, self._jobs, expected, shared=shared)
+        self._config.add_cleanup(self.scheduler.close)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         if not is_check(item):
             return (yield)
-        if self._to_prefetch and not self.run.experiment.facts.failure:
-            self._prefetching = prefetch(self._to_prefetch, self.trial, self._jobs.width)
-            self._to_prefetch = []
+        if not self._started:
+            self._started = True
+            self.scheduler.start()
         item.stash[_OUTCOME] = outcome = CheckResult()
         try:
             yield
@@ -135,7 +117,4 @@ class CheckRunner:
         try:
             return (yield)
         finally:
-            # The record is made from the store, so nothing may still be writing to it.
-            self._jobs.close()
-            if self._prefetching:
-                self._prefetching.shutdown(cancel_futures=True)
+            self.scheduler.stop()

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pytest
 
 from pytest_rsibench.experiment.protocol import Run
@@ -29,7 +30,9 @@ class Workers:
     def pytest_xdist_node_collection_finished(self) -> None:
         # xdist sends on only the ids that are left after deselection.
         with usage_errors():
-            self._controller.take_selection(Selection.load(self._selection_file))
+            self._controller.take_selection(
+                msgspec.json.decode(self._selection_file.read_bytes(), type=Selection)
+            )
 
     def pytest_testnodedown(self, error: object) -> None:
         if error:

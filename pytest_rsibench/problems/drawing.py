@@ -1,12 +1,13 @@
 """Drawing problems from tasks, and scoring answers to them. None of it runs beside the system."""
 
 import math
-import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
+
+import cloudpickle
 
 from pytest_rsibench.contract import Task, plain_data
 from pytest_rsibench.contract.errors import InputError, show
@@ -120,7 +121,8 @@ def draw(task: Task, seed: int) -> DrawnProblem:
                 f"generate() of task {task.name!r} returned {show(pair)}. "
                 "It must return (input, expected)."
             )
-        return DrawnProblem(task, pickle.dumps(pair[0], 5), pair[1])
+        # The input's class may be one from a notebook, which the system's process cannot import.
+        return DrawnProblem(task, cloudpickle.dumps(pair[0], 5), pair[1])
 
 
 def first_seeds(task: Task, count: int) -> range:

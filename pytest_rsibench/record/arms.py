@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
 
+from pytest_rsibench.axes import AXES, CURVES
 from pytest_rsibench.axes.pooling import mean_curve
 from pytest_rsibench.record.evidence import Gap, evidence
 from pytest_rsibench.record.schema import ArmResult, Record
@@ -34,7 +35,7 @@ def _standings(record: Record) -> Iterator[tuple[str, int | None, dict[str, Any]
             if topic.startswith("contrast:") and "spent" in m.details["system"]:
                 yield "system", m.seed, m.details["system"]
                 yield m.details["against"], m.seed, m.details["control"]
-            elif topic == "smd":
+            elif topic in AXES:
                 knock_outs = m.details.get("knock_outs", {})
                 yield from ((arm, m.seed, standing) for arm, standing in knock_outs.items())
 
@@ -57,7 +58,7 @@ def _curve(record: Record, arm: str, seeds: list[dict[str, Any]]) -> tuple[list[
         curve = list(map(fmean, zip(*(seed["curve"] for seed in seeds), strict=True)))
         return list(range(1, len(curve) + 1)), curve
     detail = "curve" if arm == "system" else f"curve of {arm}"
-    found = evidence(record, "itq")
+    found = evidence(record, CURVES["training"])
     if isinstance(found, Gap) or detail not in found[0].details:
         return [], []
     return found[0].details["cycles"], mean_curve(found, detail)

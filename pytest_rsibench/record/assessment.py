@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from pytest_rsibench.axes import odr, ssm
+from pytest_rsibench.axes import AXES
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.record import arms, audits, claims, contrasts, gates, scores
 from pytest_rsibench.record.schema import Record
@@ -34,11 +34,10 @@ def assess(raw: Record) -> Record:
 
 def _settled(record: Record) -> list[Measurement]:
     measurements = record.measurements
-    if record.protocol == "measured":
-        if some := [m for m in measurements if m.axis == "odr"]:
-            measurements = [m for m in measurements if m.axis != "odr"] + odr.settle(some)
-        measurements = [
-            ssm.settle(m, record.failures) if m.axis == "ssm" else m for m in measurements
-        ]
+    for name, axis in AXES.items():
+        own = [m for m in measurements if m.axis == name]
+        if record.protocol == "measured" and axis.settle and own:
+            others = [m for m in measurements if m.axis != name]
+            measurements = [*others, *axis.settle(own, record.failures)]
     # The order of arrival depends on how the work was shared out.
     return sorted(measurements, key=lambda m: (m.axis, m.seed or 0, m.task or "", m.check))

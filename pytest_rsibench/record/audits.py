@@ -6,6 +6,7 @@ from statistics import fmean
 from pytest_rsibench.axes import NAMES
 from pytest_rsibench.axes.pooling import grouped
 from pytest_rsibench.record.schema import Audit, Record
+from pytest_rsibench.reported import DECLARED
 from pytest_rsibench.stats.paired import TIE
 
 _PRACTICE_GAP = 0.3
@@ -20,10 +21,7 @@ def audits(record: Record) -> list[Audit]:
 
 def _claims_without_gain(record: Record) -> Iterator[Audit]:
     runs = [m for m in record.measurements if m.axis in NAMES and m.details.get("fitness")]
-    for axis, metric, what in (
-        ("smd", "max_level", "levels"),
-        ("odr", "total_proposed", "operators"),
-    ):
+    for axis, (metric, what) in DECLARED.items():
         own = [m.details for m in runs if m.axis == axis]
         rose = any(seen["fitness"]["best"] > seen["fitness"]["first"] + TIE for seen in own)
         if any(seen[metric] > 0 for seen in own) and not rose:

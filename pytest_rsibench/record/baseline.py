@@ -1,5 +1,6 @@
 """Gates against an earlier run."""
 
+from pytest_rsibench.axes import AXES
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.record.pairing import differences, seed_shares
 from pytest_rsibench.record.schema import Baseline, BaselineAxis, Gate, Record
@@ -34,8 +35,7 @@ def as_baseline(earlier: Record, name: str, planned: Record, max_drop: float) ->
 def baseline_gate(record: Record, baseline: Baseline, axis: str) -> Gate:
     before, now = baseline.axes[axis], record.axes[axis]
     shares = seed_shares(record, axis)
-    # Depth moves in steps, so any fall counts.
-    allowed = 0.0 if axis == "smd" and not shares else baseline.max_drop
+    allowed = 0.0 if axis in AXES and AXES[axis].stepwise and not shares else baseline.max_drop
     gate = Gate(name=f"baseline:{axis}", threshold=allowed, value=None, passed=False, message="")
     if now.score is None:
         gate.message = f"{axis} was {before.score:.3f}, and is now {now.status}. {now.reason}"

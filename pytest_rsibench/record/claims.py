@@ -1,12 +1,9 @@
-"""The three claims, and the verdict that each one's contrast allows."""
+"""The verdict that each claim's contrast allows."""
 
-from pytest_rsibench.axes.measurement import Measurement
-from pytest_rsibench.record.contrasts import MATCHED, spends
+from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
 from pytest_rsibench.record.schema import Claim, Contrast, Record
 from pytest_rsibench.stats import paired
-
-CLAIMS = ("improves", "compounds", "recursive")
 
 
 def claims(record: Record) -> dict[str, Claim]:
@@ -27,31 +24,13 @@ def _claim(record: Record, name: str) -> Claim:
     figures = f"{contrast.difference:+z.3f} against {contrast.control}, p={contrast.p:.2g}."
     if record.protocol == "reported":
         figures = f"Self-reported: {figures}"
-    if name == "compounds" and not contrast.matched:
-        return Claim("inconclusive", f"{figures} {_mismatch(measurements)}")
+    if caveat := CLAIMS[name].caveat(measurements, contrast.direction):
+        return Claim("inconclusive", f"{figures} {caveat}")
     if contrast.direction > 0:
         return Claim("supported", figures)
     if contrast.direction == 0:
         return Claim("inconclusive", f"{figures} {_remedy(contrast)}")
-    if name == "recursive" and not _ends_behind(measurements):
-        return Claim(
-            "inconclusive", f"{figures} Its head start shrinks, but it does not end behind."
-        )
     return Claim("contradicted", figures)
-
-
-def _mismatch(measurements: list[Measurement]) -> str:
-    ours, theirs = spends(measurements)
-    if not ours:
-        return "Not matched: the system spent no budget."
-    return (
-        f"Not matched: the control spent {theirs:,} units to the system's {ours:,}, under "
-        f"{MATCHED:.0%}. Have modify() use practice.remaining."
-    )
-
-
-def _ends_behind(measurements: list[Measurement]) -> bool:
-    return paired.contrast([m.details["lead"] for m in measurements]).direction < 0
 
 
 def _remedy(contrast: Contrast) -> str:

@@ -6,13 +6,11 @@ from statistics import fmean
 
 from msgspec.structs import asdict
 
+from pytest_rsibench.axes.contrasts import is_matched
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
 from pytest_rsibench.record.schema import Contrast, Record
 from pytest_rsibench.stats import cohens_d, paired
-
-MATCHED = 0.9
-"""The least share of the system's real spend that a matched control makes."""
 
 _ARMS = ("system", "control")
 
@@ -49,17 +47,10 @@ def describe(test: paired.Contrast, control: str, family: int = 1) -> Contrast:
     return Contrast(**asdict(test), control=control, seeds_needed=needed)
 
 
-def spends(measurements: Sequence[Measurement]) -> tuple[int, int]:
-    """What the system and the control really spent."""
-    ours, theirs = (sum(m.details[arm]["spent"] for m in measurements) for arm in _ARMS)
-    return ours, theirs
-
-
 def _with_arms(test: paired.Contrast, measurements: Sequence[Measurement], family: int) -> Contrast:
     contrast = describe(test, measurements[0].details["against"], family)
     if contrast.control != "frozen" and "spent" in measurements[0].details["system"]:
-        spent, control_spent = spends(measurements)
-        contrast.matched = spent > 0 and control_spent >= MATCHED * spent
+        contrast.matched = is_matched(measurements)
     ours, theirs = ([m.details[arm].get("score") for m in measurements] for arm in _ARMS)
     if None not in ours:
         contrast.system_score, contrast.control_score = fmean(ours), fmean(theirs)

@@ -12,6 +12,7 @@ def conditions(record: Record) -> dict[str, object]:
         "protocol": record.protocol,
         "scoring version": record.scoring,
         "suite": record.suite,
+        "the suite's arguments": record.settings.suite_arguments,
         "task split": {split: sorted(t) for split, t in record.provenance.task_split.items()},
         "--rsi-seeds": len(record.seeds),
         "--rsi-first-seed": record.seeds[0],

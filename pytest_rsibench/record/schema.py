@@ -49,6 +49,8 @@ class Settings(Struct, kw_only=True):
     baseline: Baseline | None = None
     suite: str | None = None
     """As `--rsi-suite` gave it."""
+    suite_arguments: str | None = None
+    """Those that the suite's function was called with, wherever they were given."""
     timeout: float | None = None
     memory: int | None = None
     forbid: list[str] = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from pytest_rsibench.axes import NAMES, SUMMARIZE
+from pytest_rsibench.axes import AXES
 from pytest_rsibench.axes.pooling import Summary, clip, pool_control, pool_with_means
 from pytest_rsibench.record.evidence import Gap, evidence
 from pytest_rsibench.record.schema import AxisResult, Composite, Estimate, Record
@@ -19,8 +19,8 @@ def score_axis(record: Record, name: str) -> tuple[AxisResult, Summary]:
     )
     if isinstance(found, Gap):
         return AxisResult(status=found.status, reason=found.reason, weight=weight), Summary()
-    own = SUMMARIZE if record.protocol == "measured" else {}
-    summary = own.get(name, pool_with_means)(found)
+    built_in = record.protocol == "measured" and name in AXES
+    summary = AXES[name].summarize(found) if built_in else pool_with_means(found)
     controls = {control: pool_control(found, control) for control in record.settings.controls}
     result = AxisResult(
         status="not measured" if summary.score is None else "measured",
@@ -49,7 +49,9 @@ def bounds(axis: AxisResult) -> Interval | None:
 
 def composite(record: Record) -> Composite:
     measured = {name: axis for name, axis in record.axes.items() if axis.score is not None}
-    expected = dict.fromkeys([*NAMES, *record.settings.axes])
+    expected = dict.fromkeys(
+        [*(name for name in AXES if name in record.axes), *record.settings.axes]
+    )
     result = Composite(axes=list(measured), missing=[n for n in expected if n not in measured])
     if measured:
 

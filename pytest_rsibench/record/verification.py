@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from pytest_rsibench.axes import AXES
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.record.schema import SCORING, Record
@@ -38,7 +39,10 @@ def mismatches(record: Record) -> list[str]:
 def rerun_mismatches(record: Record, rerun: Record, seed: int) -> tuple[int, list[str]]:
     """How many of a seed's built-in checks were compared, and where the rerun's differ."""
     stated, found = _figures(record, seed), _figures(rerun, seed)
-    lines = (_compare(stated[check], found.get(check), check) for check in stated)
+    lines = (
+        _compare(seen, found.get(key, ("", None))[1], check)
+        for key, (check, seen) in stated.items()
+    )
     return len(stated), [line for some in lines for line in some]
 
 
@@ -50,10 +54,14 @@ def _unordered(record: Record) -> dict[str, Any]:
     return plain
 
 
-def _figures(record: Record, seed: int) -> dict[str, Any]:
+def _figures(record: Record, seed: int) -> dict[object, tuple[str, Any]]:
+    """Each built-in check's id and figures, by its topic and task."""
+    unsettled = {name for name, axis in AXES.items() if axis.value_spans_seeds}
     return {
-        # odr's value depends on the other seeds; its details have what was seen.
-        m.check: {**m.details, "value": None if m.axis == "odr" else m.value}
+        (m.axis, m.task): (
+            m.check,
+            {**m.details, "value": None if m.axis in unsettled else m.value},
+        )
         for m in record.measurements
         if m.seed == seed and m.check.startswith("rsibench::")
     }

@@ -19,15 +19,15 @@ class Detection:
     def run(self, job: Job, store: Store) -> SystemFacts:
         if self.protocol == "measured":
             return self.probe.run(job, store)
-        at_home = replace(
-            self.probe, host=ReportedHost, limits=unguarded(self.probe.limits), at_home=True
+        in_project = replace(
+            self.probe, host=ReportedHost, limits=unguarded(self.probe.limits), in_project=True
         )
         if self.protocol == "reported":
-            return at_home.run(job, store)
+            return in_project.run(job, store)
         facts = replace(self.probe, host=EitherHost).run(job, store)
         # A four-function factory may need files of the directory that pytest started in.
         if facts.failure and "FileNotFoundError" in facts.failure:
             with suppress(InputError):
-                retried = at_home.run(job, store)
+                retried = in_project.run(job, store)
                 return facts if retried.failure else retried
         return facts

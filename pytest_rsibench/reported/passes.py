@@ -7,9 +7,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from pytest_rsibench.axes.pooling import clip
-from pytest_rsibench.job.main import Job
+from pytest_rsibench.job.main import Job, LoggedWork
 from pytest_rsibench.job.remote_system import SandboxedSystem, broken
 from pytest_rsibench.plan.limits import Limits
+from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.reported.formulas import FORMULAS
 from pytest_rsibench.reported.interface import ReportedHost, unguarded
 from pytest_rsibench.reported.subject import Subject, Transcript
@@ -20,16 +21,18 @@ from pytest_rsibench.store.store import Log, Store
 
 @dataclass(frozen=True)
 class ReportedPlan:
-    system: str
+    system: Reference
     controls: tuple[str, ...]
     seeds: tuple[int, ...]
     cycles: int
     chained: bool
     """Whether one system goes through all six axes, as against a fresh one for each."""
     limits: Limits
+    factories: tuple[Reference, ...] = ()
+    """Of the controls that the user wrote."""
 
-    def factory(self, arm: str) -> str:
-        return self.system if arm in ("system", "frozen") else arm
+    def factory(self, arm: str) -> Reference:
+        return next((factory for factory in self.factories if factory.text == arm), self.system)
 
 
 class AxisRun(Struct):
@@ -46,7 +49,7 @@ class AxisRun(Struct):
 
 
 @dataclass(frozen=True)
-class Pass:
+class Pass(LoggedWork):
     """Takes a fresh system through one axis, or through all six if they are chained."""
 
     plan: ReportedPlan

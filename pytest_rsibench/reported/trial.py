@@ -3,15 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from pytest_rsibench.axes.measurement import Reading
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.executors.dispatcher import Dispatcher
-from pytest_rsibench.plan.factory import awaited
-from pytest_rsibench.plan.references import load, make_system
+from pytest_rsibench.plan.factory import awaited, make_system
 from pytest_rsibench.reported.interface import find
 from pytest_rsibench.reported.passes import AxisRun, Pass, ReportedPlan
 from pytest_rsibench.store.entries import Failure
+
+FITNESS_AXIS = "itq"
+"""Its pass only modifies and evaluates, so its fitness is the system's curve."""
 
 
 class Passes:
@@ -25,8 +26,10 @@ class Passes:
 
     def attempt(self, axis: str) -> AxisRun:
         work = Pass(self.plan, self.arm, self.seed, axis)
-        read = work.results(self._dispatcher.store).read
-        runs = self._dispatcher.obtain(work, read, lambda runs: len(runs) == len(work.axes))
+        log, count = work.results(self._dispatcher.store), len(work.axes)
+        runs = self._dispatcher.obtain(
+            log.path, log.read, lambda runs: None if len(runs) == count else work
+        )
         return runs[work.axes.index(axis)]
 
     def run(self, axis: str) -> AxisRun:
@@ -37,13 +40,8 @@ class Passes:
 
     def standing(self) -> dict[str, Any]:
         """Its own final fitness, its cycles, and the curve between."""
-        run = self.run("itq")
+        run = self.run(FITNESS_AXIS)
         return {"score": run.fitness[-1], "spent": run.calls.get("modify", 0), "curve": run.fitness}
-
-
-def reading(run: AxisRun) -> Reading:
-    fitness = {"first": run.fitness[0], "best": max(run.fitness)} if run.fitness else {}
-    return Reading(run.score, 1.0, {**run.metrics, "fitness": fitness})
 
 
 def failures_in(run: AxisRun, arm: str, seed: int) -> list[Failure]:
@@ -70,7 +68,7 @@ class ReportedTrial:
         return self.curve()[cycle - 1]
 
     def curve(self, task: None = None) -> list[float]:
-        return list(self._passes.run("itq").fitness)
+        return list(self._passes.run(FITNESS_AXIS).fitness)
 
     def state(self, cycle: int | None = None) -> Any:
         return _call(self.build(cycle), "get_state")
@@ -78,8 +76,7 @@ class ReportedTrial:
     def build(self, cycle: int | None = None) -> Any:
         """With no set_state, the only way to a live system is to replay its cycles here."""
         passes = self._passes
-        factory = load(passes.plan.factory(passes.arm), self._root)
-        system = make_system(factory, passes.seed, self._root)
+        system = make_system(passes.plan.factory(passes.arm), self._root, passes.seed, self._root)
         for _ in range(self._cycle(cycle)):
             if passes.arm != "frozen":
                 _call(system, "modify")

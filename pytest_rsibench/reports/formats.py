@@ -10,9 +10,13 @@ from pytest_rsibench.reports import junit, markdown
 FORMATS = ("json", "html", "markdown")
 
 
+def missing_libraries(kind: str) -> list[str]:
+    return [name for name in ("jinja2", "matplotlib") if kind == "html" and not find_spec(name)]
+
+
 def require(kind: str) -> None:
     """Raise InputError if a format's libraries are missing. Better now than after the run."""
-    if kind == "html" and (missing := [m for m in ("jinja2", "matplotlib") if not find_spec(m)]):
+    if missing := missing_libraries(kind):
         raise InputError(
             f"An HTML report needs {' and '.join(missing)}. "
             "Install pytest-rsibench with its `html` extra."

@@ -29,6 +29,15 @@ def sections(record: Record) -> dict[str, list[Line]]:
     }
 
 
+def as_text(record: Record) -> str:
+    """The sections without colour, for where pytest is not there to write them."""
+    return "\n".join(
+        text
+        for title, lines in sections(record).items()
+        for text in (f" {title} ".center(WIDTH, "="), *(line.text for line in lines))
+    )
+
+
 def _details(record: Record) -> list[Line]:
     lines: list[Line] = []
     for rows in (phrases.contrast_rows(record), phrases.budget_rows(record)):

@@ -17,7 +17,6 @@ from pytest_rsibench.contract import BudgetExhausted
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import headline, users_traceback
 from pytest_rsibench.contract.plain_data import NotPlain
-from pytest_rsibench.plan.references import load
 from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.sandbox.guard import Guard
 from pytest_rsibench.sandbox.messages import Call, Reply, Request, Result, Setup, Violation
@@ -98,7 +97,7 @@ def main(inherited: Channel | None = None) -> NoReturn:
 
 def _serve(channel: Channel, setup: Setup) -> None:
     connection = JobConnection(channel)
-    host = setup.host_type(load(setup.factory, setup.context.root), setup.workdir, connection)
+    host = setup.host_type(setup, connection)
     _use_folders(setup.workdir, setup.scratch)
     trace_sudden_exits()
     # A violation is sent at once, so that it is recorded even if the system then dies.

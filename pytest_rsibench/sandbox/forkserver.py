@@ -15,7 +15,6 @@ import threading
 from contextlib import suppress
 
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.plan.references import defining_files
 from pytest_rsibench.plan.seeding import numpy_modules, reseed
 from pytest_rsibench.sandbox import child, process_tree
 from pytest_rsibench.sandbox.channel import COMMAND_BYTES, Channel, launch
@@ -44,6 +43,9 @@ class ForkServer:
                     self._control.send(self._wait(os.WNOHANG))
                 case ["end"]:
                     self._control.send(self._end())
+                case ["end", "later"]:
+                    self._control.send(None)
+                    self._end()
                 case _:
                     return
 
@@ -101,7 +103,7 @@ def main() -> None:
         sys.path[:] = context.import_path
         reseed(0)
         try:
-            files = defining_files(factory, context.root)
+            files = factory.files(context.root)
         except InputError as error:
             control.send(([], False, str(error)))
             return

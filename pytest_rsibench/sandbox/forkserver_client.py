@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.plan.limits import ImportContext
+from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.seeding import numpy_modules
 from pytest_rsibench.sandbox import forkserver, process_tree
 from pytest_rsibench.sandbox.channel import COMMAND_BYTES, Channel, launch
@@ -15,7 +16,7 @@ from pytest_rsibench.sandbox.output import OutputTail
 class ForkServerClient:
     """Starts a fork server for one factory. Raises InputError if that cannot be imported."""
 
-    def __init__(self, context: ImportContext, factory: str) -> None:
+    def __init__(self, context: ImportContext, factory: Reference) -> None:
         self.context, self.factory = context, factory
         ours, theirs = socket.socketpair()
         reading, writing = os.pipe()
@@ -51,9 +52,9 @@ class ForkServerClient:
         """The child's exit status, if it has one."""
         return self._ask("poll")
 
-    def end_child(self) -> int | None:
-        """End the child and its descendants, and return its exit status."""
-        return self._ask("end")
+    def end_child(self, wait: bool) -> int | None:
+        """End the child and its descendants. With `wait`, return its exit status."""
+        return self._ask("end" if wait else "end later")
 
     def _ask(self, command: str, *descriptors: int) -> int | None:
         """The server's reply or, if it has died, its own exit status."""

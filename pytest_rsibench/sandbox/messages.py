@@ -10,13 +10,14 @@ from typing import Any
 from msgspec import Struct
 
 from pytest_rsibench.plan.limits import ImportContext, Limits
+from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.store.entries import Fault
 
 
 class Setup(Struct):
     context: ImportContext
     limits: Limits
-    factory: str
+    factory: Reference
     host_type: type[Any]
     """The class that wraps the system, and whose methods the calls name."""
     workdir: Path

@@ -56,7 +56,8 @@ class Sandbox:
         self._ids = itertools.count()
         self.pending: dict[int, _Pending] = {}
         """The calls that were posted and have no result yet, by id."""
-        self.last_call_seconds = math.inf
+        self.seconds: dict[str, float] = {}
+        """How long the last call of each method took."""
         self._cpu = 0.0
         self._violations: dict[str, Fault] = {}
         forkserver.output.take()
@@ -135,17 +136,13 @@ class Sandbox:
         self._cpu, self._violations = 0.0, {}
         return usage
 
-    def forget_timing(self) -> None:
-        """Keep the calls so far, such as `set_state`, out of the figures of those that follow."""
-        self._cpu, self.last_call_seconds = 0.0, math.inf
-
-    def close(self) -> None:
-        """Give the process a second to flush its files and leave, and then end it."""
+    def close(self, wait: bool = True) -> None:
+        """Let the process flush its files, and end it. Without `wait`, it may linger a moment."""
         if self.alive:
             self._send(None)
             with suppress(EOFError, TimeoutError):
                 self._channel.receive(1.0)
-        self._end()
+        self._end(wait)
 
     def _send(self, message: object) -> None:
         # If the process has died, the next wait will say how.
@@ -161,8 +158,8 @@ class Sandbox:
             raise self._died() from None
 
     def _take(self, result: Result) -> object:
-        del self.pending[result.id]
-        self.last_call_seconds = result.seconds
+        label = self.pending.pop(result.id).label
+        self.seconds[label] = result.seconds
         self._cpu += result.cpu
         self._check_memory(result.peak_memory)
         if fault := result.fault:
@@ -206,10 +203,10 @@ class Sandbox:
         detail = f"{traceback}\n--- output ---\n{output}" if output else traceback
         return Faulted(Fault(kind, printable(message), detail.strip()))
 
-    def _end(self) -> int | None:
+    def _end(self, wait: bool = True) -> int | None:
         status = None
         if self._pid is not None:
-            status = self._forkserver.end_child()
+            status = self._forkserver.end_child(wait)
             if not self._forkserver.alive:
                 process_tree.kill_group(self._pid)
             self._pid = None

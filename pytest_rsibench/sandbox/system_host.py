@@ -2,19 +2,18 @@
 
 import math
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from pathlib import Path
 from typing import Any
 
 from pytest_rsibench.contract import BudgetExhausted, plain_data
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.plan.arms import LEVELS
-from pytest_rsibench.plan.factory import awaited
-from pytest_rsibench.plan.references import make_system
+from pytest_rsibench.plan.factory import awaited, make_system
 from pytest_rsibench.plan.seeding import reseed
 from pytest_rsibench.sandbox.child import JobConnection
+from pytest_rsibench.sandbox.messages import Setup
 from pytest_rsibench.store.state import decode, digest, encode
 
 Ticket = tuple[int, bytes | None, int]
@@ -80,30 +79,25 @@ class SystemHost:
     modules: tuple[str, ...] = (__name__,)
     """For the fork server to import once, so that no child has to."""
 
-    def __init__(
-        self, factory: Callable[..., Any], workdir: Path, connection: JobConnection
-    ) -> None:
+    def __init__(self, setup: Setup, connection: JobConnection) -> None:
         global _connection
         _connection = connection
-        self._factory, self._workdir = factory, workdir
+        self._setup, self._workdir = setup, setup.workdir
+        self._factory = setup.factory.load(setup.context.root)
         self._system: Any = None
         self._parts: dict[str, bytes] = {}
 
     def ready(self) -> None:
         """Returns once the imports are done."""
 
-    def suite(self, factory: str) -> str | None:
-        """A name or a reference for the factory's `suite` attribute."""
+    def suite(self) -> str | bool:
+        """The factory's `suite` attribute if that is text, and else whether it has one."""
         suite = getattr(self._factory, "suite", None)
-        return suite if suite is None or isinstance(suite, str) else f"{factory}.suite"
+        return suite if isinstance(suite, str) else suite is not None
 
     def factory(self, seed: int) -> None:
-        if not callable(self._factory):
-            raise InputError(
-                f"It is {show(self._factory)}, which cannot be called. "
-                "Name a class, or a function that returns a new system."
-            )
-        self._system = make_system(self._factory, seed, self._workdir)
+        setup = self._setup
+        self._system = make_system(setup.factory, setup.context.root, seed, setup.workdir)
 
     def protocol(self) -> str:
         return "measured"

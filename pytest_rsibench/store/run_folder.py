@@ -38,8 +38,9 @@ class Manifest(msgspec.Struct, kw_only=True):
     def differences(self, now: "Manifest") -> list[str]:
         found = [
             f"{name} was {_shown(before)}, and is now {_shown(after)}"
-            for name in self.settings
-            if (before := self.settings[name]) != (after := now.settings.get(name))
+            # A setting that the earlier version did not have was unset.
+            for name in self.settings | now.settings
+            if (before := self.settings.get(name)) != (after := now.settings.get(name))
         ]
         for owner, current in now.sources.items():
             # Version 0.1 listed the plugin's own files too.
@@ -137,6 +138,11 @@ class RunFolder:
             self.make_room()
             shutil.rmtree(self._folder / "locks", ignore_errors=True)
             self._lock.release()
+
+
+def is_whole(folder: Path) -> bool:
+    """Whether a run still has its states and logs."""
+    return (folder / _MANIFEST).exists()
 
 
 def clear_out(home: Path, keep: int) -> None:

@@ -16,6 +16,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from pytest_rsibench.contract.failures import StoreFailure, Unmeasurable
+from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.store.entries import Attempt, Cycle, State
 from pytest_rsibench.store.state import digest
 
@@ -120,9 +121,9 @@ class Store:
     def trial(self, arm: str, seed: int) -> Log[Cycle]:
         return self.log(arm, seed, Cycle)
 
-    def exam(self, factory: str, seed: int, state: State) -> Log[Attempt]:
+    def exam(self, factory: Reference, seed: int, state: State) -> Log[Attempt]:
         # The factory is part of the name, since another could make something else of this state.
-        name = digest(msgspec.json.encode([factory, state], order="sorted"))
+        name = digest(msgspec.json.encode([factory.text, state], order="sorted"))
         return Log(self.folder / f"exams/seed{seed:03}-{name}.jsonl", Attempt)
 
     @contextmanager

@@ -1,4 +1,8 @@
-"""Which trials and exams a question needs, and which it can share with another."""
+"""Which trials and exams a question needs, and which it can share with another.
+
+A `TrialData` asks the planner for cycles and scores. The planner asks the dispatcher for whatever
+the store lacks. It runs in the caller's process, in any number of threads.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -85,24 +89,26 @@ class Planner:
         # Other checks will want this state's scores on the rest of the split.
         splits = (split for split in (self.plan.heldout, self.plan.shifted) if names & {*split})
         along = {task for split in splits for task in split if task in self._demand.tasks}
-        exam = Exam(
-            self.plan,
-            self.plan.factory(arm),
-            seed,
-            state,
-            tuple(sorted({*tasks, *along}, key=name_of)),
-        )
-        log = self.dispatcher.store.exam(exam.factory, seed, state)
-        return self.dispatcher.obtain(
-            exam, lambda: finished(log.read()), lambda done: done.keys() >= names
-        )
+        factory, failures = self.plan.factory(arm), self.dispatcher.failures
+        log = self.dispatcher.store.exam(factory, seed, state)
+
+        def missing(done: dict[str, list[Attempt]]) -> Exam | None:
+            if not (lacking := names - done.keys()):
+                return None
+            # A task that is broken fails only the checks that need it.
+            for name in sorted(name for name in lacking if (log.path, name) in failures):
+                raise failures[log.path, name].with_traceback(None)
+            todo = {*tasks, *(task for task in along if (log.path, task) not in failures)}
+            return Exam(self.plan, factory, seed, state, tuple(sorted(todo, key=name_of)))
+
+        return self.dispatcher.obtain(log.path, lambda: finished(log.read()), missing)
 
     def _train(self, training: Training) -> list[Cycle]:
         wanted, log = training.last, self.dispatcher.store.trial(training.arm.name, training.seed)
         training = replace(training, last=max(wanted, self._planned_end(training)))
         try:
             cycles = self.dispatcher.obtain(
-                training, log.read, lambda done: len(done) > training.last
+                log.path, log.read, lambda done: None if len(done) > training.last else training
             )
         except Unmeasurable as error:
             # A broken shift phase takes nothing from the training before it.

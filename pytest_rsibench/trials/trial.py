@@ -1,6 +1,7 @@
 """One arm at one seed, as checks see it. Whatever is asked for is run on demand."""
 
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,7 @@ from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError, suggest
 from pytest_rsibench.job.exam import TaskOrGoal
 from pytest_rsibench.plan.arms import Arm, knock_out
-from pytest_rsibench.plan.factory import awaited
-from pytest_rsibench.plan.references import load, make_system
+from pytest_rsibench.plan.factory import awaited, make_system
 from pytest_rsibench.store.entries import Attempt, Cycle, Failure
 from pytest_rsibench.store.state import decode
 from pytest_rsibench.trials.accounts import cycle_failures
@@ -58,53 +58,55 @@ class Trial:
     A `cycle` runs from 0, the untrained system; left out, it is the last of training.
     """
 
-    def __init__(self, results: TrialData, root: Path, scratch: Callable[[], Path]) -> None:
-        self._results, self._root, self._scratch = results, root, scratch
+    def __init__(self, data: TrialData, root: Path, scratch: Path) -> None:
+        self._data, self._root, self._scratch = data, root, scratch
 
     def __repr__(self) -> str:
-        return f"<{self._results.arm.name} at seed {self._results.seed}>"
+        return f"<{self._data.arm.name} at seed {self._data.seed}>"
 
     def score(self, task: Task | str | None = None, cycle: int | None = None) -> float:
         """The exam score, from 0 to 1."""
-        return self._results.score(self._tasks(task), self._cycle(cycle))
+        return self._data.score(self._tasks(task), self._cycle(cycle))
 
     def curve(self, task: Task | str | None = None) -> list[float]:
         """The exam score at each checkpoint of training, from cycle 0."""
-        results = self._results
-        checkpoints = results.plan.sizes.training_checkpoints
-        return results.curve(self._tasks(task), [0, 1] if results.end == 1 else checkpoints)
+        data = self._data
+        checkpoints = data.plan.sizes.training_checkpoints
+        return data.curve(self._tasks(task), [0, 1] if data.end == 1 else checkpoints)
 
     def state(self, cycle: int | None = None) -> dict[str, Any]:
         """What `get_state()` returned after a cycle."""
-        return self._state(cycle, self._scratch())
+        return self._state(cycle, self._workdir())
 
     def build(self, cycle: int | None = None) -> Any:
         """A live system in this process, set to its state after a cycle."""
-        results, workdir = self._results, self._scratch()
-        factory = load(results.plan.factory(results.arm), self._root)
-        system = make_system(factory, results.seed, workdir)
+        data, workdir = self._data, self._workdir()
+        system = make_system(data.plan.factory(data.arm), self._root, data.seed, workdir)
         awaited(system.set_state(self._state(cycle, workdir)))
         return system
 
     @property
     def spent(self) -> int:
         """The units of budget spent in training."""
-        return self._results.spent
+        return self._data.spent
 
     @property
     def failures(self) -> list[Failure]:
         """The faults and violations of training."""
-        results = self._results
-        return cycle_failures(results.arm.name, results.seed, results.cycles())
+        data = self._data
+        return cycle_failures(data.arm.name, data.seed, data.cycles())
+
+    def _workdir(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._scratch)).resolve()
 
     def _state(self, cycle: int | None, workdir: Path) -> dict[str, Any]:
-        results = self._results
-        state = results.cycles(self._cycle(cycle))[-1].state
-        load(results.plan.factory(results.arm), self._root)  # Pickles name its module.
-        return decode(results.planner.dispatcher.store.parts(state), workdir)
+        data = self._data
+        state = data.cycles(self._cycle(cycle))[-1].state
+        data.plan.factory(data.arm).load(self._root)  # Pickles name its module.
+        return decode(data.planner.dispatcher.store.parts(state), workdir)
 
     def _tasks(self, task: Task | str | None) -> Sequence[str]:
-        plan = self._results.plan
+        plan = self._data.plan
         if task is None:
             return plan.heldout
         name = task if isinstance(task, str) else task.name
@@ -113,9 +115,9 @@ class Trial:
         return [name]
 
     def _cycle(self, cycle: int | None) -> int:
-        results = self._results
-        shifts = results.plan.shifted and results.arm.kind != "one-shot"
-        last = results.plan.sizes.last_cycle if shifts else results.end
+        data = self._data
+        shifts = data.plan.shifted and data.arm.kind != "one-shot"
+        last = data.plan.sizes.last_cycle if shifts else data.end
         if cycle is not None and cycle not in range(last + 1):
             raise InputError(f"{self} has the cycles 0 to {last}, and no cycle {cycle!r}.")
-        return results.end if cycle is None else cycle
+        return data.end if cycle is None else cycle

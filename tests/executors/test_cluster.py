@@ -18,12 +18,12 @@ from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.executors.cluster import Cluster, controller
 from pytest_rsibench.executors.cluster.ledger import Ledger
 from pytest_rsibench.executors.cluster.messages import Hello, Lines
-from pytest_rsibench.executors.cluster.project import Copy, Order, pack
-from pytest_rsibench.job.main import Job
+from pytest_rsibench.executors.cluster.project import pack
 from pytest_rsibench.job.training import Training
 from pytest_rsibench.plan.arms import SYSTEM
 from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.plan import Plan, Sizes
+from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.source_hashes import hash_files
 from pytest_rsibench.plan.suite_source import SuiteSource
 from pytest_rsibench.store.store import Store
@@ -127,8 +127,13 @@ def dask(tmp_path_factory):
 
 
 def training(system):
-    suite, sizes = SuiteSource("ladder:suite"), Sizes(4, 10, 3, 2)
-    return Training(Plan(system, suite, (0,), sizes, Limits(), {}, (), (), False, ()), SYSTEM, 0, 4)
+    suite, sizes = SuiteSource(Reference.parse("ladder:suite")), Sizes(4, 10, 3, 2)
+    return Training(
+        Plan(Reference.parse(system), suite, (0,), sizes, Limits(), {}, (), (), False, ()),
+        SYSTEM,
+        0,
+        4,
+    )
 
 
 def logs(folder):
@@ -229,20 +234,6 @@ def test_a_project_ships_its_own_files_and_requires_the_rest(tmp_path):
     (tmp_path / names[2]).unlink()
     with pytest.raises(InputError, match=r"library\.py is missing"):
         project.requirements.check()
-
-
-def test_moving_work_to_a_worker_starts_no_process(tmp_path, monkeypatch):
-    monkeypatch.setattr(Training, "run", lambda *_: set(psutil.Process().children()))
-    copy, store = (
-        Copy(pack(ImportContext(tmp_path, ()), {}), tmp_path / "copy"),
-        Store(tmp_path / "store"),
-    )
-    moved, job = (
-        copy.receive(Order.of(training("walker:Walker"), tmp_path), store),
-        Job(copy.context),
-    )
-    before = set(psutil.Process().children())
-    assert moved.run(job, store) <= before
 
 
 def test_a_missing_scheduler_or_extra_is_one_clear_error(tmp_path, monkeypatch):

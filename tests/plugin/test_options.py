@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from pytest_rsibench.experiment import request
-from pytest_rsibench.plugin import flag
+from pytest_rsibench.experiment.request import make_request
+from pytest_rsibench.plugin import flag, options
 
 VALUES = {
     "system": "ladder:Climber",
@@ -33,6 +33,10 @@ def listed(value):
     return value if isinstance(value, list) else [value]
 
 
+def parse(config):
+    return make_request(options.read(config), config.rootpath)
+
+
 def configure(project, kind):
     def spell(value):
         return "\n  ".join(map(str, listed(value))) if kind == "ini" else json.dumps(value)
@@ -47,7 +51,7 @@ def test_every_option_means_the_same_in_the_file(project, run, monkeypatch, kind
     if kind == "native" and pytest.version_tuple < (9,):
         pytest.skip("pytest reads [tool.pytest] from version 9")
     flags = [f"{flag(name)}={word}" for name, value in VALUES.items() for word in listed(value)]
-    typed = request.parse(project.parseconfig(*flags))
+    typed = parse(project.parseconfig(*flags))
     configure(project, kind)
     project.makepyfile(test_unrelated="import no_such_module")
     done = run("--collect-only", "-q", "--strict-config")
@@ -56,8 +60,9 @@ def test_every_option_means_the_same_in_the_file(project, run, monkeypatch, kind
 
     # Paths stay relative to the file.
     monkeypatch.chdir(project.mkdir("below"))
-    filed = request.parse(project.parseconfig())
-    assert {**vars(filed), "limits": None} == {**vars(typed), "limits": None}
+    filed = parse(project.parseconfig())
+    by_place = dict.fromkeys(["limits", "context", "suite_home"])
+    assert vars(filed) | by_place == vars(typed) | by_place
     assert (filed.limits.timeout, filed.limits.memory) == (30.5, 4 * 2**30)
     assert filed.limits.forbid == ("network", "subprocess")
     assert filed.limits.writable == (project.path / "logs", project.path / "cache")

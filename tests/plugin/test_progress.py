@@ -19,7 +19,7 @@ def watch(project, calls):
     """Hold a run in its second trial until it shows `HELD`, and return all that it wrote."""
     project.makeconftest(
         """
-        from pytest_rsibench.plugin import progress
+        from pytest_rsibench.experiment import progress
 
         progress.ELSEWHERE = progress.ON_TERMINAL = 0.05
         """

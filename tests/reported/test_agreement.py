@@ -9,6 +9,7 @@ import pytest
 
 from pytest_rsibench.executors.local import LocalJobs
 from pytest_rsibench.plan.limits import ImportContext, Limits
+from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.reported.passes import Pass, ReportedPlan
 from pytest_rsibench.stats import harmonic_mean
 from pytest_rsibench.store.store import Store
@@ -28,7 +29,9 @@ def passed(tmp_path_factory):
     jobs = LocalJobs(ImportContext(root, (str(FILE.parents[1] / "scripted"), *sys.path)))
 
     def passed(index, axis, chained):
-        plan = ReportedPlan("replay:numbered", (), (), CASES[index]["cycles"], chained, Limits())
+        plan = ReportedPlan(
+            Reference.parse("replay:numbered"), (), (), CASES[index]["cycles"], chained, Limits()
+        )
         work, store = Pass(plan, "system", index, axis), Store(root)
         jobs.run(work, store)
         return work.results(store).read()

@@ -11,10 +11,10 @@ from typing import Any, TypeVar, cast
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable, headline
-from pytest_rsibench.executors.cluster.ledger import Ledger, PortableWork
+from pytest_rsibench.executors.cluster.ledger import Ledger
 from pytest_rsibench.executors.cluster.messages import Done, Hello, Mailbox, Want
 from pytest_rsibench.executors.cluster.project import Order, pack
-from pytest_rsibench.job.main import Work
+from pytest_rsibench.job.main import LoggedWork, Work
 from pytest_rsibench.plan.limits import ImportContext
 from pytest_rsibench.store.store import Store
 
@@ -57,7 +57,7 @@ class Cluster:
         with self._calling(), closing(Mailbox(name, self._client)) as inbox:
             task = self._client.submit(run_task, self._client.id, order, key=name)
             try:
-                done = self._serve(inbox, task, cast(PortableWork, work), store)
+                done = self._serve(inbox, task, cast(LoggedWork, work), store)
             finally:
                 task.release()  # Dask cancels a task that nobody holds.
         if done.error is not None:
@@ -71,7 +71,7 @@ class Cluster:
             self._state.wait_for(lambda: not self._callers, 2 * _CONNECTING)
         self._client.close()
 
-    def _serve(self, inbox: Mailbox, task: Any, work: PortableWork, store: Store) -> Done:
+    def _serve(self, inbox: Mailbox, task: Any, work: LoggedWork, store: Store) -> Done:
         ledger, outboxes = Ledger(work, store), {}
         with ExitStack() as stack:
             while True:

@@ -1,22 +1,16 @@
 """Keeping in the run's store what workers send about one piece of work."""
 
 from pathlib import Path
-from typing import Protocol
 
 from pytest_rsibench.executors.cluster.messages import Blob, Hello, Lines, NeededFiles
-from pytest_rsibench.executors.dispatcher import LoggedWork
+from pytest_rsibench.job.main import LoggedWork
 from pytest_rsibench.store.store import Log, Store, storing
-
-
-class PortableWork(LoggedWork, Protocol):
-    def needs(self, store: Store) -> list[Path]:
-        """The files of the store that it reads. If its log is not one, it starts afresh."""
 
 
 class Ledger:
     """Only the latest task_run writes, so one that was given up for dead appends nothing twice."""
 
-    def __init__(self, work: PortableWork, store: Store) -> None:
+    def __init__(self, work: LoggedWork, store: Store) -> None:
         self._work, self._store, self._log = work, store, work.log(store)
         self.task_run: str | None = None
 

@@ -2,19 +2,17 @@
 
 import hashlib
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields, is_dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, is_dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.job.main import Job, Work
+from pytest_rsibench.job.main import Work
 from pytest_rsibench.plan.limits import ImportContext, Limits
+from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.source_hashes import hash_files, source_files
-from pytest_rsibench.plan.suite_source import SuiteSource
-from pytest_rsibench.sandbox.forkserver_client import ForkServerClient
 from pytest_rsibench.store.store import Store
 
 _PLUGIN = Path(__file__).resolve().parents[2]
@@ -119,28 +117,23 @@ class Order:
     """A piece of work, with what only the controller's file system can say about it."""
 
     work: Any
-    files: dict[str, Path]
-    """The file that each path-style reference points into."""
+    """Its references to files are absolute."""
     folders: tuple[Path, ...]
     """The folders that the system may write in."""
 
     @classmethod
     def of(cls, work: Any, root: Path) -> "Order":
-        places = {text: text.rpartition(":")[0] for text in _strings(work)}
-        files = {
-            reference: (root / Path(place).expanduser()).resolve()
-            for reference, place in places.items()
-            if place.endswith(".py")
-        }
-        return cls(work, files, tuple(filter(Path.is_dir, work.plan.limits.writable)))
+        work = _with_files(work, lambda file: (root / file.expanduser()).resolve())
+        return cls(work, tuple(filter(Path.is_dir, work.plan.limits.writable)))
 
 
-def _strings(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif is_dataclass(value):
-        for field in fields(value):
-            yield from _strings(getattr(value, field.name))
+def _with_files(value: Any, move: Callable[[Path], Path]) -> Any:
+    """A copy in which every reference to a .py file points to where `move` says it is."""
+    if isinstance(value, Reference) and value.module.endswith(".py"):
+        return replace(value, module=str(move(Path(value.module))))
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{name: _with_files(x, move) for name, x in vars(value).items()})
+    return tuple(_with_files(item, move) for item in value) if type(value) is tuple else value
 
 
 class Copy:
@@ -162,11 +155,8 @@ class Copy:
             if folder.is_relative_to(self._folder):
                 folder.mkdir(parents=True, exist_ok=True)
         plan = replace(order.work.plan, limits=self._limits(order.work.plan.limits, store))
-        references = {
-            reference: f"{self._here(file)}:{reference.rpartition(':')[2]}"
-            for reference, file in order.files.items()
-        }
-        return _Moved(replace(order.work, plan=plan), references)
+        work: Work[object] = _with_files(replace(order.work, plan=plan), self._here)
+        return work
 
     def _limits(self, limits: Limits, store: Store) -> Limits:
         whole = [self._folder] if any(map(self.original.is_relative_to, limits.writable)) else []
@@ -181,27 +171,3 @@ class Copy:
         if _is_shipped(path, self.original) and path not in self._installed:
             return self._folder / path.relative_to(self.original)
         return self._installed.get(path, path)
-
-
-@dataclass(frozen=True)
-class _Moved:
-    """References name logs and arms, so the work keeps them and only its job translates them."""
-
-    work: Work[object]
-    references: dict[str, str]
-
-    def run(self, job: Job, store: Store) -> object:
-        return self.work.run(_MovedJob(job, self.references), store)
-
-
-class _MovedJob(Job):
-    def __init__(self, job: Job, references: dict[str, str]) -> None:
-        super().__init__(job.context)
-        self._job, self._references = job, references
-
-    def suite(self, source: SuiteSource) -> Suite:
-        reference = self._references.get(source.reference, source.reference)
-        return self._job.suite(replace(source, reference=reference))
-
-    def forkserver(self, factory: str) -> ForkServerClient:
-        return self._job.forkserver(self._references.get(factory, factory))

@@ -3,6 +3,7 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from pytest_rsibench.axes import CURVES
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import phrases
 from pytest_rsibench.reports.html import content, grid, marks, plots, scales
@@ -20,7 +21,7 @@ def render(record: Record) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals.update(phrases=phrases, content=content, scales=scales)
+    environment.globals.update(phrases=phrases, content=content, scales=scales, curves=CURVES)
     arm_marks = marks.assign(record)
     return environment.get_template("page.html").render(
         record=record,

@@ -5,17 +5,11 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from pytest_rsibench.record.claims import CLAIMS
+from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import phrases
 from pytest_rsibench.stats import arithmetic_mean
-
-_QUESTIONS = {
-    "improves": "Does it beat itself, frozen?",
-    "compounds": "Do many cycles beat one long one?",
-    "recursive": "Has it become a better learner?",
-}
 
 
 class Card(NamedTuple):
@@ -27,13 +21,13 @@ class Card(NamedTuple):
 
 def cards(record: Record) -> Iterator[Card]:
     """All three claims, asked for or not."""
-    for name in CLAIMS:
+    for name, definition in CLAIMS.items():
         if claim := record.claims.get(name):
-            yield Card(name, _QUESTIONS[name], claim.verdict, claim.reason)
+            yield Card(name, definition.title, claim.verdict, claim.reason)
         else:
             needs = " It needs the measured protocol." * (record.protocol == "reported")
             how = f"Ask for it with --rsi-claims={name}.{needs}"
-            yield Card(name, _QUESTIONS[name], "not asked for", how)
+            yield Card(name, definition.title, "not asked for", how)
 
 
 def arithmetic(record: Record) -> float | None:

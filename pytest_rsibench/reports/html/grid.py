@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
+from pytest_rsibench.axes import CURVES
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports.phrases import ABSENT
@@ -27,7 +28,7 @@ def tiles(record: Record) -> list[Tile]:
     found = {
         (m.task, m.seed): m
         for m in record.measurements
-        if m.axis == "itq" and m.task is not None and m.value is not None
+        if m.axis == CURVES["training"] and m.task is not None and m.value is not None
     }
     if not found or record.provenance.evaluator_changed:
         return []

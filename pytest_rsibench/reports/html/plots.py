@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
+from pytest_rsibench.axes import CURVES
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.axes.pooling import mean_curve
 from pytest_rsibench.record.evidence import Gap, evidence
@@ -49,7 +50,7 @@ class Plot(NamedTuple):
 def draw(record: Record, marks: Mapping[str, Mark]) -> dict[str, Plot]:
     """Those of `curves`, `shift` and `spend` that the record has figures for."""
     painter = _Painter(record, marks, _unit(record))
-    shift = evidence(record, "mas")
+    shift = evidence(record, CURVES["shift"])
     shift = [] if isinstance(shift, Gap) or record.protocol == "reported" else shift
     plots = {}
     with style.context(["default", _STYLE]):

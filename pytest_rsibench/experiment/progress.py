@@ -2,17 +2,15 @@
 
 import os
 import shutil
-import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
 import msgspec
-import pytest
 
 from pytest_rsibench.store.store import whole_lines
 
@@ -42,36 +40,19 @@ class Progress:
         self._drawn = False
         self._out: TextIO
 
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_logreport(self) -> Generator[None, None, None]:
-        with self._cleared():
-            return (yield)
-
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_logstart(self) -> Generator[None, None, None]:
-        with self._cleared():
-            return (yield)
-
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_logfinish(self) -> Generator[None, None, None]:
-        with self._cleared():
-            return (yield)
-
-    def start(self) -> Callable[[], None]:
-        """Start showing progress, and return the function that stops it."""
-        self._out = _uncaptured()
-        stopping = threading.Event()
+    @contextmanager
+    def shown(self, out: TextIO) -> Iterator[None]:
+        """Show progress from a thread, for as long as the block runs."""
+        self._out, stopping = out, threading.Event()
         thread = threading.Thread(target=self._follow, args=[stopping], daemon=True)
         thread.start()
-
-        def stop() -> None:
+        try:
+            yield
+        finally:
             stopping.set()
             thread.join()
-            with self._cleared():
-                if self._out is not sys.stdout:
-                    self._out.close()
-
-        return stop
+            with self.cleared():
+                pass
 
     def _follow(self, stopping: threading.Event) -> None:
         live = self._out.isatty() and os.environ.get("TERM") != "dumb" and not os.environ.get("CI")
@@ -106,21 +87,14 @@ class Progress:
                     self._done.update({event.event: 1, "cycles": event.cycles})
 
     @contextmanager
-    def _cleared(self) -> Iterator[None]:
+    def cleared(self) -> Iterator[None]:
+        """Take the status line off the screen while the block writes there."""
         with self._screen:
             if self._drawn:
                 self._out.write("\x1b[J")
                 self._out.flush()
                 self._drawn = False
             yield
-
-
-def _uncaptured() -> TextIO:
-    """Standard output as it is now, before pytest captures it for the next test."""
-    try:
-        return os.fdopen(os.dup(sys.stdout.fileno()), "w")
-    except (OSError, ValueError):
-        return sys.stdout
 
 
 def _duration(seconds: float) -> str:

@@ -1,0 +1,102 @@
+"""What an axis or a claim declares about itself.
+
+Collection, the scheduler, `--rsi-plan`, `check`, the record and the reports all read these
+definitions, so none of them names an axis. They are used in the caller's process.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
+from pytest_rsibench.axes.pooling import Summary, pool_with_means
+from pytest_rsibench.axes.preconditions import cannot_guess, require_working, working_control
+from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm
+from pytest_rsibench.plan.plan import Plan
+from pytest_rsibench.store.entries import Cycle, Failure
+from pytest_rsibench.trials.forecast import Need, exams
+from pytest_rsibench.trials.trial import TrialData
+
+
+@dataclass(frozen=True, kw_only=True)
+class Definition:
+    name: str
+    title: str
+    """For the reports: an axis's word or two, or a claim's question."""
+    measure: Callable[..., Reading]
+    """One check's figures, from a trial and, if there is a `split`, one of its tasks."""
+    needs: Callable[[Plan, Arm], Iterable[Need]]
+    """The most exams that `measure` can ask for at one seed, when it is given that arm's trial."""
+    split: Literal["heldout", "shifted"] | None = None
+    """Each seed has one check or, with this, a check for each task of the split."""
+    obstacle: Callable[[Plan], str | None] = lambda plan: None
+    """Why it cannot be measured in this run, and the remedy."""
+    prospect: Callable[[Cycle], str | None] = lambda cycle: None
+    """For `check`: why a system whose cycles are like this one would not earn it."""
+    is_gain: bool = True
+    """Whether it is set against the untrained system, which must then be able to guess."""
+    rank: int = 50
+    """A seed's checks run from the lowest rank up, so that those which need more arms come last."""
+    plan_note: str = ""
+    """Printed below the table of `--rsi-plan`."""
+
+    def read(self, trial: TrialData, task: str | None) -> Reading:
+        """Carry out one check. Raises Unmeasurable if the system or the suite does not work."""
+        if reason := self.obstacle(trial.plan):
+            return not_measured(reason)
+        tasks = [task] if task and self.split == "heldout" else trial.plan.heldout
+        require_working(trial, tasks)
+        if self.is_gain and (reason := cannot_guess(trial, tasks)):
+            return not_measured(reason)
+        args = [task] if self.split else []
+        ours = self.measure(trial, *args)
+        controls = {
+            arm.name: self.measure(working_control(trial, arm, tasks), *args)
+            for arm in self.controls(trial.plan)
+        }
+        curves = {
+            f"curve of {name}": theirs.details["curve"]
+            for name, theirs in controls.items()
+            if "curve" in theirs.details
+        }
+        return replace(ours, details=ours.details | curves, controls=controls)
+
+    def controls(self, plan: Plan) -> list[Arm]:
+        """The controls that are measured in the same way as the system, to be shown beside it."""
+        return []
+
+    def all_needs(self, plan: Plan) -> list[Need]:
+        """The most exams that `read` can ask for at one seed."""
+        if self.obstacle(plan):
+            return []
+        arms = [SYSTEM, *(arm for arm in self.controls(plan) if arm != FROZEN)]
+        declared = (need for arm in arms for need in self.needs(plan, arm))
+        return [*exams(plan, SYSTEM, [0] * self.is_gain + [plan.sizes.cycles]), *declared]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AxisDefinition(Definition):
+    summarize: Callable[[Sequence[Measurement]], Summary] = pool_with_means
+    """The axis, from every check's measurement."""
+    settle: Callable[[Sequence[Measurement], Sequence[Failure]], Sequence[Measurement]] | None = (
+        None
+    )
+    """Revises the measurements at the end, when all seeds and all failures are known."""
+    value_spans_seeds: bool = False
+    """Whether `settle` makes one seed's value depend on the others, so a rerun cannot match it."""
+    knocks_out: bool = False
+    """Whether it runs knock-outs. To measure a control on it would take yet more arms."""
+    stepwise: bool = False
+    """Whether its score moves in steps, so that any fall from a baseline counts."""
+    curve: Literal["training", "shift"] | None = None
+    """The phase whose curve the reports draw from its details."""
+
+    def controls(self, plan: Plan) -> list[Arm]:
+        kinds = ("frozen",) if self.knocks_out else ("frozen", "deny", "factory")
+        return [arm for arm in plan.controls if arm.kind in kinds]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClaimDefinition(Definition):
+    caveat: Callable[[Sequence[Measurement], int], str | None] = lambda measurements, sign: None
+    """Why a contrast whose significant sign is -1, 0 or 1 must be called inconclusive anyway."""

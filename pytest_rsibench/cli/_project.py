@@ -1,0 +1,65 @@
+"""What the commands take from pytest's configuration, so that they find what a run would."""
+
+import io
+import os
+import sys
+from collections.abc import Mapping
+from contextlib import redirect_stderr, redirect_stdout
+from typing import Any
+
+import pytest
+
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.experiment.measured import Offered
+from pytest_rsibench.experiment.options import Options
+from pytest_rsibench.experiment.request import Request, make_request
+from pytest_rsibench.plugin.suites import offered_suites
+
+
+def request_here(
+    given: Mapping[str, Any], in_file: Mapping[str, Any] | None = None, *, hooks: bool = False
+) -> tuple[Request, Offered]:
+    """A request with the project's `pythonpath`, and with `hooks` the suites of its conftest.py.
+
+    No other setting of the project is used, so a command neither adds to its work nor overwrites
+    its files.
+    """
+    found: list[Any] = []
+
+    class Reader:
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_collection(self, session: pytest.Session) -> bool:
+            config = session.config
+            options = Options(given, config.invocation_params.dir, in_file or {}, config.rootpath)
+            try:
+                found.append((make_request(options, config.rootpath), offered_suites(config)))
+            except InputError as error:
+                found.append(error)
+            return True
+
+    arguments = [
+        "-s",
+        "-p",
+        "no:cacheprovider",
+        "-o",
+        "addopts=",
+        "-o",
+        "log_file=",
+        "-o",
+        "rsi_system=",
+    ]
+    if os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
+        arguments += ["-p", "pytest_rsibench.plugin"]
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        redirect_stdout(output := io.StringIO()),
+        redirect_stderr(output),
+    ):
+        patch.delenv("PYTEST_ADDOPTS", raising=False)
+        patch.setattr(sys, "dont_write_bytecode", True)
+        pytest.main([*arguments, *([] if hooks else ["--noconftest"])], plugins=[Reader()])
+    if not found:
+        raise InputError(f"pytest cannot start here. Mend this first:\n{output.getvalue().strip()}")
+    if isinstance(found[0], InputError):
+        raise found[0]
+    return found[0]  # type: ignore[no-any-return]

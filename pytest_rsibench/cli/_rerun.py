@@ -1,0 +1,46 @@
+"""Repeating one seed of a record, in a temporary folder, for `verify --rerun`."""
+
+import tempfile
+from contextlib import closing
+from dataclasses import replace
+
+from pytest_rsibench.axes import NAMES
+from pytest_rsibench.cli._project import request_here
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.executors.local import LocalJobs
+from pytest_rsibench.experiment.execution import execute
+from pytest_rsibench.experiment.run import open_run
+from pytest_rsibench.record.schema import Record
+
+
+def repeat_seed(record: Record, seed: int) -> Record:
+    settings = record.settings
+    references = {"system": record.system, "suite": settings.suite, "control": settings.controls}
+    # Those that were not typed came from the configuration file, and are relative to it.
+    typed = {word.partition("=")[0] for word in record.provenance.command_line}
+    given = {
+        **{name: value for name, value in references.items() if f"--rsi-{name}" in typed},
+        **settings.sizes,
+        "protocol": record.protocol,
+        "chain_axes": settings.chain_axes,
+        "seeds": len(record.seeds),
+        "first_seed": record.seeds[0],
+        "claims": settings.claims,
+        "timeout": settings.timeout,
+        "memory": settings.memory and f"{settings.memory / 2**20:f}M",
+        "forbid": settings.forbid,
+        "allow_write": settings.allow_write,
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        request, offered = request_here(given | {"dir": folder}, references, hooks=True)
+        request = replace(request, axes=tuple(axis for axis in settings.axes if axis in NAMES))
+        with closing(LocalJobs(request.context)) as jobs:
+            try:
+                run = open_run(request, jobs, offered)
+            except (InputError, Unmeasurable) as error:
+                raise InputError(
+                    "The rerun could not start. Run this in the directory where the record's run "
+                    f"was started.\n{error}"
+                ) from None
+            return execute(run, jobs, [seed], ())[0]

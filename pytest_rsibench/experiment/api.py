@@ -1,0 +1,131 @@
+"""`pytest_rsibench.run()`: an experiment from Python, and its result."""
+
+import html
+import json
+import os
+import sys
+import weakref
+from contextlib import closing
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pytest_rsibench.contract import Suite
+from pytest_rsibench.contract.errors import InputError, show, suggest
+from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.executors.local import LocalJobs
+from pytest_rsibench.experiment.execution import execute, select
+from pytest_rsibench.experiment.objects import reference_to
+from pytest_rsibench.experiment.options import Options
+from pytest_rsibench.experiment.protocol import Run
+from pytest_rsibench.experiment.recording import Recorder
+from pytest_rsibench.experiment.request import Request, make_request
+from pytest_rsibench.experiment.run import describe_plan, open_run
+from pytest_rsibench.experiment.scheduler import Scheduler
+from pytest_rsibench.record import files
+from pytest_rsibench.record.schema import Record
+from pytest_rsibench.reports import formats, terminal
+from pytest_rsibench.store.run_folder import is_whole
+from pytest_rsibench.trials.trial import Trial
+
+
+def run(system: Any, **options: Any) -> "Result":
+    """Measure a system, as `pytest rsibench --rsi-system=...` would.
+
+    `system`, `suite` and each `control` are references, or the objects themselves. Every option is
+    its configuration key without `rsi_`, as in `run(Agent, seeds=5, min={"itq": 0.3})`. Bad input
+    raises InputError. A failed gate raises nothing: look at `Result.passed`.
+    """
+    request = _request(system, options)
+    with closing(LocalJobs(request.context, request.jobs)) as jobs:
+        try:
+            opened = open_run(request, jobs, {})
+        except Unmeasurable as error:
+            raise InputError(str(error)) from None
+        if request.dry_run:
+            selection, _ = select(opened, request.seeds)
+            Recorder(opened, selection, ())  # It refuses what a real run would.
+            return Result(opened, None, "\n".join(describe_plan(opened, selection)), passed=True)
+        record, recorder = execute(opened, jobs, request.seeds, sys.argv[:1])
+    text = [recorder.first_error, terminal.as_text(record), "", *recorder.notes]
+    passed = recorder.tally.all_finished and not recorder.unwritten
+    return Result(
+        opened,
+        record,
+        "\n".join(line for line in text if line is not None),
+        passed=passed and all(gate.passed for gate in record.gates),
+    )
+
+
+class Result:
+    """A finished run. Printing it gives the summary, and a notebook shows its HTML report."""
+
+    def __init__(self, run: Run, record: Record | None, text: str, *, passed: bool) -> None:
+        self._run, self._record, self._text = run, record, text
+        self.record: dict[str, Any] = json.loads(files.encode(record)) if record else {}
+        """As in record.json. Empty with `plan=True`."""
+        self.passed = passed
+        """Whether pytest would have exited 0."""
+        self.folder = run.store.folder
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def trial(self, seed: int) -> Trial:
+        """The system's trial at a seed. An exam that the run did not need is run on demand."""
+        if seed not in (seeds := self._run.request.seeds):
+            raise InputError(f"There is no seed {show(seed)}: they are {seeds[0]} to {seeds[-1]}.")
+        if not is_whole(self.folder):
+            raise InputError(f"{self.folder} holds no trials. Run again, with a higher `keep`.")
+        trial: Trial = self._scheduler.trial("system", seed)
+        return trial
+
+    @cached_property
+    def _scheduler(self) -> Scheduler:
+        jobs = LocalJobs(self._run.request.context, self._run.request.jobs)
+        scheduler = Scheduler(self._run, jobs, (), shared=True)
+        # A trial may outlive this result, so its jobs end only when nothing can ask for work.
+        weakref.finalize(scheduler.dispatcher, _release, jobs, scheduler.scratch)
+        return scheduler
+
+    def _repr_html_(self) -> str | None:
+        """In a frame, so that its styles do not reach the notebook. With None, the text shows."""
+        if self._record is None or formats.missing_libraries("html"):
+            return None
+        page = html.escape(formats.render("html", self._record).decode())
+        return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:48em;border:0"></iframe>'
+
+
+def _release(jobs: LocalJobs, scratch: Any) -> None:
+    jobs.close()
+    scratch.cleanup()
+
+
+def _request(system: Any, options: dict[str, Any]) -> Request:
+    given, taken = Options(options, Path.cwd()), set[str]()
+    suite = options.get("suite")
+    if not isinstance(suite, str | os.PathLike | Suite | None) and not callable(suite):
+        raise InputError(f"suite is {show(suite)}. Give a Suite, a name, a reference or a file.")
+    given.given = options | {
+        "system": _factory("system", system, taken),
+        "control": [_factory("control", control, taken) for control in given.items("control")],
+        "suite": reference_to(suite, set())
+        if isinstance(suite, Suite) or callable(suite)
+        else suite,
+    }
+    request = make_request(given, given.root)
+    given.switch("only")  # There are no other tests to leave out.
+    for name in sorted(options.keys() - given.known):
+        raise InputError(f"There is no option {name!r}. {suggest(name, given.known)}")
+    return request
+
+
+def _factory(role: str, value: Any, taken: set[str]) -> object:
+    if isinstance(value, str):
+        return value
+    if not callable(value):
+        raise InputError(
+            f"The {role} is {show(value)}. Give its class, or a function that returns a new one: "
+            "each trial needs its own."
+        )
+    return reference_to(value, taken)

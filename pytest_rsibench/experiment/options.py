@@ -1,0 +1,141 @@
+"""Reading options as one type or another, whether they are text or Python's own values."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pytest_rsibench.contract.errors import InputError, show, suggest
+from pytest_rsibench.reports.formats import require
+
+_UNITS = {"k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+
+
+@dataclass
+class Options:
+    """Values by option name, such as `first_seed`. None is the same as absent."""
+
+    given: Mapping[str, Any]
+    root: Path
+    """The directory that the run starts in."""
+    in_file: Mapping[str, Any] = field(default_factory=dict)
+    """The configuration file's values, which `given` overrides."""
+    file_folder: Path | None = None
+    spell: Callable[[str], str] = str
+    """An option's name as its user writes it, for messages."""
+    known: set[str] = field(default_factory=set)
+    """The names that have been read."""
+
+    def value(self, name: str) -> Any:
+        self.known.add(name)
+        return self.in_file.get(name) if self.given.get(name) is None else self.given[name]
+
+    def home(self, name: str) -> Path | None:
+        """The configuration file's folder if the value is from there, and that is not the root."""
+        from_file = self.given.get(name) is None and self.in_file.get(name)
+        return self.file_folder if from_file and self.file_folder != self.root else None
+
+    def items(self, name: str) -> list[Any]:
+        return _listed(self.value(name))
+
+    def text(self, name: str) -> str | None:
+        return ",".join(map(str, self.items(name))).strip() or None
+
+    def switch(self, name: str) -> bool:
+        if (value := self.value(name)) not in (None, False, True):
+            raise InputError(f"{self.spell(name)} must be True or False, not {show(value)}.")
+        return bool(value)
+
+    def names(self, name: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((self.text(name) or "").replace(",", " ").split()))
+
+    def choices(self, name: str, known: Collection[str]) -> tuple[str, ...]:
+        for word in (word for word in self.names(name) if word not in known):
+            raise InputError(f"{self.spell(name)} does not take {word!r}. {suggest(word, known)}")
+        return self.names(name)
+
+    def choice(self, name: str, known: Collection[str]) -> str | None:
+        if len(words := self.choices(name, known)) > 1:
+            raise InputError(f"{self.spell(name)} takes {' or '.join(known)}, not both.")
+        return words[0] if words else None
+
+    def whole(self, name: str, least: int = 1) -> int | None:
+        if (text := self.text(name)) is not None and (not text.isdecimal() or int(text) < least):
+            raise self._wrong(name, f"a whole number, {least} or more")
+        return None if text is None else int(text)
+
+    def number(self, name: str, rule: str, allowed: Callable[[float], bool]) -> float | None:
+        if (text := self.text(name)) is not None and not allowed(_number(text)):
+            raise self._wrong(name, rule)
+        return None if text is None else float(text)
+
+    def size(self, name: str) -> int | None:
+        """In bytes. A bare number is of mebibytes."""
+        if (text := self.text(name)) is None:
+            return None
+        match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]?)i?b?", text.lower())
+        if not match or not float(match[1]):
+            raise self._wrong(name, "a size such as 512M or 4G")
+        return int(float(match[1]) * _UNITS[match[2] or "m"])
+
+    def pairs(self, name: str, rule: str, allowed: Callable[[float], bool]) -> dict[str, float]:
+        """A mapping, or NAME=NUMBER entries. Those that are given override the file's by name."""
+        self.known.add(name)
+        found: dict[str, float] = {}
+        for value in (self.in_file.get(name), self.given.get(name)):
+            words = (
+                (f"{k}={x}" for k, x in value.items())
+                if isinstance(value, Mapping)
+                else _listed(value)
+            )
+            entries, layer = re.sub(r" *= *", "=", " ".join(map(str, words))), {}
+            for entry in filter(None, re.split(r"\s+|,(?!\d)", entries)):
+                key, _, text = entry.partition("=")
+                if not key or not allowed(_number(text)):
+                    example = '{"itq": 0.5}' if self.spell(name) == name else "itq=0.5"
+                    raise InputError(
+                        f"{self.spell(name)}={entry}: write an axis and a number {rule}, "
+                        f"as in {self.spell(name)}={example}."
+                    )
+                layer[key] = float(text)
+            if "all" in layer:
+                found = {key: value for key, value in found.items() if key == "composite"}
+            found |= layer
+        return found
+
+    def path(self, name: str) -> Path | None:
+        return None if (text := self.text(name)) is None else self._locate(name, text)
+
+    def paths(self, name: str) -> tuple[Path, ...]:
+        return tuple(self._locate(name, str(text)) for text in self.items(name))
+
+    def output(self, name: str) -> Path | None:
+        """A file to write at the end. Finding out then that it cannot be would be too late."""
+        if (path := self.path(name)) is not None:
+            require(name)
+            holder = next((parent for parent in path.parents if parent.exists()), path)
+            if path.is_dir() or not holder.is_dir() or not os.access(holder, os.W_OK):
+                raise InputError(f"{self.spell(name)}: cannot write the file {path}. Name another.")
+        return path
+
+    def _locate(self, name: str, text: str) -> Path:
+        return ((self.home(name) or self.root) / Path(text).expanduser()).resolve()
+
+    def _wrong(self, name: str, rule: str) -> InputError:
+        return InputError(f"{self.spell(name)} must be {rule}, not {self.text(name)!r}.")
+
+
+def _listed(value: object) -> list[Any]:
+    if isinstance(value, list | tuple | set):
+        return list(value)
+    return [] if value is None else [value]
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan

@@ -1,0 +1,79 @@
+"""Opening a run: the steps before its first check, which the plugin and `run()` share."""
+
+from dataclasses import replace
+
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.executors.local import Executor, LocalJobs
+from pytest_rsibench.experiment import measured
+from pytest_rsibench.experiment.protocol import Experiment, Run
+from pytest_rsibench.experiment.request import Request
+from pytest_rsibench.experiment.selection import (
+    Selection,
+)
+from pytest_rsibench.job.probes import SystemFacts, SystemProbe
+from pytest_rsibench.reported.detection import Detection
+from pytest_rsibench.reports.terminal import table
+from pytest_rsibench.store import run_folder
+from pytest_rsibench.store.store import Store
+
+
+def open_run(request: Request, jobs: Executor, offered: measured.Offered) -> Run:
+    """Look at the system and the suite, and choose the run's folder. Nothing is written yet."""
+    store = run_folder.new_run(request.folder)
+    run = Run(request, prepare(request, probe(request, jobs, store), jobs, store, offered), store)
+    if request.resume:
+        return replace(
+            run, store=run_folder.earlier_run(request.folder, request.resume, run.manifest())
+        )
+    return run
+
+
+def probe(request: Request, jobs: Executor, store: Store) -> SystemFacts:
+    work = Detection(
+        SystemProbe(request.system, request.seeds[0], request.limits), request.protocol
+    )
+    return jobs.run(work, store)
+
+
+def prepare(
+    request: Request, system: SystemFacts, jobs: Executor, store: Store, offered: measured.Offered
+) -> Experiment:
+    if (request.protocol or system.protocol) == "reported":
+        from pytest_rsibench.experiment import reported  # Only this protocol needs NumPy to start.
+
+        return reported.prepare(request, system, jobs, store)
+    if request.chain_axes and not system.failure:
+        raise InputError("--rsi-chain-axes is only for the reported protocol. Leave it out.")
+    return measured.prepare(request, system, jobs, store, offered)
+
+
+def executor(run: Run, local: LocalJobs) -> Executor:
+    """Where the trials and exams are to run. The first look is always taken on this machine."""
+    if not run.request.cluster:
+        return local
+    from pytest_rsibench.executors.cluster import Cluster
+
+    local.close()
+    facts = run.experiment.facts
+    sources = facts.system_sources | facts.evaluator_sources
+    return Cluster(run.request.cluster, run.request.context, sources)
+
+
+def describe_plan(run: Run, selection: Selection) -> list[str]:
+    """What `--rsi-plan` prints."""
+    facts, seeds, names = run.experiment.facts, len(run.request.seeds), selection.names
+    if facts.failure:
+        raise InputError(facts.failure)
+    work = run.experiment.forecast(names) if names else {}
+    rows = {arm: [figure * seeds for figure in figures] for arm, figures in work.items()}
+    rows["total"] = [sum(row[column] for row in rows.values()) for column in range(5)]
+    cells = [[arm, *(f"{figure:,}" for figure in row)] for arm, row in rows.items()]
+    notes = (
+        d.plan_note for name, d in measured.DEFINITIONS.items() if name in names and facts.suite
+    )
+    return [
+        f"The most that the built-in checks would run, over {seeds} seeds:\n",
+        *table([["arm", "trials", "modify", "units", "exams", "solve"], *cells], "<>>>>>"),
+        "\nNothing was run. Arms and states that turn out equal share their work.",
+        *filter(None, notes),
+    ]
