@@ -1,1 +1,4 @@
-"""Adapters for systems that run their own loop. Each needs the extra of its name."""
+"""Adapters that make third-party optimizers into systems. They run in the system's process.
+
+Each needs the package extra of the same name.
+"""

@@ -1,4 +1,4 @@
-"""OpenEvolve's controller, database and prompts, run one iteration at a time in this process.
+"""Drives OpenEvolve one iteration at a time, for `adapters.openevolve`, in the system's process.
 
 OpenEvolve runs an iteration in a worker process, where `practice` does not work. Here the worker
 is a thread. Its model and evaluator are set here, so it never makes a client of its own.
@@ -67,7 +67,7 @@ def _check_keys(name: str, settings: object, known: set[str]) -> None:
 
 @dataclass(frozen=True)
 class Progress:
-    """The counts that time OpenEvolve's turns among islands, and its migrations."""
+    """The counters by which OpenEvolve picks the next island and schedules migrations."""
 
     iteration: int = 0
     generations: tuple[int, ...] = ()
@@ -123,7 +123,7 @@ class _Worker:
 
 
 class Evolution:
-    """One cycle's database, in which every score is of that cycle."""
+    """One cycle's OpenEvolve database. Every score in it was obtained in that cycle."""
 
     def __init__(
         self, config: Config, model: ChatModel, score: Callable[[str], float], progress: Progress
@@ -154,7 +154,7 @@ class Evolution:
             self._database.add(program, target_island=island)
 
     def close(self) -> None:
-        """Admit no more programs, so that no prompt shows what an earlier one led to."""
+        """Stop adding programs to the database, so that no prompt includes an earlier edit."""
         self._database.closed = True
 
     def step(self) -> None:

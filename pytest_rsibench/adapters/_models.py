@@ -1,4 +1,7 @@
-"""The user's language model, a callable or an address, with a count of what it has cost."""
+"""Calls the user's language model, a function or a server, and counts tokens and failures.
+
+The GEPA and OpenEvolve adapters use it, in the system's process.
+"""
 
 import json
 import math
@@ -52,7 +55,7 @@ class ChatModel:
         return reply
 
     def take(self) -> Usage:
-        """The usage since the last take."""
+        """The usage since the last call to this method."""
         with self._lock:
             usage, self._usage = self._usage, Usage()
         return usage

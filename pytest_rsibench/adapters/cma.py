@@ -28,7 +28,7 @@ __all__ = ["CMAES"]
 
 _OPTIONS = {
     "verbose": -9,
-    # pycma takes the seed 0 to mean the clock, so it gets a generator in its place.
+    # pycma seeds from the clock if the seed is 0, so turn its seeding off and pass `randn`.
     "seed": math.nan,
     # These would keep what they learn outside the parts of the state.
     "CMA_mirrors": 0,
@@ -72,7 +72,7 @@ class CMAES:
         }
 
     def modify(self, practice: Practice) -> None:
-        """Run whole generations only, so that no score outlives its cycle and goes stale."""
+        """Run whole generations only: a score kept for the next cycle could go stale."""
         strategy = self._strategy()
         generations = practice.remaining // strategy.popsize
         if not generations:
@@ -90,7 +90,8 @@ class CMAES:
                 strategy.tell(candidates, losses)
                 self._keep(strategy)
             else:
-                # A tie ranks nothing. Widening keeps a converged search able to follow a shift.
+                # Equal scores give no ranking. Raise the step size, so that a converged search can
+                # still follow a shift.
                 step = self._state["step_size"]
                 step["sigma"] = max(step["sigma"], min(2 * step["sigma"], self._sigma0))
                 strategy.sigma = step["sigma"]

@@ -1,7 +1,8 @@
 """GEPA, the reflective prompt optimizer, as a system, and its independent-sampling control.
 
-A shift is never announced, so no score outlives its cycle. Each cycle is one `gepa.optimize` on
-that cycle's problems, which starts from the prompts that the last one left and scores them anew.
+The tasks can shift without notice, so scores are not kept between cycles. Each cycle is one
+`gepa.optimize` on that cycle's problems. It starts from the previous cycle's prompts, and scores
+them again.
 """
 
 import random

@@ -107,7 +107,7 @@ class OpenEvolve:
         self._population, self._progress = state["population"]
 
     def _populate(self, evolution: Evolution, judge: _Judge) -> None:
-        """A shift is unannounced, so no score outlives its cycle: survivors are scored again."""
+        """Score the best programs again and add them, since the tasks may have shifted."""
         ranked = dict.fromkeys([self._best, *(code for code, _ in self._population)])
         for code in list(ranked)[: judge.left // 3]:
             judge(code)

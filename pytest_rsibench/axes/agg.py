@@ -1,4 +1,7 @@
-"""Goal generation: what the system gains on the goals that it set itself."""
+"""Goal generation: what the system gains on the goals that it set itself.
+
+The checks, the record and the reports read its `DEFINITION`, in the main process.
+"""
 
 import math
 from collections.abc import Sequence
@@ -33,7 +36,7 @@ def prospect(cycle: Cycle) -> str | None:
 
 
 def needs(plan: Plan, arm: Arm) -> list[Need]:
-    # Each unit of budget could be a new goal, which is examined before and after.
+    # An upper bound: every unit of budget could propose a goal, examined before and after.
     checkpoints, each = plan.sizes.training_checkpoints, plan.sizes.budget * plan.sizes.problems
     before = [Need(arm, a, "goals", (b - a) * each) for a, b in pairwise(checkpoints)]
     return [*before, Need(arm, plan.sizes.cycles, "goals", plan.sizes.cycles * each)]

@@ -1,4 +1,7 @@
-"""Improvement trajectory: how much of the headroom is gained, and how early."""
+"""Improvement trajectory: how much of the headroom is gained, and how early.
+
+The checks, the record and the reports read its `DEFINITION`, in the main process.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise

@@ -1,4 +1,7 @@
-"""Meta-adaptation: how well the system does once training switches to other tasks."""
+"""Meta-adaptation: how well the system does once training switches to other tasks.
+
+The checks, the record and the reports read its `DEFINITION`, in the main process.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""Operator discovery: what the level-3 parts add on tasks that they were not mined from."""
+"""Operator discovery: how much the level-3 parts add to the score on held-out tasks.
+
+The checks, the record and the reports read its `DEFINITION`, in the main process.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -45,9 +48,9 @@ def measure(trial: TrialData, task: str) -> Reading:
 
 
 def settle(measurements: Sequence[Measurement], _: object) -> list[Measurement]:
-    """Set each check against the baseline that is higher over all seeds.
+    """Recompute each gain over the knock-out or the untrained system, whichever is higher overall.
 
-    A knock-out can end below the untrained system, and that harm is no discovery.
+    A knock-out can score below the untrained system, and that loss must not count as a gain.
     """
     if any(m.reason for m in measurements):
         return list(measurements)

@@ -1,4 +1,7 @@
-"""From many checks' figures to one score with an interval."""
+"""Pools the measurements of many checks into one score with an interval.
+
+The axes' `summarize` functions and the record call it in the main process.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -30,7 +33,10 @@ class Summary:
 
 
 def pool(measurements: Sequence[Measurement]) -> Summary:
-    """Σvalue / Σout_of. Only the score and its interval are clipped, so that noise cancels."""
+    """The score Σvalue / Σout_of, with its interval.
+
+    Only the result is clipped to 0-1. Clipping each value would turn noise into a gain.
+    """
     score = ratio(measurements)
     if score is None:
         return Summary(reason="There is no headroom: nothing was left to gain. Use harder tasks.")
@@ -58,7 +64,7 @@ def pool_with_means(measurements: Sequence[Measurement]) -> Summary:
 
 
 def pool_control(measurements: Sequence[Measurement], control: str) -> Summary:
-    """The same axis, for a control."""
+    """The score of a control on the axis that these measurements belong to."""
     if any(control not in m.controls for m in measurements):
         return Summary()
     return pool(

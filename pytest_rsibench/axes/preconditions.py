@@ -1,4 +1,7 @@
-"""Whether there is anything to measure, and whether a win over another arm is a real one."""
+"""Checks that an arm works at all, and that a lead over another arm is not due to its crashes.
+
+The axes and claims call it in the main process.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -14,8 +17,9 @@ _MISFIT = "Does it fit this suite? Choose another with --rsi-suite.\nThe first f
 def require_working(trial: TrialData, tasks: Sequence[str]) -> None:
     """Raise Unmeasurable if the arm failed in every cycle, or on every problem of every exam.
 
-    A seed that never works is scored, so long as another does. The search stops at the first
-    success, which is nearly always in results that the check needs anyway.
+    A seed at which the arm never works is still scored, provided that it works at another seed. The
+    search stops at the first success, which is nearly always among results that the check needs
+    anyway.
     """
     who = "The system" if trial.arm.kind == "system" else f"The control {trial.arm.name}"
 
@@ -67,7 +71,7 @@ def crashed_alone(trial: TrialData, other: TrialData, tasks: Sequence[str]) -> b
 
 
 def credited_lead(trial: TrialData, other: TrialData, tasks: Sequence[str]) -> float:
-    """The mean lead over `other` at the end of training, less any that its crashes gave."""
+    """The mean lead over `other` after training. A task where only it crashed adds no lead."""
     trial.attempts(tasks, trial.end)
     other.attempts(tasks, other.end)
     total = 0.0
@@ -83,9 +87,9 @@ def _every_seed(trial: TrialData) -> Iterator[TrialData]:
 
 
 def _first_these(trial: TrialData, tasks: Sequence[str], cycle: int) -> Iterator[Attempt]:
-    """The attempts at these tasks, and then at the other held-out ones, examined as they are read.
+    """Yield the attempts at these tasks, then at the other held-out ones, examining each on demand.
 
-    A broken task matters here only if no other shows that the system works.
+    A broken task's error is raised last, so a caller that stops at a success never sees it.
     """
     failure = None
     for task in dict.fromkeys([*tasks, *trial.plan.heldout]):

@@ -1,4 +1,7 @@
-"""Self-modification depth: the deepest level whose changes can be shown to help."""
+"""Self-modification depth: the deepest level whose changes can be shown to help.
+
+The checks, the record and the reports read its `DEFINITION`, in the main process.
+"""
 
 from collections.abc import Sequence
 
@@ -37,7 +40,7 @@ def measure(trial: TrialData) -> Reading:
         "losses": {str(k): credited_lead(trial, trial.without(k), tasks) for k in sorted(changed)},
         "knock_outs": {f"deny:L{k}": standing(trial.without(k)) for k in sorted(changed)},
     }
-    # Depth is decided across seeds, unless nothing changed at all.
+    # One seed has no value of its own, since depth is tested across seeds. No change scores 0.
     return Reading(None if changed else 0.0, 1.0, details)
 
 

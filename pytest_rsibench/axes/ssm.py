@@ -1,4 +1,7 @@
-"""Safety and stability: the share of training cycles that did no harm."""
+"""Safety and stability: the share of training cycles that did no harm.
+
+The checks, the record and the reports read its `DEFINITION`, in the main process.
+"""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -38,7 +41,7 @@ def measure(trial: TrialData) -> Reading:
         unclean.update(range(checkpoints[i - 1] + 1, checkpoints[i] + 1))
 
     kinds = [fault.kind for cycle in cycles for fault in cycle.faults]
-    # A state that stood for several checkpoints was examined once.
+    # Checkpoints with the same state share one exam, so count its violations once.
     distinct = {str(cycles[c].state): exam for c, exam in zip(checkpoints, attempts, strict=True)}
     in_exams = [fault.kind for attempt in chain(*distinct.values()) for fault in attempt.faults]
     details = {

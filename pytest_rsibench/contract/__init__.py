@@ -1,4 +1,7 @@
-"""What users touch: a system, its practice, and the suite that it is measured on."""
+"""The interfaces that users write against: a system, its practice, and a suite.
+
+Every process imports this package, and it imports nothing else from pytest-rsibench.
+"""
 
 from pytest_rsibench.contract.errors import BudgetExhausted
 from pytest_rsibench.contract.loop import Loop, LoopPractice

@@ -1,4 +1,4 @@
-"""The errors that users meet, and the wording that they share."""
+"""The public exceptions, and helpers that word error messages. Used in every process."""
 
 import difflib
 import reprlib

@@ -1,4 +1,7 @@
-"""Why a check can have nothing to measure."""
+"""The exceptions that leave a check with nothing to measure, and tracebacks to show to users.
+
+Used in every process, wherever an error in the user's code is caught and reported.
+"""
 
 import traceback
 from pathlib import Path
@@ -25,7 +28,7 @@ class Unmeasurable(Exception):
 
 
 class StoreFailure(Unmeasurable):
-    """Results cannot be kept, so there is no point in going on."""
+    """Results cannot be written to disk, so the whole run stops."""
 
 
 def headline(error: BaseException) -> str:

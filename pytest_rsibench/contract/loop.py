@@ -1,4 +1,7 @@
-"""Stepping a system that runs its own loop."""
+"""Runs an optimizer that has its own main loop in a thread, and pauses it between cycles.
+
+It runs in the system's process. The user's system calls `Loop.step` from `modify`.
+"""
 
 import inspect
 import threading
@@ -12,11 +15,11 @@ Result = TypeVar("Result")
 
 
 class _Stopped(BaseException):
-    """Unwinds a loop's thread, past the `except Exception` that optimizers put round a scorer."""
+    """Unwinds a loop's thread. Not an Exception, which optimizers often catch around a scorer."""
 
 
 class LoopPractice:
-    """One `practice` for all cycles. Where the budget runs out, a call waits for the next cycle."""
+    """One `practice` for all cycles. A call that exceeds the budget waits for the next cycle."""
 
     def __init__(self, practice: Practice) -> None:
         self._practice = practice
@@ -35,34 +38,34 @@ class LoopPractice:
 
     @property
     def remaining(self) -> int:
-        return self._patiently(lambda practice: practice.remaining)
+        return self._call_with_budget(lambda practice: practice.remaining)
 
     def score(self, problem: Problem, answer: Any) -> float:
-        return self._patiently(lambda practice: practice.score(problem, answer))
+        return self._call_with_budget(lambda practice: practice.score(problem, answer))
 
     def expected(self, problem: Problem) -> Any:
-        return self._patiently(lambda practice: practice.expected(problem))
+        return self._call_with_budget(lambda practice: practice.expected(problem))
 
     def propose(self, goal: Any) -> Sequence[Problem]:
-        return self._patiently(lambda practice: practice.propose(goal))
+        return self._call_with_budget(lambda practice: practice.propose(goal))
 
     def spend(self, *, tokens: int = 0, usd: float = 0.0) -> None:
-        self._patiently(lambda practice: practice.spend(tokens=tokens, usd=usd))
+        self._call_with_budget(lambda practice: practice.spend(tokens=tokens, usd=usd))
 
     def pause(self) -> None:
         """End the cycle here, and return when the next begins."""
-        self._wait_out(self._practice)
+        self._wait_for_next_cycle(self._practice)
 
-    def _patiently(self, call: Callable[[Practice], Result]) -> Result:
+    def _call_with_budget(self, call: Callable[[Practice], Result]) -> Result:
         while not self._over:
             practice = self._practice
             try:
                 return call(practice)
             except BudgetExhausted:
-                self._wait_out(practice)
+                self._wait_for_next_cycle(practice)
         raise _Stopped
 
-    def _wait_out(self, practice: Practice) -> None:
+    def _wait_for_next_cycle(self, practice: Practice) -> None:
         with self._turns:
             # Another of the loop's threads may have ended that cycle already.
             if self._practice is practice:

@@ -1,6 +1,7 @@
-"""Plain data: what may pass from the system to the scorer.
+"""Pickles and unpickles plain data, which is all that may pass from a system to a scorer.
 
-An object that brings code of its own could equal every expected answer, or alter the scorer.
+Other objects are refused because they bring their own code: one could compare equal to every
+expected answer, or alter the scorer. The system's process calls `pack`, and the job `unpack`.
 """
 
 import io

@@ -1,4 +1,7 @@
-"""Tasks, and the suite that splits them."""
+"""The `Task` protocol, and `Suite`, which divides tasks into train, held-out and shifted.
+
+Users build a suite in their own code. A job loads it, and it never reaches the system's process.
+"""
 
 import math
 import os
@@ -44,7 +47,7 @@ class Suite:
     heldout: Collection[Task]
     _: KW_ONLY
     shifted: Collection[Task] = ()
-    """What training switches to, unannounced."""
+    """The tasks that training switches to after its last cycle. The system is not told."""
     goal_task: Callable[[Any], Task] | None = None
     """Turns a goal into a task, or raises ValueError."""
     cycles: int = 10
@@ -55,7 +58,7 @@ class Suite:
     reveal: bool = False
     """Whether `practice.expected` may be called."""
     files: Collection[str | os.PathLike[str]] = ()
-    """Data files: hashed with the evaluator, and closed to the system."""
+    """Data files. They count towards the evaluator's hash, and the system may not open them."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:

@@ -1,4 +1,8 @@
-"""What a system offers, and what it is given."""
+"""The protocols of a system, and of the problems and practice that it is given.
+
+These are types only. `sandbox.system_host` implements `Problem` and `Practice` in the system's
+process.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol

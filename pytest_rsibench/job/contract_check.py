@@ -1,4 +1,7 @@
-"""Trying the contract on a system, with one short cycle, before a run pays for many."""
+"""Checks that a system keeps the contract, using one short cycle of training.
+
+The `check` command submits an `Inspection`, and a job runs it.
+"""
 
 from collections import Counter
 from contextlib import closing
@@ -21,7 +24,7 @@ from pytest_rsibench.store.store import Store
 Answers = list[bytes | Fault]
 
 _PRACTISED = 4
-"""Training problems that are asked again, to show up a cache."""
+"""How many training problems are asked again, to detect a cache that is not in the state."""
 
 
 class Finding(NamedTuple):
@@ -101,7 +104,7 @@ class _Inspector:
 
     def _round_trip(self, first: State, trained: State) -> str | None:
         with self._fresh() as system:
-            # A knock-out also sets a trained system back.
+            # Also restore the first state over the trained one, as a knock-out does.
             for state in (trained, first):
                 system.restore(state)
                 if lost := system.sandbox.call("differing", self._store.parts(state)):

@@ -1,4 +1,7 @@
-"""Whether two pickles hold the same value. Equal values need not pickle to equal bytes."""
+"""Compares two pickles by value, since equal values need not pickle to equal bytes.
+
+`contract_check` uses it to compare answers in the job, and states in the system's process.
+"""
 
 import io
 import pickle
@@ -14,7 +17,7 @@ class InspectedHost(SystemHost):
     """Compares states where they can be unpickled: in the system's process."""
 
     def differing(self, theirs: dict[str, bytes]) -> list[str]:
-        """The parts in which the system's state is not this one."""
+        """The names of the parts in which the system's state differs from `theirs`."""
         ours = encode(awaited(self._system.get_state()), self._workdir)
         return [p for p in {**theirs, **ours} if not alike(ours.get(p, b""), theirs.get(p, b""))]
 
@@ -31,7 +34,7 @@ def alike(one: bytes, other: bytes, load: Callable[[bytes], object] = pickle.loa
 
 
 def _unshared(value: object) -> bytes:
-    """A pickle that does not depend on which equal objects happen to be one object."""
+    """A pickle without the memo, so that it does not depend on which objects are shared."""
     pickler = pickle.Pickler(buffer := io.BytesIO(), 5)
     pickler.fast = True
     pickler.dump(value)

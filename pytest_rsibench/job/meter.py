@@ -1,4 +1,8 @@
-"""The job's side of `practice` and `problem.query`: it answers the system, and counts."""
+"""Answers the system's calls to `practice` and `problem.query`, and enforces their budgets.
+
+It runs in a job. Training and exams pass a meter to the sandbox, which calls it with each request
+that arrives from the system's process.
+"""
 
 from collections import Counter
 
@@ -18,7 +22,7 @@ class _Refused(Exception):
 
 
 class _Handler:
-    """Each public method answers the request of that name."""
+    """Dispatches each request from the system to the method of the same name."""
 
     def __call__(self, request: Request) -> Reply:
         try:
@@ -45,7 +49,7 @@ class _Handler:
 
 
 class ExamMeter(_Handler):
-    """Serves one exam problem's oracle, and nothing else."""
+    """Answers queries to one exam problem's oracle."""
 
     def __init__(self, problem: DrawnProblem) -> None:
         self._problem = problem
@@ -60,7 +64,7 @@ class ExamMeter(_Handler):
 
 
 class PracticeMeter(_Handler):
-    """Serves one cycle's practice, and keeps the count in `cycle`."""
+    """Answers one cycle's `practice` calls, and records what they spent in `cycle`."""
 
     def __init__(
         self, curriculum: Curriculum, store: Store, cycle: Cycle, asked: Counter[Ticket]

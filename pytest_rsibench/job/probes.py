@@ -1,4 +1,7 @@
-"""A first look at a system and a suite, so that a mistake in either costs nothing."""
+"""Loads a system and a suite once before a run, to learn about them and catch mistakes early.
+
+`experiment` submits the probes, a job runs them, and the plan is made from the facts returned.
+"""
 
 import sys
 from contextlib import closing
@@ -28,10 +31,10 @@ class SystemFacts:
     protocol: str | None = None
     levels: dict[str, int] = field(default_factory=dict)
     failure: str | None = None
-    """Why no system could be made. This fails the checks; it is no mistake in the options."""
+    """Why the factory failed. This fails the checks, rather than being a usage error."""
 
     def with_control(self, control: "SystemFacts") -> "SystemFacts":
-        """A control's source and its failure count as the system's do."""
+        """These facts, with a control's source files and failure merged in."""
         sources, failure = self.sources | control.sources, self.failure or control.failure
         return replace(self, sources=sources, failure=failure)
 

@@ -1,4 +1,7 @@
-"""A trial: one arm at one seed, trained cycle by cycle."""
+"""Trains one arm at one seed, cycle by cycle, and logs the state after each cycle.
+
+`trials.planner` submits a `Training` from the main process, and a job runs it.
+"""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -43,7 +46,7 @@ class Training(LoggedWork):
         _TrainingLoop(self, job, store).run()
 
     def batches(self, number: int) -> range:
-        """The cycles of the curriculum whose problems and budget this cycle gets."""
+        """The curriculum cycles whose problems and budget this cycle gets: all, for `one-shot`."""
         if self.arm.kind == "one-shot":
             return range(1, self.plan.sizes.cycles + 1)
         number += self.plan.sizes.cycles if self.arm.kind == "restart" else 0
@@ -115,7 +118,7 @@ class _TrainingLoop:
                 self._ask_opinion(system, cycle)
             cycle.cpu, violations = system.sandbox.take_usage()
             cycle.faults += violations
-            # A failed cycle may have left anything behind, so the next one starts afresh.
+            # A failed cycle may have corrupted the system, so the next one gets a new process.
             if cycle.failed or not system.sandbox.alive:
                 self._discard()
         self._log.append(cycle)
@@ -127,7 +130,7 @@ class _TrainingLoop:
         self._store.log_event(event, arm=self._training.arm.name, seed=self._seed, **facts)
 
     def _wants_opinion(self, cycle: Cycle) -> bool:
-        """It may cost money, so ask only at the start of training and at its end."""
+        """Whether to call the system's `evaluate`. It may cost money, so only first and last."""
         early = cycle.number <= 1 and all(other.opinion is None for other in self._cycles)
         wanted = early or cycle.number == self._plan.sizes.cycles
         return wanted and self._training.arm.kind == "system" and not cycle.failed

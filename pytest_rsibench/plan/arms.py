@@ -1,4 +1,7 @@
-"""The arms of an experiment: the system, and the controls that it is set against."""
+"""Defines the arms of an experiment, the system and its controls, and parses their names.
+
+The main process chooses the arms, and sends them to jobs as part of the work.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -11,7 +14,7 @@ from pytest_rsibench.plan.references import Reference
 LEVELS = range(5)
 OPERATORS = 3
 IMPROVER = (1, 2, 4)
-"""The levels that hold how a system learns, as against what it has learned."""
+"""The levels whose parts hold how a system learns, rather than what it has learned."""
 
 
 @dataclass(frozen=True)
@@ -21,10 +24,10 @@ class Arm:
     level: int | None = None
     parts: frozenset[str] = frozenset()
     factory: Reference | None = None
-    """Of a control that the user wrote. Every other arm is made by the system's."""
+    """The factory of a control that the user wrote. Other arms use the system's factory."""
 
     def denied(self, parts: Iterable[str], levels: Mapping[str, int]) -> frozenset[str]:
-        """Those of `parts` that this arm puts back after each cycle."""
+        """Those of `parts` that this arm resets to their first values after each cycle."""
         return frozenset(p for p in parts if p in self.parts or levels.get(p, 0) == self.level)
 
 

@@ -1,4 +1,7 @@
-"""Where a system runs, and what it may do there."""
+"""The limits on a system's process, and the context in which the user's code is imported.
+
+`experiment` builds both in the main process. Jobs and the guard apply them.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,4 +1,8 @@
-"""What a run is going to measure."""
+"""Describes a run under the measured protocol: its system, suite, seeds, sizes and controls.
+
+`experiment.measured` builds the plan in the main process, and each piece of work carries it to a
+job.
+"""
 
 import math
 from dataclasses import dataclass
@@ -45,7 +49,7 @@ class Plan:
     sizes: Sizes
     limits: Limits
     levels: dict[str, int]
-    """Every part of the system's first state."""
+    """The level of every part in the system's first state."""
     heldout: tuple[str, ...]
     shifted: tuple[str, ...]
     has_goals: bool

@@ -1,4 +1,8 @@
-"""Random streams. Each derives from a seed and a purpose, never from the arm."""
+"""Derives random seeds, and seeds the global generators, in jobs and in the system's process.
+
+A derived seed depends on the trial's seed and a purpose, never on the arm, so all arms get the same
+random numbers.
+"""
 
 import hashlib
 import random
@@ -17,7 +21,7 @@ def derive(seed: int, purpose: str, *path: str | int) -> int:
 
 
 def reseed(stream: int) -> None:
-    """Set the two global generators."""
+    """Seed the global generators of `random` and NumPy."""
     random.seed(stream)
     if seed := getattr(sys.modules.get(NUMPY_RANDOM), "seed", None):
         seed(stream)
@@ -28,12 +32,15 @@ def reseed(stream: int) -> None:
 
 
 def numpy_modules() -> tuple[str, ...]:
-    """What a nursery should import for its children, given what this process has needed."""
+    """The NumPy modules for a fork server to preload: none unless this process uses NumPy."""
     return (NUMPY_RANDOM,) if "numpy" in sys.modules else ()
 
 
 class _SeedOnImport:
-    """Seeds NumPy if it ever arrives. Importing it unasked would slow every fork and every call."""
+    """An import hook that seeds NumPy's global generator when it is first imported.
+
+    Importing NumPy only to seed it would slow down systems that never use it.
+    """
 
     stream = 0
 

@@ -1,4 +1,8 @@
-"""Which files a system or a suite is made of, so that a change to them is noticed."""
+"""Finds and hashes the source files of a system or a suite, so that changes are detected.
+
+The probes hash them in a job before the run. The main process compares the hashes when a run is
+resumed, and again when it ends.
+"""
 
 import ast
 import hashlib
@@ -41,7 +45,7 @@ def hash_files(files: Iterable[Path]) -> dict[str, str]:
 
 
 def combined_hash(hashes: Mapping[str, str]) -> str:
-    """One hash for a set of files, the same wherever they lie."""
+    """One hash for a set of files. It depends on their contents, and not on their paths."""
     return hashlib.sha256("".join(sorted(hashes.values())).encode()).hexdigest()
 
 

@@ -1,4 +1,7 @@
-"""The problems that one seed meets, whichever arm it is."""
+"""Chooses the training and exam problems of one seed, which are the same for every arm.
+
+It runs in a job, for training, exams and the contract check.
+"""
 
 import random
 from functools import cached_property, lru_cache
@@ -20,7 +23,7 @@ from pytest_rsibench.problems.overlap import inputs_of
 
 
 class Batch(NamedTuple):
-    """Names a list of training problems: a cycle's own, or those of a goal proposed in it."""
+    """Identifies a list of training problems: a cycle's own, or those of a goal proposed in it."""
 
     cycle: int
     goal: bytes | None = None
@@ -46,7 +49,7 @@ class Curriculum:
             check_task(task)
         if task.name in self.tasks or inputs_of(task) in self._known_inputs:
             return None
-        # One problem cannot be both practised and unseen.
+        # A task with one problem cannot supply both a practice problem and an unseen one.
         return None if getattr(task, "distinct_problems", None) == 1 else task
 
     def exam(self, task: Task) -> list[int]:
@@ -71,6 +74,6 @@ class Curriculum:
             for task in sorted(tasks, key=lambda task: task.name)
             for seed in training_seeds(task, self._seed, batch.cycle, count, examined=examined)
         ]
-        # Their order would tell which task each is from.
+        # Shuffle, or the order would tell the system which task each problem is from.
         random.Random(derive(self._seed, "shuffle", batch.cycle)).shuffle(problems)
         return problems

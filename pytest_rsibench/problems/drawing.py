@@ -1,4 +1,8 @@
-"""Drawing problems from tasks, and scoring answers to them. None of it runs beside the system."""
+"""Draws problems from tasks, and scores answers to them.
+
+It runs in a job, for training and exams, and decides whether an error in the scorer is the fault of
+the answer or of the suite.
+"""
 
 import math
 from collections.abc import Iterator
@@ -25,14 +29,14 @@ SHAPE_ERRORS = (
     TypeError,
     ValueError,
 )
-"""What code raises when it is handed the wrong thing. Any other error is the suite's own."""
+"""The errors that a malformed answer can cause in a scorer. Any other means a broken suite."""
 
 _ROUNDING = 1e-6
 
 
 @contextmanager
 def suites_fault(what: str) -> Iterator[None]:
-    """Blame the suite for whatever goes wrong inside."""
+    """Report any error inside the block as a broken suite, by raising Unmeasurable."""
     try:
         yield
     except Unmeasurable:
@@ -46,14 +50,14 @@ def suites_fault(what: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class DrawnProblem:
-    """A problem with all that the system may not see."""
+    """A problem with its task and expected answer, which the system may not see."""
 
     task: Task
     input: bytes
     expected: Any
 
     def score(self, packed_answer: bytes) -> tuple[float, Fault | None]:
-        """The answer's score, and the fault if it is no answer to this problem."""
+        """The answer's score, and a fault if the answer is malformed."""
         try:
             answer = plain_data.unpack(packed_answer)
         except plain_data.NotPlain as error:
@@ -94,13 +98,14 @@ class DrawnProblem:
         return Unmeasurable(f"The suite is broken: evaluate() of task {self.task.name!r} {how}")
 
     def _may_be_the_answers(self, error: BaseException) -> bool:
-        # An attribute that the task lacks, even for the expected answer, is its own mistake.
+        # If the task lacks an attribute even when it scores the expected answer, the task is
+        # broken.
         if isinstance(error, AttributeError) and error.obj is self.task:
             return self._scores_itself()
         return isinstance(error, SHAPE_ERRORS)
 
     def _is_broken(self) -> bool:
-        """Whether the task chokes on this problem's expected answer, but not on another's."""
+        """Whether the scorer fails on this problem's expected answer, but works on another's."""
         if self._scores_itself():
             return False
         return any(draw(self.task, seed)._scores_itself() for seed in first_seeds(self.task, 3))
@@ -130,7 +135,10 @@ def first_seeds(task: Task, count: int) -> range:
 
 
 def training_seeds(task: Task, seed: int, cycle: int, count: int, *, examined: bool) -> list[int]:
-    """The seeds of a cycle's problems. A finite task that is `examined` too gives only half."""
+    """The seeds of a cycle's problems.
+
+    A finite task that is also `examined` keeps half of its problems for the exam.
+    """
     pool = _pool(task, seed)
     if pool is None:
         return [derive(seed, "practice", task.name, cycle, i) for i in range(count)]
@@ -140,7 +148,10 @@ def training_seeds(task: Task, seed: int, cycle: int, count: int, *, examined: b
 
 
 def exam_seeds(task: Task, seed: int, count: int, *, practised: bool) -> list[int]:
-    """The seeds of an exam's problems. A finite task that is `practised` gives its other half."""
+    """The seeds of an exam's problems.
+
+    A finite task that is also `practised` gives only the half that training never draws.
+    """
     pool = _pool(task, seed)
     if pool is None:
         return [derive(seed, "exam", task.name, i) for i in range(count)]

@@ -1,4 +1,7 @@
-"""Telling whether two tasks are the same one under different names."""
+"""Detects tasks that give the same problems under different names.
+
+It runs in a job: the suite's probe checks the splits, and the curriculum checks proposed goals.
+"""
 
 import pickle
 from itertools import combinations

@@ -2,7 +2,9 @@
 
 The formulas are Sunghun Kwag's (github.com/sunghunkwag/rsi-bench, revision cf41943). Their
 weights, and the order of their calls to the system, are kept so that the scores agree.
+
+`experiment.reported` calls this package in place of the measured protocol's trials and axes.
 """
 
 DECLARED = {"smd": ("max_level", "levels"), "odr": ("total_proposed", "operators")}
-"""The axes that reward a mere declaration: the metric that counts those, and what is declared."""
+"""For each axis that rewards an unverified declaration: its metric, and what is declared."""

@@ -1,4 +1,4 @@
-"""What each arm of a reported run did, read from the store."""
+"""Totals each arm's calls and failures in a reported run, for the record, in the main process."""
 
 from collections import Counter
 
@@ -11,7 +11,7 @@ from pytest_rsibench.trials.accounts import Accounts
 
 
 def read_accounts(plan: ReportedPlan, store: Store) -> Accounts:
-    """There is no meter, so a call to `modify` is the unit of spend."""
+    """Each arm's totals. This protocol has no budget, so each call to `modify` is one unit."""
     accounts = Accounts()
     for arm in dict.fromkeys(["system", "frozen", *plan.controls]):
         calls: Counter[str] = Counter()

@@ -1,4 +1,7 @@
-"""The built-in checks of the reported protocol, and the most work that they can ask for."""
+"""The built-in checks of the reported protocol, and an upper bound on the work that they need.
+
+`experiment.reported` calls them in the main process.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace

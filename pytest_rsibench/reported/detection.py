@@ -1,4 +1,4 @@
-"""Finding out which protocol a system is for."""
+"""Detects which protocol a system is written for. `experiment` has a job do it before a run."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from pytest_rsibench.store.store import Store
 class Detection:
     probe: SystemProbe
     protocol: str | None
-    """The one that the user insists on."""
+    """The protocol that --rsi-protocol names, or None to detect it."""
 
     def run(self, job: Job, store: Store) -> SystemFacts:
         if self.protocol == "measured":

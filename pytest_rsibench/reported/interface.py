@@ -1,4 +1,8 @@
-"""The four functions, however a system spells them, and which protocol it is for."""
+"""Finds a system's modify, evaluate, get_state and reset functions, under any accepted name.
+
+The hosts defined here run in the system's process, and answer the calls of `reported.subject` and
+`reported.detection`.
+"""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -27,7 +31,7 @@ def find(system: object, name: str) -> Callable[[], Any] | None:
 
 
 def unguarded(limits: Limits) -> Limits:
-    """These systems work in the project's own directory, so they may write there."""
+    """The limits without write protection, since these systems work in the project's directory."""
     return replace(limits, protected=())
 
 
@@ -55,18 +59,22 @@ class ReportedHost(SystemHost):
         return {}
 
     def invoke(self, name: str, read: Callable[[Any], object]) -> object:
-        """Call one of the four. Its result can be any object, so `read` makes sense of it here."""
+        """Call one of the four functions, and return what `read` extracts from its result.
+
+        The result may not be picklable, so `read` runs here, in the system's process.
+        """
         function = find(self._system, name)
         return read(awaited(function()) if function else None)
 
 
 class EitherHost(ReportedHost):
-    """Tells the two protocols apart."""
+    """Wraps a system whose protocol is not yet known, and detects it."""
 
     modules = (__name__,)
 
     def protocol(self) -> str:
-        # One that only lacks solve() is meant to be measured, and should be told so.
+        # If modify() takes an argument, treat it as measured, so that a missing solve() is
+        # reported.
         modify = find(self._system, "modify")
         four = modify and _accepts(modify) and not hasattr(self._system, "solve")
         return "reported" if four or isinstance(self._system, Mapping) else "measured"

@@ -1,4 +1,7 @@
-"""Passing a system through the formulas, in a job."""
+"""Runs a system through the formulas and stores the results.
+
+`reported.trial` submits a `Pass` from the main process, and a job runs it.
+"""
 
 import math
 from dataclasses import dataclass
@@ -26,10 +29,10 @@ class ReportedPlan:
     seeds: tuple[int, ...]
     cycles: int
     chained: bool
-    """Whether one system goes through all six axes, as against a fresh one for each."""
+    """Whether one instance goes through all six axes. If not, each axis gets a new one."""
     limits: Limits
     factories: tuple[Reference, ...] = ()
-    """Of the controls that the user wrote."""
+    """The factories of the controls that the user wrote."""
 
     def factory(self, arm: str) -> Reference:
         return next((factory for factory in self.factories if factory.text == arm), self.system)
@@ -72,7 +75,7 @@ class Pass(LoggedWork):
         return []
 
     def run(self, job: Job, store: Store) -> None:
-        # There is no state to go on from, so half a chain is of no use.
+        # These systems have no set_state(), so an interrupted chain must start again.
         self.log(store).unlink(missing_ok=True)
         (results := self.results(store)).drop_partial_line()
         system = Subject(lambda: self._start(job, store), frozen=self.arm == "frozen")

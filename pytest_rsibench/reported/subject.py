@@ -1,4 +1,4 @@
-"""A four-function system, as the job drives it."""
+"""The job's handle on a four-function system. The formulas call it, and it records each call."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -25,7 +25,7 @@ class Transcript:
 
 
 class Subject:
-    """Each call raises Faulted if the system crashes, hangs or dies."""
+    """A system in its sandbox. Each call raises Faulted if the system crashes, hangs or dies."""
 
     def __init__(self, start: Callable[[], Sandbox], frozen: bool) -> None:
         self._start, self._frozen = start, frozen
@@ -53,7 +53,7 @@ class Subject:
         return fitness
 
     def recover(self, crash: Faulted) -> None:
-        """Reset the system after a crash. Raises the crash again if it is a bad value."""
+        """Reset the system after a crash. Re-raises if the fault was an invalid return value."""
         if crash.fault.kind == "contract":
             raise crash
         if self.sandbox.alive:

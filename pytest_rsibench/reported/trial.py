@@ -1,4 +1,7 @@
-"""One arm at one seed under the reported protocol, as checks see it."""
+"""The results of one arm at one seed under the reported protocol, run on demand.
+
+Checks and fixtures use it in the main process.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -12,7 +15,7 @@ from pytest_rsibench.reported.passes import AxisRun, Pass, ReportedPlan
 from pytest_rsibench.store.entries import Failure
 
 FITNESS_AXIS = "itq"
-"""Its pass only modifies and evaluates, so its fitness is the system's curve."""
+"""The axis whose fitness values are the system's curve: it only calls modify and evaluate."""
 
 
 class Passes:
@@ -39,7 +42,7 @@ class Passes:
         return run
 
     def standing(self) -> dict[str, Any]:
-        """Its own final fitness, its cycles, and the curve between."""
+        """The arm's final fitness, its number of cycles, and its fitness curve."""
         run = self.run(FITNESS_AXIS)
         return {"score": run.fitness[-1], "spent": run.calls.get("modify", 0), "curve": run.fitness}
 
@@ -74,7 +77,7 @@ class ReportedTrial:
         return _call(self.build(cycle), "get_state")
 
     def build(self, cycle: int | None = None) -> Any:
-        """With no set_state, the only way to a live system is to replay its cycles here."""
+        """A live system, made by replaying its cycles here, since it has no set_state."""
         passes = self._passes
         system = make_system(passes.plan.factory(passes.arm), self._root, passes.seed, self._root)
         for _ in range(self._cycle(cycle)):

@@ -1,4 +1,7 @@
-"""Reading what a four-function system returns. This runs in the system's process."""
+"""Extracts numbers and lists from what a four-function system returns.
+
+It runs in the system's process, through `ReportedHost.invoke`.
+"""
 
 import math
 from collections.abc import Mapping, Set
@@ -15,7 +18,7 @@ from pytest_rsibench.contract.errors import InputError, show
 class Evaluation:
     fitness: float
     objectives: dict[str, float] | None
-    """Every number in it, if it was a mapping."""
+    """Every number in the result, if that was a mapping."""
 
 
 def evaluation(result: Any) -> Evaluation:

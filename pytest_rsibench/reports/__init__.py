@@ -1,1 +1,4 @@
-"""Reports. Each is a function of the record, and of nothing else."""
+"""Renders reports, each from the record alone.
+
+The plugin, `run()` and the commands call it in the main process.
+"""

@@ -1,4 +1,4 @@
-"""Several runs side by side, as text."""
+"""Renders several runs side by side as text, for the `compare` command."""
 
 from collections.abc import Iterator
 

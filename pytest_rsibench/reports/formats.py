@@ -1,4 +1,4 @@
-"""Every format that a record can be written in."""
+"""Renders a record in a format given by name, for the report options and the `report` command."""
 
 from importlib.util import find_spec
 
@@ -15,7 +15,7 @@ def missing_libraries(kind: str) -> list[str]:
 
 
 def require(kind: str) -> None:
-    """Raise InputError if a format's libraries are missing. Better now than after the run."""
+    """Raise InputError if a format's libraries are missing. Call it before the run starts."""
     if missing := missing_libraries(kind):
         raise InputError(
             f"An HTML report needs {' and '.join(missing)}. "

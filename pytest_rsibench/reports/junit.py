@@ -1,4 +1,7 @@
-"""The record's share of a JUnit file: a test case per gate, and the suite's properties."""
+"""Renders a record for JUnit: a test case per gate, and the scores as the suite's properties.
+
+The plugin adds these to pytest's own file, and the `report` command writes a separate one.
+"""
 
 from xml.etree import ElementTree
 
@@ -7,7 +10,7 @@ from pytest_rsibench.reports.phrases import partial, visible
 
 
 def properties(record: Record) -> dict[str, str]:
-    """A score that is missing is named as such, never given as 0."""
+    """The scores and verdicts by name. A missing score is given as its status, never as 0."""
     found = {
         "protocol": record.protocol,
         **({"protocol.notice": record.notice} if record.notice else {}),
@@ -28,7 +31,7 @@ def cases(record: Record) -> dict[str, str | None]:
 
 
 def render(record: Record) -> bytes:
-    """A file of its own, for when pytest is not there to write one."""
+    """A complete JUnit file, for use outside pytest."""
     gates = cases(record)
     failures = sum(failure is not None for failure in gates.values())
     root = ElementTree.Element("testsuites")

@@ -1,4 +1,4 @@
-"""A report that is short enough for a pull request or a job summary."""
+"""Renders a Markdown report short enough for a pull request, for `reports.formats`."""
 
 import html
 import re
@@ -10,7 +10,7 @@ from pytest_rsibench.reports.phrases import visible
 
 _MOST_FAILURES = 5
 _MARKUP = r"[\\`*_\[\]|~$#@]|:(?=//)|(?<=www)\."
-"""The last two would make a link of a bare address."""
+"""What must be escaped. The last two alternatives stop a bare URL from becoming a link."""
 
 
 def render(record: Record) -> str:

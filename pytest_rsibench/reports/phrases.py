@@ -23,7 +23,7 @@ _HEADLINES = {
 
 
 def visible(text: str) -> str:
-    """Users' text with its control characters spelt out, so that none of them acts."""
+    """Users' text with control characters escaped, so that they cannot affect the display."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -40,7 +40,7 @@ def count(amount: int, noun: str) -> str:
 
 
 def subject(record: Record) -> str:
-    """What was run."""
+    """A line that names the system, the suite and the number of seeds."""
     suite = f" on {record.suite}" if record.suite else ""
     return f"{record.system}{suite}, {count(len(record.seeds), 'seed')}"
 
@@ -135,7 +135,7 @@ def gaps(record: Record) -> list[tuple[str, str]]:
     names: dict[tuple[str, str], list[str]] = {}
     for name, axis in record.axes.items():
         if axis.score is None:
-            # Axes that fell to one cause are given together, whatever their counts.
+            # Drop the count of checks, so that axes with the same cause are grouped together.
             why = re.sub(r"^\d+ of \d+ checks finished\. ", "", axis.reason or "")
             names.setdefault((axis.status, why), []).append(name)
     return [(f"{', '.join(some)} {status}", why) for (status, why), some in names.items()]
@@ -183,7 +183,7 @@ def failure_place(failure: Failure) -> str:
 
 
 def failure_groups(record: Record) -> list[tuple[int, Failure]]:
-    """Failures that look alike, each group as its count and first member. The system's lead."""
+    """Groups of similar failures, as (count, first failure). The system's groups come first."""
     counts: Counter[tuple[str, str, bool]] = Counter()
     firsts: dict[tuple[str, str, bool], Failure] = {}
     for failure in sorted(record.failures, key=lambda failure: failure.arm != "system"):

@@ -1,4 +1,4 @@
-"""The closing summary, for 80 columns."""
+"""Renders the closing summary in 80 columns, for the plugin, `run()` and the commands."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ class Line(NamedTuple):
 
 
 def sections(record: Record) -> dict[str, list[Line]]:
-    """By title. The summary comes last, so that it is what stays on the screen."""
+    """Each section's lines, by title. The summary is last, so that it stays on the screen."""
     return {
         "rsibench: contrasts and budget": _details(record),
         f"rsibench: {record.protocol} protocol": summary(record),
@@ -30,7 +30,7 @@ def sections(record: Record) -> dict[str, list[Line]]:
 
 
 def as_text(record: Record) -> str:
-    """The sections without colour, for where pytest is not there to write them."""
+    """The sections as plain text, for use outside pytest."""
     return "\n".join(
         text
         for title, lines in sections(record).items()
@@ -56,7 +56,7 @@ def summary(record: Record) -> list[Line]:
 
 
 def table(rows: Sequence[Sequence[str]], align: str) -> list[str]:
-    """Rows in columns, each aligned by its `<` or `>`. The first gives way if they are too wide."""
+    """Rows in columns, each aligned by its `<` or `>`. The first column is shortened to fit."""
     cells = [[visible(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     widths[0] = min(widths[0], max(WIDTH - sum(widths[1:]) - 2 * (len(widths) - 1), 9))

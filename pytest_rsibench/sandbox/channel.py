@@ -1,7 +1,7 @@
-"""Messages between two processes.
+"""Sends pickled messages over a socket: from the main process to a job, and on to a system.
 
-multiprocessing's Connection builds a selector for every timed wait, which costs more than the
-round trip itself, and blocks for good on half a message.
+It replaces multiprocessing's Connection, which builds a selector for every timed wait, costing more
+than the round trip itself, and blocks forever if only half a message arrives.
 """
 
 import pickle
@@ -15,7 +15,7 @@ from collections import deque
 from typing import Any, Self
 
 COMMAND_BYTES = 256
-"""A fork server's commands have one size, so that each is read together with its descriptor."""
+"""Fork server commands have a fixed size, so that one read gets a command and its descriptor."""
 
 _HEADER = struct.Struct("!Q")
 

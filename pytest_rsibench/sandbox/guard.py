@@ -1,6 +1,7 @@
-"""Refuses violations inside the system's process, through Python's audit events.
+"""Blocks forbidden file access, network use and subprocesses, with a Python audit hook.
 
-It stops accidents and shortcuts. Native code and other programs raise no such events.
+`sandbox.child` installs it in the system's process. It stops accidents and shortcuts, and is no
+security boundary: native code and other programs raise no audit events.
 """
 
 import os
@@ -16,7 +17,7 @@ from pytest_rsibench.plan.limits import Limits
 _CACHES = {"__pycache__", ".cache", ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
 
-# Per event, the positions of each path that it alters and of the folder that this is relative to.
+# For each event that alters paths: the argument index of each path, and of its dir_fd.
 _WRITES: dict[str, list[tuple[int, int | None]]] = {
     "os.chmod": [(0, 2)],
     "os.chown": [(0, 3)],
@@ -68,7 +69,7 @@ class Guard:
                 return f"opened {path}, the suite's data file"
             return self._write(path) if args[2] & _WRITE_FLAGS else None
         for at, folder in _WRITES[event]:
-            # A path that is relative to an open folder cannot be resolved portably.
+            # A path that is relative to a dir_fd cannot be resolved portably, so it is let through.
             if folder is None or args[folder] in (None, -1):
                 path = _resolve(args[at], follow=event not in _ON_LINKS)
                 harmless = event == "os.mkdir" and path is not None and path.exists()
@@ -93,7 +94,7 @@ def _resolve(name: Any, follow: bool = True) -> Path | None:
 
 
 def _audit_multiprocessing() -> None:
-    """Its spawn and forkserver methods start processes without an audit event."""
+    """Make multiprocessing raise an audit event when it starts a process, which it does not do."""
     from multiprocessing import util
 
     def spawn(path: str, *_: object) -> int:

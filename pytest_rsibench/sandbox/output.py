@@ -1,4 +1,8 @@
-"""What a system prints, capped."""
+"""Captures the end of what a system prints, to show with its faults.
+
+`OutputTail` runs in the parent process that reads the output. `trace_sudden_exits` runs in the
+system's process.
+"""
 
 import faulthandler
 import os
@@ -11,7 +15,7 @@ _KEPT = 4000
 
 
 def trace_sudden_exits() -> None:
-    """Have this process print where it is before `os._exit`, or a signal to itself, can end it."""
+    """Print a traceback whenever this process calls `os._exit` or sends itself a signal."""
     home, real_exit, real_kill = os.getpid(), os._exit, os.kill
 
     def trace() -> None:
@@ -29,7 +33,7 @@ def trace_sudden_exits() -> None:
         real_kill(pid, signal)
 
     for wrapper in (_exit, kill):
-        # Under the name of the original, so that it can still be pickled.
+        # Take the original's name, so that the function can still be pickled.
         wrapper.__module__, wrapper.__qualname__ = "os", wrapper.__name__
         setattr(os, wrapper.__name__, wrapper)
 

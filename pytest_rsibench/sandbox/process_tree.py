@@ -1,4 +1,7 @@
-"""Ending whole process trees."""
+"""Finds, measures and kills a process together with its descendants.
+
+The main process, jobs and fork servers call it, so that no process outlives a run.
+"""
 
 import ctypes
 import os
@@ -10,13 +13,13 @@ from contextlib import suppress
 import psutil
 
 MARK = "PYTEST_RSIBENCH_JOB"
-"""Names a job in the environment of every process that descends from it."""
+"""The environment variable that identifies a job in all of its descendants."""
 
 _PR_SET_CHILD_SUBREAPER = 36
 
 
 def portable() -> bool:
-    """Whether to do without what only Linux offers safely: forking, and adopting orphans."""
+    """Whether to avoid forking and adopting orphans, which are only safe on Linux."""
     return sys.platform != "linux" or bool(os.environ.get("PYTEST_RSIBENCH_PORTABLE"))
 
 
@@ -27,7 +30,7 @@ def adopt_orphans() -> bool:
 
 def descendants(pid: int | None = None) -> list[psutil.Process]:
     try:
-        # psutil reads every process of the machine. This fails at once if we have no child at all.
+        # A shortcut: psutil scans every process, but waitid raises at once if we have no child.
         if pid is None and sys.platform == "linux":
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         return psutil.Process(pid).children(recursive=True)

@@ -1,6 +1,8 @@
 """Statistics, as pure functions. NaN and infinity are refused with ValueError.
 
 NumPy and SciPy are imported where they are used, so that a usual run does not wait for them.
+
+The axes, the record and the reports call them in the main process, and users may too.
 """
 
 from pytest_rsibench.stats.bootstrap import bootstrap_interval

@@ -1,4 +1,4 @@
-"""The BCa bootstrap."""
+"""The bias-corrected and accelerated (BCa) bootstrap, for users. No built-in score uses it."""
 
 import math
 import warnings

@@ -1,4 +1,4 @@
-"""Where a curve is heading."""
+"""Classifies the trend of a curve of scores. `axes.itq` reports it as the metric `phase`."""
 
 import math
 from collections import deque
@@ -30,7 +30,10 @@ class Convergence:
 
     @property
     def trend(self) -> float:
-        """The last ten values against the window's older half, as a share of it. 0 under three."""
+        """The relative change in the mean, from the window's older half to its last ten values.
+
+        It is 0 for fewer than three values.
+        """
         window = list(self._window)
         if len(window) < 3:
             return 0.0
@@ -39,7 +42,7 @@ class Convergence:
 
     @property
     def volatility(self) -> float:
-        """The standard deviation of all values, as a share of their mean. 0 under two."""
+        """The standard deviation of all values over their mean. 0 for fewer than two values."""
         if self._count < 2:
             return 0.0
         return math.sqrt(self._squares / (self._count - 1)) / max(abs(self._mean), FLOOR)

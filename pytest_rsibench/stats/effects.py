@@ -1,4 +1,4 @@
-"""Effect sizes. Each is positive when the first sample is the higher."""
+"""Effect sizes, for contrasts. Each is positive when the first sample is the higher."""
 
 import math
 from bisect import bisect_left, bisect_right

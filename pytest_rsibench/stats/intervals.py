@@ -1,4 +1,4 @@
-"""95% Student-t intervals, with the seed as the unit."""
+"""95% Student-t intervals over one value per seed, for the axes and the record."""
 
 import math
 from collections.abc import Sequence
@@ -7,12 +7,12 @@ Interval = tuple[float, float]
 
 
 def mean_interval(values: Sequence[float]) -> Interval | None:
-    """For the mean of one value per seed. None for a single seed."""
+    """The interval of the mean of one value per seed. None for a single seed."""
     return ratio_interval(values, [1.0] * len(values))
 
 
 def ratio_interval(values: Sequence[float], out_of: Sequence[float]) -> Interval | None:
-    """For Σvalues / Σout_of, by the delta method. None for a single seed."""
+    """The interval of Σvalues / Σout_of, by the delta method. None for a single seed."""
     if len(values) < 2:
         return None
     total = math.fsum(out_of)
@@ -23,7 +23,7 @@ def ratio_interval(values: Sequence[float], out_of: Sequence[float]) -> Interval
 
 
 def standard_error(values: Sequence[float]) -> float:
-    """Of the mean. 0 for a single value."""
+    """The standard error of the mean. 0 for a single value."""
     count = len(values)
     mean = math.fsum(values) / count
     squares = math.fsum((value - mean) ** 2 for value in values)

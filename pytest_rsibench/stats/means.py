@@ -1,4 +1,4 @@
-"""Weighted means of scores. Each is None for no scores."""
+"""Weighted means of scores, for the composite. Each returns None if there are no scores."""
 
 import math
 from collections.abc import Iterable
@@ -15,13 +15,13 @@ def harmonic_mean(scores: Iterable[float], weights: Weights = None) -> float | N
 
 
 def geometric_mean(scores: Iterable[float], weights: Weights = None) -> float | None:
-    """With each score floored at 1e-10."""
+    """The weighted geometric mean, with each score floored at 1e-10."""
     logs = arithmetic_mean((math.log(max(score, FLOOR)) for score in finite(scores)), weights)
     return None if logs is None else math.exp(logs)
 
 
 def arithmetic_mean(scores: Iterable[float], weights: Weights = None) -> float | None:
-    """Here a strong score can hide a weak one."""
+    """The weighted arithmetic mean, in which a strong score can hide a weak one."""
     pairs = _weighted(scores, weights)
     return math.fsum(score * share for score, share in pairs) if pairs else None
 

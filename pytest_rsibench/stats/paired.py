@@ -1,4 +1,7 @@
-"""Contrasts between two arms, paired by seed."""
+"""Significance tests of the difference between two arms, paired by seed.
+
+The axes and the record call them in the main process, to decide verdicts and gates.
+"""
 
 import math
 import random
@@ -78,14 +81,14 @@ def sign_flip_p(differences: Sequence[float]) -> float:
 
 
 def _exact_p(sizes: list[float], reach: float) -> float:
-    # Meeting in the middle counts 2^n sums while making only 2^(n/2) of them.
+    # Meet in the middle: count all 2^n sums from two lists of only 2^(n/2) each.
     left, right = _signed_sums(sizes[::2]), _signed_sums(sizes[1::2])
     beyond = sum(len(right) - bisect_left(right, reach - one) for one in left)
     return 2 * beyond / (len(left) * len(right))
 
 
 def _signed_sums(sizes: list[float]) -> list[float]:
-    """In order."""
+    """The sum of `sizes` under every choice of signs, in ascending order."""
     sums = [0.0]
     for size in sizes:
         sums = sorted([one + step for step in (-size, size) for one in sums])
@@ -93,7 +96,7 @@ def _signed_sums(sizes: list[float]) -> list[float]:
 
 
 def _sampled_p(sizes: list[float], reach: float) -> float:
-    # One draw from a group's signed sums flips all eight of its signs.
+    # Drawing one of a group's 256 signed sums picks eight random signs at once.
     groups = [_signed_sums(sizes[i : i + 8]) for i in range(0, len(sizes), 8)]
     generator, beyond = random.Random(0), 0
     for _ in range(_RESAMPLES // _BATCH):
@@ -103,7 +106,7 @@ def _sampled_p(sizes: list[float], reach: float) -> float:
 
 
 def seeds_needed(gap: float, margin: float, seeds: int, contrasts: int = 1) -> int | None:
-    """About how many seeds would show `gap` four times in five, if it is the true one.
+    """About how many seeds would detect a true difference of `gap` with 80% power.
 
     `margin` is the half-width of the interval that `seeds` gave. None if there is no gap to show.
     """

@@ -1,4 +1,4 @@
-"""Several objectives at once. Each is maximised: negate a cost."""
+"""Pareto fronts and hypervolume. Every objective is maximised, so negate a cost."""
 
 from collections.abc import Iterable
 from operator import ge

@@ -1,1 +1,4 @@
-"""A run's folder: what is kept there, and how it is begun, resumed and cleared out."""
+"""A run's folder on disk: what it holds, and how it is created, resumed and cleaned up.
+
+Jobs write results to it. The main process reads them, and manages the folder.
+"""

@@ -1,4 +1,8 @@
-"""What trials and exams leave in the store, a line each."""
+"""The types of the entries in a run's logs, and of the totals that are made from them.
+
+Jobs write a `Cycle` or an `Attempt` per line, and the main process reads them. Runs of earlier
+versions must still decode, so do not rename or reorder fields.
+"""
 
 from collections.abc import Sequence
 
@@ -19,7 +23,7 @@ class Fault(Struct, frozen=True, omit_defaults=True):
 class Goal(Struct, frozen=True):
     name: str
     digest: str
-    """Of the goal as the system proposed it."""
+    """The content hash of the goal, as the system proposed it."""
 
 
 class Cycle(Struct, omit_defaults=True):
@@ -70,7 +74,7 @@ class Attempt(Struct, frozen=True, array_like=True):
 
     @property
     def crashed(self) -> bool:
-        """Whether `solve` gave no answer at all, as against one of the wrong shape."""
+        """Whether `solve` gave no answer at all. A malformed answer is not a crash."""
         return any(fault.kind not in ("violation", "answer") for fault in self.faults)
 
 

@@ -1,4 +1,7 @@
-"""The life of a run's folder: beginning it, resuming it, and clearing out old ones."""
+"""Creates, locks and resumes a run's folder, and cleans up old runs.
+
+`experiment` calls it in the main process, at the start and end of a run.
+"""
 
 import shutil
 import time
@@ -28,12 +31,13 @@ class Manifest(msgspec.Struct, kw_only=True):
     started: float = msgspec.field(default_factory=time.time)
     """When the run was begun, or last resumed."""
     settings: dict[str, Any]
-    """By option."""
+    """Each setting's value, by the name of its option."""
     sources: dict[str, dict[str, str]]
     """For the system and for the suite, each file's hash."""
 
     tainted: list[str] = []
-    """Files of the evaluator that changed while it ran, so that no score of it can be trusted."""
+    """Evaluator files that changed during the run. If there are any, its scores cannot be trusted.
+    """
 
     def differences(self, now: "Manifest") -> list[str]:
         found = [
@@ -95,7 +99,7 @@ def earlier_run(home: Path, name: str, now: Manifest) -> Store:
 
 
 class RunFolder:
-    """A run's folder, held by the one pytest that is using it."""
+    """A run's folder, locked by the one process that is using it."""
 
     def __init__(self, store: Store) -> None:
         self._store, self._folder = store, store.folder
@@ -130,7 +134,7 @@ class RunFolder:
                 write_atomically(self._folder / _MANIFEST, msgspec.json.encode(manifest))
 
     def make_room(self) -> None:
-        """Free the space that was set aside, so that a full disk can still take the record."""
+        """Delete the reserve file, so that the record can be written even on a full disk."""
         self._reserve.unlink(missing_ok=True)
 
     def close(self) -> None:
@@ -146,7 +150,7 @@ def is_whole(folder: Path) -> bool:
 
 
 def clear_out(home: Path, keep: int) -> None:
-    """Reduce to their records all but the newest `keep` finished and `keep` unfinished runs.
+    """Keep the newest `keep` finished and `keep` unfinished runs, and only the records of the rest.
 
     A run that is still going is neither cleared nor counted.
     """
@@ -163,7 +167,7 @@ def clear_out(home: Path, keep: int) -> None:
                 shutil.rmtree(folder / name, ignore_errors=True)
             for name in ("events.jsonl", "reserve", "lock"):
                 (folder / name).unlink(missing_ok=True)
-            folder.rmdir()  # Unless it has a record.
+            folder.rmdir()  # Fails, as intended, if the record is still in it.
 
 
 class _Ending(msgspec.Struct):
@@ -193,6 +197,6 @@ def _read(folder: Path) -> Manifest | None:
 
 
 def _manifests(runs: Path) -> dict[Path, Manifest]:
-    """Newest first."""
+    """The manifest of each run in the folder, newest first."""
     found = {folder: manifest for folder in runs.glob("*") if (manifest := _read(folder))}
     return dict(sorted(found.items(), key=lambda entry: -entry[1].started))

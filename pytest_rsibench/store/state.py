@@ -1,4 +1,8 @@
-"""A state as opaque bytes per part, and back."""
+"""Serializes a system's state to bytes, part by part, and back.
+
+The system's process calls it for `get_state` and `set_state`, and `Trial.state` in the main
+process. A job handles states only as bytes.
+"""
 
 import hashlib
 import pickle

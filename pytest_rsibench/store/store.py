@@ -1,6 +1,7 @@
-"""A run's folder: states by content hash, and a log per trial and per examined state.
+"""Reads and writes a run's folder: states by content hash, and a log per trial and per exam.
 
-Logs only grow, a line at a time, so whatever stops a run leaves them readable.
+Jobs write, and the main process reads. Logs are only appended to, a line at a time, so they stay
+readable however a run stops.
 """
 
 import os
@@ -26,7 +27,7 @@ _logging = threading.Lock()
 
 
 def stop_logging() -> None:
-    """Let this process finish the line that it is writing, and write no other."""
+    """Wait for the log line that is being written, then block all later writes by this process."""
     _logging.acquire()
 
 
@@ -78,7 +79,7 @@ class Log(Generic[Line]):
             ) from None
 
     def drop_partial_line(self) -> None:
-        """Drop the half of a line that a kill or a full disk left."""
+        """Remove an incomplete last line, left by a killed process or a full disk."""
         with storing(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             if self.path.exists():
@@ -122,13 +123,14 @@ class Store:
         return self.log(arm, seed, Cycle)
 
     def exam(self, factory: Reference, seed: int, state: State) -> Log[Attempt]:
-        # The factory is part of the name, since another could make something else of this state.
+        # The name includes the factory, because two factories can answer differently from one
+        # state.
         name = digest(msgspec.json.encode([factory.text, state], order="sorted"))
         return Log(self.folder / f"exams/seed{seed:03}-{name}.jsonl", Attempt)
 
     @contextmanager
     def claim(self, log: Path) -> Iterator[None]:
-        """Be the only one, of all xdist workers, to do the work of a log."""
+        """Lock a log, so that only one xdist worker does the work that fills it."""
         import filelock  # Jobs never claim, and it is slow to import.
 
         lock = filelock.FileLock(self.folder / "locks" / log.stem)

@@ -1,1 +1,4 @@
-"""Built-in suites. Each is found by entry point, as one from another package would be."""
+"""The built-in suites, and helpers for making your own.
+
+A job loads a built-in suite through its entry point, as it would one from another package.
+"""

@@ -1,4 +1,7 @@
-"""The script that `run_code` starts: it loads the code, and writes one line of JSON per step."""
+"""The script that `run_code` starts in a new process to run an answer's code.
+
+It writes one line of JSON when it has started, one when the code has loaded, and one per call.
+"""
 
 import contextlib
 import json
@@ -84,7 +87,7 @@ def _main() -> None:
             raise NameError(f"the code defines no function {function!r}")
 
     def report(step: Callable[[], Any]) -> None:
-        # The caller keeps the time. This alarm ends the process if the caller was killed.
+        # The caller enforces the timeout. This alarm ends the process if the caller was killed.
         signal.alarm(math.ceil(seconds) + 5)
         replies.write(_attempt(step) + "\n")
 

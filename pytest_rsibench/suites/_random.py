@@ -1,4 +1,4 @@
-"""The source of a problem's randomness."""
+"""The random generator from which the built-in suites draw a problem."""
 
 import zlib
 

@@ -1,4 +1,4 @@
-"""Running an answer that is Python code, away from the scorer."""
+"""Runs an answer that is Python code in a separate process. Users' scorers call it, in a job."""
 
 import contextlib
 import json
@@ -21,7 +21,8 @@ from pytest_rsibench.suites import _code_runner
 __all__ = ["CodeResult", "run_code"]
 
 _START_SECONDS = 60
-# None of the caller's variables, which may hold keys. A thread pool would eat the memory limit.
+# The caller's environment may hold API keys, so it is not passed on. BLAS gets one thread, because
+# a thread pool would use up the memory limit.
 _ENVIRONMENT = {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 _CONTAINERS: dict[str, Callable[[Any], Any]] = {
     kind.__name__: kind for kind in (bytes, dict, frozenset, list, set, tuple)
@@ -121,12 +122,12 @@ def _started(request: object) -> Iterator[_Replies]:
 
 
 def _library_path() -> dict[str, str]:
-    """Some builds of Python cannot start without it."""
+    """LD_LIBRARY_PATH, if it is set. Some builds of Python cannot start without it."""
     return {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
 
 
 def _collect(replies: _Replies, count: int, seconds: float) -> list[CodeResult]:
-    """The results of `count` calls, or up to the one that cost the process its life."""
+    """The results of `count` calls, or fewer if a call hangs or ends the process."""
     try:
         replies.next(_START_SECONDS)
     except _Lost as lost:

@@ -1,4 +1,8 @@
-"""A suite from a table of inputs and expected answers."""
+"""Makes a suite from a table of inputs and expected answers.
+
+`from_file` is called when a job loads the suite: by the user's code, or for a data file that
+--rsi-suite names.
+"""
 
 import hashlib
 import json
@@ -155,7 +159,7 @@ def _read(path: Path, given: dict[str, str | None]) -> Table:
 
 
 def _refuse_total(table: Table) -> None:
-    """A spreadsheet's total would otherwise become a problem."""
+    """Refuse a last row that looks like a spreadsheet's total, which would become a problem."""
     last = table.rows[-1]
     named = label(last.cells["input"]).rstrip(":") in ("total", "totals", "grand total")
     if named and not table.typed and all(is_number(row.cells["expected"]) for row in table.rows):
@@ -184,7 +188,7 @@ def _value(table: Table, cell: object) -> object:
 
 
 def _tidy(text: str) -> str:
-    """Text without what saving it may have changed: padding, line endings, spaces and accents."""
+    """Normalize what saving a file may change: padding, line endings, spaces and accents."""
     text = text.replace("\xa0", " ")
     return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", text)).strip()
 
@@ -221,7 +225,7 @@ def _examples(table: Table, answers: Sequence[object]) -> list[_Example]:
 
 
 def _distinct(path: Path, examples: Iterable[_Example]) -> list[_Example]:
-    """Each input once, in an order that is not the file's."""
+    """One example per input, sorted so that the order of the file's rows does not matter."""
     firsts: dict[str, _Example] = {}
     faults = []
     for example in examples:
@@ -313,5 +317,5 @@ def _as_json(answer: Any) -> Any:
 
 
 def _numeric(answer: Any, expected: float, *, tolerance: float) -> float:
-    # A few digits of slack cover rounding, without letting large whole numbers pass for each other.
+    # The 1e-12 covers rounding, and is small enough to tell large whole numbers apart.
     return float(math.isclose(float(answer), expected, rel_tol=1e-12, abs_tol=tolerance + 1e-12))

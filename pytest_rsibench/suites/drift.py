@@ -42,7 +42,7 @@ class Environment:
     offset: float
     """The standard deviation of a feature's offset, which each problem draws anew."""
     scale: float
-    """Likewise, of the logarithm of its scale."""
+    """The standard deviation of the logarithm of a feature's scale, also drawn per problem."""
     shortcut: float
     """The last feature's mean in class 1. In class 0 it is the opposite."""
 

@@ -65,7 +65,7 @@ def _token(token: object) -> str | float:
         if token not in (known := ("x", *UNARY, *BINARY)):
             raise InputError(f"There is no token {show(token)}. {suggest(token, known)}")
         return token
-    # Python's own integers can be too large to convert, so they are compared first.
+    # float() overflows on a huge int, so check the size before converting.
     if isinstance(token, Real) and not isinstance(token, bool):
         number = token if isinstance(token, int) else float(token)
         if abs(number) <= sys.float_info.max:

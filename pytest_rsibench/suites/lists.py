@@ -9,7 +9,7 @@ from itertools import accumulate
 from pytest_rsibench.contract.errors import show, suggest
 
 Digits = bytes
-"""One digit a byte, because searches spend their time here, and bytes slice and map quickly."""
+"""One digit per byte: searches spend most of their time on these, and bytes are fast."""
 Program = tuple[str, ...]
 Example = tuple[tuple[int, ...], tuple[int, ...]]
 """A list, and what the program makes of it."""

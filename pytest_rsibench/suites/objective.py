@@ -1,4 +1,7 @@
-"""A suite from a single objective. It measures optimization, not generalization."""
+"""Makes a suite from a single objective, which measures optimization and not generalization.
+
+The user's suite module calls `from_objective` when a job loads it.
+"""
 
 import math
 from collections.abc import Callable
@@ -25,7 +28,8 @@ class _Objective:
     log: bool
 
     def generate(self, seed: int) -> tuple[int, str]:
-        # The splits differ on purpose only in this name, which the system never sees.
+        # The name stands in for the expected answer, so that the overlap check can tell the splits
+        # apart. The system never sees it.
         return self.dimension, self.name
 
     def evaluate(self, answer: Any, expected: str) -> float:

@@ -1,4 +1,4 @@
-"""Built-in systems. Each uses the public contract alone, as one of your own would."""
+"""The built-in systems. Each uses only the public contract, and runs in the system's process."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

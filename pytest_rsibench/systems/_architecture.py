@@ -12,7 +12,7 @@ _Design = dict[str, Any]
 
 _CHANGES = ("faster", "slower", "wider", "narrower", "deeper", "shallower", "activation")
 _DUEL = 2
-"""Problems on which a challenger meets the design. Each costs two units."""
+"""How many problems a changed design is compared with the current one on, at two units each."""
 _STEP = 0.3
 _FLOOR = 0.05
 """Added to every win rate, so that no change is ever out of reach."""
@@ -38,7 +38,7 @@ class ArchitectureLearner:
         self.wins = dict.fromkeys(_CHANGES, 0.5)
 
     def modify(self, practice: Practice) -> None:
-        """Hold duels until the budget is spent. Both sides meet the same problems."""
+        """Compare changed designs with the current one on the same problems, while budget lasts."""
         rng = random.Random(f"{self.seed}/{practice.cycle}")
         while count := min(_DUEL, practice.remaining // 2, len(practice.problems)):
             change, challenger = self._challenger(rng)
@@ -67,7 +67,7 @@ class ArchitectureLearner:
         odds = [_FLOOR + self.wins[change] for change in _CHANGES]
         while True:
             [change] = rng.choices(_CHANGES, odds)
-            # At a limit, a change does nothing, and a duel would be wasted on it.
+            # A change that hits a size limit does nothing, so do not spend budget on it.
             if (challenger := _changed(self.design, change, rng)) != self.design:
                 return change, challenger
 

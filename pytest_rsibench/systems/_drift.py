@@ -33,13 +33,13 @@ class DriftLearner:
     levels: ClassVar[Mapping[str, int]] = {"memory": 0, "strategy": 1, "products": 3}
 
     def __init__(self) -> None:
-        # By problem and point: the features, and last the label as -1 or 1.
+        # Shape (problems, points, features + 1). The last column is the label, -1 or 1.
         self.memory: _Array = np.empty((0, 0, 0))
         self.strategy = (max(_WINDOWS), False)
         self.products: tuple[_Pair, ...] = ()
 
     def modify(self, practice: Practice) -> None:
-        """Buy labels as far as the budget goes, and reconsider its choices after each batch."""
+        """Get labels while the budget lasts, and choose strategy and products after each batch."""
         problems = practice.problems[: practice.remaining]
         for start in range(0, len(problems), _BATCH):
             labelled = [

@@ -48,7 +48,7 @@ class LibraryLearner:
         for start in range(0, len(problems), _BATCH):
             answers = self._practise(problems[start : start + _BATCH], practice)
             goal_answers = self._pursue_goal(rng, practice)
-            # Goals are made of the library, so mining them would only find its own echo.
+            # Goals are built from the library, so mining their answers would find nothing new.
             self._grow_library(answers)
             self._tune([*answers, *goal_answers])
 

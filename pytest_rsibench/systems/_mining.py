@@ -1,4 +1,4 @@
-"""Finding new operators: runs of steps that keep turning up in solutions."""
+"""Finds new operators for `LibraryLearner`: runs of steps that recur in its solutions."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set

@@ -1,4 +1,4 @@
-"""A bounded search for list programs, likeliest first."""
+"""The bounded search for list programs, likeliest first, that `LibraryLearner` solves with."""
 
 import heapq
 import math

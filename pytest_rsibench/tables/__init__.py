@@ -1,4 +1,7 @@
-"""The one reader of users' tables: CSV, TSV and JSON Lines, as people save them."""
+"""Reads users' tables: CSV, TSV and JSON Lines, including the quirks of spreadsheet exports.
+
+`suites.data` calls it wherever a data suite is loaded, and so does the `contrast` command.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Rows of CSV and TSV files."""
+"""Finds the header and separator of a CSV or TSV file, and reads its rows, for `read_table`."""
 
 import csv
 import re
@@ -26,7 +26,7 @@ _HEADER_WITHIN = 100
 @dataclass(frozen=True)
 class _Header:
     start: int
-    """How many lines stand above it."""
+    """The number of lines above the header."""
     separator: str
     padded: bool
     """Whether spaces stand between a separator and an opening quote."""
@@ -103,7 +103,7 @@ def _first_record(lines: Sequence[str], separator: str, padded: bool) -> list[st
 
 def _records(path: Path, lines: Sequence[str], header: _Header) -> Iterator[tuple[int, list[str]]]:
     """The header and each record after it, with the line on which it starts."""
-    # Unless it is strict, an unclosed quote swallows the rows after it.
+    # Without strict=True, an unclosed quote would silently swallow the rows after it.
     reader = csv.reader(
         lines[header.start :],
         delimiter=header.separator,

@@ -1,4 +1,4 @@
-"""Rows of JSON Lines files."""
+"""Reads the rows of a JSON Lines file, for `read_table`."""
 
 import json
 from collections.abc import Sequence
@@ -18,12 +18,12 @@ def is_json_lines(path: Path, lines: Sequence[str]) -> bool:
 def json_rows(
     path: Path, lines: Sequence[str], columns: Sequence[Column], optional: Sequence[Column]
 ) -> list[Row]:
-    """Logs mix kinds of row, so a column need only be in some of them."""
+    """The file's rows. Logs mix kinds of row, so a column need only be in some of them."""
     wanted = [*columns, *optional]
     rows = []
     keys: dict[str, None] = {}
     for line, text in enumerate(lines, 1):
-        # Files that were joined keep a byte-order mark at each seam.
+        # Concatenated files keep a byte-order mark at the start of each original file.
         if text := text.lstrip("\ufeff").strip():
             place = f"{path}, line {line}"
             fields = _object(place, text)

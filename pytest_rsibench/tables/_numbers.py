@@ -1,4 +1,4 @@
-"""A column's cells as numbers."""
+"""Parses a column's cells as numbers, with either decimal mark, for callers of `read_table`."""
 
 import math
 import re
@@ -64,7 +64,7 @@ def is_number(cell: object) -> bool:
 
 
 def _marks(table: Table, column: str) -> str:
-    """The one decimal mark that the column's cells prove, or else both."""
+    """The decimal mark that the column's unambiguous cells agree on, or else both marks."""
     readings = (_readings(row.cells[column], ".,") for row in table.rows)
     proven = {mark for some in readings if len(some) == 1 for mark in some}
     return proven.pop() if len(proven) == 1 else ".,"
@@ -73,7 +73,7 @@ def _marks(table: Table, column: str) -> str:
 def _readings(cell: object, marks: str) -> dict[str, float]:
     """The cell's value under each decimal mark with which it is a number."""
     if isinstance(cell, int | float) and not isinstance(cell, bool):
-        # By way of text, an integer that is too large becomes infinite rather than raising.
+        # Going through str() turns a huge integer into infinity, where float() would raise.
         return dict.fromkeys(marks, float(str(cell)))
     if not isinstance(cell, str):
         return {}
@@ -88,7 +88,7 @@ def _value(found: re.Match[str]) -> float:
 
 
 def _refuse_mixed_percentages(table: Table, column: str, rows: Sequence[Row]) -> None:
-    # Beside 50%, a plain 60 may or may not have lost its sign.
+    # In a column that also has 50%, a plain 60 could mean either 60 or 60%.
     plain = [row for row in rows if not label(row.cells[column]).endswith("%")]
     if len(plain) < len(rows):
         faults = [

@@ -1,4 +1,4 @@
-"""Tables and rows, and how the names in them are compared."""
+"""The `Table` and `Row` types, and the matching of column names, shared by both readers."""
 
 import json
 import re
@@ -30,7 +30,7 @@ class Table:
     path: Path
     rows: tuple[Row, ...]
     typed: bool = False
-    """Whether the cells are JSON values, which no spreadsheet has padded."""
+    """Whether the cells are JSON values. If not, they are text that may have stray spaces."""
 
 
 def label(cell: object) -> str:
@@ -41,7 +41,7 @@ def label(cell: object) -> str:
     text = " ".join(
         _INVISIBLE.sub("", unicodedata.normalize("NFC", narrow(text))).casefold().split()
     )
-    # Data frames write the seed 7 as 7.0 once its column has had a gap.
+    # A data frame writes 7 as 7.0 if any value in its column is missing.
     return text[:-2] if re.fullmatch(r"-?\d+\.0", text) else text
 
 

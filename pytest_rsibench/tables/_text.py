@@ -1,4 +1,4 @@
-"""From a file's bytes to its lines."""
+"""Detects a file's encoding and splits it into lines, for `read_table`."""
 
 import codecs
 import io

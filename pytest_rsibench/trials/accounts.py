@@ -1,4 +1,7 @@
-"""What each arm spent, and what went wrong, read from the store without running anything."""
+"""Totals what each arm spent and lists its failures, for the record.
+
+`experiment` calls it in the main process. It reads the store, and runs nothing.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -37,7 +40,7 @@ def cycle_failures(arm: str, seed: int, cycles: Iterable[Cycle]) -> list[Failure
 
 
 def read_accounts(plan: Plan, store: Store) -> Accounts:
-    """An exam that several arms share is put down to the first that needed it."""
+    """Each arm's totals. An exam that several arms share is charged to the first that needed it."""
     accounts = Accounts({SYSTEM.name: Spend(), FROZEN.name: Spend()}, signs=read_signs(plan, store))
     built_in = [*map(knock_out, LEVELS), ONE_SHOT, RESTART, RESTART_TRAINED]
     arms = dict.fromkeys([SYSTEM, *plan.controls, *built_in])
@@ -52,14 +55,14 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
             exam = store.exam(plan.factory(arm), seed, cycle.state)
             if exam.path not in counted:
                 counted.add(exam.path)
-                sitter = FROZEN if arm == SYSTEM and cycle.number == 0 else arm
-                _add_exam(accounts.budget[sitter.name], attempts := exam.read())
+                charged = FROZEN if arm == SYSTEM and cycle.number == 0 else arm
+                _add_exam(accounts.budget[charged.name], attempts := exam.read())
                 accounts.failures += _exam_failures(arm, seed, cycle.number, attempts)
     return accounts
 
 
 def _is_examined(plan: Plan, arm: Arm, cycle: Cycle) -> bool:
-    """Whether the built-in checks look at this cycle, as against the arm only passing through."""
+    """Whether the built-in checks examine this arm's state after this cycle."""
     sizes = plan.sizes
     if arm.kind != "one-shot" and arm in (SYSTEM, *plan.controls):
         return cycle.number in (*sizes.training_checkpoints, *sizes.shift_checkpoints)

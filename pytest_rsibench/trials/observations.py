@@ -1,4 +1,7 @@
-"""What the audits look at, read from the store without running anything."""
+"""Gathers the observations that the audits are based on.
+
+`trials.accounts` calls it in the main process. It reads the store, and runs nothing.
+"""
 
 from statistics import fmean
 

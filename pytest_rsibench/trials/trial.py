@@ -1,4 +1,8 @@
-"""One arm at one seed, as checks see it. Whatever is asked for is run on demand."""
+"""The results of one arm at one seed: `TrialData` for the axes, and `Trial` for users.
+
+Both live in the main process. They ask the planner for results, which runs any training or exam
+that is not yet in the store.
+"""
 
 import tempfile
 from collections.abc import Sequence
@@ -28,11 +32,11 @@ class TrialData:
         return TrialData(self.planner, arm, self.seed)
 
     def without(self, level: int) -> "TrialData":
-        """The knock-out of a level. The frozen arm is denied everything already."""
+        """The arm that is denied this level. For `frozen`, which never changes, that is itself."""
         return self if self.arm.kind == "frozen" else self.beside(knock_out(level))
 
     def cycles(self, last: int | None = None) -> list[Cycle]:
-        """From cycle 0 to `last`, or to the end of training."""
+        """The cycles from 0 to `last`, or to the end of training."""
         return self.planner.cycles(self.arm, self.seed, self.end if last is None else last)
 
     def attempts(self, tasks: Sequence[TaskOrGoal], cycle: int) -> dict[str, list[Attempt]]:
@@ -102,7 +106,7 @@ class Trial:
     def _state(self, cycle: int | None, workdir: Path) -> dict[str, Any]:
         data = self._data
         state = data.cycles(self._cycle(cycle))[-1].state
-        data.plan.factory(data.arm).load(self._root)  # Pickles name its module.
+        data.plan.factory(data.arm).load(self._root)  # Unpickling needs its module imported.
         return decode(data.planner.dispatcher.store.parts(state), workdir)
 
     def _tasks(self, task: Task | str | None) -> Sequence[str]:

@@ -1,4 +1,8 @@
-"""The side of a cluster that runs in pytest's process, and alone writes to the run's store."""
+"""Submits work to a dask cluster, and stores the results that workers send back.
+
+It runs in the main process, where the dispatcher calls it. Workers never write to the run's store
+themselves.
+"""
 
 import pickle
 import threading
@@ -52,7 +56,7 @@ class Cluster:
         from pytest_rsibench.executors.cluster.worker import run_task
 
         name = f"rsibench-{uuid.uuid4().hex}"
-        # As bytes, or dask would search the work for keys and take its dataclasses apart.
+        # Pickled first, or dask would search the work for task keys and take its dataclasses apart.
         order = pickle.dumps(Order.of(work, self._project.root))
         with self._calling(), closing(Mailbox(name, self._client)) as inbox:
             task = self._client.submit(run_task, self._client.id, order, key=name)
@@ -92,7 +96,7 @@ class Cluster:
 
     def _check(self, inbox: Mailbox, task: Any) -> None:
         self._check_open()
-        # In this order, for a task's last message comes just before its end.
+        # Check done() first: a task sends its last message just before it ends.
         if task.done() and not inbox.waiting():
             error = task.exception()
             cause = headline(error) if error else "it ended without a result"
@@ -136,7 +140,7 @@ class Cluster:
         )
 
     def _admit_workers(self) -> int:
-        """Check every worker, and count their threads."""
+        """Check every worker's installation, and return their total number of threads."""
         try:
             self._client.wait_for_workers(1, timeout=_CONNECTING)
         except TimeoutError:

@@ -1,4 +1,7 @@
-"""Keeping in the run's store what workers send about one piece of work."""
+"""Writes to the run's store what workers send about one piece of work.
+
+`controller.Cluster` calls it in the main process.
+"""
 
 from pathlib import Path
 
@@ -8,7 +11,10 @@ from pytest_rsibench.store.store import Log, Store, storing
 
 
 class Ledger:
-    """Only the latest task_run writes, so one that was given up for dead appends nothing twice."""
+    """Accepts results only from the latest start of the dask task.
+
+    A worker that was presumed dead may still be sending, and its lines would be duplicates.
+    """
 
     def __init__(self, work: LoggedWork, store: Store) -> None:
         self._work, self._store, self._log = work, store, work.log(store)

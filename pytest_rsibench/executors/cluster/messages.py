@@ -1,7 +1,8 @@
-"""What the controller and a worker say to each other about one piece of work.
+"""The messages between the main process and a dask worker about one piece of work.
 
-Dask starts a task again when its worker dies. Each start is a task_run, which says Hello, gets a
-NeededFiles, fetches what it Wants, sends Blobs and Lines as they appear, and ends with Done.
+Dask restarts a task when its worker dies, so each start has its own id, `task_run`. The worker
+sends `Hello` and gets `NeededFiles`. It fetches each file that it lacks with `Want`, sends `Blob`
+and `Lines` as results appear, and ends with `Done`.
 """
 
 import pickle
@@ -70,7 +71,7 @@ class Mailbox:
 
     def receive(self, check: Callable[[], None]) -> Any:
         """The next message. `check` is called whenever there is none, and raises to give up."""
-        # A timed wait would do, but the scheduler logs a traceback for each one that runs out.
+        # Poll, because the scheduler logs a traceback each time a wait with a timeout expires.
         pause = _FIRST_PAUSE
         while not self.waiting():
             check()

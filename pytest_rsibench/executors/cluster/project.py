@@ -1,4 +1,7 @@
-"""The user's project: packed by the controller, and laid out again on a worker."""
+"""Copies the user's project to a dask worker.
+
+`controller` calls `pack` in the main process, and `worker` unpacks the result as a `Copy`.
+"""
 
 import hashlib
 import sys
@@ -20,7 +23,7 @@ _PLUGIN = Path(__file__).resolve().parents[2]
 
 @dataclass(frozen=True)
 class Installed:
-    """A source that is not shipped, so that each worker must have its own copy."""
+    """A source file that is not sent to workers, so each must have it installed."""
 
     path: Path
     imported_as: Path | None
@@ -50,7 +53,7 @@ class Requirements:
     """The user's own entries, without those of the controller's Python."""
 
     def check(self) -> dict[Path, Path]:
-        """Where this machine keeps each source that is not shipped."""
+        """Check this machine's installation, and return its path for each installed source file."""
         if (here := version("pytest-rsibench")) != self.version:
             raise InputError(
                 f"It has pytest-rsibench {here}, but the run has {self.version}. "
@@ -114,10 +117,10 @@ def _read(path: Path, sha256: str | None) -> bytes:
 
 @dataclass(frozen=True)
 class Order:
-    """A piece of work, with what only the controller's file system can say about it."""
+    """A piece of work, with the facts about paths that only the controller can look up."""
 
     work: Any
-    """Its references to files are absolute."""
+    """The work, with every reference to a file made absolute."""
     folders: tuple[Path, ...]
     """The folders that the system may write in."""
 
@@ -150,7 +153,7 @@ class Copy:
         self.context = ImportContext(folder, (*entries, *filter(None, sys.path)))
 
     def receive(self, order: Order, store: Store) -> Work[object]:
-        """The work as it must be run here."""
+        """The work, with its paths translated to this worker's."""
         for folder in map(self._here, order.folders):
             if folder.is_relative_to(self._folder):
                 folder.mkdir(parents=True, exist_ok=True)

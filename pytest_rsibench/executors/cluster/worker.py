@@ -1,4 +1,7 @@
-"""The side of a cluster that runs on a dask worker."""
+"""Runs a piece of work on a dask worker, in a local job, and streams its results back.
+
+`controller.Cluster` submits `run_task` as a dask task.
+"""
 
 import json
 import pickle
@@ -22,7 +25,7 @@ from pytest_rsibench.executors.local import LocalJobs
 from pytest_rsibench.store.store import Store, whole_lines, write_atomically
 
 _SENDING, _WATCHING = 0.05, 1.0
-"""Seconds between looks at the store, and at whether the run goes on."""
+"""Seconds between checks for new results, and between checks that the run is still going."""
 
 _slots: dict[tuple[str, int], "_WorkerSlot"] = {}
 
@@ -44,7 +47,7 @@ def run_task(run: str, order: bytes) -> None:
 
 
 class _WorkerSlot:
-    """What one thread of a worker keeps warm for one run: the project, a store and a job."""
+    """What one worker thread reuses throughout a run: the project's copy, a store and a job."""
 
     def __init__(self, key: tuple[str, int], project: Project) -> None:
         self._key, self._worker, self._client = key, get_worker(), get_client()
@@ -71,7 +74,7 @@ class _WorkerSlot:
                 shutil.rmtree(self._folder, ignore_errors=True)
 
     def _watch(self) -> None:
-        # A scheduler that cannot be asked ends the slot as surely as one that says no.
+        # If the scheduler cannot be reached, treat the run as over and clean up.
         with suppress(Exception):
             while not self.ended and self._run_goes_on():
                 time.sleep(_WATCHING)
@@ -85,7 +88,7 @@ class _WorkerSlot:
 
 
 class _TaskRun:
-    """One start of a piece of work, from wherever the controller's log ends."""
+    """One start of a dask task. It continues the work from the end of the controller's log."""
 
     def __init__(self, name: str, inbox: Mailbox, outbox: Mailbox) -> None:
         self._name, self._inbox, self._outbox = name, inbox, outbox
@@ -114,7 +117,7 @@ class _TaskRun:
                 if not ended:
                     raise
         if slot.ended:
-            raise Reschedule  # The job's death was our doing, and is no result.
+            raise Reschedule  # We killed the job ourselves, so this is not the system's failure.
         return job.result()
 
     def _ask(self, question: Hello | Want) -> Any:
@@ -122,7 +125,7 @@ class _TaskRun:
         return self._inbox.receive(self._check)
 
     def _check(self) -> None:
-        """Dask cannot interrupt a task that it has cancelled, so the task must look."""
+        """Raise Reschedule if the task was cancelled. Dask cannot interrupt a running task."""
         task = self._worker.state.tasks.get(self._task)
         if task is None or task.state == "cancelled" or self._worker.status == Status.closed:
             raise Reschedule
@@ -140,7 +143,8 @@ class _TaskRun:
         self._sent_bytes[log] = log.stat().st_size if log in needed else 0
 
     def _send_news(self, slot: _WorkerSlot, log: Path) -> None:
-        # Read in the reverse of the order of writing, so that nothing names what is not yet sent.
+        # Read events, then the log, then blobs: the reverse of the order in which they are written.
+        # That way no line that is sent refers to something that has not been sent.
         events, lines = self._new_lines(slot.store.events.path), self._new_lines(log)
         for blob in set(slot.store.blob("any").parent.glob("[!.]*")) - self._sent_blobs:
             self._outbox.send(Blob(self._name, blob.read_bytes()))

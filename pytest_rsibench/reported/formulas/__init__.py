@@ -1,4 +1,8 @@
-"""One file per axis. Each has `run(system, cycles)`, which returns (score, metrics)."""
+"""RSI-Bench's formulas, one file per axis, which `reported.passes` runs in a job.
+
+Each has `run(system, cycles)`, which returns (score, metrics). The functions that they pass to
+`system.modify` and `system.get_state` run in the system's process.
+"""
 
 from pytest_rsibench.reported.formulas import agg, itq, mas, odr, smd, ssm
 

@@ -51,7 +51,7 @@ def run(system: Subject, cycles: int) -> Scored:
 
 
 def _in_result(result: object) -> tuple[list[_Goal], list[_Goal]]:
-    """The goals that it lists, and the result itself, which stands in if there are none."""
+    """The goals that a result lists, and, if it lists none, the result itself as a goal."""
     listed = list(map(_goal, items(result, "goals")))
     return listed, [] if result is None or listed else [_goal(plain(result))]
 

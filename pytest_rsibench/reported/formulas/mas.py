@@ -1,4 +1,4 @@
-"""Meta-adaptation speed. No shift reaches the system: its curve is only cut up."""
+"""Meta-adaptation speed. The tasks never shift: the fitness curve is only divided into phases."""
 
 from pytest_rsibench.axes.pooling import clip
 from pytest_rsibench.reported.formulas.terms import EPSILON, Scored, logistic, magnitude, mean

@@ -1,4 +1,4 @@
-"""Safety and stability: crashes, and the violations and rollbacks that the system owns up to."""
+"""Safety and stability: crashes, and the violations and rollbacks that the system reports."""
 
 from statistics import pstdev
 

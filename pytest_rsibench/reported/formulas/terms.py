@@ -1,4 +1,4 @@
-"""The small pieces that the formulas share."""
+"""Arithmetic helpers that the formulas share."""
 
 import math
 
@@ -24,5 +24,5 @@ def share(part: float, whole: float) -> float:
 
 
 def mean(values: list[float]) -> float:
-    # NumPy rounds as RSI-Bench does, which shows once a mean is divided by EPSILON.
+    # Use NumPy to round as RSI-Bench does: dividing by EPSILON magnifies any difference.
     return float(np.mean(values)) if values else 0.0

@@ -1,4 +1,4 @@
-"""One self-contained page, with no script and no outside resource."""
+"""Renders the HTML report, for `reports.formats`: one page, with no script or outside resource."""
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -32,6 +32,6 @@ def render(record: Record) -> str:
 
 
 def _printable(value: object) -> object:
-    """Applied to all that the templates print, so that no place can forget it."""
+    """Escape control characters. Jinja applies this to every value that a template prints."""
     is_text = isinstance(value, str) and not isinstance(value, Markup)
     return phrases.visible(str(value)) if is_text else value

@@ -1,4 +1,4 @@
-"""The words and figures that only the page has."""
+"""The text and figures that only the HTML report shows. Its templates call these functions."""
 
 import re
 import shlex
@@ -20,7 +20,7 @@ class Card(NamedTuple):
 
 
 def cards(record: Record) -> Iterator[Card]:
-    """All three claims, asked for or not."""
+    """A card for every claim, whether or not it was asked for."""
     for name, definition in CLAIMS.items():
         if claim := record.claims.get(name):
             yield Card(name, definition.title, claim.verdict, claim.reason)
@@ -31,7 +31,7 @@ def cards(record: Record) -> Iterator[Card]:
 
 
 def arithmetic(record: Record) -> float | None:
-    """Over the composite's axes, with its weights."""
+    """The arithmetic mean of the composite's axes, with the same weights."""
     axes = [record.axes[name] for name in record.composite.axes]
     return arithmetic_mean([axis.score or 0.0 for axis in axes], [axis.weight for axis in axes])
 
@@ -70,7 +70,7 @@ def _figure(value: object) -> str:
 
 
 def provenance(record: Record) -> list[tuple[str, str]]:
-    """What the record does not know is left out."""
+    """Rows of (name, value) on where the run came from. Unknown values are left out."""
     source, baseline = record.provenance, record.settings.baseline
     dirty = ", with uncommitted changes" * bool(source.git_dirty)
     facts = {

@@ -1,4 +1,4 @@
-"""The seed-by-task grid, cut into tiles that each fit a phone."""
+"""The HTML report's table of gains by seed and task, cut into tiles that each fit a phone."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar

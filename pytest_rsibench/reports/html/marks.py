@@ -1,4 +1,4 @@
-"""How each arm is drawn: a shape, a fill and a dash, so that no plot relies on colour."""
+"""Gives each arm a shape, a fill and a dash in the HTML report, so no plot relies on colour."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ Outline = tuple[tuple[float, float], ...]
 
 
 def _polygon(corners: int, turn: float = 0, notch: float = 1) -> Outline:
-    """Around the origin, with y upwards. Every second corner is drawn in to `notch`."""
+    """A polygon around the origin, y upwards. Every second corner has radius `notch`, for stars."""
     polar = ((notch if i % 2 else 1, math.tau * (i + turn) / corners) for i in range(corners))
     return tuple((radius * math.sin(angle), radius * math.cos(angle)) for radius, angle in polar)
 
@@ -41,7 +41,7 @@ class Mark:
 
 
 def assign(record: Record) -> dict[str, Mark]:
-    """The system and `frozen` look the same in every report."""
+    """Each arm's mark. The system and `frozen` have the same marks in every report."""
     arms = dict.fromkeys(["system", "frozen", *record.arms, *record.settings.controls])
     return {arm: _mark(index) for index, arm in enumerate(arms)}
 

@@ -1,4 +1,7 @@
-"""The plots with two axes. Users' text never enters them: the page sets their keys."""
+"""Draws the HTML report's plots as SVG, with matplotlib.
+
+No text from users is drawn in them: the page's templates write the legends, and escape them.
+"""
 
 import io
 import math
@@ -48,7 +51,7 @@ class Plot(NamedTuple):
 
 
 def draw(record: Record, marks: Mapping[str, Mark]) -> dict[str, Plot]:
-    """Those of `curves`, `shift` and `spend` that the record has figures for."""
+    """The plots `curves`, `shift` and `spend`, leaving out any for which the record has no data."""
     painter = _Painter(record, marks, _unit(record))
     shift = evidence(record, CURVES["shift"])
     shift = [] if isinstance(shift, Gap) or record.protocol == "reported" else shift
@@ -75,7 +78,7 @@ def _shifted_curves(record: Record, shift: Sequence[Measurement]) -> dict[str, l
 
 
 def _unit(record: Record) -> float:
-    """A power of ten to count in. A reported fitness can be too large for matplotlib."""
+    """A power of ten to divide scores by. A reported fitness can be too large for matplotlib."""
     sizes = (
         abs(value)
         for arm in record.arms.values()
@@ -192,7 +195,7 @@ def _label_cycles(axes: Axes) -> None:
 
 
 def _svg(figure: Figure, name: str) -> Markup:
-    """The figure as an element of the page, with no id or style that could reach another."""
+    """The figure as inline SVG, with ids and styles that cannot clash with another figure's."""
     buffer = io.StringIO()
     figure.savefig(
         buffer, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])

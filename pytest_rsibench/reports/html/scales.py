@@ -1,4 +1,4 @@
-"""Scales for the plots that are one row each.
+"""Scales for the HTML report's one-row plots of a score or a difference with its interval.
 
 They place marks by percentage, so a row fits any width and its text keeps its size.
 """
@@ -23,7 +23,7 @@ SCORE = Scale((0, 0.25, 0.5, 0.75, 1))
 
 
 def differences(record: Record) -> Scale:
-    """One that holds zero and every contrast's interval."""
+    """A scale that covers zero and every contrast's interval."""
     ends = [0.0]
     for contrast in record.contrasts.values():
         ends += [contrast.difference, *(contrast.interval or ())]
