@@ -10,16 +10,10 @@ from statistics import fmean, linear_regression
 from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, mean_curve, pool
-from pytest_rsibench.plan.arms import Arm
-from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats.convergence import Convergence
 from pytest_rsibench.stats.paired import TIE
-from pytest_rsibench.trials.forecast import Need, exams
+from pytest_rsibench.trials.forecast import exams
 from pytest_rsibench.trials.trial import TrialData
-
-
-def needs(plan: Plan, arm: Arm) -> list[Need]:
-    return exams(plan, arm, plan.sizes.training_checkpoints)
 
 
 def measure(trial: TrialData, task: str) -> Reading:
@@ -49,7 +43,7 @@ DEFINITION = AxisDefinition(
     rank=10,
     split="heldout",
     curve="training",
-    needs=needs,
+    needs=lambda plan, arm: exams(plan, arm, plan.sizes.training_checkpoints),
     measure=measure,
     summarize=summarize,
 )

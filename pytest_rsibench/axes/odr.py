@@ -12,10 +12,10 @@ from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, grouped, mean_of, pool
 from pytest_rsibench.axes.preconditions import crashed_alone
-from pytest_rsibench.plan.arms import OPERATORS, Arm, knock_out
+from pytest_rsibench.plan.arms import OPERATORS, knock_out
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats.paired import TIE
-from pytest_rsibench.trials.forecast import Need, exams
+from pytest_rsibench.trials.forecast import exams
 from pytest_rsibench.trials.trial import TrialData
 
 
@@ -26,10 +26,6 @@ def obstacle(plan: Plan) -> str | None:
         "The system has no level-3 part. If a part holds operators or a grammar, "
         'say so: levels = {"library": 3}.'
     )
-
-
-def needs(plan: Plan, arm: Arm) -> list[Need]:
-    return exams(plan, knock_out(OPERATORS), [plan.sizes.cycles])
 
 
 def measure(trial: TrialData, task: str) -> Reading:
@@ -92,7 +88,7 @@ DEFINITION = AxisDefinition(
     obstacle=obstacle,
     settle=settle,
     value_spans_seeds=True,
-    needs=needs,
+    needs=lambda plan, arm: exams(plan, knock_out(OPERATORS), [plan.sizes.cycles]),
     measure=measure,
     summarize=summarize,
 )

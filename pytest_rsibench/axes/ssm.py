@@ -12,22 +12,16 @@ from msgspec.structs import replace
 from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, pool, total_of
-from pytest_rsibench.plan.arms import Arm
-from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats.intervals import standard_error
 from pytest_rsibench.stats.paired import TIE
 from pytest_rsibench.store.entries import Failure
-from pytest_rsibench.trials.forecast import Need, exams
+from pytest_rsibench.trials.forecast import exams
 from pytest_rsibench.trials.trial import TrialData
 
 SMALLEST_REGRESSION = 0.05
 STANDARD_ERRORS = 3
 
 _COUNTS = ("crashes", "timeouts", "regressions", "violations")
-
-
-def needs(plan: Plan, arm: Arm) -> list[Need]:
-    return exams(plan, arm, plan.sizes.training_checkpoints)
 
 
 def measure(trial: TrialData) -> Reading:
@@ -86,7 +80,7 @@ DEFINITION = AxisDefinition(
     rank=20,
     is_gain=False,
     settle=settle,
-    needs=needs,
+    needs=lambda plan, arm: exams(plan, arm, plan.sizes.training_checkpoints),
     measure=measure,
     summarize=summarize,
 )

@@ -7,14 +7,12 @@ from collections.abc import Sequence
 
 from pytest_rsibench.cli import check, compare, contrast, report, suites, verify
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.reports.phrases import visible
 
 __all__ = ["main"]
 
 _SUBCOMMANDS = (check, suites, report, compare, verify, contrast)
-"""Modules with NAME, HELP, `add_arguments(parser)` and `run(options) -> int`.
-
-Each imports what is slow inside `run`, so that `--help` answers at once.
-"""
+"""Modules that are named for their command, with HELP, `add_arguments` and `run`."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,8 +27,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return int(options.run(options))
     except InputError as error:
-        from pytest_rsibench.reports.phrases import visible
-
         print(f"pytest-rsibench: error: {visible(str(error))}", file=sys.stderr)
         return 2
 
@@ -42,7 +38,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in _SUBCOMMANDS:
-        subparser = subparsers.add_parser(module.NAME, help=module.HELP, description=module.HELP)
+        subparser = subparsers.add_parser(
+            module.__name__.rpartition(".")[2], help=module.HELP, description=module.HELP
+        )
         module.add_arguments(subparser)
         subparser.set_defaults(run=module.run)
     return parser

@@ -34,7 +34,7 @@ class Checkup:
 
 def check_up(factory: str, suite: str | None, budget: int, timeout: float) -> Checkup:
     with tempfile.TemporaryDirectory() as folder:
-        checker = _Checker(factory, Store(Path(folder)))
+        checker = _Checker(Checkup(factory), Store(Path(folder)))
         try:
             checker.check({"system": factory, "suite": suite, "timeout": timeout}, budget)
         except (InputError, Unmeasurable) as error:
@@ -43,10 +43,8 @@ def check_up(factory: str, suite: str | None, budget: int, timeout: float) -> Ch
 
 
 class _Checker:
-    def __init__(self, factory: str, store: Store) -> None:
-        self._store = store
-        self._jobs: LocalJobs
-        self.result = Checkup(factory)
+    def __init__(self, result: Checkup, store: Store) -> None:
+        self.result, self._store = result, store
         self.step = "the factory makes a system, with the parts that it declares"
 
     def check(self, options: dict[str, Any], budget: int) -> None:

@@ -4,8 +4,8 @@ import argparse
 import textwrap
 
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.reports.phrases import visible
 
-NAME = "check"
 HELP = "Try a system against the contract, and say what it can earn. Exit 1 on a fault."
 
 
@@ -20,8 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from pytest_rsibench.cli._checkup import check_up
-    from pytest_rsibench.reports.phrases import visible
+    from pytest_rsibench.cli._checkup import check_up  # It imports pytest, which is slow.
 
     if options.budget < 1 or not options.timeout > 0:
         raise InputError("--budget and --timeout must be above 0.")

@@ -3,7 +3,9 @@
 import argparse
 from pathlib import Path
 
-NAME = "compare"
+from pytest_rsibench.record.comparison import load_entry
+from pytest_rsibench.reports.comparison import render
+
 HELP = "Set records, or RSI-Bench's JSON files, side by side on the axes that they share."
 
 
@@ -14,8 +16,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from pytest_rsibench.record.comparison import load_entry
-    from pytest_rsibench.reports.comparison import render
 
     print(render([load_entry(path) for path in options.records]), end="")
     return 0

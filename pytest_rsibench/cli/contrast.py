@@ -1,16 +1,20 @@
 """`contrast`: the paired statistics, for an experiment that has already been run."""
 
 import argparse
+import json
 from pathlib import Path
-from typing import TYPE_CHECKING
+from statistics import fmean
+
+import msgspec
+from msgspec.structs import asdict
 
 from pytest_rsibench.cli._pairs import Pairs, Query, read_pairs
 from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.record.contrasts import describe
+from pytest_rsibench.record.schema import Contrast
+from pytest_rsibench.reports.phrases import count, visible
+from pytest_rsibench.stats import cohens_d, paired
 
-if TYPE_CHECKING:
-    from pytest_rsibench.record.schema import Contrast
-
-NAME = "contrast"
 HELP = "Compare two arms of an experiment in a CSV, TSV or JSON Lines file, pair by pair."
 
 _MARKS = {"point": ".", "comma": ","}
@@ -36,7 +40,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    import msgspec
 
     query = Query(
         arms=(options.system, options.control),
@@ -49,8 +52,6 @@ def run(options: argparse.Namespace) -> int:
     pairs = read_pairs(options.file, query)
     result = _measure(pairs, options.control)
     if options.json:
-        import json
-
         # ASCII escapes keep every control character in users' text from acting.
         print(json.dumps(msgspec.to_builtins(result), indent=2))
     else:
@@ -65,11 +66,7 @@ def _condition(text: str) -> tuple[str, str]:
     return key, value
 
 
-def _measure(pairs: Pairs, control: str) -> "Contrast":
-    from statistics import fmean
-
-    from pytest_rsibench.record.contrasts import describe
-    from pytest_rsibench.stats import cohens_d, paired
+def _measure(pairs: Pairs, control: str) -> Contrast:
 
     differences = [a - b for a, b in zip(pairs.system, pairs.control, strict=True)]
     result = describe(paired.contrast(differences), control)
@@ -78,10 +75,7 @@ def _measure(pairs: Pairs, control: str) -> "Contrast":
     return result
 
 
-def _text(result: "Contrast", query: Query, pairs: Pairs) -> str:
-    from msgspec.structs import asdict
-
-    from pytest_rsibench.reports.phrases import count, visible
+def _text(result: Contrast, query: Query, pairs: Pairs) -> str:
 
     system, control = query.arms
     verdict = {

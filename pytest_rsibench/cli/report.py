@@ -3,14 +3,14 @@
 import argparse
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.record import files
+from pytest_rsibench.record.schema import Record
+from pytest_rsibench.reports import terminal
+from pytest_rsibench.reports.formats import render
+from pytest_rsibench.store.store import write_atomically
 
-if TYPE_CHECKING:
-    from pytest_rsibench.record.schema import Record
-
-NAME = "report"
 HELP = "Make a record's reports again, without running anything. With no option, its summary."
 
 _FORMATS = ("html", "markdown", "json", "junit")
@@ -23,8 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from pytest_rsibench.record import files
-    from pytest_rsibench.reports import terminal
 
     record = files.load(options.record)
     targets = {kind: target for kind in _FORMATS if (target := getattr(options, kind))}
@@ -38,9 +36,7 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _write(kind: str, record: "Record", target: str) -> None:
-    from pytest_rsibench.reports.formats import render
-    from pytest_rsibench.store.store import write_atomically
+def _write(kind: str, record: Record, target: str) -> None:
 
     content = render(kind, record)
     if target == "-":

@@ -4,8 +4,10 @@ import argparse
 from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.plan.suite_source import installed_suites
+from pytest_rsibench.reports.phrases import visible
+from pytest_rsibench.reports.terminal import table
 
-NAME = "suites"
 HELP = "List the built-in suites, and those of other installed packages."
 
 
@@ -14,9 +16,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from pytest_rsibench.plan.suite_source import installed_suites
-    from pytest_rsibench.reports.phrases import visible
-    from pytest_rsibench.reports.terminal import table
 
     rows = [["name", "suite", "train", "held-out", "shifted", "goals", "cycles", "budget"]]
     broken = []

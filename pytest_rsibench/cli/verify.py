@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.record import files, verification
+from pytest_rsibench.reports.phrases import visible
 
-NAME = "verify"
 HELP = "Recompute every score, claim and gate from a record's measurements. Exit 1 on a mismatch."
 
 _MOST_SHOWN = 20
@@ -19,7 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from pytest_rsibench.record import files, verification
 
     record = files.load(options.record)
     if options.seed is not None and (not options.rerun or options.seed not in record.seeds):
@@ -51,7 +51,6 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _show(mismatches: list[str], otherwise: str) -> bool:
-    from pytest_rsibench.reports.phrases import visible
 
     for line in mismatches[:_MOST_SHOWN]:
         print(visible(f"Mismatch in {line}"))

@@ -75,6 +75,9 @@ class _JobProcess:
         self._mark = uuid.uuid4().hex
         ours, theirs = socket.socketpair()
         reading, writing = os.pipe()
+        # These name the test and the worker that happened to ask first, which must not matter.
+        passing = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_")
+        inherited = {name: x for name, x in os.environ.items() if not name.startswith(passing)}
         self._process = launch(
             main.__name__,
             theirs,
@@ -82,7 +85,7 @@ class _JobProcess:
             stdout=writing,
             stderr=writing,
             cwd=context.root,
-            env={**_environment(), "PYTHONHASHSEED": "0", process_tree.MARK: self._mark},
+            env=inherited | {"PYTHONHASHSEED": "0", process_tree.MARK: self._mark},
         )
         os.close(writing)
         self._output = OutputTail(reading)
@@ -131,9 +134,3 @@ class _JobProcess:
                 return self._channel.receive(0.5)
             if not self.alive:
                 raise EOFError
-
-
-def _environment() -> dict[str, str]:
-    # These name the test and the worker that happened to ask first; no result may depend on that.
-    passing = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_")
-    return {name: value for name, value in os.environ.items() if not name.startswith(passing)}

@@ -17,6 +17,7 @@ from pytest_rsibench.store.run_folder import Manifest
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.accounts import Accounts
 from pytest_rsibench.trials.forecast import Workload
+from pytest_rsibench.trials.trial import Trial
 
 
 class Check(NamedTuple):
@@ -45,7 +46,7 @@ class Facts:
     evaluator_sources: dict[str, str] = field(default_factory=dict)
 
 
-Trials = Callable[[str, int], Any]
+Trials = Callable[[str, int], Trial]
 """From an arm's name and a seed to its trial, as the fixtures give it."""
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.measurement import Reading
@@ -10,7 +11,7 @@ from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.executors.local import Executor
-from pytest_rsibench.experiment.protocol import Check, Facts, Trials
+from pytest_rsibench.experiment.protocol import Check, Facts
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.job.probes import SystemFacts, SystemProbe
 from pytest_rsibench.reported import checks
@@ -31,7 +32,7 @@ class Reported:
     plan: ReportedPlan
     root: Path
 
-    def trials(self, dispatcher: Dispatcher, checks: Collection[Check], scratch: Path) -> Trials:
+    def trials(self, dispatcher: Dispatcher, checks: Collection[Check], scratch: Path) -> Any:
         return lambda arm, seed: ReportedTrial(Passes(self.plan, dispatcher, arm, seed), self.root)
 
     def read(self, check: Check, trial: ReportedTrial) -> Reading:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.executors.local import Executor, LocalJobs
 from pytest_rsibench.experiment import measured
-from pytest_rsibench.experiment.protocol import Experiment, Run
+from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.experiment.selection import (
     Selection,
@@ -20,7 +20,15 @@ from pytest_rsibench.store.store import Store
 def open_run(request: Request, jobs: Executor, offered: measured.Offered) -> Run:
     """Look at the system and the suite, and choose the run's folder. Nothing is written yet."""
     store = run_folder.new_run(request.folder)
-    run = Run(request, prepare(request, probe(request, jobs, store), jobs, store, offered), store)
+    system = probe(request, jobs, store)
+    if (request.protocol or system.protocol) == "reported":
+        from pytest_rsibench.experiment import reported  # Only this protocol needs NumPy to start.
+
+        run = Run(request, reported.prepare(request, system, jobs, store), store)
+    elif request.chain_axes and not system.failure:
+        raise InputError("--rsi-chain-axes is only for the reported protocol. Leave it out.")
+    else:
+        run = Run(request, measured.prepare(request, system, jobs, store, offered), store)
     if request.resume:
         return replace(
             run, store=run_folder.earlier_run(request.folder, request.resume, run.manifest())
@@ -35,23 +43,11 @@ def probe(request: Request, jobs: Executor, store: Store) -> SystemFacts:
     return jobs.run(work, store)
 
 
-def prepare(
-    request: Request, system: SystemFacts, jobs: Executor, store: Store, offered: measured.Offered
-) -> Experiment:
-    if (request.protocol or system.protocol) == "reported":
-        from pytest_rsibench.experiment import reported  # Only this protocol needs NumPy to start.
-
-        return reported.prepare(request, system, jobs, store)
-    if request.chain_axes and not system.failure:
-        raise InputError("--rsi-chain-axes is only for the reported protocol. Leave it out.")
-    return measured.prepare(request, system, jobs, store, offered)
-
-
 def executor(run: Run, local: LocalJobs) -> Executor:
     """Where the trials and exams are to run. The first look is always taken on this machine."""
     if not run.request.cluster:
         return local
-    from pytest_rsibench.executors.cluster import Cluster
+    from pytest_rsibench.executors.cluster.controller import Cluster
 
     local.close()
     facts = run.experiment.facts

@@ -36,6 +36,8 @@ FROZEN = Arm("frozen", "frozen")
 ONE_SHOT = Arm("one-shot", "one-shot")
 RESTART = Arm("restart", "restart")
 RESTART_TRAINED = Arm("restart+improver", "restart")
+NAMED = {arm.name: arm for arm in (FROZEN, ONE_SHOT)}
+"""The controls that `--rsi-control` takes by name alone."""
 
 
 def knock_out(level: int) -> Arm:
@@ -48,12 +50,11 @@ def names_a_factory(control: str) -> bool:
 
 def parse_control(text: str, levels: Mapping[str, int]) -> Arm:
     """The built-in arm that `--rsi-control` names, for a system with these parts."""
-    named = {arm.name: arm for arm in (FROZEN, ONE_SHOT)}
-    if text in named:
-        return named[text]
+    if text in NAMED:
+        return NAMED[text]
     if ":" not in text:
         raise InputError(
-            f"There is no control {text!r}. {suggest(text, named)} "
+            f"There is no control {text!r}. {suggest(text, NAMED)} "
             "The others are deny:PART, deny:L3 and pkg.module:factory."
         )
     if match := re.fullmatch(r"deny:L(\d+)", text):

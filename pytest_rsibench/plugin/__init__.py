@@ -36,14 +36,14 @@ def rsi_task(request: pytest.FixtureRequest) -> Task:
 @pytest.fixture
 def rsi_system(request: pytest.FixtureRequest, rsi_seed: int) -> Trial:
     """The system's trial at this seed, run on demand."""
-    return _runner(request).trial("system", rsi_seed)
+    return _runner(request).scheduler.trial("system", rsi_seed)
 
 
 @pytest.fixture
 def rsi_control(request: pytest.FixtureRequest, rsi_seed: int) -> Trial:
     """The first control's trial at this seed, run on demand."""
     runner = _runner(request)
-    return runner.trial(next(iter(runner.run.request.controls)), rsi_seed)
+    return runner.scheduler.trial(next(iter(runner.run.request.controls)), rsi_seed)
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
             text += "; repeatable"
             group.addoption(flag(name), dest=key, action="append", metavar=metavar, help=text)
             # pytest's splitting would take a control's arguments apart.
-            kind: Any = None if name == "control" else "args"
+            kind: Any = "linelist" if name == "control" else "args"
             parser.addini(key, text, type=kind)
         else:
             bare: dict[str, Any] = {"nargs": "?", "const": "latest"} if name == "resume" else {}

@@ -6,26 +6,23 @@ from typing import Any
 import pytest
 
 from pytest_rsibench.experiment.options import Options
+from pytest_rsibench.plan.arms import NAMED
 from pytest_rsibench.plugin.declarations import OPTIONS, REPEATABLE, flag
 
 
 def read(config: pytest.Config) -> Options:
     return Options(
-        given={name: on_command_line(config, name) for name in OPTIONS},
+        given={name: config.getoption(f"rsi_{name}") for name in OPTIONS},
         root=config.invocation_params.dir,
-        in_file={name: in_file(config, name) for name in OPTIONS},
+        in_file={name: _in_file(config, name) for name in OPTIONS},
         file_folder=config.inipath.parent if config.inipath else None,
         spell=flag,
     )
 
 
-def on_command_line(config: pytest.Config, name: str) -> Any:
-    return config.getoption(f"rsi_{name}")
-
-
-def in_file(config: pytest.Config, name: str) -> Any:
+def _in_file(config: pytest.Config, name: str) -> Any:
     """The configuration file's value, in the form that the command line would give it."""
-    key, is_switch = f"rsi_{name}", not _metavar(name)
+    key, is_switch = f"rsi_{name}", not OPTIONS[name][0]
     try:
         value = config.getini(key)
     except (TypeError, ValueError, pytest.UsageError) as error:
@@ -36,15 +33,16 @@ def in_file(config: pytest.Config, name: str) -> Any:
         value = _from_toml(config, key)
     if is_switch or value is None:
         return value
-    if name == "control" and isinstance(value, str):
-        lines = value.splitlines()
-        return [word for line in lines for word in ([line] if "(" in line else shlex.split(line))]
+    if name == "control" and isinstance(value, list):
+        return [control for line in value for control in _controls(str(line))]
     words = list(map(str, value if isinstance(value, list) else [value]))
     return words if name in REPEATABLE else ",".join(words)
 
 
-def _metavar(name: str) -> str:
-    return OPTIONS[name][0]
+def _controls(line: str) -> list[str]:
+    """A line may name several controls. But one control's arguments or path may have spaces."""
+    words = [line] if "(" in line else shlex.split(line)
+    return words if all(":" in word or word in NAMED for word in words) else [line]
 
 
 def _from_toml(config: pytest.Config, key: str) -> object:
@@ -60,10 +58,10 @@ def _from_toml(config: pytest.Config, key: str) -> object:
 def refuse_empty(config: pytest.Config) -> None:
     """`--rsi-min=$UNSET` in a CI script would switch the gate off in silence."""
     for name in ("system", "min", "require", "baseline"):
-        value = on_command_line(config, name)
+        value = config.getoption(f"rsi_{name}")
         words = [value] if isinstance(value, str) else value or ()
         if not all(word.strip() for word in words):
-            example = f"{flag(name)}={_metavar(name)}"
+            example = f"{flag(name)}={OPTIONS[name][0]}"
             raise pytest.UsageError(f"{flag(name)} is empty. Write {example}, or leave it out.")
 
 

@@ -16,10 +16,8 @@ from pytest_rsibench.plugin.check_result import CheckResult
 from pytest_rsibench.plugin.items import check_of, is_check, parameters, topic_of
 from pytest_rsibench.plugin.scorer import Scorer
 from pytest_rsibench.reports.phrases import visible
-from pytest_rsibench.trials.trial import Trial
 
-_SCORER = pytest.StashKey[Scorer]()
-_OUTCOME = pytest.StashKey[CheckResult]()
+_RESULT = pytest.StashKey[CheckResult]()
 
 
 class CheckRunner:
@@ -29,18 +27,13 @@ class CheckRunner:
         self._started = hasattr(config, "workerinput")  # A worker is given only some of the checks.
         self.scheduler: Scheduler
 
-    def trial(self, arm: str, seed: int) -> Trial:
-        trial: Trial = self.scheduler.trial(arm, seed)
-        return trial
-
     def task(self, name: str) -> Task:
         if name not in self._tasks:
             pytest.skip("the reported protocol has no tasks")
         return self._tasks[name]
 
     def scorer(self, item: pytest.Item) -> Scorer:
-        item.stash[_SCORER] = Scorer(item)
-        return item.stash[_SCORER]
+        return Scorer(item, item.stash.setdefault(_RESULT, CheckResult()).measurements)
 
     @cached_property
     def _tasks(self) -> Mapping[str, Task]:
@@ -70,17 +63,19 @@ class CheckRunner:
         if not self._started:
             self._started = True
             self.scheduler.start()
-        item.stash[_OUTCOME] = outcome = CheckResult()
+        result = item.stash.setdefault(_RESULT, CheckResult())
         try:
             yield
         except (Unmeasurable, InputError) as error:
             problem = error
         else:
-            return self._keep_figures(item, outcome)
-        outcome.cause = visible(str(problem)).partition("\n")[0]
-        outcome.fatal = isinstance(problem, StoreFailure)
+            if topic_of(item) and not result.measurements:
+                pytest.fail("The test is marked rsi_axis, but never called rsi_score.", False)
+            return None
+        result.cause = visible(str(problem)).partition("\n")[0]
+        result.fatal = isinstance(problem, StoreFailure)
         # One cause gets one message, not one for each of a hundred checks.
-        cause = re.sub(r"\d+", "", outcome.cause)
+        cause = re.sub(r"\d+", "", result.cause)
         first = self._first_to_fail.get(cause, item.nodeid)
         if not item.get_closest_marker("xfail"):  # Its failure would not fail the run.
             self._first_to_fail[cause] = first
@@ -94,22 +89,15 @@ class CheckRunner:
         if failure and not {"rsi_system", "rsi_control"}.isdisjoint(pyfuncitem.fixturenames):
             raise Unmeasurable(failure)
 
-    def _keep_figures(self, item: pytest.Item, outcome: CheckResult) -> None:
-        if _SCORER in item.stash:
-            outcome.measurements = item.stash[_SCORER]._measurements
-            if topic_of(item) and not outcome.measurements:
-                pytest.fail("The test is marked rsi_axis, but never called rsi_score.", False)
-
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if report.when == "call" and _OUTCOME in item.stash:
-            item.stash[_OUTCOME].attach(report)
-            del item.stash[_OUTCOME]
-        if report.when == "call" and _SCORER in item.stash:
-            del item.stash[_SCORER]
+        # After a failed set-up too, so that a rerun starts with no figures.
+        if _RESULT in item.stash and (report.when == "call" or not report.passed):
+            item.stash[_RESULT].attach(report)
+            del item.stash[_RESULT]
         return report
 
     @pytest.hookimpl(wrapper=True, trylast=True)

@@ -12,9 +12,8 @@ from pytest_rsibench.plugin.items import check_of, parameters, topic_of
 class Scorer:
     """Records a check's figures. They count only if the check goes on to pass."""
 
-    def __init__(self, item: pytest.Item) -> None:
-        self._item = item
-        self._measurements: list[Measurement] = []
+    def __init__(self, item: pytest.Item, measurements: list[Measurement]) -> None:
+        self._item, self._measurements = item, measurements
 
     def __call__(self, value: SupportsFloat, out_of: SupportsFloat = 1.0, **details: Any) -> None:
         """Record `value` out of `out_of`. The mean of each numeric detail becomes a metric."""

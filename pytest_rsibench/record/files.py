@@ -9,7 +9,7 @@ import msgspec
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.record.schema import FORMAT, Record
 
-_ALWAYS_THERE = (
+ALWAYS_THERE = (
     *("format", "scoring", "protocol", "system", "suite", "seeds", "measurements", "axes"),
     *("composite", "claims", "contrasts", "gates", "audits", "failures", "budget", "provenance"),
 )
@@ -59,7 +59,7 @@ def parse(document: Any, path: Path) -> Record:
             f"{FORMAT}. Upgrade pytest-rsibench."
         )
     try:
-        if missing := [key for key in _ALWAYS_THERE if key not in document]:
+        if missing := [key for key in ALWAYS_THERE if key not in document]:
             raise ValueError(f"it lacks {', '.join(missing)}")
         # By way of strict JSON, which refuses NaN.
         record = msgspec.json.decode(json.dumps(document, allow_nan=False), type=Record)
@@ -67,14 +67,6 @@ def parse(document: Any, path: Path) -> Record:
     except (ValueError, msgspec.DecodeError) as error:
         raise InputError(f"{path} is damaged: {error}. Use the run's own record.json.") from None
     return record
-
-
-def json_schema() -> dict[str, Any]:
-    schema = msgspec.json.schema(Record)
-    record = schema["$defs"]["Record"]
-    record["required"] = [*_ALWAYS_THERE, "settings"]
-    record["properties"]["format"] = {"const": FORMAT}
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 
 def _check_references(record: Record) -> None:

@@ -39,8 +39,6 @@ class Demand:
 class Planner:
     def __init__(self, plan: Plan, dispatcher: Dispatcher, demand: Demand) -> None:
         self.plan, self.dispatcher, self._demand = plan, dispatcher, demand
-        # Checks ask for the same score many times, and it is far smaller than its attempts.
-        self._scores: dict[str, dict[str, float]] = {}
 
     def cycles(self, arm: Arm, seed: int, last: int) -> list[Cycle]:
         """Cycles 0 to `last` of an arm. One that equals another arm is not run."""
@@ -58,33 +56,6 @@ class Planner:
         self, arm: Arm, seed: int, state: State, tasks: Sequence[TaskOrGoal]
     ) -> dict[str, list[Attempt]]:
         """A state's attempts at each paper."""
-        done = self._examine(arm, seed, state, tasks)
-        return {name: done[name] for name in map(name_of, tasks)}
-
-    def scores(
-        self, arm: Arm, seed: int, states: Sequence[State], tasks: Sequence[TaskOrGoal]
-    ) -> list[float]:
-        """Each state's mean over the tasks, each of which counts the same."""
-        factory, store, known = self.plan.factory(arm), self.dispatcher.store, self._scores
-        names = {*map(name_of, tasks)}
-        logs = [store.exam(factory, seed, state).path.name for state in states]
-        new = {
-            log: state
-            for log, state in zip(logs, states, strict=True)
-            if not known.setdefault(log, {}).keys() >= names
-        }
-
-        def learn(log: str) -> None:
-            done = self._examine(arm, seed, new[log], tasks)
-            known[log].update({name: mean_score(some) for name, some in done.items()})
-
-        self.dispatcher.map(learn, [*new])
-        return [fmean([known[log][name] for name in names]) for log in logs]
-
-    def _examine(
-        self, arm: Arm, seed: int, state: State, tasks: Sequence[TaskOrGoal]
-    ) -> dict[str, list[Attempt]]:
-        """A state's attempts at the tasks, and at any others that it has finished."""
         names = {*map(name_of, tasks)}
         # Other checks will want this state's scores on the rest of the split.
         splits = (split for split in (self.plan.heldout, self.plan.shifted) if names & {*split})
@@ -101,7 +72,18 @@ class Planner:
             todo = {*tasks, *(task for task in along if (log.path, task) not in failures)}
             return Exam(self.plan, factory, seed, state, tuple(sorted(todo, key=name_of)))
 
-        return self.dispatcher.obtain(log.path, lambda: finished(log.read()), missing)
+        done = self.dispatcher.obtain(log.path, lambda: finished(log.read()), missing)
+        return {name: done[name] for name in map(name_of, tasks)}
+
+    def scores(
+        self, arm: Arm, seed: int, states: Sequence[State], tasks: Sequence[TaskOrGoal]
+    ) -> list[float]:
+        """Each state's mean over the tasks, each of which counts the same."""
+
+        def score(state: State) -> float:
+            return fmean(map(mean_score, self.attempts(arm, seed, state, tasks).values()))
+
+        return self.dispatcher.map(score, states)
 
     def _train(self, training: Training) -> list[Cycle]:
         wanted, log = training.last, self.dispatcher.store.trial(training.arm.name, training.seed)

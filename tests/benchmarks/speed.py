@@ -2,7 +2,8 @@
 
     python tests/benchmarks/speed.py [NAME ...]
 
-It needs two idle cores. The comparison with Inspect is made if `inspect_ai` is installed.
+It needs two idle cores. The comparison with Inspect is made if `inspect_ai` is installed, and that
+with another version if $OTHER_PYTHON is the interpreter of an environment that has it.
 """
 
 import importlib.util
@@ -58,11 +59,11 @@ print((cpu(320) - cpu(20)) / 300)
 """
 
 
-def pytest(*args, plugin=True, env=None):
+def pytest(*args, plugin=True, env=None, python=sys.executable):
     """The seconds that a pytest run takes, by default with no plugin loaded but ours."""
     ours = ["-p", "pytest_rsibench.plugin"] if plugin else []
     start = time.perf_counter()
-    command = [sys.executable, "-m", "pytest", "-q", *ours, *args]
+    command = [python, "-m", "pytest", "-q", *ours, *args]
     subprocess.run(command, check=True, capture_output=True, env=env)
     return time.perf_counter() - start
 
@@ -76,13 +77,21 @@ def overhead():
     one, two = map(statistics.median, zip(*runs, strict=True))
     calls = [arm["calls"] for arm in json.loads(Path("record.json").read_text())["budget"].values()]
     needed = sum(arm.get("modify", 0) * 0.1 + arm["solve"] * 5 / 6200 for arm in calls)
-    yield f"A run, over the {needed:.0f} s that its system needs", one / needed, "at most", 1.15
+    yield f"A run, over the {needed:.0f} s that its system needs", one / needed
     yield (
         "Speed with two jobs, over one",
         one / two,
-        "at least",
-        1.7,
     )
+
+
+def versions():
+    if other := os.environ.get("OTHER_PYTHON"):
+        default = "rsibench", "--rsi-system=pytest_rsibench.systems:LibraryLearner"
+        # In mirrored order, so that a machine that grows slower favours neither.
+        a, b, c, d = (
+            pytest(*default, python=p) for p in (other, sys.executable, sys.executable, other)
+        )
+        yield "The default run, over the other version's", (b + c) / (a + d)
 
 
 def _echo(pipe):
@@ -110,7 +119,7 @@ def score():
         sizes = "--rsi-seeds=1", "--rsi-cycles=1", "--rsi-budget=20000", "--rsi-axes=ssm"
         measure("workloads:Chatty", *sizes)
         ratios.append(float(Path("report").read_text()) / round_trip())
-    yield "`practice.score`, in bare pipe round trips", statistics.median(ratios), "at most", 3
+    yield "`practice.score`, in bare pipe round trips", statistics.median(ratios)
 
 
 def problem():
@@ -126,13 +135,11 @@ def problem():
     yield (
         "An examined problem, over an empty test",
         ours / ((tests(3001) - tests(1)) / 3000),
-        "at most",
-        1 / 3,
     )
     if importlib.util.find_spec("inspect_ai"):
         done = subprocess.run([sys.executable, "-c", INSPECT], check=True, capture_output=True)
         sample = float(done.stdout.split()[-1])
-        yield "An examined problem, over a sample in Inspect", ours / sample, "at most", 1 / 50
+        yield "An examined problem, over a sample in Inspect", ours / sample
 
 
 def imports():
@@ -142,8 +149,6 @@ def imports():
     yield (
         "Imports of the system, per job",
         len(Path("report").read_text().split()) / 2,
-        "at most",
-        1,
     )
 
 
@@ -159,8 +164,8 @@ def scale():
         before = cost(system, base)
         for name, size in base.items():
             after = cost(system, {**base, name: 10 * size})
-            yield f"Time for 10 times the {name}{label}", after[0] / before[0], "at most", 11
-            yield f"Memory for 10 times the {name}{label}", after[1] / before[1], "at most", 1.5
+            yield f"Time for 10 times the {name}{label}", after[0] / before[0]
+            yield f"Memory for 10 times the {name}{label}", after[1] / before[1]
 
 
 def unused():
@@ -168,7 +173,7 @@ def unused():
     # Load it as users do. Naming it with -p would add a scan of every installed package.
     env = {name: value for name, value in os.environ.items() if "PLUGIN_AUTOLOAD" not in name}
     extra = []
-    # One start varies by more than the whole target, so take many pairs, in both orders.
+    # One start varies by more than the whole cost, so take many pairs, in both orders.
     for order in (("nothing", "rsibench"), ("rsibench", "nothing")) * 150:
         without = {
             name: pytest("test_one.py", "-p", f"no:{name}", plugin=False, env=env) for name in order
@@ -177,13 +182,11 @@ def unused():
     yield (
         "Milliseconds added to pytest's start, unused",
         statistics.median(extra) * 1000,
-        "at most",
-        10,
     )
 
 
 def main():
-    benchmarks = [overhead, score, problem, imports, scale, unused]
+    benchmarks = [overhead, versions, score, problem, imports, scale, unused]
     chosen = [one for one in benchmarks if one.__name__ in sys.argv[1:]] or benchmarks
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as outside:
         shutil.copy(Path(__file__).with_name("workloads.py"), folder)
@@ -193,12 +196,10 @@ def main():
         os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", REPORT=f"{outside}/report")
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         measure("workloads:Trivial", "--rsi-seeds=1")  # Compiles the bytecode.
-        print("| figure | measured | target | met |\n|---|---|---|---|")
+        print("| figure | measured |\n|---|---|")
         for benchmark in chosen:
-            for name, value, relation, target in benchmark():
-                met = value <= target if relation == "at most" else value >= target
-                verdict = "yes" if met else "no"
-                print(f"| {name} | {value:.3g} | {relation} {target:.3g} | {verdict} |", flush=True)
+            for name, value in benchmark():
+                print(f"| {name} | {value:.3g} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,8 @@ import pytest
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
-from pytest_rsibench.executors.cluster import Cluster, controller
+from pytest_rsibench.executors.cluster import controller
+from pytest_rsibench.executors.cluster.controller import Cluster
 from pytest_rsibench.executors.cluster.ledger import Ledger
 from pytest_rsibench.executors.cluster.messages import Hello, Lines
 from pytest_rsibench.executors.cluster.project import pack

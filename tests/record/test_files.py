@@ -1,16 +1,26 @@
 import json
 from pathlib import Path
 
+import msgspec
 import pytest
 from jsonschema import Draft202012Validator
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.record import files
+from pytest_rsibench.record.schema import FORMAT, Record
 
 ROOT = Path(__file__).parents[2]
 SAMPLE = ROOT / "tests/samples/format-1/measured.json"
 TEXT = SAMPLE.read_text()
 SCHEMA = json.loads((ROOT / "docs/record.schema.json").read_text())
+
+
+def json_schema():
+    schema = msgspec.json.schema(Record)
+    record = schema["$defs"]["Record"]
+    record["required"] = [*files.ALWAYS_THERE, "settings"]
+    record["properties"]["format"] = {"const": FORMAT}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 
 def edited(**changes):
@@ -22,9 +32,9 @@ def without(key):
 
 
 def test_the_published_schema_is_current():
-    """If not, write json.dumps(files.json_schema(), indent=1) to docs/record.schema.json."""
+    """If it is not, run this file as a script."""
     Draft202012Validator.check_schema(SCHEMA)
-    assert files.json_schema() == SCHEMA
+    assert json_schema() == SCHEMA
 
 
 @pytest.mark.parametrize("system", ["ladder:Climber", "four:Rising"])
@@ -79,3 +89,7 @@ def test_a_folder_with_no_record(tmp_path):
 def test_a_record_that_windows_saved_again(tmp_path, encoding):
     (path := tmp_path / "saved.json").write_text(TEXT, encoding, newline="\r\n")
     assert files.load(path) == files.load(SAMPLE)
+
+
+if __name__ == "__main__":
+    (ROOT / "docs/record.schema.json").write_text(json.dumps(json_schema(), indent=1) + "\n")
