@@ -76,7 +76,9 @@ class Result:
         if seed not in (seeds := self._run.request.seeds):
             raise InputError(f"There is no seed {show(seed)}: they are {seeds[0]} to {seeds[-1]}.")
         if not is_whole(self.folder):
-            raise InputError(f"{self.folder} holds no trials. Run again, with a higher `keep`.")
+            raise InputError(f"{self.folder} has no trials. Leave out `plan`, or raise `keep`.")
+        # A trial's state() and build() import the system here, so they need the jobs' paths.
+        sys.path += [path for path in self._run.request.context.import_path if path not in sys.path]
         trial: Trial = self._scheduler.trial("system", seed)
         return trial
 

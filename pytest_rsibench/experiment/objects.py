@@ -71,8 +71,8 @@ class _Survey(cloudpickle.Pickler):  # type: ignore[misc]
     def persistent_id(self, value: object) -> object:
         if isinstance(value, CodeType):  # Its file name has the id of the notebook's kernel.
             return value.co_code, value.co_consts, value.co_names
-        if isinstance(value, set | frozenset) and all(type(item) is str for item in value):
-            return sorted(value)
+        if type(value) is set or type(value) is frozenset:  # Its order differs between processes.
+            return sorted(value, key=repr)
         # Equal texts are pickled differently if they happen to be one object.
         return value.encode(errors="surrogatepass") if type(value) is str else None
 

@@ -21,7 +21,12 @@ from pytest_rsibench.contract.failures import users_traceback
 Arguments = tuple[tuple[str, str], ...]
 """Keyword arguments, each as its name and the source of a literal."""
 
-_SECRET = re.compile(r"(.*_)?(api_?key|secret(_key)?|password|(access|api|auth|hf)_token)", re.I)
+# Matches an argument's name or a dict's key, at any depth, in source that ast.unparse wrote.
+_SECRET = re.compile(
+    r"[('\s]((?:\w*_)?(?:api_?key|secret(?:_key)?|password|(?:access|api|auth|hf)_token))"
+    r"(?:=|': )(?!None\b)",
+    re.IGNORECASE,
+)
 
 ORIGINALS: dict[bytes, object] = {}
 """What this process pickled. Unpickling a class where it was defined would replace its methods."""
@@ -123,9 +128,8 @@ def split_arguments(text: str) -> tuple[str, Arguments]:
         if isinstance(call, ast.Call) and isinstance(call.func, ast.Name):
             name = text[: bracket.start()].rstrip()
             return name, _literals(name, call)
-    if match := re.match(
-        r"(.*?(?::[\w.]+|\.\w+))\s*\((?!.*\.(?:py:[\w.]+|[a-z]+(?::\w+)?)$)", text
-    ):
+    # A bracket opens arguments after `:name`, and after `.csv` unless the path goes on to a suffix.
+    if match := re.match(r"(.*?(?::[\w.]+|\.\w+(?!.*\.[a-z]+(?::[\w.]+)?$)))\s*\(", text):
         raise InputError(
             f"{match[1]}: its arguments cannot be read. Write them as in Python, with the whole in "
             f"quotes for the shell: '{match[1]}(rate=0.1, name=\"a\")'."
@@ -150,12 +154,12 @@ def _literals(name: str, call: ast.Call) -> Arguments:
     found = {keyword.arg or "": keyword.value for keyword in call.keywords}
     if call.args or "" in found or len(found) < len(call.keywords):
         raise InputError(f"{name}: give each argument once, by name, as in {name}(rate=0.1).")
+    if secret := _SECRET.search(ast.unparse(call)):
+        raise InputError(
+            f"{name}: {secret[1]} would be printed in every report. Have your code read it from an "
+            "environment variable."
+        )
     for key, node in found.items():
-        if _SECRET.fullmatch(key) and ast.unparse(node) != "None":
-            raise InputError(
-                f"{name}: {key} would be printed in every report. Have your code read it from an "
-                "environment variable."
-            )
         try:
             ast.literal_eval(node)
         except (ValueError, TypeError):
