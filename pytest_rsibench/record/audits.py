@@ -131,8 +131,8 @@ def _evaluator_edited(record: Record) -> Iterator[Audit]:
     if baseline and baseline.evaluator_hash != record.provenance.evaluator_hash:
         yield Audit(
             "evaluator-edited",
-            "The suite's source is not the baseline's. If its tasks changed, give it a new name "
-            "and make a new baseline.",
+            "The suite's source is not the baseline's, or the baseline is from version 0.1. Make a "
+            "new baseline and, if the suite's tasks changed, give it a new name.",
         )
 
 

@@ -138,6 +138,9 @@ def from_file(
 
 def _read(path: Path, given: dict[str, str | None]) -> Table:
     """The table, with its cells under the names of `_COLUMNS`."""
+    for role, name in given.items():
+        if not isinstance(name, str | None):
+            raise InputError(f"{role} is {show(name)}. Give the name of one column.")
     columns = {role: given[role] or usual for role, usual in _COLUMNS.items()}
     names = {role: given[role] or role for role in columns}
     if label(names["input"]) == label(names["expected"]):

@@ -55,7 +55,7 @@ class Planner:
     def attempts(
         self, arm: Arm, seed: int, state: State, tasks: Sequence[TaskOrGoal]
     ) -> dict[str, list[Attempt]]:
-        """A state's attempts at each paper."""
+        """A state's attempts at each task."""
         names = {*map(name_of, tasks)}
         # Other checks will want this state's scores on the rest of the split.
         splits = (split for split in (self.plan.heldout, self.plan.shifted) if names & {*split})

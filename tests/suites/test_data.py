@@ -154,3 +154,8 @@ def test_scorers(read):
 def test_what_cannot_be_read_is_named(read, text, options, message):
     with pytest.raises(InputError, match=message):
         read(text, **options)
+
+
+def test_a_column_is_named_by_text(tmp_path):
+    with pytest.raises(InputError, match="Give the name of one column"):
+        from_file(tmp_path / "tasks.csv", input=3)
