@@ -27,8 +27,16 @@ class Unmeasurable(Exception):
     """The factory or the suite is broken, or the system never worked."""
 
 
-class StoreFailure(Unmeasurable):
-    """Results cannot be written to disk, so the whole run stops."""
+class RunStopped(Unmeasurable):
+    """The whole run stops, and can be resumed. Code that catches Unmeasurable lets this pass."""
+
+
+class StoreFailure(RunStopped):
+    """Results cannot be written to disk."""
+
+
+class LastingOutage(RunStopped):
+    """A service stayed unavailable for longer than a call may be tried again."""
 
 
 def headline(error: BaseException) -> str:
