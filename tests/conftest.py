@@ -72,7 +72,7 @@ def run(project):
     return run
 
 
-@pytest.fixture(params=["native", "portable"])
+@pytest.fixture(params=["native", pytest.param("portable", marks=pytest.mark.slow)])
 def portable(request, monkeypatch):
     """Run the test on both ways of starting processes."""
     monkeypatch.setenv("PYTEST_RSIBENCH_PORTABLE", "1" if request.param == "portable" else "")

@@ -40,6 +40,7 @@ def test_the_readme_s_system_improves_and_passes_its_gate(project, run):
     assert 'name="gate[itq]"' in (project.path / "junit.xml").read_text()
 
 
+@pytest.mark.slow
 def test_the_readme_s_default_measures_all_six_axes(run):
     done = run(*command(ROOT / "README.md", "LibraryLearner"))
     assert done.code == 0
@@ -48,6 +49,7 @@ def test_the_readme_s_default_measures_all_six_axes(run):
     assert done.record["failures"] == []
 
 
+@pytest.mark.slow
 def test_digits_names_the_axes_that_it_cannot_earn(example):
     done = example("digits", "--rsi-seeds=6", "--rsi-checkpoints=2")
     assert done.code == 0
@@ -57,6 +59,7 @@ def test_digits_names_the_axes_that_it_cannot_earn(example):
 
 
 @pytest.mark.parametrize("protocol", ["reported", "measured"])
+@pytest.mark.slow
 def test_four_functions(example, protocol):
     done = example("four_functions", containing=protocol.title())
     assert (done.code, done.record["protocol"]) == (0, protocol)
@@ -65,6 +68,7 @@ def test_four_functions(example, protocol):
 
 
 @pytest.mark.parametrize("name", ["cma", "gepa", "openevolve"])
+@pytest.mark.slow
 def test_an_adapter_s_example_runs_against_its_control(example, name):
     done = example(name, "--rsi-seeds=1", "--rsi-cycles=2", "--rsi-axes=itq")
     assert (done.code, done.record["failures"]) == (0, [])
@@ -72,6 +76,7 @@ def test_an_adapter_s_example_runs_against_its_control(example, name):
     assert done.record["contrasts"][control]["matched"]
 
 
+@pytest.mark.slow
 def test_custom_axis(project, example):
     done = example("custom_axis")
     assert done.code == 0

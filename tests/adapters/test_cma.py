@@ -54,6 +54,7 @@ def trained(cycles, loss=ellipsoid, **options):
     return system
 
 
+@pytest.mark.slow
 def test_adaptation_beats_its_absence_at_a_spend_that_the_objective_confirms(
     project, run, monkeypatch
 ):

@@ -93,6 +93,7 @@ def run_glue(project, run, server, *more):
     return run("--rsi-only", *options.split(), *more, subprocess=True), log
 
 
+@pytest.mark.slow
 def test_the_meter_agrees_with_the_suite_s_count_and_the_server_s(project, run):
     with serve(climb) as server:
         done, log = run_glue(project, run, server, "--rsi-control=glue:control")
@@ -105,6 +106,7 @@ def test_the_meter_agrees_with_the_suite_s_count_and_the_server_s(project, run):
     assert contrast["system_score"] > contrast["control_score"] == pytest.approx(0.01)
 
 
+@pytest.mark.slow
 def test_a_model_that_always_fails_is_a_fault(project, run):
     with serve(refuse) as server:
         done, _ = run_glue(project, run, server)
@@ -113,6 +115,7 @@ def test_a_model_that_always_fails_is_a_fault(project, run):
     assert "out of credit" in done.text
 
 
+@pytest.mark.slow
 def test_the_example_runs_as_its_readme_says(project, run):
     shutil.copytree(EXAMPLE, project.path / "examples" / "openevolve")
     [line] = re.findall(r"^```sh\npytest (.*)\n```", (EXAMPLE / "README.md").read_text(), re.M)

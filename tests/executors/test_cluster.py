@@ -148,6 +148,7 @@ def logs(folder):
     return found
 
 
+@pytest.mark.slow
 def test_a_run_that_loses_a_worker_gives_the_figures_of_a_local_one(project, run, dask):
     walker = project.makepyfile(walker=WALKER)
     args = [f"--rsi-system={walker}:Walker", "--rsi-seeds=2", "--rsi-axes=itq"]

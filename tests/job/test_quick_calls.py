@@ -111,6 +111,7 @@ def test_answers_may_be_larger_than_the_socket_holds(run, calls):
     assert (done.score("itq"), len(calls())) == (1, 500)
 
 
+@pytest.mark.slow
 def test_an_oracles_noise_and_limit_do_not_depend_on_where_rounds_end(run, calls, monkeypatch):
     scores = []
     for pause in ("0", "0.06"):

@@ -13,6 +13,7 @@ WAYS = (["--rsi-jobs=2"], ["-n2"], ["-n2", "--dist=each"])
     ],
     ids=["measured", "reported"],
 )
+@pytest.mark.slow
 def test_each_trial_runs_once_and_gives_the_same_bits(run, calls, figures, options):
     options = *options, "--rsi-seeds=2", "--rsi-cycles=2", "--rsi-min=itq=0"
     alone, expected = run(*options), calls.take()
@@ -36,6 +37,7 @@ def test_the_second_job_goes_on_while_the_first_waits(start, calls):
     assert process.returncode == 0
 
 
+@pytest.mark.slow
 def test_many_similar_tasks_do_not_narrow_the_interval_of_five_seeds(run):
     done = run("--rsi-system=tracked:Moody", "--rsi-seeds=5", "--rsi-axes=itq")
     assert len(done.record["axes"]["itq"]["by_task"]) == 150

@@ -70,6 +70,7 @@ def test_exit_first_fails_even_a_gate_whose_axis_is_whole(meddle, run):
     assert "did not finish" in gate["message"]
 
 
+@pytest.mark.slow
 def test_a_dead_worker(meddle, run, calls):
     meddle(
         """
@@ -119,6 +120,7 @@ def test_last_failed_remembers_a_gate_while_it_repeats_only_other_tests(project,
     run(*gated, "--lf").result.assert_outcomes(passed=4, failed=1)
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_until_there_is_room(start, run, records, calls):
     hoarder = "--rsi-system=tracked:Hoarder", *SIZE, *GATES
     limit = (2**19, 2**19)

@@ -59,6 +59,7 @@ def test_scores_and_metrics_agree(passed, index):
 
 
 @pytest.mark.parametrize("index", [0, 8, 18])
+@pytest.mark.slow
 def test_through_pytest(project, run, index):
     case = CASES[index]
     project.makefile(".json", case=json.dumps(case))

@@ -25,6 +25,7 @@ def evaluated(*expressions, **limits):
 
 @settings(max_examples=6)
 @given(st.lists(PLAIN, min_size=3, max_size=6))
+@pytest.mark.slow
 def test_plain_data_comes_back_as_it_went(values):
     results = run_code("def f(x): return x", "f", [(value,) for value in values])
     assert results == [CodeResult(value) for value in values]
