@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.tables._rows import (
+    LONGEST_CELL,
     Column,
     Row,
     blank,
@@ -16,11 +17,13 @@ from pytest_rsibench.tables._rows import (
     locate,
     missing,
     no_column,
+    too_long,
 )
 
 _SEPARATORS = ",;\t|"
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t ]*', re.IGNORECASE)
 _HEADER_WITHIN = 100
+_LONGEST_HEADER = 2**20
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ def delimited_rows(
 @contextmanager
 def _long_cells() -> Iterator[None]:
     # The limit is global, and free text can be longer than its default.
-    before = csv.field_size_limit(2**31 - 1)
+    before = csv.field_size_limit(LONGEST_CELL)
     try:
         yield
     finally:
@@ -97,8 +100,10 @@ def _misfit(header: _Header, columns: Sequence[Column]) -> tuple[int, int]:
 
 
 def _first_record(lines: Sequence[str], separator: str, padded: bool) -> list[str]:
-    # A name may be wrapped over a few lines.
-    return next(csv.reader(lines[:10], delimiter=separator, skipinitialspace=padded))
+    # A name may be wrapped over a few lines. They are cut short, so that a huge row is not split
+    # in every way, and is left for `_records` to refuse.
+    start = (line[:_LONGEST_HEADER] for line in lines[:10])
+    return next(csv.reader(start, delimiter=separator, skipinitialspace=padded))
 
 
 def _records(path: Path, lines: Sequence[str], header: _Header) -> Iterator[tuple[int, list[str]]]:
@@ -115,7 +120,9 @@ def _records(path: Path, lines: Sequence[str], header: _Header) -> Iterator[tupl
         for cells in reader:
             yield line, cells
             line = header.start + reader.line_num + 1
-    except csv.Error:
+    except csv.Error as error:
+        if "field limit" in str(error):  # The csv module has one type for all its errors.
+            raise too_long(f"{path}, line {line}", "Look there for an unclosed quote. ") from None
         raise InputError(
             f"{path}, line {line}: a quoted cell does not end at a separator in "
             f'{show(lines[line - 1].rstrip())}. Close the quote, and write "" for a quote inside.'

@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.tables._rows import Column, Row, blank, locate, missing, no_column
+from pytest_rsibench.tables._rows import (
+    LONGEST_CELL,
+    Column,
+    Row,
+    blank,
+    locate,
+    missing,
+    no_column,
+    too_long,
+)
 
 _REMEDY = "Write one whole JSON object on each line."
 
@@ -27,6 +36,8 @@ def json_rows(
         if text := text.lstrip("\ufeff").strip():
             place = f"{path}, line {line}"
             fields = _object(place, text)
+            if len(text) > LONGEST_CELL and any(map(_is_too_long, fields.values())):
+                raise too_long(place)
             names = list(fields)
             present = {name: fields[names[at]] for name, at in locate(place, names, wanted).items()}
             rows.append(Row(line, blank(wanted) | present))
@@ -51,6 +62,12 @@ def _object(place: str, text: str) -> dict[str, object]:
     if not isinstance(value, dict):
         raise InputError(f"{place}: {show(text)} is not a JSON object. {_REMEDY}")
     return value
+
+
+def _is_too_long(cell: object) -> bool:
+    if not isinstance(cell, str):
+        cell = json.dumps(cell, ensure_ascii=False, separators=(",", ":"))
+    return len(cell) > LONGEST_CELL
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:

@@ -10,6 +10,9 @@ from pathlib import Path
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.tables._text import narrow
 
+LONGEST_CELL = 2**24
+"""In characters: 16 MiB of ASCII."""
+
 _MOST_NAMED = 20
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
 
@@ -86,6 +89,13 @@ def missing(header: Sequence[str], columns: Sequence[Column]) -> list[str]:
 def no_column(place: str, column: str, header: Sequence[str]) -> InputError:
     names = [name.strip()[:60] for name in header if name.strip()]
     return InputError(f"{place}: there is no column {show(column)}. {suggest(column, names)}")
+
+
+def too_long(place: str, remedy: str = "") -> InputError:
+    return InputError(
+        f"{place}: a cell is over the limit of {LONGEST_CELL:,} characters (16 MiB). {remedy}"
+        "Keep content this large in a file of its own, and put the file's path in the cell."
+    )
 
 
 def refuse(path: Path, faults: Sequence[str], remedy: str) -> None:

@@ -137,3 +137,18 @@ def test_a_number_reads_back_with_either_mark(value):
     swapped = text.translate(str.maketrans(".,", ",."))
     assert numbers(column(text), "x", decimal=".") == [value]
     assert numbers(column(swapped), "x", decimal=",") == [value]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "arm,score\na,1\nCELL,2\n",
+        'arm\tscore\na\t1\n"CELL"\t2\n',
+        '{"arm": "a", "score": 1}\n\n{"arm": "CELL", "score": 2}\n',
+    ],
+    ids=["csv", "tsv", "jsonl"],
+)
+def test_a_cell_may_hold_16_mib_and_no_more(read, form):
+    with pytest.raises(InputError, match=r"line 3: a cell is over .* \(16 MiB\).*file's path"):
+        read(form.replace("CELL", "x" * (2**24 + 1)))
+    assert len(read(form.replace("CELL", "x" * 2**24)).rows[1].cells["arm"]) == 2**24
