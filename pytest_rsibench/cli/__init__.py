@@ -2,17 +2,22 @@
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from pytest_rsibench.cli import check, compare, contrast, report, suites, verify
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.reports.phrases import visible
+from pytest_rsibench.reports.text import visible
 
 __all__ = ["main"]
 
 _SUBCOMMANDS = (check, suites, report, compare, verify, contrast)
 """Modules that are named for their command, with HELP, `add_arguments` and `run`."""
+
+_CLOSED_PIPE = 141
+"""What a shell reports for SIGPIPE. With 0, a fault that nobody read would pass for success."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,6 +25,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Users' names need not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        code = _run(argv)
+        sys.stdout.flush()  # At exit, it would be too late to catch a closed pipe.
+    except BrokenPipeError:
+        # Python flushes both streams again at exit, and would report the same error there.
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(nowhere, stream.fileno())
+        return _CLOSED_PIPE
+    return code
+
+
+def _run(argv: Sequence[str] | None) -> int:
     try:
         options = _parser().parse_args(argv)
     except SystemExit as stop:
@@ -31,8 +49,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(visible(message))  # It may quote an argument.
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="pytest-rsibench",
         description="Tools beside the plugin. To run a benchmark, use pytest.",
     )

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.plan.suite_source import installed_suites
-from pytest_rsibench.reports.phrases import visible
 from pytest_rsibench.reports.terminal import table
+from pytest_rsibench.reports.text import visible
 
 HELP = "List the built-in suites, and those of other installed packages."
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.record import files, verification
-from pytest_rsibench.reports.phrases import visible
+from pytest_rsibench.reports.text import visible
 
 HELP = "Recompute every score, claim and gate from a record's measurements. Exit 1 on a mismatch."
 

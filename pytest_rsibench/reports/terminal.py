@@ -1,17 +1,19 @@
 """Renders the closing summary in 80 columns, for the plugin, `run()` and the commands."""
 
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_rsibench.record.schema import Gate, Record
 from pytest_rsibench.reports import phrases
-from pytest_rsibench.reports.phrases import visible
+from pytest_rsibench.reports.text import visible
 
 WIDTH = 80
 
 _MOST_FAILURES = 5
 _DETAIL_LINES = 8
+_ALLOW_WRITE = re.compile(r"^wrote to .* or pass (--rsi-allow-write=.+)")
 _COLOURS = {"supported": "green", "contradicted": "red"}
 
 
@@ -48,7 +50,7 @@ def _details(record: Record) -> list[Line]:
 
 
 def summary(record: Record) -> list[Line]:
-    sections = (_verdict, _claims, _axes, _notes, _failures)
+    sections = (_verdict, _claims, _axes, _notes, _failures, _refused_writes)
     lines: list[Line] = []
     for section in filter(None, (list(section(record)) for section in sections)):
         lines += [*section, Line("")]
@@ -95,6 +97,7 @@ def _claims(record: Record) -> Iterator[Line]:
             continue  # The verdict has just given this reason.
         text = f"{name:<9}  {claim.verdict:<12}  {claim.reason}"
         yield from _wrapped(text, _COLOURS.get(claim.verdict, ""), 25)
+    yield from _wrapped(phrases.collapse(record))
 
 
 def _axes(record: Record) -> Iterator[Line]:
@@ -131,9 +134,7 @@ def _notes(record: Record) -> Iterator[Line]:
             yield from _wrapped(f"Gate {gate.name} failed: {gate.message}", "red")
         elif gate.straddles:
             yield from _wrapped(f"~ {gate.message}", "yellow")
-    if baseline := record.settings.baseline:
-        passed = sum(gate.passed for gate in record.gates if gate.name.startswith("baseline:"))
-        yield from _wrapped(f"Baseline: {passed} of {len(baseline.axes)} axes hold.")
+    yield from _wrapped(phrases.baseline_note(record))
     for audit in record.audits:
         yield from _wrapped(f"Audit: {audit.message}", "yellow")
 
@@ -150,3 +151,19 @@ def _failures(record: Record) -> Iterator[Line]:
                 yield Line(f"  | {_shorten(visible(line), WIDTH - 4)}")
     if len(groups) > _MOST_FAILURES:
         yield Line("The record has the rest, each with its traceback.")
+
+
+def _refused_writes(record: Record) -> Iterator[Line]:
+    """The flags that allow the refused writes, since `_failures` shows only the first of them."""
+    found = (_ALLOW_WRITE.match(f.message) for f in record.failures if f.kind == "violation")
+    flags = list(dict.fromkeys(match[1] for match in found if match))
+    if flags:
+        yield from _wrapped(
+            "A refused write by the system sets that seed's ssm to 0. To allow files of its own, "
+            "such as a log, pass:",
+            indent=0,
+        )
+    # Not wrapped, so that they can be copied.
+    yield from (Line(f"  {flag}", "bold") for flag in flags[:_MOST_FAILURES])
+    if len(flags) > _MOST_FAILURES:
+        yield Line(f"  and {len(flags) - _MOST_FAILURES:,} more, or a folder that holds them.")

@@ -5,6 +5,8 @@ security boundary: native code and other programs raise no audit events.
 """
 
 import os
+import re
+import shlex
 import socket
 import sys
 from collections.abc import Callable
@@ -16,6 +18,8 @@ from pytest_rsibench.plan.limits import Limits
 
 _CACHES = {"__pycache__", ".cache", ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
+# What a rotating log handler appends to the name of an old log: a number or a date.
+_ROTATED = re.compile(r"(?<=.)\.\d[\d_-]*(\.gz)?$")
 
 # For each event that alters paths: the argument index of each path, and of its dir_fd.
 _WRITES: dict[str, list[tuple[int, int | None]]] = {
@@ -41,8 +45,9 @@ _FORBIDDEN = {
 
 
 class Guard:
-    def __init__(self, limits: Limits, report: Callable[[str], None]) -> None:
-        self._limits = limits
+    def __init__(self, limits: Limits, root: Path, report: Callable[[str], None]) -> None:
+        """`root` is the directory that the run started in, to which flags are relative."""
+        self._limits, self._root = limits, root.resolve()
         self._report = report
         self._forbidden = {event: kind for kind in limits.forbid for event in _FORBIDDEN[kind]}
 
@@ -82,8 +87,20 @@ class Guard:
             return None
         for root in self._limits.protected:
             if path.is_relative_to(root) and _CACHES.isdisjoint(path.relative_to(root).parts):
-                return f"wrote to {path} (write in workdir, or pass --rsi-allow-write)"
+                log = _unrotated(path)
+                return None if log in self._limits.writable else self._refusal(path, log)
         return None
+
+    def _refusal(self, path: Path, log: Path) -> str:
+        place = os.path.relpath(log if log.is_file() else path, self._root)
+        # The summary finds the flag at the end of this message.
+        return f"wrote to {path}. Write in workdir, or pass --rsi-allow-write={shlex.quote(place)}"
+
+
+def _unrotated(path: Path) -> Path:
+    """app.log for app.log.1, so that allowing a log also allows its rotation. Else `path`."""
+    log = path.parent / _ROTATED.sub("", path.name)
+    return path if log.is_dir() else log
 
 
 def _resolve(name: Any, follow: bool = True) -> Path | None:

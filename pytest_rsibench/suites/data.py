@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from pytest_rsibench.contract import Suite
-from pytest_rsibench.contract.errors import InputError, show, suggest
+from pytest_rsibench.contract.errors import InputError, is_unicode, show, suggest
 from pytest_rsibench.contract.suite import SPLITS
 from pytest_rsibench.tables import (
     Column,
@@ -215,6 +215,12 @@ def _examples(table: Table, answers: Sequence[object]) -> list[_Example]:
         if not label(row.cells[role])
     ]
     refuse(table.path, empty, "Fill in each, or remove the row.")
+    garbled = [
+        f"line {row.line}: task is {show(row.cells['task'])}, with a lone surrogate"
+        for row in table.rows
+        if not is_unicode(label(row.cells["task"]))
+    ]
+    refuse(table.path, garbled, "That is half of a character. Complete it, or remove it.")
     examples, unknown = [], []
     for row, answer in zip(table.rows, answers, strict=True):
         given, word = _value(table, row.cells["input"]), label(row.cells["split"])
