@@ -1,4 +1,4 @@
-"""What `check` finds out. It opens the run as pytest would, and then tries one short cycle."""
+"""What `check` finds out. It opens the run as pytest would, and then tries two short cycles."""
 
 import tempfile
 from contextlib import closing
@@ -9,12 +9,21 @@ from typing import Any
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.cli._project import request_here
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.contract.failures import LastingOutage, Unmeasurable
 from pytest_rsibench.executors.local import LocalJobs
 from pytest_rsibench.experiment import measured
 from pytest_rsibench.experiment.measured import DEFINITIONS
 from pytest_rsibench.experiment.run import probe
-from pytest_rsibench.job.contract_check import Finding, Findings, Inspection, finding
+from pytest_rsibench.job.contract_check import (
+    SAME_SEED,
+    Finding,
+    Findings,
+    Inspection,
+    LeakSearch,
+    finding,
+    sampling,
+    unavailable,
+)
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.reported.checks import EARNABLE, NEEDS_STATES
 from pytest_rsibench.reported.passes import Pass, ReportedPlan
@@ -35,8 +44,12 @@ class Checkup:
 def check_up(factory: str, suite: str | None, budget: int, timeout: float) -> Checkup:
     with tempfile.TemporaryDirectory() as folder:
         checker = _Checker(Checkup(factory), Store(Path(folder)))
+        # Someone is waiting for the answer, so an outage is reported at once.
+        options = {"system": factory, "suite": suite, "timeout": timeout, "retry_for": 0}
         try:
-            checker.check({"system": factory, "suite": suite, "timeout": timeout}, budget)
+            checker.check(options, budget)
+        except LastingOutage as outage:
+            checker.result.findings.append(unavailable(outage))
         except (InputError, Unmeasurable) as error:
             checker.result.findings.append(finding(checker.step, str(error)))
     return checker.result
@@ -51,7 +64,7 @@ class _Checker:
         request, offered = request_here(options)
         with closing(LocalJobs(request.context)) as self._jobs:
             if (system := probe(request, self._jobs, self._store)).failure:
-                raise Unmeasurable(system.failure)
+                raise (LastingOutage if system.outage else Unmeasurable)(system.failure)
             if system.protocol == "reported":
                 return self._reported(
                     ReportedPlan(request.system, (), (0,), 2, False, request.limits)
@@ -62,7 +75,9 @@ class _Checker:
             return self._measured(experiment.plan, budget)
 
     def _measured(self, plan: Plan, budget: int) -> None:
-        self._next("the suite scores the system")
+        self._next("the suite draws its problems")
+        self.result.findings.append(self._jobs.run(LeakSearch(plan), self._store))
+        self.step = "the suite scores the system"
         budget, problems = min(budget, plan.sizes.budget), min(_PROBLEMS, plan.sizes.problems)
         plan = replace(plan, sizes=replace(plan.sizes, budget=budget, problems=problems))
         findings = self._jobs.run(Inspection(plan), self._store)
@@ -79,10 +94,12 @@ class _Checker:
             runs += work.results(self._store).read()
             if runs[-1].error:
                 raise Unmeasurable(runs[-1].error)
-        self._next("the same seed gives the same result")
-        if runs[0].fitness != runs[1].fitness:
-            raise Unmeasurable("Two runs differ in fitness. Have the factory take `seed`.")
-        self._next("")
+        self._next(SAME_SEED)
+        self.result.findings.append(
+            finding(SAME_SEED, None)
+            if runs[0].fitness == runs[1].fitness
+            else sampling("Two runs differ in fitness.")
+        )
         self.result.prospects = {
             name: "" if name in EARNABLE else NEEDS_STATES for name in DEFINITIONS
         }

@@ -4,7 +4,7 @@ import argparse
 import textwrap
 
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.reports.phrases import visible
+from pytest_rsibench.reports.text import visible
 
 HELP = "Try a system against the contract, and say what it can earn. Exit 1 on a fault."
 
@@ -13,9 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("factory", metavar="FACTORY", help="pkg.module:name or path/file.py:name")
     add("--suite", help="as for --rsi-suite (default: the factory's, else programs)")
-    add(
-        "--budget", type=int, default=40, help="the most units for each of two cycles (default: 40)"
-    )
+    add("--budget", type=int, default=40, help="the most units for one cycle (default: 40)")
     add("--timeout", type=float, default=60, help="seconds for one call (default: 60)")
 
 

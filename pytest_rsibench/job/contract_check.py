@@ -1,14 +1,20 @@
-"""Checks that a system keeps the contract, using one short cycle of training.
+"""Checks that a system keeps the contract, using two short cycles of training.
 
-The `check` command submits an `Inspection`, and a job runs it.
+The `check` command submits a `LeakSearch` and an `Inspection`, and a job runs them.
 """
 
+import pickle
+import re
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from pytest_rsibench.contract import plain_data
+from pytest_rsibench.contract.errors import show
+from pytest_rsibench.contract.failures import LastingOutage
+from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.job.likeness import InspectedHost, alike
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.job.meter import ExamMeter, PracticeMeter
@@ -17,14 +23,25 @@ from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.problems.curriculum import Batch, Curriculum
 from pytest_rsibench.problems.drawing import draw
+from pytest_rsibench.problems.identity import content_id, is_exempt
 from pytest_rsibench.sandbox.sandbox import Faulted
+from pytest_rsibench.sandbox.system_host import Ticket
 from pytest_rsibench.store.entries import Cycle, Fault, State
 from pytest_rsibench.store.store import Store
 
 Answers = list[bytes | Fault]
 
+NO_LEAK = "training draws no held-out problem"
+SAME_SEED = "the same seed gives the same result"
+
 _PRACTISED = 4
 """How many training problems are asked again, to detect a cache that is not in the state."""
+
+_CYCLES = (1, 2)
+"""Some faults need what an earlier cycle left behind."""
+
+_REPEATS = 2
+"""How often a restored system that differs from the trained one is asked again."""
 
 
 class Finding(NamedTuple):
@@ -41,8 +58,61 @@ def finding(name: str, fault: str | None) -> Finding:
 class Findings:
     found: list[Finding] = field(default_factory=list)
     cycle: Cycle | None = None
+    """The cycle that set the most valid goals."""
     guesses: bool = True
     """Whether the untrained system answers at all."""
+
+
+def unavailable(outage: Outage | LastingOutage) -> Finding:
+    """The one finding for a service that is down. It leaves out a run's advice and traceback."""
+    if isinstance(outage, Outage):
+        cause = outage.message
+    else:
+        cause = re.sub(r"^A service .*?(unavailable| s): ", "", str(outage).partition("\n")[0])
+    return finding(
+        "the services that it calls are available",
+        f"One is not ({cause}). A run would wait and try again, but `check` stops here. "
+        "Start the service or mend its address, and check again.",
+    )
+
+
+def sampling(difference: str) -> Finding:
+    """Results that vary are no fault: most hosted models cannot be seeded."""
+    return Finding(
+        SAME_SEED,
+        "note",
+        f"{difference} That is expected of a model that samples: it can be measured, but "
+        "`verify --rerun` cannot confirm its record. Otherwise, draw randomness from `seed`, "
+        "`random` or NumPy's global generator.",
+    )
+
+
+@dataclass(frozen=True)
+class LeakSearch:
+    """Compares the first seed's exam with its training, at their full sizes. It calls no system."""
+
+    plan: Plan
+
+    def run(self, job: Job, store: Store) -> Finding:
+        plan = self.plan
+        curriculum = Curriculum(job.suite(plan.suite), plan.sizes, plan.seeds[0])
+        tasks = [task for task in curriculum.suite.heldout if not is_exempt(task)]
+        exam = [draw(task, seed) for task in tasks for seed in curriculum.exam(task)]
+        trained = {
+            content_id(problem)
+            for number in range(1, plan.sizes.cycles + 1)
+            if exam
+            for problem in curriculum.batch(Batch(number))
+        }
+        if not (leaked := [problem for problem in exam if content_id(problem) in trained]):
+            return finding(NO_LEAK, None)
+        return finding(
+            NO_LEAK,
+            f"Training also draws {len(leaked):,} of the {len(exam):,} held-out problems of seed "
+            f"{plan.seeds[0]}, such as {show(pickle.loads(leaked[0].input))} in task "
+            f"{leaked[0].task.name!r}. A run credits no gain on those. Give the held-out tasks "
+            "problems of their own.",
+        )
 
 
 @dataclass(frozen=True)
@@ -55,6 +125,8 @@ class Inspection:
             inspector.inspect()
         except Faulted as faulted:
             inspector.findings.found.append(finding(inspector.step, _explained(faulted.fault)))
+        except (Outage, LastingOutage) as outage:
+            inspector.findings.found.append(unavailable(outage))
         return inspector.findings
 
 
@@ -65,36 +137,44 @@ class _Inspector:
         unseen = (curriculum.tasks[name] for name in plan.heldout)
         self._problems = [draw(task, curriculum.exam(task)[0]) for task in unseen]
         self._problems += curriculum.batch(Batch(1))[:_PRACTISED]
-        self.findings, self.step = Findings(), "a cycle runs"
+        self.findings, self.step = Findings(), "two cycles run"
 
     def inspect(self) -> None:
         with self._fresh() as system:
             first, _ = system.snapshot()
-            self.findings.cycle = cycle = self._train(system)
-            trained, _ = system.snapshot()
+            cycles = list(self._cycles(system))
             live = self._answers(system)
-        self._record(_explained(cycle.faults[0]) if cycle.faults else None)
+        trained = cycles[-1].state
+        self.findings.cycle = max(cycles, key=lambda cycle: cycle.valid_proposals)
+        faults = (f"In cycle {c.number}: {_explained(c.faults[0])}" for c in cycles if c.faults)
+        self._record(next(faults, None))
         if trained == first:
             self._note(
                 "the state changes",
-                "It did not in this one short cycle. If it never does, nothing is learned.",
+                "It did not in these two short cycles. If it never does, nothing is learned.",
             )
 
         self.step = "the state makes a round trip"
         self._record(self._round_trip(first, trained))
         self.step = "answers fit the suite"
-        with self._fresh() as system:
-            system.restore(trained)
-            restored = self._answers(system)
+        restored = self._restored_answers(trained)
         self._record(self._misfit(restored))
 
-        self.step = "the same seed gives the same result"
-        self._record(unrepeatable := self._unrepeatable(trained, live))
+        self.step = SAME_SEED
+        agree = _same(live, restored)
+        varies = self._difference(cycles, live)
+        # A model that seldom strays can agree in two runs by luck. Rule that out before the
+        # restored system's other answer is blamed on the state.
+        if not agree and not varies:
+            again = (self._restored_answers(trained) for _ in range(_REPEATS))
+            varies = None if all(_same(restored, other) for other in again) else _ANSWERS_VARY
+        self.findings.found.append(sampling(varies) if varies else finding(self.step, None))
+
         self.step = "all learning is in the state"
-        if unrepeatable:
+        if varies and not agree:
             self._note(self.step, "This cannot be told while results vary.")
         else:
-            self._record(None if _same(live, restored) else _OUTSIDE)
+            self._record(None if agree else _OUTSIDE)
 
         self.step = "the untrained system answers"
         with self._fresh() as system:
@@ -121,17 +201,19 @@ class _Inspector:
             return f"{len(found)} of {len(faults)} failed. The first: {_explained(found[0])}"
         return None
 
-    def _unrepeatable(self, trained: State, answers: Answers) -> str | None:
+    def _difference(self, cycles: list[Cycle], answers: Answers) -> str | None:
+        """How a second run differs from the first. It stops there, since calls may cost money."""
         with self._fresh() as system:
             system.snapshot()
-            self._train(system)
-            if parts := system.sandbox.call("differing", self._store.parts(trained)):
-                return f"Two runs differ in {_listed(parts)}. {_SEED_IT}"
-            return (
-                None
-                if _same(answers, self._answers(system))
-                else f"Two runs answer differently. {_SEED_IT}"
-            )
+            for earlier, _ in zip(cycles, self._cycles(system), strict=True):
+                if parts := system.sandbox.call("differing", self._store.parts(earlier.state)):
+                    return f"Two runs differ in {_listed(parts)}."
+            return None if _same(answers, self._answers(system)) else _ANSWERS_VARY
+
+    def _restored_answers(self, state: State) -> Answers:
+        with self._fresh() as system:
+            system.restore(state)
+            return self._answers(system)
 
     def _fresh(self) -> closing[SandboxedSystem]:
         plan = self._plan
@@ -141,14 +223,22 @@ class _Inspector:
             )
         )
 
-    def _train(self, system: SandboxedSystem) -> Cycle:
-        cycle = Cycle(1, {}, cap=self._plan.sizes.budget)
-        meter = PracticeMeter(self._curriculum, self._store, cycle, Counter())
-        offers = meter.offer(Batch(1))
-        reseed(stream := derive(self._seed, "modify", 1))
-        system.sandbox.call("modify", offers, 1, stream, handler=meter)
-        cycle.cpu, cycle.faults = system.sandbox.take_usage()
-        return cycle
+    def _cycles(self, system: SandboxedSystem) -> Iterator[Cycle]:
+        queries: Counter[Ticket] = Counter()
+        for number in _CYCLES:
+            cycle = Cycle(number, {}, cap=self._plan.sizes.budget)
+            meter = PracticeMeter(self._curriculum, self._store, cycle, queries)
+            offers = meter.offer(Batch(number))
+            reseed(stream := derive(self._seed, "modify", number))
+            try:
+                system.sandbox.call("modify", offers, number, stream, handler=meter)
+                cycle.state, _ = system.snapshot()
+            except Faulted as faulted:
+                fault = faulted.fault
+                message = f"In cycle {number}: {fault.message}"
+                raise Faulted(Fault(fault.kind, message, fault.detail)) from None
+            cycle.cpu, cycle.faults = system.sandbox.take_usage()
+            yield cycle
 
     def _answers(self, system: SandboxedSystem) -> Answers:
         answers: Answers = []
@@ -171,7 +261,7 @@ class _Inspector:
         self.findings.found.append(Finding(name, "note", message))
 
 
-_SEED_IT = "Draw randomness from `seed`, `random` or NumPy's global generator."
+_ANSWERS_VARY = "Two runs answer differently."
 _OUTSIDE = (
     "The trained system answers otherwise than a fresh one that is given its state. Put all that "
     "modify() changes, caches and random generators too, in get_state()."

@@ -6,7 +6,9 @@ from pytest_rsibench.cli import main
 SYSTEMS = """
 import os
 import numpy as np
-from ladder import Climber
+from four import Rising
+from ladder import Climber, Rung
+from pytest_rsibench import Suite
 
 class Arrays(Climber):
     def modify(self, practice):
@@ -42,6 +44,48 @@ class Unfitted(Climber):
 class Crashing(Climber):
     def modify(self, practice):
         raise RuntimeError("no key")
+
+class Late(Climber):
+    def modify(self, practice):
+        assert not self.state["steps"], "no room"
+        super().modify(practice)
+
+class Sampling(Climber):
+    def solve(self, problem):
+        return int.from_bytes(os.urandom(6)) / 2**48
+
+def down(*args):
+    raise ConnectionError("no route")
+
+class DownInModify(Climber):
+    modify = down
+
+class DownInSolve(Climber):
+    solve = down
+
+class DownInFactory(Climber):
+    __init__ = down
+
+class DownReporter(Rising):
+    modify = down
+
+class Judged(Rung):
+    evaluate = down
+
+class DownInScorer(Climber):
+    suite = Suite("judged", [Judged("a")], [Judged("b")])
+
+class Words:
+    def __init__(self, name, shared):
+        self.name, self.shared = name, shared
+        self.distinct_problems = 20
+    def generate(self, index):
+        return (f"{self.shared}" if index == 19 else f"{self.name} {index}"), 1.0
+    def evaluate(self, answer, expected):
+        return answer
+
+# Training reaches all of its problems only with the suite's own sizes.
+leaky = Suite("leaky", [Words("a", "The  end")], [Words("b", "the end")], cycles=3, problems=20)
 """
 
 
@@ -75,11 +119,11 @@ def test_the_shipped_systems_keep_the_contract(check, name):
     [
         ("Forgetful", "the state makes a round trip", "gives another 'steps'"),
         ("Hoarder", "all learning is in the state", "Put all that modify() changes"),
-        ("Unseeded", "the same seed gives the same result", "Two runs differ in 'noise'"),
         ("Misdeclared", "the factory makes a system", "Did you mean 'steps'?"),
         ("Wordy", "answers fit the suite", "cannot score 'a half'"),
         ("Unfitted", "the untrained system answers", "Can earn: ssm Not yet"),
-        ("Crashing", "a cycle runs", "RuntimeError: no key"),
+        ("Crashing", "two cycles run", "In cycle 1: RuntimeError: no key"),
+        ("Late", "two cycles run", "In cycle 2: AssertionError: no room"),
     ],
 )
 def test_each_fault_is_named(check, name, fault, message):
@@ -87,6 +131,34 @@ def test_each_fault_is_named(check, name, fault, message):
     assert code == 1
     assert faults[0].startswith(fault)
     assert message in text
+
+
+@pytest.mark.parametrize(
+    ("name", "notes"),
+    [
+        ("Unseeded", ["Two runs differ in 'noise'", "ok all learning is in the state"]),
+        ("Sampling", ["Two runs answer differently", "note all learning is in the state"]),
+    ],
+)
+def test_sampling_is_a_note(check, name, notes):
+    code, faults, text = check(f"systems:{name}")
+    assert (code, faults) == (0, [])
+    assert f"note the same seed gives the same result {notes[0]}" in text
+    assert notes[1] in text
+
+
+@pytest.mark.parametrize("name", ["InFactory", "InModify", "InSolve", "InScorer", "Reporter"])
+def test_an_outage_is_one_finding(check, name):
+    code, faults, text = check(f"systems:Down{name}")
+    assert (code, faults) == (1, ["the services that it calls are available"])
+    assert "One is not (ConnectionError: no route)." in text
+    assert "Traceback" not in text
+
+
+def test_a_leak_is_counted_and_shown(check):
+    code, faults, text = check("ladder:Climber", "--suite=systems:leaky")
+    assert (code, faults) == (1, ["training draws no held-out problem"])
+    assert "1 of the 20 held-out problems of seed 0, such as 'the end' in task 'b'" in text
 
 
 def test_a_four_function_system(check):
