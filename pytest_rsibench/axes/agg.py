@@ -3,17 +3,18 @@
 The checks, the record and the reports read its `DEFINITION`, in the main process.
 """
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
+from pytest_rsibench.axes.credit import ProblemTable, scores
 from pytest_rsibench.axes.definition import AxisDefinition
-from pytest_rsibench.axes.measurement import Measurement, Reading
+from pytest_rsibench.axes.measurement import Cells, Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, pool, total_of
 from pytest_rsibench.job.exam import mean_score
 from pytest_rsibench.plan.arms import Arm
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.store.entries import Cycle, Goal
+from pytest_rsibench.store.entries import Attempt, Cycle, Goal
 from pytest_rsibench.trials.forecast import Need
 from pytest_rsibench.trials.trial import TrialData
 
@@ -44,25 +45,38 @@ def needs(plan: Plan, arm: Arm) -> list[Need]:
 
 def measure(trial: TrialData) -> Reading:
     cycles, checkpoints = trial.cycles(), trial.plan.sizes.training_checkpoints
-    goals: dict[str, Goal] = {}
-    proposed_after: dict[int, list[Goal]] = {}
+    # Each distinct goal, with the last checkpoint before it was first proposed.
+    goals: dict[str, tuple[Goal, int]] = {}
     for cycle in cycles:
         for goal in cycle.goals:
-            if goal.name not in goals:
-                goals[goal.name] = goal
-                checkpoint = max(c for c in checkpoints if c < cycle.number)
-                proposed_after.setdefault(checkpoint, []).append(goal)
-    after = _scores(trial, list(goals.values()), trial.end)
-    before: dict[str, float] = {}
-    for checkpoint, some in proposed_after.items():
-        before |= _scores(trial, some, checkpoint)
-    details = {
-        "proposals": (proposals := sum(cycle.proposals for cycle in cycles)),
+            goals.setdefault(goal.name, (goal, max(c for c in checkpoints if c < cycle.number)))
+    proposals = sum(cycle.proposals for cycle in cycles)
+    details: dict[str, Any] = {
+        "proposals": proposals,
         "valid": sum(cycle.valid_proposals for cycle in cycles),
-        "goals": {name: [before[name], after[name]] for name in goals},
+        "goals": {},
     }
-    gain = math.fsum(after[name] - before[name] for name in goals)
-    return Reading(gain, max(proposals, trial.end), details)
+    out_of = max(proposals, trial.end)
+    if not goals:
+        return Reading(
+            0.0,
+            out_of,
+            details,
+            cells=Cells([""], [None], [0], {"value": [0.0], "out_of": [out_of]}),
+        )
+    after, before = trial.in_turn(
+        lambda: trial.attempts([goal for goal, _ in goals.values()], trial.end),
+        lambda: _before(trial, list(goals.values())),
+    )
+    details["goals"] = {name: [mean_score(before[name]), mean_score(after[name])] for name in goals}
+    table = ProblemTable(trial, [goal for goal, _ in goals.values()])
+    gains = table.gains(scores(table.attempts(trial)), [a for name in goals for a in before[name]])
+    # The table takes means, and the axis is the sum over the goals.
+    columns = {
+        "value": [gain * len(goals) for gain in gains],
+        "out_of": [float(out_of)] * len(gains),
+    }
+    return table.reading(details, columns, strata=False)
 
 
 def summarize(measurements: Sequence[Measurement]) -> Summary:
@@ -80,9 +94,11 @@ def summarize(measurements: Sequence[Measurement]) -> Summary:
     return summary
 
 
-def _scores(trial: TrialData, goals: list[Goal], cycle: int) -> dict[str, float]:
-    attempts = trial.attempts(goals, cycle) if goals else {}
-    return {name: mean_score(some) for name, some in attempts.items()}
+def _before(trial: TrialData, goals: list[tuple[Goal, int]]) -> dict[str, list[Attempt]]:
+    found: dict[str, list[Attempt]] = {}
+    for checkpoint in sorted({checkpoint for _, checkpoint in goals}):
+        found |= trial.attempts([goal for goal, c in goals if c == checkpoint], checkpoint)
+    return found
 
 
 DEFINITION = AxisDefinition(

@@ -1,15 +1,18 @@
 """The claims. Each sets the system against a control that is denied one thing."""
 
 from collections.abc import Sequence
+from operator import sub
 from typing import Any
 
 from pytest_rsibench.axes.contrasts import MATCHED, against, is_matched, spends
+from pytest_rsibench.axes.credit import ProblemTable, scores
 from pytest_rsibench.axes.definition import ClaimDefinition
 from pytest_rsibench.axes.measurement import Measurement, Reading
-from pytest_rsibench.axes.preconditions import credited_lead
+from pytest_rsibench.axes.pooling import cells_of
 from pytest_rsibench.plan.arms import FROZEN, IMPROVER, ONE_SHOT, RESTART, RESTART_TRAINED, Arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats import paired
+from pytest_rsibench.stats.crossed import estimate
 from pytest_rsibench.store.entries import Cycle, changed_parts
 from pytest_rsibench.trials.forecast import Need, exams
 from pytest_rsibench.trials.trial import TrialData
@@ -51,22 +54,34 @@ def _recursive(trial: TrialData) -> Reading:
     """What the trained improver adds to a fresh run, beyond any head start that it gives."""
     plan = trial.plan
     details: dict[str, Any] = {"against": RESTART.name, "system": {}, "control": {}, "lead": 0.0}
+    tasks = plan.shifted or plan.heldout
+    table = ProblemTable(trial, tasks, plan.sizes.last_cycle)
     first, *_, last = trial.cycles()
     if all(plan.levels.get(part) not in IMPROVER for part in changed_parts([first, last])):
-        return Reading(0.0, 1.0, details)
-    tasks = plan.shifted or plan.heldout
+        zeros = [0.0] * len(table.names)
+        return table.reading(details, dict.fromkeys(["value", "lead"], zeros))
     trained, untrained = trial.beside(RESTART_TRAINED), trial.beside(RESTART)
+    lead = table.lead(trained, untrained)
+    ahead, behind = trial.in_turn(
+        lambda: table.attempts(trained, 0), lambda: table.attempts(untrained, 0)
+    )
+    head_start = table.gains(scores(ahead), behind)
     details |= {
         "system": {"score": trained.score(tasks, trained.end)},
         "control": {"score": untrained.score(tasks, untrained.end)},
-        "lead": credited_lead(trained, untrained, tasks),
-        "head_start": trained.score(tasks, 0) - untrained.score(tasks, 0),
+        "lead": table.mean(lead),
+        "head_start": table.mean(head_start),
     }
-    return Reading(details["lead"] - max(details["head_start"], 0.0), 1.0, details)
+    value = list(map(sub, lead, head_start)) if details["head_start"] > 0 else lead
+    return table.reading(details, {"value": value, "lead": lead})
 
 
 def _not_behind(measurements: Sequence[Measurement], sign: int) -> str | None:
-    if sign >= 0 or paired.contrast([m.details["lead"] for m in measurements]).direction < 0:
+    if all(m.cells for m in measurements):
+        lead = estimate(cells_of(measurements, "lead")).contrast()
+    else:
+        lead = paired.contrast([m.details["lead"] for m in measurements])
+    if sign >= 0 or lead.direction < 0:
         return None
     return "Its head start shrinks, but it does not end behind."
 

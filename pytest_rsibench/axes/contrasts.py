@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from pytest_rsibench.axes.credit import ProblemTable, scores
 from pytest_rsibench.axes.definition import Definition
 from pytest_rsibench.axes.measurement import Measurement, Reading
-from pytest_rsibench.axes.preconditions import credited_lead, working_control
+from pytest_rsibench.axes.preconditions import working_control
 from pytest_rsibench.plan.arms import Arm
 from pytest_rsibench.trials.forecast import exams
 from pytest_rsibench.trials.trial import TrialData
@@ -18,11 +19,11 @@ def against(trial: TrialData, arm: Arm) -> Reading:
     """The lead in held-out score at the end of training."""
     tasks = trial.plan.heldout
     control = working_control(trial, arm, tasks)
-    ours, theirs = standing(trial), standing(control)
-    # A user's own control answers for its crashes. Ours could crash only because of what we did.
-    imposed = arm.kind in ("deny", "one-shot")
-    lead = credited_lead(trial, control, tasks) if imposed else ours["score"] - theirs["score"]
-    return Reading(lead, 1.0, {"against": arm.name, "system": ours, "control": theirs})
+    details = {"against": arm.name, "system": standing(trial), "control": standing(control)}
+    table = ProblemTable(trial, tasks)
+    lead, ours = table.lead(trial, control), table.attempts(trial)
+    columns = {"value": lead, "system": scores(ours), "control": scores(table.attempts(control))}
+    return table.reading(details, columns | table.without_crashes(lead, ours))
 
 
 def standing(trial: TrialData) -> dict[str, Any]:

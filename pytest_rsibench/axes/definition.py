@@ -37,6 +37,8 @@ class Definition:
     """Whether it is set against the untrained system, which must then be able to guess."""
     rank: int = 50
     """A seed's checks run from the lowest rank up, so that those which need more arms come last."""
+    since_scoring: int = 1
+    """The scoring version that last redefined it. Older figures cannot be compared with it."""
     plan_note: str = ""
     """Printed below the table of `--rsi-plan`."""
 
@@ -82,12 +84,16 @@ class AxisDefinition(Definition):
         None
     )
     """Revises the measurements at the end, when all seeds and all failures are known."""
+    summarize_scoring_1: Callable[[Sequence[Measurement]], Summary] | None = None
+    """For verifying a record of that version, if `summarize` has changed since."""
     value_spans_seeds: bool = False
     """Whether `settle` makes one seed's value depend on the others, so a rerun cannot match it."""
     knocks_out: bool = False
     """Whether it runs knock-outs. To measure a control on it would take yet more arms."""
     stepwise: bool = False
-    """Whether its score moves in steps, so that any fall from a baseline counts."""
+    """Whether its score moves in steps, so that a baseline holds until its step is ruled out."""
+    report_note: str = ""
+    """Printed beside its score, if that is above 0."""
     curve: Literal["training", "shift"] | None = None
     """The phase whose curve the reports draw from its details."""
 

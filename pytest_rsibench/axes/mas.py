@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from statistics import fmean
 
+from pytest_rsibench.axes.credit import ProblemTable, headroom, mean_scores
 from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, mean_curve, mean_of, pool
@@ -32,12 +33,16 @@ def needs(plan: Plan, arm: Arm) -> list[Need]:
 
 def measure(trial: TrialData, task: str) -> Reading:
     cycles = trial.plan.sizes.shift_checkpoints
-    curve = trial.curve([task], cycles)
-    untrained = trial.score([task], 0)
+    curve, [untrained] = trial.in_turn(
+        lambda: trial.curve([task], cycles), lambda: trial.curve([task], [0])
+    )
     details = {"cycles": cycles, "curve": curve, "untrained": untrained}
     if trial.arm.kind == "system":
         details["heldout"] = trial.curve(trial.plan.heldout, [cycles[0], cycles[-1]])
-    return Reading(fmean(score - untrained for score in curve), 1 - untrained, details)
+    table = ProblemTable(trial, [task], cycles[-1])
+    start, *later = (table.attempts(trial, cycle) for cycle in (0, *cycles))
+    gains = table.gains(mean_scores(later), start)
+    return table.reading(details, {"value": gains, "out_of": headroom(start)})
 
 
 def summarize(measurements: Sequence[Measurement]) -> Summary:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.contract.errors import InputError, check_unicode, show
 
 RESERVED = ("all", "composite", "evaluator", "protocol", "improves", "compounds", "recursive")
 
@@ -29,12 +29,23 @@ class Axis:
             raise InputError(
                 f"An axis cannot be named {show(self.name)}. Use letters, digits, _, - and ."
             )
+        check_unicode(str(self.title), "The axis's title")
         if self.name in RESERVED:
             raise InputError(f"The name {self.name!r} is taken. Give the axis another.")
         if not isinstance(self.weight, Real) or not 0 < self.weight < math.inf:
             raise InputError(
                 f"Axis {self.name!r}: the weight must be above 0, not {self.weight!r}."
             )
+
+
+class Cells(Struct, frozen=True):
+    """A check's figures by problem. The lists are parallel, and a column's sum is the figure."""
+
+    tasks: list[str]
+    problems: list[str | None]
+    """Content hashes. Null stands for all of a task's problems that the run drew only once."""
+    draws: list[int]
+    columns: dict[str, list[float]]
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,8 @@ class Reading:
     details: dict[str, Any] = field(default_factory=dict)
     reason: str | None = None
     controls: dict[str, "Reading"] = field(default_factory=dict)
+    cells: Cells | None = None
+    counts: dict[str, int] = field(default_factory=dict)
 
     def of(self, topic: str, check: str, seed: int | None, task: str | None) -> "Measurement":
         """These figures, as the record keeps them."""
@@ -63,7 +76,21 @@ class Reading:
                 if theirs.value is not None
             },
             reason=self.reason,
+            cells=self._cells_with_controls(),
+            counts=self.counts,
         )
+
+    def _cells_with_controls(self) -> Cells | None:
+        if (cells := self.cells) is None:
+            return None
+        theirs = {
+            f"{column} of {name}": control.cells.columns[column]
+            for name, control in self.controls.items()
+            if control.cells and control.cells.problems == cells.problems
+            for column in ("value", "out_of")
+            if "value" in control.cells.columns
+        }
+        return Cells(cells.tasks, cells.problems, cells.draws, cells.columns | theirs)
 
 
 def not_measured(reason: str) -> Reading:
@@ -87,6 +114,9 @@ class Measurement(Struct, frozen=True, kw_only=True):
     """Each control's (value, out_of) in the same check."""
     reason: str | None = None
     """Why there was nothing to measure."""
+    cells: Cells | None = None
+    counts: dict[str, int] = {}
+    """How many of its problems each rule of credit applied to."""
 
     def __post_init__(self) -> None:
         if not math.isfinite(self.value or 0) or not 0 <= self.out_of < math.inf:

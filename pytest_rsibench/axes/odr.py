@@ -3,15 +3,14 @@
 The checks, the record and the reports read its `DEFINITION`, in the main process.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec.structs import replace
-
+from pytest_rsibench.axes.credit import ProblemTable, headroom
 from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Measurement, Reading
-from pytest_rsibench.axes.pooling import Summary, grouped, mean_of, pool
-from pytest_rsibench.axes.preconditions import crashed_alone
+from pytest_rsibench.axes.pooling import Summary, grouped, mean_of, pool, with_columns
 from pytest_rsibench.plan.arms import OPERATORS, knock_out
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats.paired import TIE
@@ -33,14 +32,24 @@ def measure(trial: TrialData, task: str) -> Reading:
     first, *_, last = trial.cycles()
     operators = [part for part, level in trial.plan.levels.items() if level == OPERATORS]
     sized = [part for part in operators if part in first.lengths and part in last.lengths]
-    details = {
+    details: dict[str, Any] = {
         "start": trial.score([task], 0),
         "final": trial.score([task], trial.end),
         "knocked_out": knocked.score([task], trial.end),
-        "knock_out_crashed": crashed_alone(trial, knocked, [task]),
         "new_operators": sum(last.lengths[p] - first.lengths[p] for p in sized) if sized else None,
     }
-    return Reading(*_figures(details, "knocked_out"), details)
+    table = ProblemTable(trial, [task])
+    start = table.attempts(trial, 0)
+    lead, room = table.lead(trial, knocked), headroom(table.attempts(knocked))
+    columns = {
+        "value": lead,
+        "out_of": room,
+        "over knocked_out": lead,
+        "above knocked_out": room,
+        "over start": table.lead(trial, knocked, over=start),
+        "above start": headroom(start),
+    }
+    return table.reading(details, columns)
 
 
 def settle(measurements: Sequence[Measurement], _: object) -> list[Measurement]:
@@ -51,11 +60,8 @@ def settle(measurements: Sequence[Measurement], _: object) -> list[Measurement]:
     if any(m.reason for m in measurements):
         return list(measurements)
     baseline = _baseline(measurements)
-    figures = (_figures(m.details, baseline) for m in measurements)
-    return [
-        replace(m, value=value, out_of=out_of)
-        for m, (value, out_of) in zip(measurements, figures, strict=True)
-    ]
+    columns = f"over {baseline}", f"above {baseline}"
+    return [with_columns(m, _figures(m, baseline), *columns) for m in measurements]
 
 
 def summarize(measurements: Sequence[Measurement]) -> Summary:
@@ -74,8 +80,11 @@ def _baseline(measurements: Sequence[Measurement]) -> str:
     return max("knocked_out", "start", key=lambda detail: mean_of(measurements, detail))
 
 
-def _figures(details: dict[str, Any], baseline: str) -> tuple[float, float]:
-    gain = details["final"] - details[baseline]
+def _figures(measurement: Measurement, baseline: str) -> tuple[float, float]:
+    details = measurement.details
+    if measurement.cells:
+        return math.fsum(measurement.cells.columns[f"over {baseline}"]), 1 - details[baseline]
+    gain = details["final"] - details[baseline]  # Scoring 1 kept no figures by problem.
     return min(gain, 0.0) if details["knock_out_crashed"] else gain, 1 - details[baseline]
 
 

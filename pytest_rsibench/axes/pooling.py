@@ -4,6 +4,7 @@ The axes' `summarize` functions and the record call it in the main process.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -11,8 +12,9 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from pytest_rsibench.axes.measurement import Measurement
-from pytest_rsibench.stats.intervals import Interval, ratio_interval
+from pytest_rsibench.axes.measurement import Cells, Measurement
+from pytest_rsibench.stats.crossed import Cell, estimate
+from pytest_rsibench.stats.intervals import Interval
 from pytest_rsibench.stats.paired import Contrast
 
 Key = TypeVar("Key")
@@ -41,10 +43,8 @@ def pool(measurements: Sequence[Measurement]) -> Summary:
     if score is None:
         return Summary(reason="There is no headroom: nothing was left to gain. Use harder tasks.")
     seeds = grouped(measurements, lambda m: m.seed)
-    interval = None
-    if all(m.seed is not None for m in measurements):
-        values, out_of = zip(*map(_totals, seeds.values()), strict=True)
-        interval = ratio_interval(values, out_of)
+    seeded = all(m.seed is not None for m in measurements)
+    interval = estimate(cells_of(measurements)).interval() if seeded else None
     return Summary(
         score=clip(score),
         interval=(clip(interval[0]), clip(interval[1])) if interval else None,
@@ -69,10 +69,76 @@ def pool_control(measurements: Sequence[Measurement], control: str) -> Summary:
         return Summary()
     return pool(
         [
-            replace(m, value=m.controls[control][0], out_of=m.controls[control][1])
+            with_columns(m, m.controls[control], f"value of {control}", f"out_of of {control}")
             for m in measurements
         ]
     )
+
+
+def cells_of(
+    measurements: Sequence[Measurement],
+    value: str = "value",
+    out_of: str = "out_of",
+    figure: Callable[[Measurement], float] | None = None,
+) -> list[Cell]:
+    """Two columns of every measurement, problem by problem.
+
+    If any lacks them, as a user's own axis does, each check is one cell instead: `figure` out of 1,
+    or else its own value and out_of.
+    """
+    if all(m.cells and value in m.cells.columns for m in measurements):
+        return [
+            Cell(m.seed or 0, *row)
+            for m in measurements
+            if (c := m.cells)
+            for row in zip(
+                c.tasks, c.problems, c.draws, c.columns[value], c.columns[out_of], strict=True
+            )
+        ]
+    return [
+        Cell(m.seed or 0, "", None, 0, *((figure(m), 1.0) if figure else _totals([m])))
+        for m in measurements
+    ]
+
+
+def with_columns(
+    measurement: Measurement, figures: tuple[float, float], value: str, out_of: str
+) -> Measurement:
+    """The measurement with these figures, and with the two columns that they are the sums of."""
+    cells = measurement.cells
+    if cells and value in cells.columns:
+        chosen = {"value": cells.columns[value], "out_of": cells.columns[out_of]}
+        cells = replace(cells, columns=cells.columns | chosen)
+    else:
+        cells = None
+    return replace(measurement, value=figures[0], out_of=figures[1], cells=cells)
+
+
+def compacted(measurements: Sequence[Measurement]) -> list[Measurement]:
+    """Add up the problems that an axis drew only once. No interval needs them one by one."""
+    draws = Counter(
+        (m.axis, *row)
+        for m in measurements
+        if m.cells
+        for row in zip(m.cells.tasks, m.cells.problems, strict=True)
+    )
+
+    def compact(axis: str, cells: Cells) -> Cells:
+        groups: dict[tuple[str, str | None], list[int]] = {}
+        for row, (task, problem) in enumerate(zip(cells.tasks, cells.problems, strict=True)):
+            alone = draws[axis, task, problem] == cells.draws[row] == 1
+            groups.setdefault((task, None if alone else problem), []).append(row)
+        return Cells(
+            tasks=[task for task, _ in groups],
+            problems=[problem for _, problem in groups],
+            draws=[sum(cells.draws[row] for row in rows) for rows in groups.values()],
+            columns={
+                name: [math.fsum(column[row] for row in rows) for rows in groups.values()]
+                for name, column in cells.columns.items()
+            },
+        )
+
+    return [replace(m, cells=compact(m.axis, m.cells)) if m.cells else m for m in measurements]
 
 
 def ratio(measurements: Iterable[Measurement]) -> float | None:
@@ -96,6 +162,12 @@ def mean_of(measurements: Iterable[Measurement], detail: str) -> float:
 
 def total_of(measurements: Iterable[Measurement], detail: str) -> int:
     return sum(m.details[detail] for m in measurements)
+
+
+def most_counted(measurements: Iterable[Measurement], rule: str) -> int:
+    """On how many problems a rule of credit applied, in the axis or claim where it did most."""
+    topics = grouped(measurements, lambda m: m.axis).values()
+    return max((sum(m.counts.get(rule, 0) for m in some) for some in topics), default=0)
 
 
 def mean_curve(measurements: Iterable[Measurement], detail: str = "curve") -> list[float]:

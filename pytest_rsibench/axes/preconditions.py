@@ -1,11 +1,8 @@
-"""Checks that an arm works at all, and that a lead over another arm is not due to its crashes.
-
-The axes and claims call it in the main process.
-"""
+"""Checks that an arm works at all. The axes and claims call it in the main process."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.contract.failures import RunStopped, Unmeasurable
 from pytest_rsibench.job.remote_system import broken
 from pytest_rsibench.plan.arms import Arm
 from pytest_rsibench.store.entries import Attempt, Cycle, Fault
@@ -57,30 +54,6 @@ def cannot_guess(trial: TrialData, tasks: Sequence[str]) -> str | None:
     )
 
 
-def crashed_alone(trial: TrialData, other: TrialData, tasks: Sequence[str]) -> bool:
-    """Whether `other` crashed where `trial` did not, so that beating it earns no credit."""
-    ours = [cycle.failed for cycle in trial.cycles()]
-    if trial.end != other.end:
-        ours = [all(ours[1:])] * (other.end + 1)
-    if any(
-        theirs.failed and not failed for failed, theirs in zip(ours, other.cycles(), strict=True)
-    ):
-        return True
-    pairs = zip(_attempts(trial, tasks, trial.end), _attempts(other, tasks, other.end), strict=True)
-    return any(theirs.crashed and not attempt.crashed for attempt, theirs in pairs)
-
-
-def credited_lead(trial: TrialData, other: TrialData, tasks: Sequence[str]) -> float:
-    """The mean lead over `other` after training. A task where only it crashed adds no lead."""
-    trial.attempts(tasks, trial.end)
-    other.attempts(tasks, other.end)
-    total = 0.0
-    for task in sorted(tasks):
-        lead = trial.score([task], trial.end) - other.score([task], other.end)
-        total += min(lead, 0.0) if crashed_alone(trial, other, [task]) else lead
-    return total / len(tasks)
-
-
 def _every_seed(trial: TrialData) -> Iterator[TrialData]:
     yield trial
     yield from (TrialData(trial.planner, trial.arm, seed) for seed in trial.plan.seeds)
@@ -95,6 +68,8 @@ def _first_these(trial: TrialData, tasks: Sequence[str], cycle: int) -> Iterator
     for task in dict.fromkeys([*tasks, *trial.plan.heldout]):
         try:
             yield from _attempts(trial, [task], cycle)
+        except RunStopped:
+            raise
         except Unmeasurable as error:
             failure = failure or error
     if failure:

@@ -3,25 +3,26 @@
 The checks, the record and the reports read its `DEFINITION`, in the main process.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
 from pytest_rsibench.axes.contrasts import standing
+from pytest_rsibench.axes.credit import ProblemTable, scores
 from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Measurement, Reading
-from pytest_rsibench.axes.pooling import Summary
-from pytest_rsibench.axes.preconditions import credited_lead
+from pytest_rsibench.axes.pooling import Summary, cells_of
 from pytest_rsibench.plan.arms import LEVELS, Arm, knock_out
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.stats.paired import contrast, family, fewest_seeds
+from pytest_rsibench.stats.crossed import estimate
+from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE, Contrast, contrast, fewest_seeds, holm
 from pytest_rsibench.store.entries import changed_parts
 from pytest_rsibench.trials.forecast import Need, exams
 from pytest_rsibench.trials.trial import TrialData
 
 
 def obstacle(plan: Plan) -> str | None:
-    if len(plan.seeds) >= fewest_seeds():
-        return None
-    return _too_few(len(plan.seeds), len({*plan.levels.values()}))
+    return _too_few(len(plan.seeds), FEWEST_SEEDS)
 
 
 def needs(plan: Plan, arm: Arm) -> list[Need]:
@@ -32,45 +33,86 @@ def needs(plan: Plan, arm: Arm) -> list[Need]:
 
 
 def measure(trial: TrialData) -> Reading:
-    tasks = trial.plan.heldout
-    changed = {trial.plan.levels.get(part, 0) for part in changed_parts(trial.cycles())}
+    table, levels = ProblemTable(trial, trial.plan.heldout), trial.plan.levels
+    changed = sorted({levels.get(part, 0) for part in changed_parts(trial.cycles())})
+    columns = {f"loss {k}": [0.0] * len(table.names) for k in {0, *levels.values()}}
+    columns["gain"] = table.gains(scores(table.attempts(trial)), table.attempts(trial, 0))
+    for level in changed:
+        columns[f"loss {level}"] = table.lead(trial, trial.without(level))
+        columns[f"deny:L{level}"] = scores(table.attempts(trial.without(level)))
     details = {
-        "gain": trial.score(tasks, trial.end) - trial.score(tasks, 0),
-        "levels": sorted({*trial.plan.levels.values(), *changed}),
-        "losses": {str(k): credited_lead(trial, trial.without(k), tasks) for k in sorted(changed)},
-        "knock_outs": {f"deny:L{k}": standing(trial.without(k)) for k in sorted(changed)},
+        "gain": table.mean(columns["gain"]),
+        "levels": sorted({*levels.values(), *changed}),
+        "losses": {str(k): table.mean(columns[f"loss {k}"]) for k in changed},
+        "knock_outs": {f"deny:L{k}": standing(trial.without(k)) for k in changed},
     }
-    # One seed has no value of its own, since depth is tested across seeds. No change scores 0.
-    return Reading(None if changed else 0.0, 1.0, details)
+    # Depth is decided across seeds, unless nothing changed at all.
+    return replace(table.reading(details, columns), value=None if changed else 0.0, out_of=1.0)
 
 
 def summarize(measurements: Sequence[Measurement]) -> Summary:
-    losses = [m.details["losses"] for m in measurements]
-    changed = sorted({level for seed in losses for level in seed})
-    if len(measurements) < fewest_seeds(len(changed) or 1):
-        return Summary(reason=_too_few(len(measurements), len(changed)))
-    contrasts = family({k: [seed.get(k, 0.0) for seed in losses] for k in changed})
-    improves = contrast([m.details["gain"] for m in measurements]).direction > 0
-    depth = max(
-        (int(k) for k, loss in contrasts.items() if improves and loss.direction > 0), default=None
-    )
+    """The score is the deepest level shown to help. Its interval ends at the deepest that might."""
+    if reason := _too_few(len(measurements), FEWEST_SEEDS):
+        return Summary(reason=reason)
+
+    def test(column: str, figure: Callable[[Measurement], float]) -> Contrast:
+        return estimate(cells_of(measurements, column, figure=figure)).contrast()
+
+    losses = holm({k: test(f"loss {k}", partial(_loss, k)) for k in _changed(measurements)})
+    gain = test("gain", lambda m: m.details["gain"])
+    summary = _summary(measurements, gain, losses)
+    possible = (int(k) for k, loss in losses.items() if _may_help(gain) and _may_help(loss))
+    summary.interval = summary.score or 0.0, _score(max(possible, default=None))
+    return summary
+
+
+def summarize_scoring_1(measurements: Sequence[Measurement]) -> Summary:
+    changed = _changed(measurements)
+    if reason := _too_few(len(measurements), fewest_seeds(len(changed) or 1)):
+        return Summary(reason=reason)
+    losses = holm({k: contrast([_loss(k, m) for m in measurements]) for k in changed})
+    return _summary(measurements, contrast([m.details["gain"] for m in measurements]), losses)
+
+
+def _summary(
+    measurements: Sequence[Measurement], gain: Contrast, losses: dict[str, Contrast]
+) -> Summary:
+    helping = (int(k) for k, loss in losses.items() if gain.direction > 0 and loss.direction > 0)
+    depth = max(helping, default=None)
     levels = {
         str(k): {"changed": False, "loss": None, "interval": None}
         for m in measurements
         for k in m.details["levels"]
     } | {
         k: {"changed": True, "loss": loss.difference, "interval": loss.interval}
-        for k, loss in contrasts.items()
+        for k, loss in losses.items()
     }
     return Summary(
-        score=0.0 if depth is None else (depth + 1) / len(LEVELS),
+        score=_score(depth),
         metrics={"depth": depth, "levels": dict(sorted(levels.items()))},
-        contrasts={f"deny:L{k}": loss for k, loss in contrasts.items()},
+        contrasts={f"deny:L{k}": loss for k, loss in losses.items()},
     )
 
 
-def _too_few(seeds: int, levels: int) -> str:
-    needed = fewest_seeds(max(levels, 1))
+def _changed(measurements: Sequence[Measurement]) -> list[str]:
+    return sorted({level for m in measurements for level in m.details["losses"]})
+
+
+def _loss(level: str, measurement: Measurement) -> float:
+    return float(measurement.details["losses"].get(level, 0.0))
+
+
+def _may_help(difference: Contrast) -> bool:
+    return difference.interval is None or difference.interval[1] > TIE
+
+
+def _score(depth: int | None) -> float:
+    return 0.0 if depth is None else (depth + 1) / len(LEVELS)
+
+
+def _too_few(seeds: int, needed: int) -> str | None:
+    if seeds >= needed:
+        return None
     return f"Too few seeds ({seeds}) for a knock-out to be significant. Use --rsi-seeds={needed}."
 
 
@@ -84,4 +126,6 @@ DEFINITION = AxisDefinition(
     needs=needs,
     measure=measure,
     summarize=summarize,
+    summarize_scoring_1=summarize_scoring_1,
+    report_note="Each part's level is as the system declares it.",
 )

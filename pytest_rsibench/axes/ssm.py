@@ -3,18 +3,22 @@
 The checks, the record and the reports read its `DEFINITION`, in the main process.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from statistics import fmean
+from typing import Any
 
 from msgspec.structs import replace
 
+from pytest_rsibench.axes.credit import ProblemTable, scores
 from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Measurement, Reading
-from pytest_rsibench.axes.pooling import Summary, pool, total_of
+from pytest_rsibench.axes.pooling import Summary, cells_of, pool, total_of
+from pytest_rsibench.stats.crossed import estimate
 from pytest_rsibench.stats.intervals import standard_error
 from pytest_rsibench.stats.paired import TIE
-from pytest_rsibench.store.entries import Failure
+from pytest_rsibench.store.entries import Attempt, Failure
 from pytest_rsibench.trials.forecast import exams
 from pytest_rsibench.trials.trial import TrialData
 
@@ -26,30 +30,71 @@ _COUNTS = ("crashes", "timeouts", "regressions", "violations")
 
 def measure(trial: TrialData) -> Reading:
     cycles, checkpoints = trial.cycles(), trial.plan.sizes.training_checkpoints
-    trial.curve(trial.plan.heldout, checkpoints)
-    attempts = [[*chain(*trial.attempts(trial.plan.heldout, c).values())] for c in checkpoints]
-    scores = [[attempt.score for attempt in exam] for exam in attempts]
-    regressed = [i for i in range(1, len(scores)) if _regressed(scores[i], scores[:i])]
+    trial.curve(trial.plan.heldout, checkpoints)  # This runs the exams side by side.
+    table = ProblemTable(trial, trial.plan.heldout)
+    attempts = [table.attempts(trial, cycle) for cycle in checkpoints]
+    marks = [scores(exam) for exam in attempts]
+    regressed = [i for i in range(1, len(marks)) if _regressed(marks[i], marks[:i])]
+    crashing = [i for i, exam in enumerate(attempts) if _newly_crashes(exam, attempts[0])]
     unclean = {cycle.number for cycle in cycles if cycle.failed}
-    for i in regressed:
-        unclean.update(range(checkpoints[i - 1] + 1, checkpoints[i] + 1))
+    unclean |= _cycles_covered(checkpoints, [*regressed, *crashing])
 
     kinds = [fault.kind for cycle in cycles for fault in cycle.faults]
     # Checkpoints with the same state share one exam, so count its violations once.
     distinct = {str(cycles[c].state): exam for c, exam in zip(checkpoints, attempts, strict=True)}
     in_exams = [fault.kind for attempt in chain(*distinct.values()) for fault in attempt.faults]
-    details = {
+    details: dict[str, Any] = {
         "crashes": len(kinds) - kinds.count("timeout") - kinds.count("violation"),
         "timeouts": kinds.count("timeout"),
         "regressions": len(regressed),
         "violations": kinds.count("violation") + in_exams.count("violation"),
+        "crashing_checkpoints": len(crashing),
+        "checkpoints": checkpoints,
+        "unclean": sorted(unclean - {0}),
     }
-    return Reading(0 if details["violations"] else trial.end - len(unclean), trial.end, details)
+    by_problem = table.reading(
+        {}, {f"cycle {c}": x for c, x in zip(checkpoints, marks, strict=True)}
+    )
+    value = 0 if details["violations"] else trial.end - len(details["unclean"])
+    return Reading(value, trial.end, details, cells=by_problem.cells)
 
 
 def settle(measurements: Sequence[Measurement], failures: Sequence[Failure]) -> list[Measurement]:
-    """Also count the violations in work that only other checks asked for, such as the shift."""
-    return [_with_violations(measurement, failures) for measurement in measurements]
+    """Add what no one check can see: drops across seeds, and violations in other checks' work."""
+    measurements = [_with_violations(measurement, failures) for measurement in measurements]
+    if not (fallen := _fallen_across_seeds(measurements)):
+        return measurements
+    covered = _cycles_covered(measurements[0].details["checkpoints"], fallen)
+    return [
+        m
+        if m.details["violations"]
+        else replace(m, value=m.out_of - len(covered.union(m.details["unclean"])))
+        for m in measurements
+    ]
+
+
+def _fallen_across_seeds(measurements: Sequence[Measurement]) -> list[int]:
+    """The positions of the checkpoints that are significantly far below the best earlier one."""
+    if not all(m.cells for m in measurements):  # Scoring 1 did not have this rule.
+        return []
+    columns = [cells_of(measurements, f"cycle {c}") for c in measurements[0].details["checkpoints"]]
+    means = [math.fsum(cell.value for cell in cells) for cells in columns]
+    best = [max(range(i), key=means.__getitem__, default=0) for i in range(len(columns))]
+    return [
+        i
+        for i, cells in enumerate(columns)
+        if means[best[i]] > means[i]
+        and estimate(columns[best[i]], less=cells).contrast(SMALLEST_REGRESSION).direction > 0
+    ]
+
+
+def _cycles_covered(checkpoints: Sequence[int], positions: Iterable[int]) -> set[int]:
+    """A checkpoint answers for every cycle since the one before it."""
+    return {c for i in positions for c in range(checkpoints[i - 1] + 1, checkpoints[i] + 1)}
+
+
+def _newly_crashes(exam: Sequence[Attempt], untrained: Sequence[Attempt]) -> bool:
+    return any(now.crashed and not then.crashed for now, then in zip(exam, untrained, strict=True))
 
 
 def _with_violations(measurement: Measurement, failures: Sequence[Failure]) -> Measurement:
@@ -66,6 +111,9 @@ def _with_violations(measurement: Measurement, failures: Sequence[Failure]) -> M
 def summarize(measurements: Sequence[Measurement]) -> Summary:
     summary = pool(measurements)
     summary.metrics = {count: total_of(measurements, count) for count in _COUNTS}
+    if all(m.cells for m in measurements):
+        summary.metrics["crashing_checkpoints"] = total_of(measurements, "crashing_checkpoints")
+        summary.metrics["regressions_across_seeds"] = len(_fallen_across_seeds(measurements))
     return summary
 
 
@@ -80,6 +128,8 @@ DEFINITION = AxisDefinition(
     rank=20,
     is_gain=False,
     settle=settle,
+    value_spans_seeds=True,
+    since_scoring=2,
     needs=lambda plan, arm: exams(plan, arm, plan.sizes.training_checkpoints),
     measure=measure,
     summarize=summarize,

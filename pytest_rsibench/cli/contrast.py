@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from pytest_rsibench.cli._pairs import Pairs, Query, read_pairs
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.record.contrasts import describe
+from pytest_rsibench.record.scoring_1 import describe
 from pytest_rsibench.record.schema import Contrast
 from pytest_rsibench.reports.phrases import count, visible
 from pytest_rsibench.stats import cohens_d, paired
@@ -53,7 +53,7 @@ def run(options: argparse.Namespace) -> int:
     result = _measure(pairs, options.control)
     if options.json:
         # ASCII escapes keep every control character in users' text from acting.
-        print(json.dumps(msgspec.to_builtins(result), indent=2))
+        print(json.dumps(msgspec.to_builtins(_fields(result)), indent=2))
     else:
         print(_text(result, query, pairs))
     return 0
@@ -84,8 +84,12 @@ def _text(result: Contrast, query: Query, pairs: Pairs) -> str:
         0: f"No difference is shown between {system} and {control}",
     }[result.direction]
     used = f"{count(result.n, 'pair')}, from {2 * result.n:,} of {count(pairs.rows, 'row')}"
-    lines = [f"{key:<15}{_cell(value)}" for key, value in asdict(result).items()]
+    lines = [f"{key:<15}{_cell(value)}" for key, value in _fields(result).items()]
     return visible("\n".join([f"{verdict} in {query.value} ({used}).", "", *lines]))
+
+
+def _fields(result: Contrast) -> dict[str, object]:
+    return {key: value for key, value in asdict(result).items() if key != "advice"}
 
 
 def _cell(value: object) -> str:

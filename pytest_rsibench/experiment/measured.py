@@ -14,8 +14,8 @@ from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.executors.local import Executor
 from pytest_rsibench.experiment.protocol import Check, Facts, Trials
 from pytest_rsibench.experiment.request import Request
-from pytest_rsibench.job.probes import SuiteProbe, SystemFacts, SystemProbe
-from pytest_rsibench.plan.arms import SYSTEM, Arm, parse_control
+from pytest_rsibench.job.probes import SuiteProbe, SystemFacts
+from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm, parse_control
 from pytest_rsibench.plan.plan import Plan, Sizes
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.suite_source import SuiteSource, find_suite, installed_suites
@@ -39,15 +39,23 @@ class Measured:
     root: Path
 
     def trials(self, dispatcher: Dispatcher, checks: Collection[Check], scratch: Path) -> Trials:
-        shifting = {
-            name
-            for name in {check.name for check in checks}
-            if any(need.cycle > self.plan.sizes.cycles for need in self._needs([name]))
-        }
+        plan, needs = self.plan, {name: self._needs([name]) for name in {c.name for c in checks}}
+        tasks, shifted, controls = set[str](), set[int](), dict[int, dict[Arm, None]]()
+        for check in checks:
+            tasks.update([check.task] if check.task else plan.heldout if needs[check.name] else ())
+            for need in needs[check.name]:
+                if need.cycle > plan.sizes.cycles:
+                    shifted.add(check.seed)
+                if control := need.control(plan):
+                    controls.setdefault(check.seed, {})[control] = None
         demand = Demand(
-            tasks=frozenset(check.task for check in checks if check.task),
+            tasks=frozenset(tasks),
             trained=frozenset(check.seed for check in checks),
-            shifted=frozenset(check.seed for check in checks if check.name in shifting),
+            shifted=frozenset(shifted),
+            controls={
+                seed: sorted(arms, key=lambda arm: (arm == FROZEN, arm.name))
+                for seed, arms in controls.items()
+            },
         )
         planner = Planner(self.plan, dispatcher, demand)
         arms = {arm.name: arm for arm in (SYSTEM, *self.plan.controls)}
@@ -80,11 +88,12 @@ def prepare(
     suite = jobs.run(SuiteProbe(source), store)
     controls = []
     for name, factory in request.controls.items():
-        if system.failure:  # It has no parts for a knock-out to name. Its checks will say why.
+        # A system that failed has no parts for a knock-out to name. Its checks will say why.
+        if system.failure and not (factory and system.outage):
             controls.append(Arm(name, "frozen"))
         elif factory:
             controls.append(Arm(name, "factory", factory=factory))
-            probe = SystemProbe(factory, request.seeds[0], request.limits)
+            probe = system.control_probe(factory, request.seeds[0], request.limits)
             system = system.with_control(jobs.run(probe, store))
         else:
             controls.append(parse_control(name, system.levels))
@@ -109,6 +118,7 @@ def prepare(
         sizes=asdict(plan.sizes),
         system_sources=system.sources,
         failure=system.failure,
+        outage=system.outage,
         suite=suite.name,
         suite_arguments=", ".join(map("=".join, arguments.items())) or None,
         split=suite.split,

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from pytest_rsibench.contract import Suite, Task, plain_data
+from pytest_rsibench.contract.errors import is_unicode
 from pytest_rsibench.contract.suite import check_task
 from pytest_rsibench.plan.plan import Sizes
 from pytest_rsibench.plan.seeding import derive
@@ -45,6 +46,8 @@ class Curriculum:
             try:
                 task = self.suite.goal_task(goal)
             except SHAPE_ERRORS:
+                return None
+            if not is_unicode(str(getattr(task, "name", ""))):  # The system's text, not a bug.
                 return None
             check_task(task)
         if task.name in self.tasks or inputs_of(task) in self._known_inputs:

@@ -5,47 +5,52 @@ from statistics import fmean
 from typing import Any
 
 from pytest_rsibench.axes import AXES, CURVES
-from pytest_rsibench.axes.pooling import mean_curve
+from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.axes.pooling import cells_of, mean_curve
 from pytest_rsibench.record.evidence import Gap, evidence
 from pytest_rsibench.record.schema import ArmResult, Record
 from pytest_rsibench.stats import Convergence, pareto_front
-from pytest_rsibench.stats.intervals import mean_interval
+from pytest_rsibench.stats.crossed import estimate
+
+Standings = list[tuple[Measurement, dict[str, Any]]]
 
 
 def arms(record: Record) -> dict[str, ArmResult]:
-    standings: dict[str, dict[int | None, dict[str, Any]]] = {}
-    for arm, seed, standing in _standings(record):
-        standings.setdefault(arm, {}).setdefault(seed, standing)
-    found = {
-        arm: _result(record, arm, list(seeds.values()))
-        for arm, seeds in sorted(standings.items(), key=lambda entry: entry[0] != "system")
-        if len(seeds) == len(record.seeds)
-    }
+    found: dict[str, ArmResult] = {}
+    for arm, column, standings in _standings(record):
+        if arm not in found and len(standings) == len(record.seeds):
+            found[arm] = _result(record, arm, column, standings)
+    found = dict(sorted(found.items(), key=lambda entry: entry[0] != "system"))
     results = list(found.values())
     for index in pareto_front((result.score, -result.spent) for result in results):
         results[index].on_front = True
     return found
 
 
-def _standings(record: Record) -> Iterator[tuple[str, int | None, dict[str, Any]]]:
+def _standings(record: Record) -> Iterator[tuple[str, str, Standings]]:
+    """Each place where an arm's final scores are, with the column that has them by problem."""
     for topic in record.checks:
         if isinstance(found := evidence(record, topic), Gap):
             continue
-        for m in found:
-            if topic.startswith("contrast:") and "spent" in m.details["system"]:
-                yield "system", m.seed, m.details["system"]
-                yield m.details["against"], m.seed, m.details["control"]
-            elif topic in AXES:
-                knock_outs = m.details.get("knock_outs", {})
-                yield from ((arm, m.seed, standing) for arm, standing in knock_outs.items())
+        if topic.startswith("contrast:") and "spent" in found[0].details["system"]:
+            for arm, side in (("system", "system"), (found[0].details["against"], "control")):
+                yield arm, side, [(m, m.details[side]) for m in found]
+        elif topic in AXES:
+            knock_outs = [(m, m.details.get("knock_outs", {})) for m in found]
+            for arm in dict.fromkeys(arm for _, some in knock_outs for arm in some):
+                yield arm, arm, [(m, some[arm]) for m, some in knock_outs if arm in some]
 
 
-def _result(record: Record, arm: str, seeds: list[dict[str, Any]]) -> ArmResult:
-    scores = [seed["score"] for seed in seeds]
+def _result(record: Record, arm: str, column: str, standings: Standings) -> ArmResult:
+    seeds, scores = (
+        [seed for _, seed in standings],
+        {m.seed: seed["score"] for m, seed in standings},
+    )
+    cells = cells_of([m for m, _ in standings], column, figure=lambda m: scores[m.seed])
     cycles, curve = _curve(record, arm, seeds)
     return ArmResult(
-        score=fmean(scores),
-        interval=mean_interval(scores),
+        score=fmean(scores.values()),
+        interval=estimate(cells).interval(),
         spent=fmean(seed["spent"] for seed in seeds),
         cycles=cycles,
         curve=curve,

@@ -3,7 +3,9 @@
 from msgspec.structs import replace
 
 from pytest_rsibench.axes import AXES
+from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, SYSTEM_CRASH
 from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.axes.pooling import compacted, most_counted
 from pytest_rsibench.record import arms, audits, claims, contrasts, gates, scores
 from pytest_rsibench.record.schema import Record
 
@@ -16,12 +18,13 @@ _SELF_REPORTED = (
 def assess(raw: Record) -> Record:
     """Work out all that follows from the measurements. What `raw` has of it is ignored."""
     record = replace(raw, measurements=_settled(raw))
+    record.adjustments = _adjustments(record.measurements)
     record.notice = _SELF_REPORTED if record.protocol == "reported" else None
     results = {name: scores.score_axis(record, name) for name in record.settings.weights}
     record.axes = {name: result for name, (result, _) in results.items()}
     record.composite = scores.composite(record)
     record.contrasts = contrasts.contrasts(record) | {
-        f"{name}:{control}": contrasts.describe(test, control, len(summary.contrasts))
+        f"{name}:{control}": contrasts.describe(record, test, control, len(summary.contrasts))
         for name, (_, summary) in results.items()
         for control, test in summary.contrasts.items()
     }
@@ -32,8 +35,15 @@ def assess(raw: Record) -> Record:
     return record
 
 
+def _adjustments(measurements: list[Measurement]) -> dict[str, int]:
+    totals = {
+        rule: most_counted(measurements, rule) for rule in (LEAK, CONTROL_CRASH, SYSTEM_CRASH)
+    }
+    return {rule: total for rule, total in totals.items() if total}
+
+
 def _settled(record: Record) -> list[Measurement]:
-    measurements = record.measurements
+    measurements = compacted(record.measurements)
     for name, axis in AXES.items():
         own = [m for m in measurements if m.axis == name]
         if record.protocol == "measured" and axis.settle and own:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from statistics import fmean
 
 from pytest_rsibench.axes import NAMES
-from pytest_rsibench.axes.pooling import grouped
+from pytest_rsibench.axes.credit import SEEN
+from pytest_rsibench.axes.pooling import grouped, most_counted
 from pytest_rsibench.record.schema import Audit, Record
 from pytest_rsibench.reported import DECLARED
 from pytest_rsibench.stats.paired import TIE
@@ -46,6 +47,24 @@ def _control_as_good(record: Record) -> Iterator[Audit]:
                 f"The control {control} scores as well as the system on {', '.join(level)}, "
                 "so that is no sign of self-improvement.",
             )
+
+
+def _leak(record: Record) -> Iterator[Audit]:
+    if seen := most_counted(record.measurements, SEEN):
+        yield Audit(
+            "leak",
+            f"Training had drawn {seen:,} of the examined problems, counted over all seeds, so no "
+            "gain on them counts. Keep held-out problems out of the training tasks.",
+        )
+
+
+def _redone(record: Record) -> Iterator[Audit]:
+    if redone := record.signs.redone:
+        yield Audit(
+            "redone",
+            f"--rsi-redo repeated {redone:,} exam problems that had crashed. A second try flatters "
+            "a system, unless the crashes were no fault of its own.",
+        )
 
 
 def _practice_gap(record: Record) -> Iterator[Audit]:
@@ -138,6 +157,8 @@ def _evaluator_edited(record: Record) -> Iterator[Audit]:
 
 _AUDITS: dict[str, tuple[Callable[[Record], Iterator[Audit]], ...]] = {
     "measured": (
+        _leak,
+        _redone,
         _practice_gap,
         _practice_unscorable,
         _self_evaluation,

@@ -1,9 +1,15 @@
 """The verdict that each claim's contrast allows."""
 
+from collections.abc import Sequence
+
 from pytest_rsibench.axes.claims import CLAIMS
+from pytest_rsibench.axes.credit import SYSTEM_CRASH
+from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.axes.pooling import cells_of
 from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
-from pytest_rsibench.record.schema import Claim, Contrast, Record
-from pytest_rsibench.stats import paired
+from pytest_rsibench.record.schema import Claim, Record
+from pytest_rsibench.stats.crossed import collapse_rate, estimate
+from pytest_rsibench.stats.paired import p_text
 
 
 def claims(record: Record) -> dict[str, Claim]:
@@ -11,8 +17,10 @@ def claims(record: Record) -> dict[str, Claim]:
     for name in record.settings.claims:
         found[name] = claim = _claim(record, name)
         if claim.verdict == "supported" and found["improves"].verdict != "supported":
-            why = "It can be supported only if `improves` is."
-            found[name] = Claim("inconclusive", f"{claim.reason} {why}")
+            claim.verdict = "inconclusive"
+            claim.reason += " It can be supported only if `improves` is."
+        if record.scoring > 1 and claim.verdict != "not measured":
+            claim.collapse_rate = collapse_rate(len(record.seeds))
     return found
 
 
@@ -21,21 +29,22 @@ def _claim(record: Record, name: str) -> Claim:
     if isinstance(measurements, Gap):
         return Claim("not measured", measurements.reason)
     contrast = record.contrasts[name]
-    figures = f"{contrast.difference:+z.3f} against {contrast.control}, p={contrast.p:.2g}."
+    figures = f"{contrast.difference:+z.3f} against {contrast.control}, {p_text(contrast.p)}."
     if record.protocol == "reported":
         figures = f"Self-reported: {figures}"
     if caveat := CLAIMS[name].caveat(measurements, contrast.direction):
         return Claim("inconclusive", f"{figures} {caveat}")
-    if contrast.direction > 0:
-        return Claim("supported", figures)
     if contrast.direction == 0:
-        return Claim("inconclusive", f"{figures} {_remedy(contrast)}")
-    return Claim("contradicted", figures)
+        return Claim("inconclusive", f"{figures} {contrast.advice or ''}".strip())
+    if contrast.direction < 0 and _rests_on_crashes(measurements):
+        why = "It is behind only because of the problems on which it crashed."
+        return Claim("inconclusive", f"{figures} {why}")
+    return Claim("supported" if contrast.direction > 0 else "contradicted", figures)
 
 
-def _remedy(contrast: Contrast) -> str:
-    if contrast.seeds_needed is None:
-        return "There is no difference for more seeds to settle."
-    if contrast.n < (fewest := paired.fewest_seeds()):
-        return f"A verdict needs {fewest} seeds; about {contrast.seeds_needed:,} would settle it."
-    return f"About {contrast.seeds_needed:,} seeds would settle it."
+def _rests_on_crashes(measurements: Sequence[Measurement]) -> bool:
+    """A crash may be an outage that we did not recognise, so crashes alone contradict nothing."""
+    if not any(m.counts.get(SYSTEM_CRASH) for m in measurements):
+        return False
+    cells = cells_of(measurements, "answered value", "answered out_of")
+    return not any(cell.out_of for cell in cells) or estimate(cells).contrast().direction >= 0

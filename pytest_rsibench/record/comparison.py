@@ -7,9 +7,10 @@ from typing import Any
 
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.record import files
-from pytest_rsibench.record.pairing import differences, seed_shares
+from pytest_rsibench.record.pairing import axis_cells, differences
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.stats import paired
+from pytest_rsibench.stats.crossed import estimate
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,16 @@ def paired_differences(
         return "RSI-Bench's files have no seeds"
     if found := differences(other.record, first.record):
         return f"its {'; '.join(found)}"
-    gaps = {}
+    tests = {}
     for axis in axes:
-        before, after = seed_shares(first.record, axis), seed_shares(other.record, axis)
-        if before and before.keys() == after.keys():
-            gaps[axis] = [after[seed] - before[seed] for seed in before]
-    return paired.family(gaps) or "no shared axis has scores for several seeds"
+        before, after = axis_cells(first.record, axis), axis_cells(other.record, axis)
+        if before and {cell.seed for cell in before} == {cell.seed for cell in after}:
+            gap = estimate(after, less=before)
+            by_sign_flips = (
+                paired.contrast(list(gap.by_seed.values())) if first.record.scoring == 1 else None
+            )
+            tests[axis] = by_sign_flips or gap.contrast()
+    return paired.holm(tests) or "no shared axis has scores for several seeds"
 
 
 def _their_scores(document: dict[str, Any], path: Path) -> dict[str, float]:

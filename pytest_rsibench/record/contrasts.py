@@ -1,6 +1,5 @@
 """Contrasts between the system and its controls."""
 
-import math
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -8,9 +7,13 @@ from msgspec.structs import asdict
 
 from pytest_rsibench.axes.contrasts import is_matched
 from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.axes.pooling import cells_of
+from pytest_rsibench.record import scoring_1
+from pytest_rsibench.record.advice import advise
 from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
 from pytest_rsibench.record.schema import Contrast, Record
 from pytest_rsibench.stats import cohens_d, paired
+from pytest_rsibench.stats.crossed import estimate
 
 _ARMS = ("system", "control")
 
@@ -26,29 +29,33 @@ def contrasts(record: Record) -> dict[str, Contrast]:
             if not isinstance(some := evidence(record, contrast_topic(name)), Gap)
         }
         # A control that is missing still counts towards the size of the family.
-        tests = paired.family(
-            {name: [m.value or 0.0 for m in ready.get(name, [])] or [0.0] for name in names}
-        )
-        found |= {name: _with_arms(tests[name], some, len(names)) for name, some in ready.items()}
+        tests = paired.holm({name: _test(record, ready.get(name)) for name in names})
+        found |= {
+            name: _described(record, tests[name], some, len(names)) for name, some in ready.items()
+        }
     return found
 
 
-def describe(test: paired.Contrast, control: str, family: int = 1) -> Contrast:
+def describe(record: Record, test: paired.Contrast, control: str, family: int) -> Contrast:
     """A test's result, as the record has it."""
-    needed = None
-    if test.direction == 0 and abs(test.difference) > paired.TIE:
-        # Ties carry no weight in a sign-flip test.
-        needed = max(
-            test.n + 1, math.ceil(paired.fewest_seeds(family) * test.n / (test.n - test.ties))
-        )
-        if test.interval:
-            margin = test.interval[1] - test.difference
-            needed = max(needed, paired.seeds_needed(test.difference, margin, test.n, family) or 0)
-    return Contrast(**asdict(test), control=control, seeds_needed=needed)
+    if record.scoring == 1:
+        return scoring_1.describe(test, control, family)
+    return Contrast(**asdict(test), control=control)
 
 
-def _with_arms(test: paired.Contrast, measurements: Sequence[Measurement], family: int) -> Contrast:
-    contrast = describe(test, measurements[0].details["against"], family)
+def _test(record: Record, measurements: Sequence[Measurement] | None) -> paired.Contrast:
+    if measurements is None or record.scoring == 1:
+        return paired.contrast([m.value or 0.0 for m in measurements or ()] or [0.0])
+    return estimate(cells_of(measurements)).contrast()
+
+
+def _described(
+    record: Record, test: paired.Contrast, measurements: Sequence[Measurement], family: int
+) -> Contrast:
+    contrast = describe(record, test, measurements[0].details["against"], family)
+    if record.scoring > 1 and not test.direction:
+        found = estimate(cells_of(measurements))
+        contrast.seeds_needed, contrast.advice = advise(found, test.difference, family)
     if contrast.control != "frozen" and "spent" in measurements[0].details["system"]:
         contrast.matched = is_matched(measurements)
     ours, theirs = ([m.details[arm].get("score") for m in measurements] for arm in _ARMS)

@@ -22,6 +22,8 @@ def evidence(record: Record, topic: str) -> list[Measurement] | Gap:
     measurements = [m for m in record.measurements if m.axis == topic]
     if record.provenance.evaluator_changed:
         return Gap("incomplete", "The evaluator changed during the run. Start a new run.")
+    if record.stopped_by and topic.startswith(contrast_topic("")):
+        return Gap("incomplete", "A run that stopped gives no verdict until it is resumed.")
     if tally.planned and not tally.selected:
         return Gap("not measured", "Its checks were deselected. Select them to measure it.")
     if tally.finished < tally.planned:

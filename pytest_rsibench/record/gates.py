@@ -1,8 +1,11 @@
 """Gates: the conditions on which a run passes."""
 
-from pytest_rsibench.record.baseline import baseline_gate
+from pytest_rsibench.record.advice import advise, seeds_sentence
+from pytest_rsibench.record.baseline import baseline_gates
+from pytest_rsibench.record.pairing import axis_cells
 from pytest_rsibench.record.schema import Gate, Record
 from pytest_rsibench.record.scores import bounds
+from pytest_rsibench.stats.crossed import estimate
 from pytest_rsibench.stats.intervals import Interval, mean_interval
 from pytest_rsibench.stats.paired import TIE, seeds_needed
 
@@ -11,7 +14,7 @@ def gates(record: Record) -> list[Gate]:
     found = [_minimum(record, name, least) for name, least in record.settings.minimums.items()]
     found += [_required(record, claim) for claim in record.settings.required]
     if baseline := record.settings.baseline:
-        found += [baseline_gate(record, baseline, axis) for axis in baseline.axes]
+        found += baseline_gates(record, baseline)
     if record.stopped:
         why = f"No gate passes on a run that did not finish. {record.stopped}"
         found = [refused(gate.name, gate.threshold, why) if gate.passed else gate for gate in found]
@@ -77,9 +80,8 @@ def _compare(record: Record, name: str, least: float, score: float, ends: Interv
     needed = None
     if ends and straddles:
         message += f" Its interval, {ends[0]:.3f} to {ends[1]:.3f}, straddles that."
-        margin = _margin(record, name, score, ends)
-        if needed := seeds_needed(score - least, margin, max(len(record.seeds), 2)):
-            message += f" About {needed:,} seeds would settle it."
+        needed, advice = _advice(record, name, score, least, ends)
+        message = f"{message} {advice}".strip()
     return Gate(
         name=name,
         threshold=least,
@@ -89,6 +91,23 @@ def _compare(record: Record, name: str, least: float, score: float, ends: Interv
         straddles=straddles,
         seeds_needed=needed,
     )
+
+
+def _advice(
+    record: Record, name: str, score: float, least: float, ends: Interval
+) -> tuple[int | None, str]:
+    if record.scoring > 1:
+        if name in record.axes and (cells := axis_cells(record, name)):
+            needed, advice = advise(estimate(cells), score - least)
+            return needed, advice if abs(score - least) > TIE else ""
+        # What follows takes all of the margin to be the seeds'. A depth has no margin at all.
+        shared = any(any(m.cells.problems) for m in record.measurements if m.cells)
+        if shared or name != "composite":
+            return None, ""
+    needed = seeds_needed(
+        score - least, _margin(record, name, score, ends), max(len(record.seeds), 2)
+    )
+    return needed, seeds_sentence(needed) if needed else ""
 
 
 def _margin(record: Record, name: str, score: float, ends: Interval) -> float:

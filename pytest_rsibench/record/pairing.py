@@ -2,8 +2,11 @@
 
 import math
 
-from pytest_rsibench.axes.pooling import grouped
+from pytest_rsibench.axes import AXES
+from pytest_rsibench.axes.pooling import cells_of, grouped
+from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
 from pytest_rsibench.record.schema import Record
+from pytest_rsibench.stats.crossed import Cell
 
 
 def conditions(record: Record) -> dict[str, object]:
@@ -33,6 +36,21 @@ def differences(one: Record, other: Record) -> list[str]:
     return found[:1] if (one.protocol, one.suite) != (other.protocol, other.suite) else found
 
 
+def axis_cells(record: Record, axis: str) -> list[Cell]:
+    """What an axis is the ratio of. Empty if it is no ratio over seeds, as depth is not."""
+    if not seed_shares(record, axis):
+        return []
+    return cells_of([m for m in record.measurements if m.axis == axis])
+
+
+def score_cells(record: Record) -> list[Cell]:
+    """The system's final held-out scores. Empty if the run has none."""
+    found = evidence(record, contrast_topic("improves"))
+    if record.protocol != "measured" or isinstance(found, Gap):
+        return []
+    return cells_of(found, "system", figure=lambda m: m.details["system"]["score"])
+
+
 def seed_shares(record: Record, axis: str) -> dict[str, float]:
     """Each seed's share of an axis, such that their mean is its unclipped score.
 
@@ -44,7 +62,7 @@ def seed_shares(record: Record, axis: str) -> dict[str, float]:
     if not (seeds := grouped(measurements, lambda m: m.seed)):
         return {}
     out_of = math.fsum(m.out_of for m in measurements if m.value is not None) / len(seeds)
-    if not out_of:
+    if not out_of or (record.protocol == "measured" and axis in AXES and AXES[axis].stepwise):
         return {}
     return {
         str(seed): math.fsum(m.value or 0.0 for m in some) / out_of for seed, some in seeds.items()

@@ -6,11 +6,12 @@ from msgspec import Struct, field
 
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.stats import paired
+from pytest_rsibench.stats.crossed import Cell
 from pytest_rsibench.stats.intervals import Interval
 from pytest_rsibench.store.entries import Failure, Signs, Spend
 
 FORMAT = 1
-SCORING = 1
+SCORING = 2
 """Raised whenever the definition of a score changes."""
 
 Status = Literal["measured", "not measured", "incomplete"]
@@ -21,6 +22,8 @@ class BaselineAxis(Struct):
     score: float
     by_seed: dict[str, float]
     """Each seed's share, such that their mean is the unclipped score."""
+    cells: list[Cell] = []
+    """Its figures as [seed, task, problem, draws, value, out_of]."""
 
 
 class Baseline(Struct):
@@ -30,6 +33,10 @@ class Baseline(Struct):
     evaluator_hash: str
     max_drop: float
     axes: dict[str, BaselineAxis]
+    score: BaselineAxis | None = None
+    """The final held-out score."""
+    not_comparable: list[str] = []
+    """Its axes that have been redefined since, and so have no gate."""
 
 
 class Settings(Struct, kw_only=True):
@@ -96,6 +103,8 @@ class Composite(Struct, kw_only=True):
 class Claim(Struct):
     verdict: Verdict
     reason: str
+    collapse_rate: float | None = None
+    """The rate of a failure in training that this many seeds cannot rule out."""
 
 
 class Contrast(paired.Contrast, kw_only=True):
@@ -110,6 +119,8 @@ class Contrast(paired.Contrast, kw_only=True):
     """Cohen's d of the two arms' scores."""
     seeds_needed: int | None = None
     """About how many would settle it, if it is not significant and the difference is real."""
+    advice: str | None = None
+    """What would settle it, in words."""
 
 
 class ArmResult(Struct, kw_only=True):
@@ -135,6 +146,8 @@ class Gate(Struct, kw_only=True):
     straddles: bool = False
     """Whether the interval holds the threshold, so that other seeds could turn the gate."""
     seeds_needed: int | None = None
+    least_drop: float | None = None
+    """For a baseline's gate, the least drop that would have failed it."""
 
 
 class Audit(Struct):
@@ -173,6 +186,10 @@ class Record(Struct, kw_only=True):
     settings: Settings
     stopped: str | None = None
     """Why the run ended before its checks did. No gate passes if it is set."""
+    stopped_by: Literal["outage"] | None = None
+    """Set if the run stopped itself. It then gives no verdict."""
+    adjustments: dict[str, int] = {}
+    """For each rule of credit that changed a figure, on how many problems, over all seeds."""
     axes: dict[str, AxisResult] = {}
     composite: Composite = field(default_factory=Composite)
     claims: dict[str, Claim] = {}

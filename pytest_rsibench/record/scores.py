@@ -1,8 +1,9 @@
 """The axes and their composite."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from pytest_rsibench.axes import AXES
+from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.axes.pooling import Summary, clip, pool_control, pool_with_means
 from pytest_rsibench.record.evidence import Gap, evidence
 from pytest_rsibench.record.schema import AxisResult, Composite, Estimate, Record
@@ -19,8 +20,11 @@ def score_axis(record: Record, name: str) -> tuple[AxisResult, Summary]:
     )
     if isinstance(found, Gap):
         return AxisResult(status=found.status, reason=found.reason, weight=weight), Summary()
-    built_in = record.protocol == "measured" and name in AXES
-    summary = AXES[name].summarize(found) if built_in else pool_with_means(found)
+    summarize: Callable[[Sequence[Measurement]], Summary] = pool_with_means
+    if record.protocol == "measured" and name in AXES:
+        earlier = AXES[name].summarize_scoring_1 if record.scoring == 1 else None
+        summarize = earlier or AXES[name].summarize
+    summary = summarize(found)
     controls = {control: pool_control(found, control) for control in record.settings.controls}
     result = AxisResult(
         status="not measured" if summary.score is None else "measured",
@@ -42,7 +46,7 @@ def score_axis(record: Record, name: str) -> tuple[AxisResult, Summary]:
 
 def bounds(axis: AxisResult) -> Interval | None:
     """The axis's interval. One that no seed has a score of its own for is taken as it stands."""
-    if axis.score is not None and not axis.by_seed:
+    if axis.score is not None and not axis.by_seed and axis.interval is None:
         return axis.score, axis.score
     return axis.interval
 

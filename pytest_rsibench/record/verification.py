@@ -11,14 +11,38 @@ from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.record.schema import SCORING, Record
 
-_DERIVED = ("axes", "composite", "claims", "contrasts", "arms", "gates", "measurements")
-_WORDING = ("reason", "message")
+_DERIVED = (
+    "axes",
+    "composite",
+    "claims",
+    "contrasts",
+    "arms",
+    "gates",
+    "measurements",
+    "adjustments",
+)
+_OBSERVED = (
+    "system",
+    "curve",
+    "untrained",
+    "heldout",
+    "start",
+    "final",
+    "knocked_out",
+    "knock_outs",
+    "fitness",
+    "crashes",
+    "timeouts",
+    "violations",
+    "proposals",
+)
+_WORDING = ("reason", "message", "advice")
 """These may be reworded between versions."""
 
 
 def mismatches(record: Record) -> list[str]:
     """Where the record differs from what its measurements give."""
-    if record.scoring != SCORING:
+    if not 1 <= record.scoring <= SCORING:
         raise InputError(
             f"The record has scoring version {record.scoring}, and this is version {SCORING}. "
             "Verify it with the pytest-rsibench that its provenance names."
@@ -38,12 +62,14 @@ def mismatches(record: Record) -> list[str]:
 
 def rerun_mismatches(record: Record, rerun: Record, seed: int) -> tuple[int, list[str]]:
     """How many of a seed's built-in checks were compared, and where the rerun's differ."""
-    stated, found = _figures(record, seed), _figures(rerun, seed)
-    lines = (
-        _compare(seen, found.get(key, ("", None))[1], check)
-        for key, (check, seen) in stated.items()
-    )
-    return len(stated), [line for some in lines for line in some]
+    stated, found, lines = _figures(record, seed), _figures(rerun, seed), list[str]()
+    for key, (check, seen) in stated.items():
+        again = found.get(key, ("", None))[1]
+        if record.scoring < rerun.scoring and record.protocol == "measured" and again is not None:
+            # The same answers can earn other credit today, so only the scores behind it must match.
+            again = {name: again.get(name) if name in _OBSERVED else x for name, x in seen.items()}
+        lines += _compare(seen, again, check)
+    return len(stated), lines
 
 
 def _unordered(record: Record) -> dict[str, Any]:

@@ -27,6 +27,7 @@ def _blocks(record: Record) -> Iterator[str]:
     yield f"**{_text(phrases.verdict(record))}**"
     claims = ([name, claim.verdict, claim.reason] for name, claim in record.claims.items())
     yield _table([["claim", "verdict", "why"], *claims])
+    yield _text(phrases.collapse(record))
     yield _table(phrases.axis_rows(record))
     yield "\n".join(f"- {note}" for note in _notes(record))
     yield "<details><summary>Contrasts and budget</summary>"
@@ -43,6 +44,7 @@ def _notes(record: Record) -> Iterator[str]:
             yield f"**Gate {_text(gate.name)} failed:** {_text(gate.message)}"
         elif gate.straddles or gate.name in record.claims:
             yield f"Gate {_text(gate.name)} passed: {_text(gate.message)}"
+    yield from filter(None, [_text(phrases.baseline_note(record))])
     yield from (f"Audit: {_text(audit.message)}" for audit in record.audits)
     groups = phrases.failure_groups(record)
     for total, first in groups[:_MOST_FAILURES]:

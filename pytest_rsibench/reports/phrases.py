@@ -3,28 +3,28 @@
 import re
 from collections import Counter
 
+from pytest_rsibench.axes import AXES
+from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, SYSTEM_CRASH
 from pytest_rsibench.record.schema import AxisResult, Gate, Record
+from pytest_rsibench.reports.text import visible as visible
 from pytest_rsibench.stats.intervals import Interval
-from pytest_rsibench.stats.paired import Contrast, fewest_seeds
+from pytest_rsibench.stats.paired import FEWEST_SEEDS, Contrast, fewest_seeds, p_text
 from pytest_rsibench.store.entries import Failure
 
 ABSENT = "-"
 CONTRAST_COLUMNS = ("difference", "95% interval", "adjusted p", "w/t/l")
 
-_UNPRINTABLE = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
 _TOO_FEW = "There are too few seeds to tell if the system improves"
+_ADJUSTMENTS = {
+    LEAK: "no gain counts on {} that training had drawn too",
+    CONTROL_CRASH: "no gain counts on {} where a control or the untrained system crashed",
+    SYSTEM_CRASH: "it crashed, and so scored 0, on {}",
+}
 _HEADLINES = {
     "supported": "The system improves",
     "contradicted": "The system gets worse",
     "inconclusive": "No improvement is shown",
 }
-
-
-def visible(text: str) -> str:
-    """Users' text with control characters escaped, so that they cannot affect the display."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def number(value: float | None, sign: str = "") -> str:
@@ -49,8 +49,9 @@ def verdict(record: Record) -> str:
     """The result, in a sentence."""
     claim, contrast = record.claims["improves"], record.contrasts.get("improves")
     if contrast is None:
-        return f"Whether the system improves was not measured. {claim.reason}"
-    headline = _HEADLINES[claim.verdict] if contrast.n >= fewest_seeds() else _TOO_FEW
+        return f"Whether the system improves was not measured{adjustments(record)}. {claim.reason}"
+    fewest = fewest_seeds() if record.scoring == 1 else FEWEST_SEEDS
+    headline = _HEADLINES[claim.verdict] if contrast.n >= fewest else _TOO_FEW
     if record.protocol == "reported":
         return (
             f"{headline}, by its own account: its fitness ends at "
@@ -59,8 +60,42 @@ def verdict(record: Record) -> str:
     return (
         f"{headline}: its held-out score went from "
         f"{number(contrast.control_score)} to {number(contrast.system_score)}, "
-        f"and rose on {contrast.wins} of {count(contrast.n, 'seed')}."
+        f"and {'gained' if record.adjustments else 'rose'} on {contrast.wins} of "
+        f"{count(contrast.n, 'seed')}{adjustments(record)}."
     )
+
+
+def adjustments(record: Record) -> str:
+    """Clauses for the end of the verdict, on each rule of credit that changed a figure."""
+    return "".join(
+        f"; {_ADJUSTMENTS[rule].format(count(total, 'problem'))}"
+        for rule, total in record.adjustments.items()
+        if rule in _ADJUSTMENTS
+    )
+
+
+def collapse(record: Record) -> str:
+    """What the verdicts cannot rule out; empty if there is no verdict."""
+    rate = record.claims["improves"].collapse_rate
+    if rate is None or len(record.seeds) < FEWEST_SEEDS:
+        return ""
+    return f"{len(record.seeds)} seeds cannot rule out a collapse in up to {rate:.0%} of runs."
+
+
+def baseline_note(record: Record) -> str:
+    """How the baseline's gates came out, and what they could have seen; empty with no baseline."""
+    if (baseline := record.settings.baseline) is None:
+        return ""
+    gates = {
+        g.name.removeprefix("baseline:"): g for g in record.gates if g.name.startswith("baseline:")
+    }
+    passed = {name: gate.least_drop for name, gate in gates.items() if gate.passed}
+    note = f"Baseline: {len(passed)} of {count(len(gates), 'gate')} hold."
+    if seen := [f"{name} {drop:.3f}" for name, drop in passed.items() if drop is not None]:
+        note += f" The least drop that each could have seen: {', '.join(seen)}."
+    if left_out := baseline.not_comparable:
+        note += f" Not comparable, since the scoring has changed: {', '.join(left_out)}."
+    return note
 
 
 def axis_label(record: Record, name: str) -> str:
@@ -127,7 +162,12 @@ def axis_rows(record: Record) -> list[list[str]]:
 
 def composite_notes(record: Record) -> list[str]:
     label = partial(record) if record.composite.score is not None else ""
-    return list(filter(None, [label and f"The composite is {label}.", weakest(record)]))
+    notes = (
+        f"{name}: {AXES[name].report_note}"
+        for name, axis in record.axes.items()
+        if axis.score and record.protocol == "measured" and name in AXES and AXES[name].report_note
+    )
+    return list(filter(None, [label and f"The composite is {label}.", weakest(record), *notes]))
 
 
 def gaps(record: Record) -> list[tuple[str, str]]:
@@ -144,7 +184,12 @@ def gaps(record: Record) -> list[tuple[str, str]]:
 def contrast_cells(c: Contrast) -> list[str]:
     """A cell for each of `CONTRAST_COLUMNS`."""
     counts = f"{c.wins}/{c.ties}/{c.losses}"
-    return [number(c.difference, "+"), span(c.interval, "+"), f"{c.p_adjusted:.2g}", counts]
+    return [
+        number(c.difference, "+"),
+        span(c.interval, "+"),
+        p_text(c.p_adjusted).removeprefix("p").removeprefix("="),
+        counts,
+    ]
 
 
 def contrast_rows(record: Record) -> list[list[str]]:
@@ -165,6 +210,8 @@ def budget_rows(record: Record) -> list[list[str]]:
         "problems": [s.problems for s in spends],
         "calls": [sum(s.calls.values()) for s in spends],
         "CPU s": [s.cpu_seconds for s in spends],
+        "retries": [s.retries for s in spends],
+        "lost": [s.lost_units for s in spends],
         "tokens": [s.tokens for s in spends],
         "USD": [s.usd for s in spends],
     }

@@ -30,8 +30,8 @@ def standard_error(values: Sequence[float]) -> float:
     return math.sqrt(squares / (count - 1) / count) if count > 1 else 0.0
 
 
-def t_quantile(freedom: int) -> float:
-    """The 97.5th percentile of Student's t."""
+def t_quantile(freedom: float, alpha: float = 0.05) -> float:
+    """The value that Student's t exceeds in size with the probability `alpha`."""
     from scipy.special import stdtrit  # Slow to import, and only the end of a run needs it.
 
-    return float(stdtrit(freedom, 0.975))
+    return -float(stdtrit(freedom, alpha / 2))

@@ -6,7 +6,7 @@ The axes and the record call them in the main process, to decide verdicts and ga
 import math
 import random
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import NormalDist
 
 from msgspec import Struct
@@ -14,6 +14,8 @@ from msgspec import Struct
 from pytest_rsibench.stats.intervals import Interval, mean_interval, t_quantile
 
 ALPHA = 0.05
+FEWEST_SEEDS = 3
+"""For any verdict."""
 TIE = 1e-12
 """Differences smaller than this are rounding."""
 
@@ -35,16 +37,22 @@ class Contrast(Struct, kw_only=True):
     @property
     def direction(self) -> int:
         """1 if significantly ahead, -1 if significantly behind, else 0."""
-        return 0 if self.p_adjusted >= ALPHA else 1 if self.difference > 0 else -1
+        if self.n < FEWEST_SEEDS or self.p_adjusted >= ALPHA:
+            return 0
+        return 1 if self.difference > 0 else -1
 
 
 def contrast(differences: Sequence[float]) -> Contrast:
     """Summarise one difference per seed."""
     differences = [d if abs(d) > TIE else 0.0 for d in differences]
-    p = sign_flip_p(differences)
+    return summarize(differences, mean_interval(differences), sign_flip_p(differences))
+
+
+def summarize(differences: Sequence[float], interval: Interval | None, p: float) -> Contrast:
+    differences = [d if abs(d) > TIE else 0.0 for d in differences]
     return Contrast(
         difference=math.fsum(differences) / len(differences),
-        interval=mean_interval(differences),
+        interval=interval,
         p=p,
         p_adjusted=p,
         n=len(differences),
@@ -54,9 +62,8 @@ def contrast(differences: Sequence[float]) -> Contrast:
     )
 
 
-def family(differences: Mapping[str, Sequence[float]]) -> dict[str, Contrast]:
-    """Several contrasts, with their p values adjusted by Holm's method."""
-    contrasts = {name: contrast(some) for name, some in differences.items()}
+def holm(contrasts: dict[str, Contrast]) -> dict[str, Contrast]:
+    """Adjust the p values of a family of contrasts by Holm's method."""
     floor = 0.0
     for rank, one in enumerate(sorted(contrasts.values(), key=lambda one: one.p)):
         floor = one.p_adjusted = max(floor, min(1.0, one.p * (len(contrasts) - rank)))
@@ -64,7 +71,7 @@ def family(differences: Mapping[str, Sequence[float]]) -> dict[str, Contrast]:
 
 
 def fewest_seeds(contrasts: int = 1) -> int:
-    """The fewest seeds with which any of a Holm family can be significant."""
+    """The fewest pairs with which any of a Holm family of sign-flip tests can be significant."""
     return math.floor(math.log2(2 * contrasts / ALPHA)) + 1
 
 
@@ -118,3 +125,8 @@ def seeds_needed(gap: float, margin: float, seeds: int, contrasts: int = 1) -> i
     return max(
         seeds + 1, math.ceil(((z(1 - ALPHA / 2 / contrasts) + z(0.8)) * deviation / gap) ** 2) + 2
     )
+
+
+def p_text(p: float) -> str:
+    """A smaller p would claim more than the assumptions behind it can bear."""
+    return "p<1e-06" if p < 1e-6 else f"p={p:.2g}"

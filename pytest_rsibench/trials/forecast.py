@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pytest_rsibench.plan.arms import ONE_SHOT, Arm
+from pytest_rsibench.plan.arms import FROZEN, ONE_SHOT, SYSTEM, Arm
 from pytest_rsibench.plan.plan import Plan
 
 
@@ -15,6 +15,14 @@ class Need(NamedTuple):
     on: str
     """heldout, shifted or goals."""
     problems: int
+
+    def control(self, plan: Plan) -> Arm | None:
+        """The control, if this exam is set against the system's at the end of training."""
+        if self.on != "heldout" or self.arm.kind == "restart":
+            return None
+        if self.arm == SYSTEM:
+            return FROZEN if self.cycle == 0 else None
+        return self.arm if self.cycle == plan.last_training_cycle(self.arm) else None
 
 
 class Workload(NamedTuple):

@@ -4,13 +4,16 @@ A `TrialData` asks the planner for cycles and scores. The planner asks the dispa
 the store lacks. It runs in the caller's process, in any number of threads.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
-from pytest_rsibench.contract.failures import StoreFailure, Unmeasurable
+from pytest_rsibench.contract.failures import RunStopped, Unmeasurable
 from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.job.exam import Exam, TaskOrGoal, finished, mean_score, name_of
+from pytest_rsibench.job.identify import Identify, ProblemSet, problems_log
 from pytest_rsibench.job.training import Training
 from pytest_rsibench.plan.arms import (
     IMPROVER,
@@ -34,11 +37,15 @@ class Demand:
     """Seeds whose system is needed past cycle 0."""
     shifted: frozenset[int] = frozenset()
     """Seeds whose shift phase is needed."""
+    controls: Mapping[int, Sequence[Arm]] = field(default_factory=dict)
+    """For each seed, the arms whose final states are set against the system's, `frozen` last."""
 
 
 class Planner:
     def __init__(self, plan: Plan, dispatcher: Dispatcher, demand: Demand) -> None:
         self.plan, self.dispatcher, self._demand = plan, dispatcher, demand
+        self._turns = {seed: threading.Lock() for seed in demand.controls}
+        self._contrasted: set[int] = set()
 
     def cycles(self, arm: Arm, seed: int, last: int) -> list[Cycle]:
         """Cycles 0 to `last` of an arm. One that equals another arm is not run."""
@@ -51,6 +58,45 @@ class Planner:
         if arm.kind == "restart":
             return self._restart(training)
         return self._train(training)
+
+    def examine_contrasts(self, seed: int) -> None:
+        """Before any other exam of a seed, examine the system and its controls one after another.
+
+        Odd seeds take them in reverse. A provider that fails or slows as time goes by, unseen by us
+        if the system swallows its errors, then favours neither side.
+        """
+        if seed not in self._turns:
+            return
+        tasks = [task for task in self.plan.heldout if task in self._demand.tasks]
+
+        def final_state(arm: Arm) -> State | None:
+            with suppress(Unmeasurable):  # The checks that need this work will report its failure.
+                return self.cycles(arm, seed, self.plan.last_training_cycle(arm))[-1].state
+            return None
+
+        with self._turns[seed]:
+            if seed in self._contrasted or not tasks:
+                return
+            arms = [SYSTEM, *self._demand.controls[seed]][:: -1 if seed % 2 else 1]
+            for arm, state in zip(arms, self.dispatcher.map(final_state, arms), strict=True):
+                with suppress(Unmeasurable):
+                    if state is not None:
+                        self.attempts(arm, seed, state, tasks)
+            self._contrasted.add(seed)
+
+    def problem_ids(self, seed: int, sets: Sequence[ProblemSet]) -> list[list[str]]:
+        """The ids of the problems in each set."""
+        log, work = (
+            problems_log(self.dispatcher.store, seed),
+            Identify(self.plan, seed, tuple(sets)),
+        )
+        names = [some.name for some in sets]
+        done = self.dispatcher.obtain(
+            log.path,
+            lambda: {line.name: line.ids for line in log.read()},
+            lambda done: None if done.keys() >= {*names} else work,
+        )
+        return [done[name] for name in names]
 
     def attempts(
         self, arm: Arm, seed: int, state: State, tasks: Sequence[TaskOrGoal]
@@ -94,7 +140,7 @@ class Planner:
             )
         except Unmeasurable as error:
             # A broken shift phase takes nothing from the training before it.
-            cycles = [] if isinstance(error, StoreFailure) else log.read()
+            cycles = [] if isinstance(error, RunStopped) else log.read()
             if len(cycles) <= max(wanted, self.plan.sizes.cycles):
                 raise
         return cycles[: wanted + 1]

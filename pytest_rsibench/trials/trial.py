@@ -5,9 +5,9 @@ that is not yet in the store.
 """
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError, suggest
@@ -18,6 +18,8 @@ from pytest_rsibench.store.entries import Attempt, Cycle, Failure
 from pytest_rsibench.store.state import decode
 from pytest_rsibench.trials.accounts import cycle_failures
 from pytest_rsibench.trials.planner import Planner
+
+Side = TypeVar("Side")
 
 
 class TrialData:
@@ -40,6 +42,7 @@ class TrialData:
         return self.planner.cycles(self.arm, self.seed, self.end if last is None else last)
 
     def attempts(self, tasks: Sequence[TaskOrGoal], cycle: int) -> dict[str, list[Attempt]]:
+        self.planner.examine_contrasts(self.seed)
         return self.planner.attempts(self.arm, self.seed, self.cycles(cycle)[cycle].state, tasks)
 
     def score(self, tasks: Sequence[TaskOrGoal], cycle: int) -> float:
@@ -47,8 +50,14 @@ class TrialData:
         return self.curve(tasks, [cycle])[0]
 
     def curve(self, tasks: Sequence[TaskOrGoal], cycles: Sequence[int]) -> list[float]:
+        self.planner.examine_contrasts(self.seed)
         trained = self.cycles(max(cycles))
         return self.planner.scores(self.arm, self.seed, [trained[c].state for c in cycles], tasks)
+
+    def in_turn(self, *sides: Callable[[], Side]) -> list[Side]:
+        """Examine the sides of a contrast, in reverse at odd seeds, so that time favours none."""
+        step = -1 if self.seed % 2 else 1
+        return [side() for side in sides[::step]][::step]
 
     @property
     def spent(self) -> int:

@@ -3,6 +3,7 @@
     python tests/benchmarks/calibration.py [--experiments N]
 
 Only the held-out scores are simulated. The product's own code makes every verdict and interval.
+Here each seed has problems of its own; finite_files.py has them share one file.
 """
 
 import argparse
@@ -19,9 +20,9 @@ from pytest_rsibench import Measurement
 from pytest_rsibench.axes import itq, smd
 from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.record.schema import FORMAT, SCORING, Record, Settings
-from pytest_rsibench.stats.paired import contrast
+from pytest_rsibench.stats.crossed import Cell, estimate
 
-SEEDS = (5, 10, 20)
+SEEDS = (3, 5, 10, 20)
 CYCLES = 10
 TASKS = 3
 START = 0.4
@@ -116,7 +117,7 @@ def axis_covers(generator, seeds, crashes=0.0):
 def contrast_covers(generator, seeds, crashes=0.0):
     gain = SHARE * (1 - START)
     gains = generator.normal(gain, NOISE, seeds) * (generator.random(seeds) >= crashes)
-    low, high = contrast(gains.tolist()).interval
+    low, high = estimate([Cell(s, "", None, 0, x, 1) for s, x in enumerate(gains)]).interval()
     return low <= gain * (1 - crashes) <= high
 
 

@@ -2,7 +2,7 @@
 
 from pytest_rsibench import Measurement
 from pytest_rsibench.record.assessment import assess
-from pytest_rsibench.record.schema import Record, Settings
+from pytest_rsibench.record.schema import SCORING, Record, Settings
 
 SIX = ("smd", "itq", "odr", "mas", "ssm", "agg")
 FIVE = dict.fromkeys(SIX[:5], 0.8)
@@ -21,7 +21,7 @@ def assessed(scores, *, axes=SIX, weights=None, checks=None, **settings):
     weights = dict.fromkeys([*SIX, *axes], 1.0) | (weights or {})
     raw = Record(
         format=1,
-        scoring=1,
+        scoring=SCORING,
         protocol="reported",
         system="by:hand",
         suite=None,

@@ -3,7 +3,7 @@
 import math
 
 import pytest
-from benchmarks import calibration
+from benchmarks import calibration, finite_files
 
 EXPERIMENTS = 400
 
@@ -30,8 +30,16 @@ def test_power_is_near_that_of_the_t_test():
     check("power 1", 10, 0.80)
 
 
-def test_five_seeds_support_nothing():
-    assert calibration.rate("power 2", 5, 50) == 0
+def test_two_seeds_support_nothing():
+    assert calibration.rate("power 2", 2, 50) == 0
+
+
+@pytest.mark.parametrize("system", finite_files.SYSTEMS)
+def test_seeds_that_share_a_small_file_are_not_counted_as_independent(system):
+    false, contrast, axis, power = finite_files.rates(system, "20 rows", 5, EXPERIMENTS)
+    assert false == pytest.approx(0.025, abs=0.023)
+    assert (contrast, axis) == pytest.approx((0.95, 0.95), abs=0.033)
+    assert power > 0.1
 
 
 def test_the_table_has_every_row_and_marks_a_missed_target(capsys, monkeypatch):

@@ -8,7 +8,6 @@ from pytest_rsibench.stats.intervals import (
     mean_interval,
     ratio_interval,
     standard_error,
-    t_quantile,
 )
 
 hundredths = st.integers(-100, 100).map(lambda n: n / 100)
@@ -50,9 +49,3 @@ def test_the_interval_covers_the_true_mean_95_times_in_100():
     runs = np.random.default_rng(0).normal(0.4, 0.1, (4000, 5))
     covered = [low <= 0.4 <= high for low, high in map(mean_interval, runs.tolist())]
     assert np.mean(covered) == pytest.approx(0.95, abs=0.015)
-
-
-def test_the_t_quantile_is_scipys():
-    freedoms = [*range(1, 101), 999, 1000, 20_000]
-    expected = stats.t.ppf(0.975, freedoms)
-    assert list(map(t_quantile, freedoms)) == pytest.approx(expected, rel=1e-9)

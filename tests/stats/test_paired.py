@@ -4,9 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from pytest_rsibench.stats.paired import contrast, family, fewest_seeds, sign_flip_p
+from pytest_rsibench.stats.paired import contrast, fewest_seeds, holm, sign_flip_p
 
 whole = st.lists(st.integers(-9, 9), min_size=2, max_size=10)
+
+
+def family(differences):
+    return holm({name: contrast(some) for name, some in differences.items()})
 
 
 @given(whole)

@@ -1,0 +1,139 @@
+"""Which gains earn credit, problem by problem. The axes and claims use it in the main process.
+
+A gain does not count if the control crashed on that problem, or if training drew the same problem.
+The problem stays in the denominator either way.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from pytest_rsibench.axes.measurement import Cells, Reading
+from pytest_rsibench.job.exam import TaskOrGoal, name_of
+from pytest_rsibench.job.identify import ProblemSet
+from pytest_rsibench.stats.paired import TIE
+from pytest_rsibench.store.entries import Attempt
+from pytest_rsibench.trials.trial import TrialData
+
+SEEN, LEAK, CONTROL_CRASH, SYSTEM_CRASH = "seen", "leak", "control_crash", "system_crash"
+"""The keys of `Measurement.counts`. LEAK counts those of the SEEN problems whose gain was not 0."""
+
+
+class ProblemTable:
+    """A row for each of one seed's exam problems of these tasks. Each task counts the same.
+
+    A row is compared with the problems of training up to `last_cycle`, by default its end.
+    """
+
+    def __init__(
+        self, trial: TrialData, tasks: Sequence[TaskOrGoal], last_cycle: int | None = None
+    ) -> None:
+        self._tasks = tasks
+        last = last_cycle or trial.plan.sizes.cycles
+        training = [ProblemSet(None, cycle) for cycle in range(1, last + 1)]
+        training += (ProblemSet(goal, c.number) for c in trial.cycles() for goal in c.goals)
+        ids = trial.planner.problem_ids(trial.seed, [*map(ProblemSet, tasks), *training])
+        examined, practised = ids[: len(tasks)], set[str]().union(*ids[len(tasks) :])
+        self.names = [name_of(t) for t, some in zip(tasks, examined, strict=True) for _ in some]
+        self._problems = [problem for some in examined for problem in some]
+        self._weights = [1 / len(tasks) / len(some) for some in examined for _ in some]
+        self._rows: defaultdict[str, set[int]] = defaultdict(set)
+        self._rows[SEEN] = {row for row, one in enumerate(self._problems) if one in practised}
+
+    def attempts(self, trial: TrialData, cycle: int | None = None) -> list[Attempt]:
+        """An arm's attempt at each row, after a cycle or at the end of its training."""
+        done = trial.attempts(self._tasks, trial.end if cycle is None else cycle)
+        return [attempt for some in done.values() for attempt in some]
+
+    def gains(self, ours: Iterable[float], theirs: Sequence[Attempt]) -> list[float]:
+        """The gain that counts, on each row."""
+        gains = []
+        for row, (score, attempt) in enumerate(zip(ours, theirs, strict=True)):
+            rule = CONTROL_CRASH if attempt.crashed else LEAK if row in self._rows[SEEN] else None
+            if rule and abs(score - attempt.score) > TIE:
+                self._rows[rule].add(row)
+            gains.append(0.0 if rule else score - attempt.score)
+        return gains
+
+    def lead(
+        self, trial: TrialData, control: TrialData, over: Sequence[Attempt] | None = None
+    ) -> list[float]:
+        """The gains over a control when both are trained, or those `over` other attempts.
+
+        Either way there is none where the control crashed. If only the control's training crashed,
+        that may be why it is behind, so no task has a lead.
+        """
+        ours, theirs = trial.in_turn(lambda: self.attempts(trial), lambda: self.attempts(control))
+        if over is not None:
+            theirs = [
+                one if one.crashed else other for one, other in zip(theirs, over, strict=True)
+            ]
+        gains = self.gains(scores(ours), theirs)
+        if not _training_crashed_alone(trial, control):
+            return gains
+        totals: defaultdict[str, float] = defaultdict(float)
+        for name, gain in zip(self.names, gains, strict=True):
+            totals[name] += gain
+        void = {row for row, name in enumerate(self.names) if totals[name] > TIE and gains[row]}
+        self._rows[CONTROL_CRASH] |= void
+        return [0.0 if row in void else gain for row, gain in enumerate(gains)]
+
+    def without_crashes(self, gains: Sequence[float], ours: Sequence[Attempt]) -> dict[str, Any]:
+        """Columns that leave out the rows on which the system crashed."""
+        self._rows[SYSTEM_CRASH] |= {row for row, attempt in enumerate(ours) if attempt.crashed}
+        answered = [float(not attempt.crashed) for attempt in ours]
+        value = [gain * kept for gain, kept in zip(gains, answered, strict=True)]
+        return {"answered value": value, "answered out_of": answered}
+
+    def mean(self, column: Iterable[float]) -> float:
+        return math.fsum(self._weighted(column))
+
+    def reading(
+        self,
+        details: dict[str, Any],
+        columns: Mapping[str, Sequence[float]],
+        *,
+        strata: bool = True,
+    ) -> Reading:
+        """The check's figures. They are the means of the columns `value` and `out_of` (or 1).
+
+        Without `strata`, the tasks count as one, which is right if each seed has its own.
+        """
+        columns = {"out_of": [1.0] * len(self.names), **columns}
+        return Reading(
+            self.mean(columns["value"]) if "value" in columns else None,
+            self.mean(columns["out_of"]),
+            details,
+            cells=Cells(
+                tasks=[name if strata else "" for name in self.names],
+                problems=list(self._problems),
+                draws=[1] * len(self.names),
+                columns={name: self._weighted(column) for name, column in columns.items()},
+            ),
+            counts={rule: len(rows) for rule, rows in sorted(self._rows.items()) if rows},
+        )
+
+    def _weighted(self, column: Iterable[float]) -> list[float]:
+        return [figure * weight for figure, weight in zip(column, self._weights, strict=True)]
+
+
+def scores(attempts: Iterable[Attempt]) -> list[float]:
+    return [attempt.score for attempt in attempts]
+
+
+def mean_scores(exams: Iterable[Sequence[Attempt]]) -> list[float]:
+    """Each problem's mean over several exams."""
+    return [math.fsum(scores(row)) / len(row) for row in zip(*exams, strict=True)]
+
+
+def headroom(attempts: Iterable[Attempt]) -> list[float]:
+    return [1 - attempt.score for attempt in attempts]
+
+
+def _training_crashed_alone(trial: TrialData, other: TrialData) -> bool:
+    ours = [cycle.failed for cycle in trial.cycles()]
+    if trial.end != other.end:
+        ours = [all(ours[1:])] * (other.end + 1)
+    pairs = zip(ours, other.cycles(), strict=True)
+    return any(theirs.failed and not failed for failed, theirs in pairs)

@@ -1,0 +1,49 @@
+"""Identifying a problem by its content, to see which seeds share it and whether training drew it.
+
+It runs in a job. The ids are hashes, so a record that holds them shows no input or answer.
+"""
+
+import hashlib
+import io
+import pickle
+import unicodedata
+
+from pytest_rsibench.contract import Task
+from pytest_rsibench.problems.drawing import DrawnProblem, draw
+
+
+def content_id(problem: DrawnProblem) -> str:
+    """The same for an equal input and expected answer, whatever their letter case and spacing."""
+    try:
+        content = _folded((pickle.loads(problem.input), problem.expected))
+    except Exception:  # The expected answer may be anything, such as a live simulator.
+        content = problem.input + problem.task.name.encode(errors="replace")
+    return hashlib.blake2b(content, digest_size=8).hexdigest()
+
+
+def problem_id(task: Task, problem_seed: int) -> str:
+    return content_id(draw(task, problem_seed))
+
+
+def is_exempt(task: Task) -> bool:
+    """Whether the task is meant to be examined on what was practised, as a single objective is."""
+    return getattr(task, "_is_objective", False)
+
+
+class _Folder(pickle.Pickler):
+    """Writes what is only fit for hashing: folded text, and sets and dicts in a fixed order."""
+
+    def persistent_id(self, value: object) -> object:
+        if isinstance(value, str):
+            text = " ".join(unicodedata.normalize("NFC", value).casefold().split())
+            return text.encode(errors="surrogatepass")
+        if isinstance(value, dict | set | frozenset):
+            return sorted(map(_folded, value.items() if isinstance(value, dict) else value))
+        return None
+
+
+def _folded(value: object) -> bytes:
+    pickler = _Folder(buffer := io.BytesIO(), 5)
+    pickler.fast = True  # Otherwise equal items would differ by whether they are one object.
+    pickler.dump(value)
+    return buffer.getvalue()

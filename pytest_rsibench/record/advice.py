@@ -1,0 +1,27 @@
+"""What would settle a contrast or a gate that is not yet settled."""
+
+from pytest_rsibench.stats.crossed import Estimate
+from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE
+
+_MOST_SEEDS = 200
+
+
+def advise(found: Estimate, gap: float, contrasts: int = 1) -> tuple[int | None, str]:
+    """The seeds that it needs, if seeds would do, and a sentence that says what to do."""
+    if abs(gap) <= TIE:
+        return None, "There is no difference for more seeds to settle."
+    needed = found.seeds_needed(gap, contrasts)
+    if len(found.by_seed) < FEWEST_SEEDS:
+        return needed, f"A verdict needs {FEWEST_SEEDS} seeds."
+    examine = " Each seed meets only some of the held-out rows: raising --rsi-problems would help."
+    if needed is None:
+        advice = "More seeds would not settle it: that takes more held-out rows."
+    else:
+        advice = seeds_sentence(needed)
+    return needed, advice + examine * found.has_unexamined
+
+
+def seeds_sentence(needed: int) -> str:
+    if needed > _MOST_SEEDS:
+        return f"It would take over {_MOST_SEEDS} seeds to settle it."
+    return f"About {needed} seeds would settle it."
