@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         Suite,
         System,
         Task,
+        Unavailable,
     )
     from pytest_rsibench.contract.errors import InputError
     from pytest_rsibench.experiment.api import Result, run
@@ -33,6 +34,7 @@ __all__ = [
     "System",
     "Task",
     "Trial",
+    "Unavailable",
     "run",
 ]
 

@@ -3,7 +3,7 @@
 Every process imports this package, and it imports nothing else from pytest-rsibench.
 """
 
-from pytest_rsibench.contract.errors import BudgetExhausted
+from pytest_rsibench.contract.errors import BudgetExhausted, Unavailable
 from pytest_rsibench.contract.loop import Loop, LoopPractice
 from pytest_rsibench.contract.suite import Suite, Task
 from pytest_rsibench.contract.system import Practice, Problem, System
@@ -17,4 +17,5 @@ __all__ = [
     "Suite",
     "System",
     "Task",
+    "Unavailable",
 ]

@@ -12,6 +12,18 @@ class BudgetExhausted(Exception):
     """
 
 
+class Unavailable(Exception):
+    """A service cannot be used just now. The call is tried again, and is never scored.
+
+    Raise it from a factory, `modify`, `solve`, a scorer or an oracle. `retry_after` is the least
+    number of seconds to wait.
+    """
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
 class InputError(ValueError):
     """Something that the user supplied is wrong. The message says what, and what to do."""
 
@@ -27,8 +39,30 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(list(names.values())[:12])}{more}"
 
 
+def is_unicode(text: str) -> bool:
+    """False for text with a lone surrogate, which no record or log can hold."""
+    return not any("\ud800" <= character <= "\udfff" for character in text)
+
+
+def check_unicode(name: str, what: str) -> None:
+    """Raise InputError for a name that could not be recorded."""
+    if not is_unicode(name):
+        raise InputError(
+            f"{what} {name!r} has a lone surrogate: half of a character, or a byte of a file's "
+            "name that is not UTF-8. Rename it."
+        )
+
+
+class _Shortener(reprlib.Repr):
+    def repr_int(self, x: int, level: int) -> str:
+        # Python refuses to write out a number of thousands of digits.
+        return (
+            "a number of over 600 digits" if x.bit_length() > 2000 else super().repr_int(x, level)
+        )
+
+
 def show(value: object) -> str:
     """A value's repr, short enough for a message."""
-    shortener = reprlib.Repr()
+    shortener = _Shortener()
     shortener.maxstring = shortener.maxother = 80
     return shortener.repr(value)

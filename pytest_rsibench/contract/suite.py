@@ -11,7 +11,8 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Protocol
 
-from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.contract.bounds import MOST
+from pytest_rsibench.contract.errors import InputError, check_unicode, show
 
 SPLITS = ("train", "heldout", "shifted")
 
@@ -63,8 +64,9 @@ class Suite:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
             raise InputError(f"A suite's name must be some text, not {show(self.name)}.")
+        check_unicode(self.name, "The suite's name")
         for size in ("cycles", "budget", "problems"):
-            _check_count(getattr(self, size), f"Suite {self.name!r}: {size}")
+            _check_count(getattr(self, size), f"Suite {self.name!r}: {size}", most=MOST[size])
         if self.goal_task is not None and not callable(self.goal_task):
             raise InputError(f"Suite {self.name!r}: goal_task must be a function of a goal.")
         for split in SPLITS:
@@ -109,6 +111,7 @@ def check_task(task: Any) -> None:
     name = getattr(task, "name", None)
     if not isinstance(name, str) or not name:
         raise InputError(f"The task {show(task)} has no name. Give it a `name` that is some text.")
+    check_unicode(name, "The task's name")
     for method in ("generate", "evaluate"):
         if not callable(getattr(task, method, None)):
             raise InputError(
@@ -138,6 +141,8 @@ def scale_of(task: Task) -> tuple[float, float]:
     return getattr(task, "worst", 0.0), getattr(task, "best", 1.0)
 
 
-def _check_count(value: object, what: str, least: int = 1) -> None:
+def _check_count(value: object, what: str, least: int = 1, most: float = math.inf) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{what} must be a whole number of {least} or more, not {show(value)}.")
+    if int(value) > most:
+        raise InputError(f"{what} must be at most {most:,}, not {show(value)}.")

@@ -8,7 +8,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pytest_rsibench.contract.failures import StoreFailure, Unmeasurable
+from pytest_rsibench.contract.failures import RunStopped, Unmeasurable
+from pytest_rsibench.executors import stop_marker
 from pytest_rsibench.executors.local import Executor
 from pytest_rsibench.job.main import LoggedWork
 from pytest_rsibench.store.store import Store
@@ -23,6 +24,8 @@ class Dispatcher:
     """Has work done unless the store shows that it has been.
 
     If the store is `shared` with other processes, work is claimed there too, which is slower.
+
+    The first RunStopped ends the other jobs, and is raised again for all later work.
     """
 
     def __init__(self, store: Store, executor: Executor, *, shared: bool) -> None:
@@ -32,6 +35,7 @@ class Dispatcher:
         self._recent: dict[Path, Any] = {}
         self.failures: dict[tuple[Path, str | None], Unmeasurable] = {}
         """By log, and by the step of its work that failed."""
+        self._stopped: RunStopped | None = None
 
     def obtain(
         self, log: Path, read: Callable[[], Result], missing: Callable[[Result], LoggedWork | None]
@@ -44,8 +48,9 @@ class Dispatcher:
                 return known  # type: ignore[no-any-return]
             # Taking the claim first also keeps an exam from starting while its trial still runs.
             with self.store.claim(log) if self._shared else nullcontext():
+                done: list[LoggedWork] = []
                 while work := missing(found := read()):
-                    self._run(work)
+                    self._run(work, done)
         with self._lock:
             self._recent[log] = found
             if len(self._recent) > _REMEMBERED * self._executor.width:
@@ -64,14 +69,42 @@ class Dispatcher:
                 self._executor.close()
                 raise
 
-    def _run(self, work: LoggedWork) -> None:
+    def _run(self, work: LoggedWork, done: list[LoggedWork]) -> None:
+        """Do the work and add it to `done`, or note its failure, which the next call raises."""
+        if self._shared and (stop := stop_marker.announced(self.store)):
+            self._stop(stop)
+        self._raise_if_stopped()
         # A step that failed would fail again for the next check, and the calls cost money.
         log = work.log(self.store)
         if failure := self.failures.get((log, work.next_step(self.store))):
             raise failure.with_traceback(None)
         try:
-            self._executor.run(work, self.store)
-        except Unmeasurable as error:
-            self.failures[log, work.next_step(self.store)] = error
-            if isinstance(error, StoreFailure):
+            if work in done:
+                raise Unmeasurable(
+                    f"{log} is damaged: its work was done, and it still lacks the results. "
+                    "Delete that file, and --rsi-resume will do its work again."
+                )
+            with stop_marker.watching(self.store, self._stop) if self._shared else nullcontext():
+                self._executor.run(work, self.store)
+            done.append(work)
+        except Exception as error:
+            if isinstance(error, RunStopped):
+                self._stop(error)
+            self._raise_if_stopped()  # A job that the stop ended has not failed.
+            if not isinstance(error, Unmeasurable):
                 raise
+            self.failures[log, work.next_step(self.store)] = error
+
+    def _stop(self, stop: RunStopped) -> None:
+        with self._lock:
+            if self._stopped:
+                return
+            self._stopped = stop
+        if self._shared:
+            stop_marker.announce(self.store, stop)
+        self._executor.close()
+
+    def _raise_if_stopped(self) -> None:
+        if self._stopped:
+            # A new one for each thread, since raising an exception alters it.
+            raise type(self._stopped)(*self._stopped.args) from None

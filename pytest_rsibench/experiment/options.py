@@ -5,9 +5,11 @@ import os
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from pytest_rsibench.contract.bounds import MOST
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.reports.formats import require
 
@@ -42,7 +44,7 @@ class Options:
         return _listed(self.value(name))
 
     def text(self, name: str) -> str | None:
-        return ",".join(map(str, self.items(name))).strip() or None
+        return ",".join(map(_written, self.items(name))).strip() or None
 
     def switch(self, name: str) -> bool:
         if (value := self.value(name)) not in (None, False, True):
@@ -63,9 +65,14 @@ class Options:
         return words[0] if words else None
 
     def whole(self, name: str, least: int = 1) -> int | None:
-        if (text := self.text(name)) is not None and (not text.isdecimal() or int(text) < least):
+        if (text := self.text(name)) is None:
+            return None
+        # As a float, since int() refuses thousands of digits. Within the limits it is exact.
+        if not text.isdecimal() or float(text) < least:
             raise self._wrong(name, f"a whole number, {least} or more")
-        return None if text is None else int(text)
+        if float(text) > MOST[name]:
+            raise self._wrong(name, f"at most {MOST[name]:,}")
+        return int(float(text))
 
     def number(self, name: str, rule: str, allowed: Callable[[float], bool]) -> float | None:
         if (text := self.text(name)) is not None and not allowed(_number(text)):
@@ -77,7 +84,7 @@ class Options:
         if (text := self.text(name)) is None:
             return None
         match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]?)i?b?", text.lower())
-        if not match or not float(match[1]):
+        if not match or not 0 < float(match[1]) < 2**63:
             raise self._wrong(name, "a size such as 512M or 4G")
         return int(float(match[1]) * _UNITS[match[2] or "m"])
 
@@ -125,13 +132,18 @@ class Options:
         return ((self.home(name) or self.root) / Path(text).expanduser()).resolve()
 
     def _wrong(self, name: str, rule: str) -> InputError:
-        return InputError(f"{self.spell(name)} must be {rule}, not {self.text(name)!r}.")
+        return InputError(f"{self.spell(name)} must be {rule}, not {show(self.text(name))}.")
 
 
 def _listed(value: object) -> list[Any]:
     if isinstance(value, list | tuple | set):
         return list(value)
     return [] if value is None else [value]
+
+
+def _written(value: object) -> str:
+    """As str(), which refuses an int of thousands of digits."""
+    return str(Decimal(value) if type(value) is int else value)
 
 
 def _number(text: str) -> float:

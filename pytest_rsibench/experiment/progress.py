@@ -25,6 +25,7 @@ _DRAW = "\x1bD\x1b[A\x1b7\x1b[B\r{}\x1b[K\x1b8"
 class _Event(msgspec.Struct):
     event: str
     cycles: int = 0
+    retries: int = 0
 
 
 class Progress:
@@ -73,18 +74,21 @@ class Progress:
     def _line(self, elapsed: float, share: float) -> str:
         done = self._done
         left = f", about {_duration(elapsed * (1 - share) / share)} left" if 0 < share < 1 else ""
+        retries = f", {done['retries']} retries" if done["retries"] else ""
         return (
             f"rsibench: {min(done['trial'], self._trials)}/{self._trials} trials, "
-            f"{min(done['cycles'], self._cycles)}/{self._cycles} cycles, {done['exam']} exams{left}"
+            f"{min(done['cycles'], self._cycles)}/{self._cycles} cycles, {done['exam']} exams"
+            f"{retries}{left}"
         )
 
     def _catch_up(self) -> None:
         with suppress(OSError):
             for line in whole_lines(self._events, self._read).splitlines(keepends=True):
                 self._read += len(line)
-                with suppress(msgspec.DecodeError):
+                with suppress(msgspec.DecodeError, ValueError):
                     event = msgspec.json.decode(line, type=_Event)
                     self._done.update({event.event: 1, "cycles": event.cycles})
+                    self._done["retries"] += event.retries
 
     @contextmanager
     def cleared(self) -> Iterator[None]:

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.measurement import Reading
 from pytest_rsibench.contract import Task
+from pytest_rsibench.contract.failures import LastingOutage, Unmeasurable, printable
 from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.plan.references import Reference
@@ -40,10 +41,16 @@ class Facts:
     system_sources: dict[str, str]
     failure: str | None
     """Why no check can work."""
+    outage: bool = False
+    """Whether that is a lasting outage."""
     suite: str | None = None
     suite_arguments: str | None = None
     split: Mapping[str, Sequence[str]] = field(default_factory=dict)
     evaluator_sources: dict[str, str] = field(default_factory=dict)
+
+    def raise_failure(self) -> None:
+        if self.failure:
+            raise (LastingOutage if self.outage else Unmeasurable)(self.failure)
 
 
 Trials = Callable[[str, int], Trial]
@@ -94,7 +101,8 @@ class Run:
         request, facts, root = self.request, self.experiment.facts, self.request.context.root
 
         def portable(path: str | Path) -> str:
-            return os.path.relpath(path, root) if Path(path).is_relative_to(root) else str(path)
+            inside = Path(path).is_relative_to(root)
+            return printable(os.path.relpath(path, root) if inside else str(path))
 
         settings = {
             "system": request.system.text,
@@ -120,6 +128,7 @@ class Run:
                 owner: {portable(path): sha256 for path, sha256 in some.items()}
                 for owner, some in self.sources().items()
             },
+            guessed=facts.outage,
         )
 
 

@@ -9,8 +9,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.experiment.progress import Progress
 from pytest_rsibench.experiment.protocol import Run
+from pytest_rsibench.experiment.resuming import forget_crashes
 from pytest_rsibench.experiment.selection import CheckTally, Selection
 from pytest_rsibench.plan.source_hashes import changed_files, combined_hash
 from pytest_rsibench.record import files, provenance
@@ -20,6 +22,7 @@ from pytest_rsibench.record.schema import FORMAT, SCORING, Record
 from pytest_rsibench.reports.formats import render
 from pytest_rsibench.store.run_folder import RunFolder, clear_out
 from pytest_rsibench.store.store import write_atomically
+from pytest_rsibench.trials.accounts import Accounts
 
 
 class Recorder:
@@ -32,8 +35,9 @@ class Recorder:
         self.folder = RunFolder(run.store)
         self.tally = CheckTally(selection)
         self.measurements: list[Measurement] = []
-        self.mishap: str | None = None
+        self._mishap: str | None = None
         """Something that no gate may pass after, unless every check finishes anyway."""
+        self._outage = False
         self.first_error: str | None = None
         """In full, for where pytest is not there to show it."""
         self.notes: list[str] = []
@@ -45,6 +49,8 @@ class Recorder:
         """Take the run's folder, and return what can show the progress in it."""
         run, seeds = self._run, len(self._run.request.seeds)
         self.folder.open(run.manifest())
+        if run.request.redo and not run.experiment.facts.failure:
+            forget_crashes(run.store)
         # Old runs are cleared now too, since a run that is killed never reaches its end.
         clear_out(run.request.folder, run.request.keep)
         work = run.experiment.forecast(self._selection.names).values()
@@ -54,6 +60,11 @@ class Recorder:
             cycles=seeds * sum(arm.cycles for arm in work),
             checked=lambda: self.tally.share_heard,
         )
+
+    def note_stop(self, why: str, *, outage: bool = False) -> None:
+        """The first reason is kept, but an outage outranks any other: it withholds the verdicts."""
+        if self._mishap is None or (outage and not self._outage):
+            self._mishap, self._outage = why, outage
 
     def conclude(self, ending: str) -> Record:
         """Make the record, and write it and each report. `ending` is why checks may be missing."""
@@ -74,14 +85,18 @@ class Recorder:
 
     def _raw_record(self, ending: str) -> Record:
         record, facts = self._initial, self._run.experiment.facts
-        accounts = self._run.experiment.accounts(self._run.store)
+        mishap = None if self.tally.all_finished else self._mishap
+        try:
+            accounts = self._run.experiment.accounts(self._run.store)
+        except Unmeasurable as damage:  # A log was damaged while the run went on.
+            accounts, mishap = Accounts(), mishap or str(damage)
         record.provenance.seconds = round(time.monotonic() - self._started, 3)
         record.provenance.system_changed = changed_files(facts.system_sources)
         record.provenance.evaluator_changed = changed_files(facts.evaluator_sources)
-        mishap = None if self.tally.all_finished else self.mishap
         return replace(
             record,
             stopped=mishap or (None if self.tally.share_heard == 1 else ending),
+            stopped_by="outage" if mishap and self._outage else None,
             failures=accounts.failures,
             budget=accounts.budget,
             signs=accounts.signs,

@@ -13,7 +13,7 @@ from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.executors.local import Executor
 from pytest_rsibench.experiment.protocol import Check, Facts
 from pytest_rsibench.experiment.request import Request
-from pytest_rsibench.job.probes import SystemFacts, SystemProbe
+from pytest_rsibench.job.probes import SystemFacts
 from pytest_rsibench.reported import checks
 from pytest_rsibench.reported.accounts import read_accounts
 from pytest_rsibench.reported.detection import Detection
@@ -52,7 +52,7 @@ def prepare(request: Request, system: SystemFacts, jobs: Executor, store: Store)
     _refuse_measured_options(request)
     factories = tuple(filter(None, request.controls.values()))
     for factory in factories:
-        probe = SystemProbe(factory, request.seeds[0], request.limits)
+        probe = system.control_probe(factory, request.seeds[0], request.limits)
         system = system.with_control(jobs.run(Detection(probe, "reported"), store))
     plan = ReportedPlan(
         system=request.system,
@@ -64,7 +64,8 @@ def prepare(request: Request, system: SystemFacts, jobs: Executor, store: Store)
         factories=factories,
     )
     names = dict.fromkeys([*checks.EARNABLE, *CLAIMS])
-    facts = Facts("reported", names, {"cycles": plan.cycles}, system.sources, system.failure)
+    sizes = {"cycles": plan.cycles}
+    facts = Facts("reported", names, sizes, system.sources, system.failure, system.outage)
     return Reported(facts, plan, request.context.root)
 
 
@@ -72,6 +73,7 @@ def _refuse_measured_options(request: Request) -> None:
     built_in = (c for c, factory in request.controls.items() if not factory)
     given = [
         *(["--rsi-suite"] if request.suite else []),
+        *(["--rsi-redo"] if request.redo else []),
         *(f"--rsi-{size}" for size in request.sizes if size != "cycles"),
         *(f"--rsi-control={control}" for control in built_in if control != "frozen"),
     ]

@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Literal
 
 from pytest_rsibench.axes.claims import CLAIMS
-from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.contract.bounds import MOST
+from pytest_rsibench.contract.errors import InputError, check_unicode, show
+from pytest_rsibench.contract.outages import type_name
 from pytest_rsibench.experiment.options import Options
 from pytest_rsibench.plan.arms import names_a_factory
-from pytest_rsibench.plan.limits import FORBIDDABLE, ImportContext, Limits
+from pytest_rsibench.plan.limits import FORBIDDABLE, RETRY_FOR, ImportContext, Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.reports.formats import FORMATS
-from pytest_rsibench.stats.paired import fewest_seeds
+from pytest_rsibench.stats.paired import FEWEST_SEEDS
 from pytest_rsibench.store.run_folder import LATEST
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -45,11 +47,14 @@ class Request:
     baseline: Path | None
     max_drop: float
     limits: Limits
+    retry_on: tuple[Reference, ...]
+    """`open_run` has a job load these, and adds their names to the limits."""
     jobs: int
     cluster: str | None
     folder: Path
     keep: int
     resume: str | None
+    redo: bool
     outputs: dict[str, Path]
     dry_run: bool
 
@@ -57,19 +62,30 @@ class Request:
 def make_request(given: Options, project: Path) -> Request:
     """Raises InputError for a bad option. `project` is the root, where the system may not write."""
     first, seeds = given.whole("first_seed", least=0) or 0, given.whole("seeds") or 10
+    for name in ("system", "suite", "control", "allow_write", "baseline"):  # These are recorded.
+        check_unicode(given.text(name) or "", given.spell(name))
     folder = given.path("dir") or project / ".rsibench"
     required = _claims(given, "require")
-    if required and seeds < fewest_seeds():
+    if required and seeds < FEWEST_SEEDS:
         raise InputError(
             f"{given.spell('require')}={required[0]} can never pass with {given.spell('seeds')}="
-            f"{seeds}: no result of so few is significant. Use at least {fewest_seeds()} seeds."
+            f"{seeds}: no result of so few is significant. Use at least {FEWEST_SEEDS} seeds."
         )
     claims = {"improves", *required, *_claims(given, "claims")}
     sizes = ("cycles", "budget", "problems", "checkpoints")
     suite, resume = given.value("suite"), given.text("resume")
+    resume = {"true": LATEST, "false": None}.get(str(resume).lower(), resume)
+    if given.switch("redo") and not resume:
+        raise InputError(
+            f"{given.spell('redo')} repeats the crashed exam problems of an earlier run. "
+            f"Add {given.spell('resume')}, or leave it out."
+        )
+    retry_for = given.number("retry_for", "0 to 1,000,000 seconds", lambda x: 0 <= x <= 1e6)
+    error_names, error_references = _errors(given)
     root = [] if str(given.root) in sys.path else [str(given.root)]
     # A module that the configuration file names may lie beside that file.
-    homes = {str(home) for name in ("system", "suite", "control") if (home := given.home(name))}
+    importing = ("system", "suite", "control", "retry_on")
+    homes = {str(home) for name in importing if (home := given.home(name))}
     return Request(
         context=ImportContext(given.root, (*root, *sys.path, *homes)),
         system=_factory(given.value("system"), given.home("system")),
@@ -103,12 +119,16 @@ def make_request(given: Options, project: Path) -> Request:
                 if path != Path(path.anchor)
             ),
             writable=given.paths("allow_write"),
+            retry_for=RETRY_FOR if retry_for is None else retry_for,
+            retry_on=error_names,
         ),
+        retry_on=error_references,
         jobs=_cores() if given.text("jobs") == "auto" else given.whole("jobs") or 1,
         cluster=given.text("cluster"),
         folder=folder,
         keep=given.whole("keep") or 10,
-        resume={"true": LATEST, "false": None}.get(str(resume).lower(), resume),
+        resume=resume,
+        redo=given.switch("redo"),
         outputs={name: path for name in FORMATS if (path := given.output(name))},
         dry_run=given.switch("plan"),
     )
@@ -118,8 +138,25 @@ def _factory(value: str | Reference, home: Path | None) -> Reference:
     return value if isinstance(value, Reference) else Reference.parse(value.strip(), home)
 
 
+def _errors(given: Options) -> tuple[tuple[str, ...], tuple[Reference, ...]]:
+    """Of `retry_on`, the names of the classes that were given themselves, and the references."""
+    names, references = [], []
+    for error in given.items("retry_on"):
+        if isinstance(error, str):
+            references.append(Reference.parse(error.strip(), given.home("retry_on")))
+        elif isinstance(error, type) and issubclass(error, Exception):
+            names.append(type_name(error))
+        else:
+            raise InputError(
+                f"{given.spell('retry_on')} is {show(error)}. "
+                "Give an exception's class, or pkg.module:Error."
+            )
+    return tuple(names), tuple(references)
+
+
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(cores, MOST["jobs"])
 
 
 def _claims(given: Options, name: str) -> tuple[str, ...]:

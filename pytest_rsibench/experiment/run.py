@@ -7,10 +7,11 @@ from pytest_rsibench.executors.local import Executor, LocalJobs
 from pytest_rsibench.experiment import measured
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.request import Request
+from pytest_rsibench.experiment.resuming import check_logs
 from pytest_rsibench.experiment.selection import (
     Selection,
 )
-from pytest_rsibench.job.probes import SystemFacts, SystemProbe
+from pytest_rsibench.job.probes import ErrorProbe, SystemFacts, SystemProbe
 from pytest_rsibench.reported.detection import Detection
 from pytest_rsibench.reports.terminal import table
 from pytest_rsibench.store import run_folder
@@ -20,8 +21,11 @@ from pytest_rsibench.store.store import Store
 def open_run(request: Request, jobs: Executor, offered: measured.Offered) -> Run:
     """Look at the system and the suite, and choose the run's folder. Nothing is written yet."""
     store = run_folder.new_run(request.folder)
+    if request.retry_on:
+        names = (*request.limits.retry_on, *jobs.run(ErrorProbe(request.retry_on), store))
+        request = replace(request, limits=replace(request.limits, retry_on=names))
     system = probe(request, jobs, store)
-    if (request.protocol or system.protocol) == "reported":
+    if _protocol(request, system) == "reported":
         from pytest_rsibench.experiment import reported  # Only this protocol needs NumPy to start.
 
         run = Run(request, reported.prepare(request, system, jobs, store), store)
@@ -30,10 +34,17 @@ def open_run(request: Request, jobs: Executor, offered: measured.Offered) -> Run
     else:
         run = Run(request, measured.prepare(request, system, jobs, store, offered), store)
     if request.resume:
-        return replace(
-            run, store=run_folder.earlier_run(request.folder, request.resume, run.manifest())
-        )
+        earlier = run_folder.earlier_run(request.folder, request.resume, run.manifest())
+        check_logs(run := replace(run, store=earlier))
     return run
+
+
+def _protocol(request: Request, system: SystemFacts) -> str | None:
+    if system.outage and request.resume and not request.protocol:
+        # The factory made no system to look at, but the earlier run knows.
+        _, manifest = run_folder.find_run(request.folder, request.resume, request.system.text)
+        return str(manifest.settings.get("--rsi-protocol"))
+    return request.protocol or system.protocol
 
 
 def probe(request: Request, jobs: Executor, store: Store) -> SystemFacts:

@@ -12,7 +12,6 @@ from importlib import import_module
 from pathlib import Path
 
 from pytest_rsibench.axes.measurement import Reading
-from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.executors.local import Executor
 from pytest_rsibench.experiment.protocol import Check, Run
@@ -67,8 +66,7 @@ class Scheduler:
                 self._results[check].set_exception(error)
 
     def _read(self, check: Check) -> Reading:
-        if failure := self._experiment.facts.failure:
-            raise Unmeasurable(failure)
+        self._experiment.facts.raise_failure()
         trial = self.trial("system", check.seed)
         # A user's own test may have effects, so only the training that it needs is done ahead.
         return self._experiment.read(check, trial) if check.name else Reading(trial.spent)

@@ -11,7 +11,8 @@ from typing import Protocol, TypeVar
 
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.contract.failures import LastingOutage, Unmeasurable
+from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.job import shutdown
 from pytest_rsibench.plan.limits import ImportContext
 from pytest_rsibench.plan.references import Reference
@@ -85,5 +86,7 @@ def _outcome(work: Work[object], job: Job, store: Store) -> tuple[object, Except
         return work.run(job, store), None
     except (InputError, Unmeasurable) as error:
         return None, error
+    except Outage as outage:  # From work that does not try again.
+        return None, LastingOutage(f"A service is unavailable: {outage.message}\n{outage.detail}")
     except Exception:
         return None, Unmeasurable(f"The job failed.\n{traceback.format_exc()}")

@@ -8,7 +8,10 @@ from collections import Counter
 
 from pytest_rsibench.contract import BudgetExhausted, plain_data
 from pytest_rsibench.contract.failures import headline
+from pytest_rsibench.contract.outages import outage_behind
 from pytest_rsibench.contract.suite import has_oracle
+from pytest_rsibench.job.retry import Retrier
+from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.problems.curriculum import Batch, Curriculum
 from pytest_rsibench.problems.drawing import SHAPE_ERRORS, DrawnProblem, suites_fault
 from pytest_rsibench.sandbox.messages import Reply, Request
@@ -16,13 +19,20 @@ from pytest_rsibench.sandbox.system_host import Offer, Ticket
 from pytest_rsibench.store.entries import Cycle, Goal
 from pytest_rsibench.store.store import Store
 
+_NO_RETRIES = Retrier(Limits(retry_for=0))
+
 
 class _Refused(Exception):
     """Carries an error that is to be raised in the system's process."""
 
 
 class _Handler:
-    """Dispatches each request from the system to the method of the same name."""
+    """Dispatches each request from the system to the method of the same name.
+
+    An outage of the scorer or the oracle is waited out here, so the system never sees it.
+    """
+
+    _retrier: Retrier
 
     def __call__(self, request: Request) -> Reply:
         try:
@@ -39,20 +49,26 @@ class _Handler:
             raise _Refused(BudgetExhausted(f"This problem's {most} queries are used up."))
 
     def _consult(self, problem: DrawnProblem, packed: bytes) -> object:
+        return self._retrier.call("the oracle", lambda: self._ask_oracle(problem, packed))
+
+    def _ask_oracle(self, problem: DrawnProblem, packed: bytes) -> object:
         x = plain_data.unpack(packed)
         with suites_fault(f"query() of task {problem.task.name!r}"):
             try:
                 return problem.task.query(x, problem.expected)  # type: ignore[attr-defined]
-            except SHAPE_ERRORS as error:
+            except Exception as error:
+                outage = outage_behind(error, self._retrier.retry_on)
+                if not outage and not isinstance(error, SHAPE_ERRORS):
+                    raise
                 rejection = headline(error)
-        raise _Refused(ValueError(f"The oracle rejected the query: {rejection}"))
+        raise outage or _Refused(ValueError(f"The oracle rejected the query: {rejection}"))
 
 
 class ExamMeter(_Handler):
     """Answers queries to one exam problem's oracle."""
 
-    def __init__(self, problem: DrawnProblem) -> None:
-        self._problem = problem
+    def __init__(self, problem: DrawnProblem, retrier: Retrier = _NO_RETRIES) -> None:
+        self._problem, self._retrier = problem, retrier
         self._asked = 0
 
     def query(self, ticket: Ticket | None, packed: bytes) -> object:
@@ -67,10 +83,21 @@ class PracticeMeter(_Handler):
     """Answers one cycle's `practice` calls, and records what they spent in `cycle`."""
 
     def __init__(
-        self, curriculum: Curriculum, store: Store, cycle: Cycle, asked: Counter[Ticket]
+        self,
+        curriculum: Curriculum,
+        store: Store,
+        cycle: Cycle,
+        asked: Counter[Ticket],
+        retrier: Retrier = _NO_RETRIES,
     ) -> None:
         self._curriculum, self._store, self._cycle, self._asked = curriculum, store, cycle, asked
+        self._retrier = retrier
         self._offered: dict[Batch, list[DrawnProblem]] = {}
+        self._asked_here: Counter[Ticket] = Counter()
+
+    def refund_queries(self) -> None:
+        """Give back this cycle's queries, since it is to start again."""
+        self._asked.subtract(self._asked_here)
 
     def offer(self, batch: Batch) -> list[Offer]:
         if batch not in self._offered:
@@ -80,7 +107,8 @@ class PracticeMeter(_Handler):
 
     def score(self, ticket: Ticket, packed: bytes) -> float:
         self._charge()
-        score, fault = self._problem(ticket).score(packed)
+        problem, retrier = self._problem(ticket), self._retrier
+        score, fault = retrier.call("the scorer", lambda: problem.score(packed, retrier.retry_on))
         self._cycle.unscorable += fault is not None
         self._cycle.scored += 1
         self._cycle.score_sum += score
@@ -102,6 +130,7 @@ class PracticeMeter(_Handler):
         self._check_queries(problem, self._asked[ticket])
         self._charge()
         self._asked[ticket] += 1
+        self._asked_here[ticket] += 1
         return self._consult(problem, packed)
 
     def propose(self, packed: bytes) -> list[Offer]:

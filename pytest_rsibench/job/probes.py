@@ -9,10 +9,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.contract.failures import LastingOutage
+from pytest_rsibench.contract.outages import type_name
 from pytest_rsibench.contract.suite import SPLITS
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.job.remote_system import broken
+from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.source_hashes import hash_files, source_files
@@ -32,11 +35,18 @@ class SystemFacts:
     levels: dict[str, int] = field(default_factory=dict)
     failure: str | None = None
     """Why the factory failed. This fails the checks, rather than being a usage error."""
+    outage: bool = False
+    """Whether that failure is a lasting outage, which stops the run."""
+
+    def control_probe(self, factory: Reference, seed: int, limits: Limits) -> "SystemProbe":
+        """After an outage only the control's source files matter, so it is not waited for."""
+        return SystemProbe(factory, seed, replace(limits, retry_for=0) if self.outage else limits)
 
     def with_control(self, control: "SystemFacts") -> "SystemFacts":
         """These facts, with a control's source files and failure merged in."""
         sources, failure = self.sources | control.sources, self.failure or control.failure
-        return replace(self, sources=sources, failure=failure)
+        outage = self.outage if self.failure else control.outage
+        return replace(self, sources=sources, failure=failure, outage=outage)
 
 
 @dataclass(frozen=True)
@@ -61,24 +71,31 @@ class SystemProbe:
     """Whether to work in the directory that pytest started in, and not a scratch one."""
 
     def run(self, job: Job, store: Store) -> SystemFacts:
-        forkserver = job.forkserver(self.factory)
-        sources = hash_files(source_files(forkserver.files))
+        sources = hash_files(source_files(job.forkserver(self.factory).files))
         workdir = job.context.root if self.in_project else None
-        with closing(Sandbox(forkserver, self.limits, self.host, workdir)) as sandbox:
-            suite = None
-            try:
-                if (suite := sandbox.call("suite") or None) is True:
-                    factory = self.factory
-                    attribute = f"{factory.attribute}.suite"
-                    suite = replace(
-                        factory, text=f"{factory}.suite", attribute=attribute, arguments=()
-                    )
+        suite = None
+
+        def look() -> SystemFacts:
+            nonlocal suite
+            forkserver = job.forkserver(self.factory)
+            with closing(Sandbox(forkserver, self.limits, self.host, workdir)) as sandbox:
+                suite = self._suite(sandbox)
                 sandbox.call("factory", self.seed)
-                return SystemFacts(
-                    suite, sources, sandbox.call("protocol"), sandbox.call("describe")
-                )
-            except Faulted as faulted:
-                return SystemFacts(suite, sources, failure=_failure_of(self.factory, faulted))
+                protocol, levels = sandbox.call("protocol"), sandbox.call("describe")
+                return SystemFacts(suite, sources, protocol, levels)
+
+        try:
+            return Retrier(self.limits).call(f"the factory {self.factory}", look)
+        except Faulted as faulted:
+            return SystemFacts(suite, sources, failure=_failure_of(self.factory, faulted))
+        except LastingOutage as outage:
+            return SystemFacts(suite, sources, failure=str(outage), outage=True)
+
+    def _suite(self, sandbox: Sandbox) -> str | Reference | None:
+        if (suite := sandbox.call("suite")) is not True:
+            return suite or None
+        factory, attribute = self.factory, f"{self.factory.attribute}.suite"
+        return replace(factory, text=f"{factory}.suite", attribute=attribute, arguments=())
 
 
 def _failure_of(factory: Reference, faulted: Faulted) -> str:
@@ -88,6 +105,28 @@ def _failure_of(factory: Reference, faulted: Faulted) -> str:
             f"{factory}: {faulted.fault.message.removeprefix(f'{factory}: ')}"
         ) from None
     return str(broken(f"The factory {factory} made no working system", faulted.fault))
+
+
+@dataclass(frozen=True)
+class ErrorProbe:
+    """Loads the classes of `--rsi-retry-on`, and gives the names by which they are recognized."""
+
+    references: tuple[Reference, ...]
+
+    def run(self, job: Job, store: Store) -> tuple[str, ...]:
+        return tuple(self._name(reference, job.context.root) for reference in self.references)
+
+    def _name(self, reference: Reference, root: Path) -> str:
+        try:
+            kind = reference.load(root)
+        except InputError as error:
+            raise InputError(f"--rsi-retry-on: {error}") from None
+        if reference.arguments or not (isinstance(kind, type) and issubclass(kind, Exception)):
+            raise InputError(
+                f"--rsi-retry-on: {reference} is {show(kind)}. "
+                "Name an exception's class, with no arguments."
+            )
+        return type_name(kind)
 
 
 @dataclass(frozen=True)

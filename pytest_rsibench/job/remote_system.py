@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
@@ -19,6 +20,7 @@ class SandboxedSystem:
 
     A factory that fails leaves nothing to measure, and raises Unmeasurable. But if it is
     `restarting` after a fault, the same cause may be at work again, so that is one more Faulted.
+    An Outage is left to the caller, which tries again.
     """
 
     def __init__(
@@ -37,6 +39,9 @@ class SandboxedSystem:
         self._sent: State | None = None
         try:
             self.sandbox.call("factory", seed)
+        except Outage:
+            self.close()
+            raise
         except Faulted as faulted:
             self.close()
             if restarting:

@@ -7,9 +7,12 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_rsibench.contract.failures import RunStopped
+from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.job.main import Job, LoggedWork
 from pytest_rsibench.job.meter import PracticeMeter
 from pytest_rsibench.job.remote_system import SandboxedSystem, broken
+from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.plan.arms import Arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
@@ -54,6 +57,12 @@ class Training(LoggedWork):
 
 
 class _TrainingLoop:
+    """Runs the missing cycles in one process, and logs each.
+
+    A fault costs its cycle. An outage costs nothing: the cycle starts again with its whole budget.
+    After either, a fresh process goes on from the last good state.
+    """
+
     def __init__(self, training: Training, job: Job, store: Store) -> None:
         self._training, self._job, self._store = training, job, store
         self._plan, self._seed = training.plan, training.seed
@@ -64,13 +73,16 @@ class _TrainingLoop:
         self._queries: Counter[Ticket] = Counter()
         self._system: SandboxedSystem | None = None
         self._started = False
+        self._retrier = Retrier(self._plan.limits, store, self._log.path)
+        self._violations: list[Fault] = []
+        """Those of this cycle's lost tries."""
 
     def run(self) -> None:
         try:
             if not self._cycles:
-                self._finish(self._begin())
+                self._finish(self._retrier.call("the factory", self._begin))
             while len(self._cycles) <= self._training.last:
-                self._finish(self._train(len(self._cycles)))
+                self._finish(self._retrier.call("modify()", self._train))
         finally:
             self._discard()
         if self._training.last:
@@ -81,14 +93,18 @@ class _TrainingLoop:
             return Cycle(0, self._training.first)
         try:
             return Cycle(0, *self._start().snapshot())
+        except Outage:
+            self._discard()
+            raise
         except Faulted as faulted:
             raise broken("The system's first get_state() failed", faulted.fault) from None
 
-    def _train(self, number: int) -> Cycle:
+    def _train(self) -> Cycle:
+        number = len(self._cycles)
         batches = self._training.batches(number)
         before, lengths = self._cycles[-1].state, self._cycles[-1].lengths
         cycle = Cycle(number, before, lengths, cap=self._plan.sizes.budget * len(batches))
-        meter = PracticeMeter(self._curriculum, self._store, cycle, self._queries)
+        meter = PracticeMeter(self._curriculum, self._store, cycle, self._queries, self._retrier)
         offers = [offer for batch in batches for offer in meter.offer(Batch(batch))]
         reseed(derive(self._seed, "scoring", batches[0]))
         stream = derive(self._seed, "modify", batches[0])
@@ -105,7 +121,17 @@ class _TrainingLoop:
             cycle.state, cycle.lengths = allowed, lengths
         except Faulted as faulted:
             cycle.faults.append(faulted.fault)
+        except (Outage, RunStopped):
+            self._abandon(cycle, meter)
+            raise
         return cycle
+
+    def _abandon(self, cycle: Cycle, meter: PracticeMeter) -> None:
+        self._retrier.record_loss(units=cycle.spent, tokens=cycle.tokens, usd=cycle.usd)
+        meter.refund_queries()
+        if self._system is not None:
+            self._violations += self._system.sandbox.take_usage()[1]
+        self._discard()
 
     def _without_denied(self, state: State) -> State:
         denied, first = self._training.denied, self._cycles[0].state
@@ -113,11 +139,20 @@ class _TrainingLoop:
         return {part: name for part, name in merged.items() if part in first or part not in denied}
 
     def _finish(self, cycle: Cycle) -> None:
+        try:
+            if self._system is not None and self._wants_opinion(cycle):
+                self._ask_opinion(self._system, cycle)
+        except RunStopped:
+            self._keep(cycle)  # The cycle is paid for, and no score needs the opinion.
+            raise
+        self._keep(cycle)
+
+    def _keep(self, cycle: Cycle) -> None:
+        cycle.faults += dict.fromkeys(self._violations)
+        self._violations = []
         if (system := self._system) is not None:
-            if self._wants_opinion(cycle):
-                self._ask_opinion(system, cycle)
             cycle.cpu, violations = system.sandbox.take_usage()
-            cycle.faults += violations
+            cycle.faults += [fault for fault in violations if fault not in cycle.faults]
             # A failed cycle may have corrupted the system, so the next one gets a new process.
             if cycle.failed or not system.sandbox.alive:
                 self._discard()
@@ -136,8 +171,11 @@ class _TrainingLoop:
         return wanted and self._training.arm.kind == "system" and not cycle.failed
 
     def _ask_opinion(self, system: SandboxedSystem, cycle: Cycle) -> None:
+        stream = derive(self._seed, "evaluate")
         try:
-            cycle.opinion = system.sandbox.call("evaluate", derive(self._seed, "evaluate"))
+            cycle.opinion = self._retrier.call(
+                "evaluate()", lambda: system.sandbox.call("evaluate", stream)
+            )
         except Faulted as faulted:
             cycle.opinion_fault = Fault("evaluate", faulted.fault.message, faulted.fault.detail)
 

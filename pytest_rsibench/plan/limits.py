@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 FORBIDDABLE = ("network", "subprocess")
+RETRY_FOR = 300.0
 
 
 @dataclass(frozen=True)
@@ -31,3 +32,7 @@ class Limits:
     """Exceptions to `protected`."""
     secret: tuple[Path, ...] = ()
     """Files that may not be read."""
+    retry_for: float = RETRY_FOR
+    """Seconds for which one call is tried again while a service is unavailable."""
+    retry_on: tuple[str, ...] = ()
+    """Further errors that mean an outage, each as its `type_name`."""

@@ -37,8 +37,9 @@ class Sizes:
         return self._checkpoints(self.cycles, self.shift_cycles)
 
     def _checkpoints(self, start: int, length: int) -> list[int]:
-        steps = range(self.checkpoints + 1)
-        return sorted({start + math.ceil(i * length / self.checkpoints) for i in steps})
+        # More checkpoints than cycles give every cycle, as one for each cycle does.
+        count = min(self.checkpoints, length)
+        return [start + math.ceil(i * length / count) for i in range(count + 1)]
 
 
 @dataclass(frozen=True)

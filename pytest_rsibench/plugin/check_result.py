@@ -16,6 +16,8 @@ class CheckResult(msgspec.Struct):
     cause: str | None = None
     """Why there was nothing to measure."""
     fatal: bool = False
+    """Whether that stops the whole run."""
+    outage: bool = False
 
     def attach(self, report: pytest.TestReport) -> None:
         # One ASCII string is all that xdist can be relied on to carry.

@@ -10,7 +10,7 @@ import pytest
 
 from pytest_rsibench.axes import NAMES
 from pytest_rsibench.axes.measurement import Axis
-from pytest_rsibench.contract.errors import InputError, show, suggest
+from pytest_rsibench.contract.errors import InputError, check_unicode, show, suggest
 from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.selection import (
@@ -23,6 +23,7 @@ from pytest_rsibench.experiment.selection import (
 from pytest_rsibench.plugin import checks
 from pytest_rsibench.plugin.items import PREFIX, is_built_in, is_check, parameters, topic_of
 from pytest_rsibench.plugin.only import deselect
+from pytest_rsibench.reports.text import visible
 
 
 @contextmanager
@@ -31,7 +32,7 @@ def usage_errors() -> Iterator[None]:
     try:
         yield
     except (InputError, Unmeasurable) as error:
-        raise pytest.UsageError(str(error)) from None
+        raise pytest.UsageError(visible(str(error))) from None
 
 
 class Collection:
@@ -92,6 +93,8 @@ class Collection:
         """Count a test in, and say whether it is to be collected."""
         try:
             topic = topic_of(item)
+            if is_check(item):
+                check_unicode(item.nodeid, "The test's id")
             if topic in NAMES and not is_built_in(item):
                 raise InputError(f"{item.nodeid}: {topic!r} is built in. Name your axis otherwise.")
             if topic and "rsi_score" not in getattr(item, "fixturenames", ()):

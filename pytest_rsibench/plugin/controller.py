@@ -18,6 +18,7 @@ from pytest_rsibench.plugin.check_result import CheckResult
 from pytest_rsibench.record import files
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import junit, terminal
+from pytest_rsibench.reports.text import visible
 
 
 class Controller:
@@ -25,6 +26,7 @@ class Controller:
         self._config, self._run = config, run
         self._recorder: Recorder | None = None
         self._record: Record | None = None
+        self._stopped: str | None = None
         self._progress = ExitStack()
         self._cleared: Callable[[], AbstractContextManager[None]] = nullcontext
         self._session: pytest.Session
@@ -44,7 +46,7 @@ class Controller:
 
     def note_stop(self, why: str) -> None:
         if self._recorder is not None:
-            self._recorder.mishap = self._recorder.mishap or why
+            self._recorder.note_stop(why)
 
     def _will_run(self) -> bool:
         option = self._config.option
@@ -86,7 +88,8 @@ class Controller:
             what = "failed" if report.failed else "was skipped"
             recorder.tally.fail(check, result.cause or f"{check} {what}.")
             if result.fatal and result.cause:
-                self.note_stop(result.cause)
+                self._stopped = result.cause
+                recorder.note_stop(result.cause, outage=result.outage)
                 publishing.stop(self._session, result.cause)
 
     def pytest_rsi_measurement(self, measurement: Measurement) -> None:
@@ -104,6 +107,9 @@ class Controller:
             failed = session.shouldfail or (most and session.testsfailed >= most)
             interrupted = isinstance(error, KeyboardInterrupt) and not failed
             ending = "The run was interrupted." if interrupted else "pytest stopped early."
+            # It ends a run that we stop in the same way, which would exit 2, as Ctrl-C does.
+            if self._stopped and type(error).__module__.startswith("xdist."):
+                raise session.Failed(self._stopped) from None
             raise
         finally:
             # Gates must be logged here: by session finish, the exit status is settled.
@@ -130,4 +136,4 @@ class Controller:
                 writer.sep("=", title, bold=True)
                 for text, style in lines:
                     writer.line(text, **dict.fromkeys(style.split(), True))
-            writer.line("\n".join(["", *self._recorder.notes]))
+            writer.line(visible("\n".join(["", *self._recorder.notes])))

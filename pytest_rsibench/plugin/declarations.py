@@ -44,16 +44,19 @@ OPTIONS = {
     "memory": ("SIZE", "the most memory that the system may use, such as 512M or 4G"),
     "forbid": ("network,subprocess", "what the system may not use"),
     "allow_write": ("PATH", "a place in the project where the system may write"),
+    "retry_for": ("SECONDS", "how long to try a call again while a service is down (default: 300)"),
+    "retry_on": ("ERROR", "a further error that means a service is down: pkg.module:Error"),
     "dir": ("DIR", "where runs are kept (default: .rsibench)"),
     "keep": ("N", "how many runs keep their states; older ones, their record (default: 10)"),
     "resume": ("RUN", "go on with a run (default: this system's latest)"),
+    "redo": ("", "with --rsi-resume: repeat the exam problems on which solve crashed"),
     "json": ("FILE", "write the record here too"),
     "html": ("FILE", "write a report as one page (needs the `html` extra)"),
     "markdown": ("FILE", "write a short report, for a pull request or a job summary"),
 }
 """Each option's metavar and help. One with no metavar is a switch."""
 
-REPEATABLE = {"control", "weight", "min", "require", "allow_write"}
+REPEATABLE = {"control", "weight", "min", "require", "allow_write", "retry_on"}
 
 RUNNER: pytest.StashKey[CheckRunner] = pytest.StashKey()
 

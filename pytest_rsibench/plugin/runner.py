@@ -8,7 +8,7 @@ import pytest
 
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import StoreFailure, Unmeasurable
+from pytest_rsibench.contract.failures import LastingOutage, RunStopped, Unmeasurable
 from pytest_rsibench.executors.local import Executor
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.scheduler import Scheduler
@@ -73,7 +73,10 @@ class CheckRunner:
                 pytest.fail("The test is marked rsi_axis, but never called rsi_score.", False)
             return None
         result.cause = visible(str(problem)).partition("\n")[0]
-        result.fatal = isinstance(problem, StoreFailure)
+        if isinstance(problem, RunStopped):
+            result.fatal, result.outage = True, isinstance(problem, LastingOutage)
+            # An xdist worker would otherwise go on through the tests that it was already sent.
+            item.session.shouldfail = result.cause
         # One cause gets one message, not one for each of a hundred checks.
         cause = re.sub(r"\d+", "", result.cause)
         first = self._first_to_fail.get(cause, item.nodeid)
@@ -85,9 +88,8 @@ class CheckRunner:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> None:
-        failure = self.run.experiment.facts.failure
-        if failure and not {"rsi_system", "rsi_control"}.isdisjoint(pyfuncitem.fixturenames):
-            raise Unmeasurable(failure)
+        if not {"rsi_system", "rsi_control"}.isdisjoint(pyfuncitem.fixturenames):
+            self.run.experiment.facts.raise_failure()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(

@@ -5,7 +5,7 @@ the answer or of the suite.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Real
@@ -16,6 +16,7 @@ import cloudpickle
 from pytest_rsibench.contract import Task, plain_data
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.contract.failures import Unmeasurable, headline, users_traceback
+from pytest_rsibench.contract.outages import outage_behind
 from pytest_rsibench.contract.suite import scale_of
 from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.store.entries import Fault
@@ -32,6 +33,8 @@ SHAPE_ERRORS = (
 """The errors that a malformed answer can cause in a scorer. Any other means a broken suite."""
 
 _ROUNDING = 1e-6
+_TRIES = 3
+"""How often a scorer must fail on one answer for that to count. A judging model slips at times."""
 
 
 @contextmanager
@@ -56,33 +59,50 @@ class DrawnProblem:
     input: bytes
     expected: Any
 
-    def score(self, packed_answer: bytes) -> tuple[float, Fault | None]:
-        """The answer's score, and a fault if the answer is malformed."""
+    def score(
+        self, packed_answer: bytes, retry_on: Collection[str] = ()
+    ) -> tuple[float, Fault | None]:
+        """The answer's score, and a fault if the answer is malformed. Raises Outage."""
         try:
             answer = plain_data.unpack(packed_answer)
         except plain_data.NotPlain as error:
             return 0.0, Fault("answer", str(error))
         if isinstance(answer, Real) and answer != answer:
             return 0.0, Fault("answer", "the answer is NaN")
-        try:
-            result = self.task.evaluate(answer, self.expected)
-        except (Exception, SystemExit) as error:
-            with suites_fault(f"evaluate() of task {self.task.name!r}"):
-                if not self._may_be_the_answers(error) or self._is_broken():
-                    raise
-            message = f"task {self.task.name!r} cannot score {show(answer)}: {headline(error)}"
-            return 0.0, Fault("answer", message, users_traceback(error))
-        return self._rescale(result, answer)
+        result = self._evaluate(answer, retry_on)
+        for _ in range(_TRIES - 1):
+            if _is_score(result):
+                break
+            # The scorer may have altered the answer that it was given.
+            result = self._evaluate(plain_data.unpack(packed_answer), retry_on)
+        if isinstance(result, BaseException):
+            return 0.0, self._blame(result, answer, retry_on)
+        return self._rescale(result, answer, retry_on)
 
-    def _rescale(self, result: Any, answer: object) -> tuple[float, Fault | None]:
+    def _evaluate(self, answer: object, retry_on: Collection[str]) -> object:
+        """What the scorer returns or raises."""
         try:
-            value = float(None if isinstance(result, str | bytes) else result)  # type: ignore[arg-type]
-        except (TypeError, ValueError):
-            raise self._broken(f"returned {show(result)}. It must return a number.") from None
-        except OverflowError:
-            value = math.inf if result > 0 else -math.inf
+            return self.task.evaluate(answer, self.expected)
+        except (Exception, SystemExit) as error:
+            if outage := outage_behind(error, retry_on):
+                raise outage from None
+            return error
+
+    def _blame(self, error: BaseException, answer: object, retry_on: Collection[str]) -> Fault:
+        """The answer's fault, unless the error is the suite's."""
+        if not self._may_be_the_answers(error, retry_on) or self._is_broken(retry_on):
+            with suites_fault(f"evaluate() of task {self.task.name!r}"):
+                raise error
+        message = f"task {self.task.name!r} cannot score {show(answer)}: {headline(error)}"
+        return Fault("answer", message, users_traceback(error))
+
+    def _rescale(
+        self, result: Any, answer: object, retry_on: Collection[str]
+    ) -> tuple[float, Fault | None]:
+        if (value := _number(result)) is None:
+            raise self._broken(f"returned {show(result)}. It must return a number.")
         if math.isnan(value):
-            if self._is_broken():
+            if self._is_broken(retry_on):
                 raise self._broken("returned NaN, even for the expected answer.")
             return 0.0, Fault("answer", f"task {self.task.name!r} scores {show(answer)} as NaN")
         worst, best = scale_of(self.task)
@@ -97,24 +117,35 @@ class DrawnProblem:
     def _broken(self, how: str) -> Unmeasurable:
         return Unmeasurable(f"The suite is broken: evaluate() of task {self.task.name!r} {how}")
 
-    def _may_be_the_answers(self, error: BaseException) -> bool:
+    def _may_be_the_answers(self, error: BaseException, retry_on: Collection[str]) -> bool:
         # If the task lacks an attribute even when it scores the expected answer, the task is
         # broken.
         if isinstance(error, AttributeError) and error.obj is self.task:
-            return self._scores_itself()
+            return self._scores_itself(retry_on, _TRIES)
         return isinstance(error, SHAPE_ERRORS)
 
-    def _is_broken(self) -> bool:
+    def _is_broken(self, retry_on: Collection[str]) -> bool:
         """Whether the scorer fails on this problem's expected answer, but works on another's."""
-        if self._scores_itself():
+        if self._scores_itself(retry_on, _TRIES):
             return False
-        return any(draw(self.task, seed)._scores_itself() for seed in first_seeds(self.task, 3))
+        others = (draw(self.task, seed) for seed in first_seeds(self.task, 3))
+        return any(other._scores_itself(retry_on, 1) for other in others)
 
-    def _scores_itself(self) -> bool:
-        try:
-            return not math.isnan(self.task.evaluate(self.expected, self.expected))
-        except Exception:
-            return False
+    def _scores_itself(self, retry_on: Collection[str], tries: int) -> bool:
+        return any(_is_score(self._evaluate(self.expected, retry_on)) for _ in range(tries))
+
+
+def _number(result: Any) -> float | None:
+    try:
+        return None if isinstance(result, str | bytes) else float(result)
+    except (TypeError, ValueError):
+        return None
+    except OverflowError:
+        return math.inf if result > 0 else -math.inf
+
+
+def _is_score(result: object) -> bool:
+    return (value := _number(result)) is not None and not math.isnan(value)
 
 
 def draw(task: Task, seed: int) -> DrawnProblem:

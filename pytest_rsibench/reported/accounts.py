@@ -6,13 +6,14 @@ from pytest_rsibench.reported.formulas import FORMULAS
 from pytest_rsibench.reported.passes import Pass, ReportedPlan
 from pytest_rsibench.reported.trial import failures_in
 from pytest_rsibench.store.entries import Spend
+from pytest_rsibench.store.losses import add_losses, read_losses
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.accounts import Accounts
 
 
 def read_accounts(plan: ReportedPlan, store: Store) -> Accounts:
     """Each arm's totals. This protocol has no budget, so each call to `modify` is one unit."""
-    accounts = Accounts()
+    accounts, losses = Accounts(), read_losses(store)
     for arm in dict.fromkeys(["system", "frozen", *plan.controls]):
         calls: Counter[str] = Counter()
         spend = accounts.budget[arm] = Spend()
@@ -20,6 +21,7 @@ def read_accounts(plan: ReportedPlan, store: Store) -> Accounts:
             for log in dict.fromkeys(
                 Pass(plan, arm, seed, axis).results(store) for axis in FORMULAS
             ):
+                add_losses(spend, losses[log.path.name])
                 for run in log.read():
                     calls.update(run.calls)
                     spend.cpu_seconds += run.cpu

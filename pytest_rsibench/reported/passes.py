@@ -10,8 +10,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from pytest_rsibench.axes.pooling import clip
+from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.job.main import Job, LoggedWork
 from pytest_rsibench.job.remote_system import SandboxedSystem, broken
+from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.reported.formulas import FORMULAS
@@ -50,6 +52,10 @@ class AxisRun(Struct):
     cpu: float
     faults: list[tuple[int, Fault]]
 
+    @property
+    def key(self) -> str:
+        return self.axis
+
 
 @dataclass(frozen=True)
 class Pass(LoggedWork):
@@ -78,15 +84,27 @@ class Pass(LoggedWork):
         # These systems have no set_state(), so an interrupted chain must start again.
         self.log(store).unlink(missing_ok=True)
         (results := self.results(store)).drop_partial_line()
+        retrier = Retrier(self.plan.limits, store, results.path)
+        # Nothing is logged until a try succeeds: a cluster cannot take back a line that it sent.
+        for run in retrier.call("the system", lambda: self._try(job, store, retrier)):
+            results.append(run)
+        store.log_event("trial", arm=self.arm, seed=self.seed)
+
+    def _try(self, job: Job, store: Store, retrier: Retrier) -> list[AxisRun]:
         system = Subject(lambda: self._start(job, store), frozen=self.arm == "frozen")
+        runs: list[AxisRun] = []
         try:
             for axis in self.axes:
-                results.append(self._score(system, axis))
+                runs.append(self._score(system, axis))
                 cycles = system.transcript.calls["modify"]
                 store.log_event("axis", arm=self.arm, seed=self.seed, axis=axis, cycles=cycles)
+        except Outage:
+            earlier = sum(run.calls.get("modify", 0) for run in runs)
+            retrier.record_loss(units=earlier + system.transcript.calls["modify"])
+            raise
         finally:
             system.sandbox.close()
-        store.log_event("trial", arm=self.arm, seed=self.seed)
+        return runs
 
     def _start(self, job: Job, store: Store) -> Sandbox:
         factory, limits = self.plan.factory(self.arm), unguarded(self.plan.limits)

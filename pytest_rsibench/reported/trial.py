@@ -29,11 +29,11 @@ class Passes:
 
     def attempt(self, axis: str) -> AxisRun:
         work = Pass(self.plan, self.arm, self.seed, axis)
-        log, count = work.results(self._dispatcher.store), len(work.axes)
+        log, axes = work.results(self._dispatcher.store), set(work.axes)
         runs = self._dispatcher.obtain(
-            log.path, log.read, lambda runs: None if len(runs) == count else work
+            log.path, log.read, lambda runs: None if axes <= {run.axis for run in runs} else work
         )
-        return runs[work.axes.index(axis)]
+        return next(run for run in runs if run.axis == axis)
 
     def run(self, axis: str) -> AxisRun:
         """As `attempt`, but a pass that failed raises Unmeasurable."""

@@ -9,13 +9,13 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
 from pytest_rsibench.contract import BudgetExhausted
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import headline, users_traceback
+from pytest_rsibench.contract.outages import Outage, outage_behind
 from pytest_rsibench.contract.plain_data import NotPlain
 from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.sandbox.guard import Guard
@@ -100,15 +100,30 @@ def _serve(channel: Channel, setup: Setup) -> None:
     host = setup.host_type(setup, connection)
     _use_folders(setup.workdir, setup.scratch)
     trace_sudden_exits()
-    # A violation is sent at once, so that it is recorded even if the system then dies.
-    Guard(setup.limits, lambda message: channel.send(Violation(message))).install()
+    refused = threading.Event()
+
+    def report(violation: str) -> None:
+        refused.set()
+        # It is sent at once, so that it is recorded even if the system then dies.
+        channel.send(Violation(violation))
+
+    def classify(error: BaseException) -> Fault | Outage:
+        # A client reports a connection that the guard refused as it does a server that is down.
+        outage = None if refused.is_set() else outage_behind(error, setup.limits.retry_on)
+        return outage or _fault(error)
+
+    Guard(setup.limits, setup.context.root, report).install()
     (cpu_before, _), fault = _usage(), None
     while call := channel.receive():
         if call.queued and fault:
             continue
         started = time.monotonic()
         connection.begin(call)
-        value, fault = _outcome(getattr(host, call.method), call.args)
+        refused.clear()
+        try:
+            value, fault = getattr(host, call.method)(*call.args), None
+        except BaseException as error:
+            value, fault = None, classify(error)
         connection.end()
         seconds, (cpu, peak) = time.monotonic() - started, _usage()
         channel.send(Result(call.id, value, fault, seconds, cpu - cpu_before, peak))
@@ -123,16 +138,13 @@ def _use_folders(workdir: Path, scratch: Path) -> None:
     os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
 
 
-def _outcome(method: Callable[..., object], args: tuple[object, ...]) -> tuple[Any, Fault | None]:
-    try:
-        return method(*args), None
-    except InputError as error:
-        return None, Fault("contract", str(error))
-    except NotPlain as error:
-        return None, Fault("answer", str(error), users_traceback(error))
-    except BaseException as error:
-        kind = "memory" if isinstance(error, MemoryError) else "crash"
-        return None, Fault(kind, headline(error), users_traceback(error))
+def _fault(error: BaseException) -> Fault:
+    if isinstance(error, InputError):
+        return Fault("contract", str(error))
+    if isinstance(error, NotPlain):
+        return Fault("answer", str(error), users_traceback(error))
+    kind = "memory" if isinstance(error, MemoryError) else "crash"
+    return Fault(kind, headline(error), users_traceback(error))
 
 
 def _usage() -> tuple[float, int]:

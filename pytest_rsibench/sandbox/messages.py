@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.store.entries import Fault
@@ -36,7 +37,7 @@ class Call(Struct):
 class Result(Struct):
     id: int
     value: object
-    fault: Fault | None
+    fault: Fault | Outage | None
     seconds: float
     cpu: float
     peak_memory: int

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_rsibench.contract.failures import printable
+from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.sandbox import process_tree
 from pytest_rsibench.sandbox.forkserver_client import ForkServerClient
@@ -103,7 +104,7 @@ class Sandbox:
         return call.id
 
     def wait(self, call_id: int) -> Any:
-        """The result of the oldest pending call. Raises Faulted."""
+        """The result of the oldest pending call. Raises Faulted, or Outage."""
         label, timeout, handler = self.pending[call_id]
         now = time.monotonic()
         deadline, next_look = now + timeout, now + _TICK
@@ -162,7 +163,10 @@ class Sandbox:
         self.seconds[label] = result.seconds
         self._cpu += result.cpu
         self._check_memory(result.peak_memory)
-        if fault := result.fault:
+        if isinstance(fault := result.fault, Outage):
+            self.pending.clear()
+            raise fault
+        if fault:
             raise self._faulted(fault.kind, fault.message, fault.detail)
         return result.value
 

@@ -54,6 +54,10 @@ class Cycle(Struct, omit_defaults=True):
     faults: list[Fault] = []
 
     @property
+    def key(self) -> int:
+        return self.number
+
+    @property
     def failed(self) -> bool:
         return any(fault.kind != "violation" for fault in self.faults)
 
@@ -69,6 +73,10 @@ class Attempt(Struct, frozen=True, array_like=True):
     faults: list[Fault]
 
     @property
+    def key(self) -> tuple[str, int]:
+        return self.task, self.index
+
+    @property
     def failed(self) -> bool:
         return any(fault.kind != "violation" for fault in self.faults)
 
@@ -76,6 +84,20 @@ class Attempt(Struct, frozen=True, array_like=True):
     def crashed(self) -> bool:
         """Whether `solve` gave no answer at all. A malformed answer is not a crash."""
         return any(fault.kind not in ("violation", "answer") for fault in self.faults)
+
+
+class Unscored(Struct, frozen=True):
+    """An answer whose scorer was unavailable. It lies in the exam's log, among the attempts."""
+
+    task: str
+    index: int
+    answer: bytes
+    cpu: float
+    faults: list[Fault]
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.task, self.index
 
 
 class Failure(Struct):
@@ -106,6 +128,10 @@ class Spend(Struct):
     cpu_seconds: float = 0.0
     tokens: int = 0
     usd: float = 0.0
+    retries: int = 0
+    """Tries that were lost to an outage."""
+    lost_units: int = 0
+    """Units that those tries spent. They are not in `spent`; their tokens and usd are counted."""
 
 
 class Signs(Struct):
@@ -124,6 +150,8 @@ class Signs(Struct):
     """Each trial's first and last `evaluate()`."""
     cpu_per_solve: dict[str, float] = {}
     """Seconds, for each arm's last state on the held-out tasks."""
+    redone: int = 0
+    """Crashed exam problems that `--rsi-redo` had solved again, over all resumes."""
 
 
 def changed_parts(cycles: Sequence[Cycle]) -> set[str]:

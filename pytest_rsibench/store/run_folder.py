@@ -38,6 +38,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     tainted: list[str] = []
     """Evaluator files that changed during the run. If there are any, its scores cannot be trusted.
     """
+    guessed: bool = False
+    """Whether an outage kept the factory from making a system at the first look."""
 
     def differences(self, now: "Manifest") -> list[str]:
         found = [
@@ -70,19 +72,25 @@ def new_run(home: Path) -> Store:
     return Store(home / "runs" / f"{stamp}-{uuid.uuid4().hex[:6]}")
 
 
-def earlier_run(home: Path, name: str, now: Manifest) -> Store:
-    """The run to resume. Raises InputError unless its results would hold for `now`."""
+def find_run(home: Path, name: str, system: str) -> tuple[Path, Manifest]:
+    """The folder that `--rsi-resume` names. Raises InputError if it holds no run."""
     runs = _manifests(home / "runs")
     if name == LATEST:
         if not runs:
             raise InputError(f"There is no run to resume in {home}. Leave out --rsi-resume.")
-        same = [f for f in runs if runs[f].settings["--rsi-system"] == now.settings["--rsi-system"]]
+        same = [f for f in runs if runs[f].settings["--rsi-system"] == system]
         folder = (same or list(runs))[0]
     else:
         folder = Path(name).resolve() if Path(name).is_dir() else home / "runs" / name
     if (manifest := _read(folder)) is None:
         what = "can no longer be resumed" if (folder / _RECORD).exists() else "is no run"
         raise InputError(f"--rsi-resume: {name} {what}. {suggest(name, (f.name for f in runs))}")
+    return folder, manifest
+
+
+def earlier_run(home: Path, name: str, now: Manifest) -> Store:
+    """The run to resume. Raises InputError unless its results would hold for `now`."""
+    folder, manifest = find_run(home, name, now.settings["--rsi-system"])
     if manifest.format > FORMAT:
         raise InputError(f"{folder} is from a newer pytest-rsibench. Upgrade to resume it.")
     if manifest.tainted:
@@ -90,7 +98,9 @@ def earlier_run(home: Path, name: str, now: Manifest) -> Store:
             f"Cannot resume {folder.name}: its evaluator changed while it ran "
             f"({', '.join(manifest.tainted)}). Leave out --rsi-resume to start a new run."
         )
-    if differences := manifest.differences(now):
+    # A run that stopped at the first look had to guess the system's protocol, and holds no result.
+    guessed = manifest.guessed and not (folder / "trials").exists()
+    if not guessed and (differences := manifest.differences(now)):
         raise InputError(
             f"Cannot resume {folder.name}: {'; '.join(differences)}. "
             "Put that back, or leave out --rsi-resume to start a new run."
@@ -113,12 +123,16 @@ class RunFolder:
 
     def open(self, manifest: Manifest) -> None:
         with storing(self.record):
+            is_new = not self._folder.exists()
             self._folder.mkdir(parents=True, exist_ok=True)
             try:
                 self._lock.acquire(blocking=False)
             except filelock.Timeout:
                 raise InputError(f"The run {self._folder.name} is still going.") from None
-            (self._folder.parent / ".gitignore").write_text("*\n")
+            # A folder that is resumed may have been moved anywhere, such as a project's root.
+            if is_new and not (ignore := self._folder.parent / ".gitignore").exists():
+                ignore.write_text("*\n")
+            self._store.stop_marker.unlink(missing_ok=True)
             write_atomically(self._folder / _MANIFEST, msgspec.json.encode(manifest))
         self._store.events.drop_partial_line()
         self._store.log_event("start")

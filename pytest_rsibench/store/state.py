@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.contract.errors import InputError, check_unicode, show
 from pytest_rsibench.contract.failures import headline
 
 LARGEST = 2**30
@@ -50,6 +50,7 @@ def decode(parts: Mapping[str, bytes], workdir: Path) -> dict[str, Any]:
 
 
 def _encode_part(name: str, value: object, workdir: Path) -> bytes:
+    check_unicode(name, "The part's name")
     if isinstance(value, Path) and (path := (workdir / value).resolve()).is_relative_to(workdir):
         return _FILES + pickle.dumps((str(path.relative_to(workdir)), _read(path, workdir)), 5)
     try:

@@ -1,14 +1,14 @@
 """Reads and writes a run's folder: states by content hash, and a log per trial and per exam.
 
 Jobs write, and the main process reads. Logs are only appended to, a line at a time, so they stay
-readable however a run stops.
+readable however a run stops. Only `--rsi-redo` takes lines out, before the work starts.
 """
 
 import os
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ import msgspec
 
 from pytest_rsibench.contract.failures import StoreFailure, Unmeasurable
 from pytest_rsibench.plan.references import Reference
+from pytest_rsibench.store.checksums import verified, with_checksum
 from pytest_rsibench.store.entries import Attempt, Cycle, State
 from pytest_rsibench.store.state import digest
 
@@ -67,16 +68,55 @@ def whole_lines(path: Path, start: int = 0) -> bytes:
 
 @dataclass(frozen=True)
 class Log(Generic[Line]):
+    """A file with one entry on each line.
+
+    Reading skips a line that is garbled or of another type, so its work counts as not done, and a
+    line that repeats another. If entries have a `key`, no two may share one.
+    """
+
     path: Path
     line_type: type[Line]
+    numbered: bool = False
+    """Whether each entry builds on the one before, so that the keys must be 0, 1, 2 and so on."""
 
     def read(self) -> list[Line]:
+        """Raises Unmeasurable for damage that doing the missing work would not repair."""
+        entries: dict[object, Line] = {}
+        for line, entry in self._decoded():
+            if entry is None:
+                continue
+            key = getattr(entry, "key", line)
+            if entries.setdefault(key, entry) != entry:
+                raise self._damaged(f"it has two different lines for {key!r}")
+        if not self.numbered:
+            return list(entries.values())
+        for number in (number for number in range(len(entries)) if number not in entries):
+            raise self._damaged(f"cycle {number} is missing or garbled, but later ones are there")
+        return [entries[number] for number in range(len(entries))]
+
+    def remove(self, unwanted: Callable[[Line], bool]) -> None:
+        kept = [line for line, entry in self._decoded() if entry is None or not unwanted(entry)]
+        with storing(self.path):
+            write_atomically(self.path, b"".join(line + b"\n" for line in kept))
+
+    def _decoded(self) -> Iterator[tuple[bytes, Line | None]]:
         try:
-            return msgspec.json.Decoder(self.line_type).decode_lines(whole_lines(self.path))
-        except msgspec.DecodeError as error:
-            raise Unmeasurable(
-                f"{self.path} is damaged ({error}). Delete it to have that work done again."
-            ) from None
+            lines = whole_lines(self.path).splitlines()
+        except OSError as error:
+            raise self._damaged(f"it cannot be read ({error.strerror})") from None
+        decode, name = msgspec.json.Decoder(self.line_type).decode, self.path.name
+        for line in lines:
+            try:
+                entry = decode(bare) if (bare := verified(line, name)) else None
+            except (msgspec.DecodeError, ValueError, RecursionError):
+                entry = None
+            yield line, entry
+
+    def _damaged(self, how: str) -> Unmeasurable:
+        return Unmeasurable(
+            f"{self.path} is damaged: {how}. Delete that file, and --rsi-resume will do its work "
+            "again."
+        )
 
     def drop_partial_line(self) -> None:
         """Remove an incomplete last line, left by a killed process or a full disk."""
@@ -87,7 +127,7 @@ class Log(Generic[Line]):
 
     def append(self, line: Line) -> None:
         with _logging, storing(self.path), self.path.open("ab") as file:
-            file.write(msgspec.json.encode(line) + b"\n")
+            file.write(with_checksum(msgspec.json.encode(line), self.path.name) + b"\n")
 
 
 @dataclass(frozen=True)
@@ -120,13 +160,21 @@ class Store:
         return Log(self.folder / f"trials/seed{seed:03}-{slug}.jsonl", line_type)
 
     def trial(self, arm: str, seed: int) -> Log[Cycle]:
-        return self.log(arm, seed, Cycle)
+        return Log(self.log(arm, seed, Cycle).path, Cycle, numbered=True)
 
     def exam(self, factory: Reference, seed: int, state: State) -> Log[Attempt]:
         # The name includes the factory, because two factories can answer differently from one
         # state.
         name = digest(msgspec.json.encode([factory.text, state], order="sorted"))
         return Log(self.folder / f"exams/seed{seed:03}-{name}.jsonl", Attempt)
+
+    def exams(self) -> list[Log[Attempt]]:
+        return [Log(path, Attempt) for path in sorted(self.folder.glob("exams/*.jsonl"))]
+
+    @property
+    def stop_marker(self) -> Path:
+        """Exists once an xdist worker has stopped the run. It lasts as long as the locks do."""
+        return self.folder / "locks" / "stopped"
 
     @contextmanager
     def claim(self, log: Path) -> Iterator[None]:

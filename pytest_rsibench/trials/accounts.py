@@ -19,6 +19,7 @@ from pytest_rsibench.plan.arms import (
 )
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.store.entries import Attempt, Cycle, Failure, Signs, Spend
+from pytest_rsibench.store.losses import add_losses, read_losses
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.observations import read_signs
 
@@ -44,28 +45,34 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
     accounts = Accounts({SYSTEM.name: Spend(), FROZEN.name: Spend()}, signs=read_signs(plan, store))
     built_in = [*map(knock_out, LEVELS), ONE_SHOT, RESTART, RESTART_TRAINED]
     arms = dict.fromkeys([SYSTEM, *plan.controls, *built_in])
+    losses = read_losses(store)
+    checkpoints = {*plan.sizes.training_checkpoints, *plan.sizes.shift_checkpoints}
     for seed in plan.seeds:
+        for arm in arms:
+            if lost := losses[store.trial(arm.name, seed).path.name]:
+                add_losses(accounts.budget.setdefault(arm.name, Spend()), lost)
         cycles = [(arm, cycle) for arm in arms for cycle in store.trial(arm.name, seed).read()]
         for arm, cycle in cycles:
             spend = accounts.budget.setdefault(arm.name, Spend())
             _add_cycle(spend, cycle, shift=cycle.number > plan.sizes.cycles)
             accounts.failures += cycle_failures(arm.name, seed, [cycle])
         counted = set()
-        for arm, cycle in sorted(cycles, key=lambda pair: not _is_examined(plan, *pair)):
+        cycles.sort(key=lambda pair: not _is_examined(plan, checkpoints, *pair))
+        for arm, cycle in cycles:
             exam = store.exam(plan.factory(arm), seed, cycle.state)
             if exam.path not in counted:
                 counted.add(exam.path)
                 charged = FROZEN if arm == SYSTEM and cycle.number == 0 else arm
                 _add_exam(accounts.budget[charged.name], attempts := exam.read())
+                add_losses(accounts.budget[charged.name], losses[exam.path.name])
                 accounts.failures += _exam_failures(arm, seed, cycle.number, attempts)
     return accounts
 
 
-def _is_examined(plan: Plan, arm: Arm, cycle: Cycle) -> bool:
+def _is_examined(plan: Plan, checkpoints: set[int], arm: Arm, cycle: Cycle) -> bool:
     """Whether the built-in checks examine this arm's state after this cycle."""
-    sizes = plan.sizes
     if arm.kind != "one-shot" and arm in (SYSTEM, *plan.controls):
-        return cycle.number in (*sizes.training_checkpoints, *sizes.shift_checkpoints)
+        return cycle.number in checkpoints
     return cycle.number in (0, plan.last_training_cycle(arm))
 
 

@@ -8,6 +8,7 @@ from statistics import fmean
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.store.entries import Cycle, Signs, changed_parts
+from pytest_rsibench.store.losses import count_redone
 from pytest_rsibench.store.store import Store
 
 
@@ -24,6 +25,7 @@ def read_signs(plan: Plan, store: Store) -> Signs:
         practice += [cycle.score_sum / cycle.scored for cycle in cycles if cycle.scored][-1:]
         if len(opinions := _opinions(cycles)) > 1:
             signs.opinions.append((opinions[0], opinions[-1]))
+    signs.redone = count_redone(store)
     signs.distinct_states = len(states)
     signs.practice_score = fmean(practice) if practice else None
     return signs

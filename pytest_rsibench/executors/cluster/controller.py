@@ -37,7 +37,7 @@ class Cluster:
     def __init__(self, address: str, context: ImportContext, sources: Mapping[str, str]) -> None:
         self._address, self._project = address, pack(context, sources)
         self._client = _connect(address)
-        self._state = threading.Condition()
+        self._state, self._closing = threading.Condition(), threading.Lock()
         self._closed, self._callers = False, 0
         try:
             self._threads = self._admit_workers()
@@ -73,7 +73,8 @@ class Cluster:
             self._closed = True
             # A call that is under way when its client closes may never return.
             self._state.wait_for(lambda: not self._callers, 2 * _CONNECTING)
-        self._client.close()
+        with self._closing:  # A stop closes it from one thread, and the run's end from another.
+            self._client.close()
 
     def _serve(self, inbox: Mailbox, task: Any, work: LoggedWork, store: Store) -> Done:
         ledger, outboxes = Ledger(work, store), {}

@@ -1,0 +1,128 @@
+"""Tells an unavailable service from a crash, without importing any client library.
+
+The system's process calls it on the system's errors, and a job on those of a scorer or an oracle.
+"""
+
+import math
+import socket
+import time
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, timedelta
+from typing import Any
+
+from pytest_rsibench.contract.errors import Unavailable
+from pytest_rsibench.contract.failures import headline, users_traceback
+
+_STATUSES = frozenset({402, 408, 429, *range(500, 600)})
+
+_HTTPX = {"NetworkError", "ProxyError", "RemoteProtocolError", "TimeoutException"}
+_MODEL_CLIENT = {"APIConnectionError", "APITimeoutError", "RateLimitError"}
+_CLIENT_ERRORS = {
+    "aiohttp": {"ClientConnectionError", "ClientPayloadError"},
+    "botocore": {"ConnectionError", "HTTPClientError", "ThrottlingException"},
+    "google": {"DeadlineExceeded", "ResourceExhausted", "RetryError", "ServiceUnavailable"},
+    "http": {"IncompleteRead"},
+    "requests": {"ChunkedEncodingError", "ConnectionError", "RetryError", "Timeout"},
+    "urllib3": {"MaxRetryError", "ProtocolError", "TimeoutError"},
+    **dict.fromkeys(("httpcore", "httpcore2", "httpx", "httpx2"), _HTTPX),
+    **dict.fromkeys(("anthropic", "groq", "litellm", "openai", "together"), _MODEL_CLIENT),
+}
+"""By top-level package, the names of its base classes for connections, timeouts and rate limits."""
+
+
+class Outage(Exception):
+    """A call failed because a service was unavailable, and so counts as not yet made."""
+
+    def __init__(self, message: str, retry_after: float | None, detail: str) -> None:
+        super().__init__(message, retry_after, detail)
+        self.message, self.retry_after, self.detail = message, retry_after, detail
+
+
+def type_name(kind: type) -> str:
+    """What stands for an error's class in another process, which then need not import it."""
+    return f"{kind.__module__}:{kind.__name__}"
+
+
+def outage_behind(error: BaseException, retry_on: Collection[str] = ()) -> Outage | None:
+    """The outage that caused an error, if one did. `retry_on` has further `type_name`s."""
+    causes = [cause for cause in _chain(error) if _is_outage(cause, retry_on)]
+    if not causes:
+        return None
+    waits = [wait for cause in causes if (wait := _retry_after(cause)) is not None]
+    message = " ".join(headline(causes[0]).split())
+    return Outage(message, max(waits, default=None), users_traceback(error))
+
+
+def _chain(error: BaseException) -> Iterator[BaseException]:
+    """The error and all that a traceback would show with it, each once."""
+    seen, waiting = set(), [error]
+    while waiting:
+        if id(error := waiting.pop()) in seen:
+            continue
+        seen.add(id(error))
+        yield error
+        if error.__cause__ is not None:
+            waiting.append(error.__cause__)
+        elif error.__context__ is not None and not error.__suppress_context__:
+            waiting.append(error.__context__)
+        if isinstance(error, BaseExceptionGroup):
+            waiting += error.exceptions
+
+
+def _is_outage(error: BaseException, retry_on: Collection[str]) -> bool:
+    if isinstance(error, Unavailable | ConnectionError | TimeoutError | socket.gaierror):
+        return True
+    for kind in type(error).__mro__:
+        package = str(kind.__module__).partition(".")[0]
+        if kind.__name__ in _CLIENT_ERRORS.get(package, ()) or type_name(kind) in retry_on:
+            return True
+    return any(isinstance(status, int) and status in _STATUSES for status in _statuses(error))
+
+
+def _statuses(error: BaseException) -> Iterator[object]:
+    for holder in _holders(error):
+        for name in ("status_code", "status", "http_status", "HTTPStatusCode"):
+            yield _get(holder, name)
+    # Elsewhere `code` is seldom an HTTP status: SystemExit has one, for example.
+    if str(type(error).__module__).startswith("google."):
+        yield _get(error, "code")
+
+
+def _holders(error: BaseException) -> tuple[object, ...]:
+    """Where clients keep a status and headers. The last is botocore's place."""
+    response = _get(error, "response")
+    return error, response, _get(response, "ResponseMetadata")
+
+
+def _retry_after(error: BaseException) -> float | None:
+    headers: dict[str, object] = {}
+    for holder in _holders(error):
+        with suppress(Exception):
+            found = _get(holder, "headers") or _get(holder, "HTTPHeaders")
+            headers |= {name.lower(): value for name, value in found.items()}
+    if (milliseconds := _seconds(headers.get("retry-after-ms"))) is not None:
+        return milliseconds / 1000
+    return _seconds(headers.get("retry-after", _get(error, "retry_after")))
+
+
+def _seconds(value: Any) -> float | None:
+    """A number, a timedelta or an HTTP date, as a wait from now. None for anything else."""
+    if value is None:
+        return None
+    with suppress(Exception):
+        seconds = value.total_seconds() if isinstance(value, timedelta) else float(value)
+        return None if math.isnan(seconds) else max(seconds, 0.0)
+    from email.utils import parsedate_to_datetime  # It is slow to import, and seldom needed.
+
+    with suppress(Exception):
+        date = parsedate_to_datetime(value)
+        return max(date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time(), 0.0)
+    return None
+
+
+def _get(holder: object, name: str) -> Any:
+    # A property of the user's error may itself raise.
+    with suppress(Exception):
+        return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
+    return None
