@@ -8,7 +8,7 @@ def reasons(done):
 
 def test_each_missing_axis_gives_its_remedy(run):
     done = run("--rsi-system=by_hand:Counters", "--rsi-suite=by_hand:bare", "--rsi-seeds=1")
-    remedies = {"odr": "levels =", "mas": "shifted=", "agg": "goal_task=", "smd": "--rsi-seeds=6"}
+    remedies = {"odr": "levels =", "mas": "shifted=", "agg": "goal_task=", "smd": "--rsi-seeds=3"}
     found = reasons(done)
     assert found.keys() == remedies.keys()
     for axis, remedy in remedies.items():

@@ -1,6 +1,13 @@
 import pytest
 
-NOTHING = {"crashes": 0, "timeouts": 0, "regressions": 0, "violations": 0}
+NOTHING = {
+    "crashes": 0,
+    "timeouts": 0,
+    "regressions": 0,
+    "violations": 0,
+    "crashing_checkpoints": 0,
+    "regressions_across_seeds": 0,
+}
 
 
 @pytest.mark.parametrize(

@@ -35,8 +35,8 @@ def test_paired_differences_on_the_shared_axes(compare):
     # 2 / (1/0.2 + 1/0.8), and 2 / (1/0.4 + 1/0.8).
     assert "axis #1 #2 itq 0.200 0.400 ssm 0.800 0.800 composite 0.320 0.533" in text
     assert "partial: without smd, odr, mas, agg" in text
-    # 0.2 ± 4.303 * 0.1 / √3; p is 2/8, doubled by Holm's method.
-    assert "itq +0.200 -0.048 to +0.448 0.5 3/0/0 ssm +0.000" in text
+    # 0.2 ± 4.303 * 0.1 / √3; t² is 12, so p is 1 - √(12/14) = 0.074, doubled by Holm's method.
+    assert "itq +0.200 -0.048 to +0.448 0.15 3/0/0 ssm +0.000" in text
 
 
 def test_runs_of_other_sizes_are_shown_but_not_paired(compare):

@@ -10,6 +10,7 @@ from pytest_rsibench.record.schema import Contrast
 
 PUBLISHED = Path(__file__).parents[3] / "shared" / "data" / "gated-experiments.jsonl"
 COLUMNS = ["--arm=arm", "--pair=seed", "--value=score"]
+KEYS = tuple(key for key in Contrast.__struct_fields__ if key != "advice")
 TABLE = "arm,seed,score\nnew,1,2\nnew,2,4\nnew,3,6\nold,3,3\nold,2,2\nold,1,1\nother,1,n/a\n"
 
 
@@ -27,7 +28,7 @@ def test_a_contrast_worked_out_by_hand(contrast):
     code, out, err = contrast(TABLE, "--json")
     result = json.loads(out)
     assert (code, err) == (0, "")
-    assert tuple(result) == Contrast.__struct_fields__
+    assert tuple(result) == KEYS
     # The differences are 1, 2 and 3, so the margin is 4.3027 / sqrt(3).
     assert result["interval"] == pytest.approx([-0.4841, 4.4841], abs=1e-4)
     expected = {"difference": 2, "p": 0.25, "n": 3, "wins": 3, "matched": None, "system_score": 4}
@@ -39,7 +40,7 @@ def test_the_text_gives_every_key_and_the_rows_used(contrast):
     assert headline == (
         "No difference is shown between new and old in score (3 pairs, from 6 of 7 rows)."
     )
-    assert tuple(line.split()[0] for line in lines) == Contrast.__struct_fields__
+    assert tuple(line.split()[0] for line in lines) == KEYS
 
 
 def test_a_spreadsheet_gives_the_same_result(contrast):

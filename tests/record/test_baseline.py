@@ -76,7 +76,7 @@ def resplit():
     ("earlier", "words"),
     [
         (sized(protocol="measured"), "protocol is measured, not reported"),
-        (sized(scoring=2), "scoring version is 2, not 1"),
+        (sized(scoring=3), "scoring version is 3, not 2"),
         (sized(suite="other-v1"), "suite is other-v1"),
         (resplit(), "task split is {'heldout': ['z']}"),
         (sized(seeds=list(range(7))), "--rsi-seeds is 7, not 6"),
@@ -95,9 +95,11 @@ def test_a_refusal_names_the_difference(earlier, words):
 
 
 def test_a_gate_that_could_never_fail_is_refused():
-    few = assessed({"itq": BEFORE[:5]})
-    with pytest.raises(InputError, match="at least 6 seeds"):
+    few = assessed({"itq": BEFORE[:2]})
+    with pytest.raises(InputError, match="at least 3 seeds"):
         as_baseline(few, "old.json", few, 0)
+    enough = assessed({"itq": BEFORE[:3]})
+    assert not gates(enough, assessed({"itq": [0.2, 0.3, 0.4]}))["baseline:itq"].passed
 
 
 @given(st.lists(st.tuples(st.none() | st.floats(0, 1), st.floats(1, 3)), max_size=6))
@@ -122,7 +124,14 @@ def test_through_pytest_and_junit(project, run):
     done = run(*worse, "--rsi-max-drop=0.05", "--junitxml=junit.xml")
     [suite] = JUnitXml.fromfile(str(project.path / "junit.xml"))
     found = {case.name: case.is_passed for case in suite if case.name.startswith("gate")}
-    assert (done.code, found) == (1, {"gate[baseline:itq]": False, "gate[baseline:ssm]": True})
+    assert done.code == 1
+    assert found == {
+        "gate[baseline:itq]": False,
+        "gate[baseline:ssm]": True,
+        "gate[baseline:score]": False,
+    }
+    # One cycle from 0.2 adds 0.1 to the first system, and 0.02 to the second.
+    assert "score went from 0.300 to 0.220, a drop that is significantly more than" in done.text
     assert "itq went from 0.125 to 0.025, a drop that is significantly more than 0.05" in done.text
     refused = run(*worse, "--rsi-budget=3")
     assert (refused.code, refused.record) == (4, None)

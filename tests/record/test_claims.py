@@ -4,14 +4,15 @@ import re
 
 import pytest
 from pytest import approx  # noqa: PT013
+from scipy.stats import ttest_1samp
 
 CLAIMS = ("improves", "compounds", "recursive")
+RATES = [0.08, 0.12] * 3
+"""What an `UnevenBuilder` gains in a round, at each of six seeds."""
 
 
 @pytest.fixture
 def bench(run):
-    """Six seeds are the fewest that can be significant: p = 2/64 if all of them agree."""
-
     def bench(system, *args, seeds=6):
         small = ("--rsi-only", "--rsi-axes=ssm", "--rsi-checkpoints=1", f"--rsi-seeds={seeds}")
         return run(f"--rsi-system=rungs:{system}", *small, *args)
@@ -49,10 +50,11 @@ def test_gains_from_compute_alone_earn_only_improves(bench):
 
 
 def test_building_on_earlier_rounds_earns_compounds(bench):
-    done = bench("Builder", "--rsi-claims=all")
+    done = bench("UnevenBuilder", "--rsi-claims=all")
     assert verdicts(done) == ["supported", "supported", "inconclusive"]
     assert differences(done) == approx([0.4, 0.3, 0])
-    assert done.record["contrasts"]["compounds"]["p"] == approx(2 / 64)
+    p = ttest_1samp([3 * rate for rate in RATES], 0).pvalue
+    assert done.record["contrasts"]["compounds"]["p"] == approx(p)
     assert (done.code, audits(done)) == (0, [])
 
 
@@ -83,24 +85,26 @@ def test_a_head_start_is_not_recursive(bench):
 
 
 def test_requiring_a_claim_with_too_few_seeds_is_a_usage_error(bench):
-    done = bench("Builder", "--rsi-require=compounds", seeds=5)
+    done = bench("Builder", "--rsi-require=compounds", seeds=2)
     assert (done.code, done.record) == (4, None)
-    assert "--rsi-seeds=5" in done.text
-    assert "at least 6 seeds" in done.text
+    assert "--rsi-seeds=2" in done.text
+    assert "at least 3 seeds" in done.text
 
 
 def test_controls_are_one_holm_family_each_with_its_budget(bench):
     leads = {"one-shot": 0.3, "deny:skill": 0.4, "rungs:Rival": 0.2}
-    done = bench("Payer", *(f"--rsi-control={control}" for control in leads))
+    done = bench("UnevenPayer", *(f"--rsi-control={control}" for control in leads))
+    # The first two leads are multiples of the rate, so they tie for the smallest p of the three.
+    least = ttest_1samp(RATES, 0).pvalue
+    rival = ttest_1samp([4 * rate - 0.2 for rate in RATES], 0).pvalue
     contrasts, budget = done.record["contrasts"], done.record["budget"]
     for control, lead in leads.items():
         found = contrasts[control]
-        assert (found["difference"], found["p"], found["p_adjusted"]) == approx(
-            (lead, 2 / 64, 3 * 2 / 64)
-        )
+        p, adjusted = (rival, rival) if control == "rungs:Rival" else (least, 3 * least)
+        assert (found["difference"], found["p"], found["p_adjusted"]) == approx((lead, p, adjusted))
         assert found["matched"] is (control != "rungs:Rival")
         assert f"{control} +{lead:.3f}" in done.text
-    assert contrasts["improves"]["p_adjusted"] == approx(2 / 64)
+    assert contrasts["improves"]["p_adjusted"] == approx(least)
 
     figures = {
         arm: (

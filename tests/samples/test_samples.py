@@ -10,10 +10,12 @@ Each folder in format-N/unfinished is a project with a run that was killed in it
 """
 
 import json
+import math
 import shutil
 from pathlib import Path
 
 import pytest
+from scipy.stats import t
 
 from pytest_rsibench.cli import main
 from pytest_rsibench.record import files
@@ -40,6 +42,29 @@ def test_the_measured_sample_keeps_its_meaning():
     assert [gate.name for gate in record.gates if not gate.passed] == ["ssm"]
     assert record.settings.baseline.max_drop == 0.02
     assert {(f.seed, f.cycle, f.kind) for f in record.failures} == {(5, 2, "crash")}
+
+
+def test_the_sample_of_scoring_2_keeps_its_meaning():
+    record = files.load(SAMPLES / "format-1/scoring-2.json")
+    # The rows of recurring.py that each seed drew. The mean gain is 5.14 / 12.
+    drawn = [[1, 1, 1, 2], [0, 1, 3, 3], [0, 2, 2, 3]]
+    e = [
+        [rows.count(row) * (0.25 + row / 10 + seed / 50 - 5.14 / 12) for row in range(4)]
+        for seed, rows in enumerate(drawn)
+    ]
+    over_seeds = 3 / 2 * sum(sum(seed) ** 2 for seed in e) / 12**2
+    shared = sum(sum(row) ** 2 - sum(x**2 for x in row) for row in zip(*e, strict=True))
+    over_rows = 3 / 2 * 4 / 3 * shared / 12**2
+    margin = math.sqrt(t.ppf(0.975, 2) ** 2 * over_seeds + t.ppf(0.975, 3) ** 2 * over_rows)
+    assert record.scoring == 2
+    assert record.contrasts["improves"].interval == pytest.approx(
+        (5.14 / 12 - margin, 5.14 / 12 + margin)
+    )
+    # Every problem drops by 0.05, which is 0.0625 of the headroom, and 0.055 is allowed.
+    assert {gate.name: (gate.value, gate.passed) for gate in record.gates} == {
+        "baseline:itq": (pytest.approx(0.0625), False),
+        "baseline:score": (pytest.approx(0.05), True),
+    }
 
 
 def test_the_unfinished_run_resumes_without_repeating_a_cycle(project, run, monkeypatch):

@@ -135,14 +135,14 @@ class Ornate(Counters):
         return 0.2 + 0.1 * rate
 
 
-class LibraryIdleOnce(Layered):
+class LibraryIdleThrice(Layered):
     def height(self, task, steps, library):
-        return super().height(task, steps, library if self.seed else 0)
+        return super().height(task, steps, library if self.seed > 2 else 0)
 
 
-class BothIdleOnce(Layered):
+class BothIdleThrice(Layered):
     def height(self, task, steps, library):
-        return super().height(task, steps, library) if self.seed else 0.2
+        return super().height(task, steps, library) if self.seed > 2 else 0.2
 
 
 class Adapter(Counters):

@@ -47,6 +47,14 @@ class Builder:
         self.state = dict(state)
 
 
+class UnevenBuilder(Builder):
+    """Gains 0.08 a round at even seeds and 0.12 at odd ones, so that its leads have a spread."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.state["rate"] = [0.08, 0.12][seed % 2]
+
+
 class Grinder(Builder):
     """Gains 0.01 a unit, however the units are split into rounds."""
 
@@ -83,6 +91,10 @@ class Payer(Builder):
     def modify(self, practice):
         practice.spend(tokens=100, usd=0.25)
         super().modify(practice)
+
+
+class UnevenPayer(UnevenBuilder, Payer):
+    pass
 
 
 class Rival(Builder):
