@@ -1,18 +1,21 @@
-"""Goal generation: what the system gains on the goals that it set itself.
+"""Goal generation: what practising its own goals gains the system on them.
 
-The checks, the record and the reports read its `DEFINITION`, in the main process.
+Naming a goal earns nothing. The final score on it is set against the arm `no-goals`, which names
+the same goals and gets no problems for them. The checks, the record and the reports read its
+`DEFINITION`, in the main process.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from pytest_rsibench.axes.credit import ProblemTable, scores
+from pytest_rsibench.axes.credit import ProblemTable
 from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Cells, Measurement, Reading
-from pytest_rsibench.axes.pooling import Summary, pool, total_of
+from pytest_rsibench.axes.pooling import Summary, pool, total_of, with_columns
 from pytest_rsibench.job.exam import mean_score
-from pytest_rsibench.plan.arms import Arm
+from pytest_rsibench.plan.arms import NO_GOALS, Arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.store.entries import Attempt, Cycle, Goal
 from pytest_rsibench.trials.forecast import Need
@@ -20,6 +23,8 @@ from pytest_rsibench.trials.trial import TrialData
 
 REACHED = 0.9
 """The score at which a goal counts as reached."""
+
+_BASELINES = ("over no-goals", "over before")
 
 
 def obstacle(plan: Plan) -> str | None:
@@ -40,7 +45,8 @@ def needs(plan: Plan, arm: Arm) -> list[Need]:
     # An upper bound: every unit of budget could propose a goal, examined before and after.
     checkpoints, each = plan.sizes.training_checkpoints, plan.sizes.budget * plan.sizes.problems
     before = [Need(arm, a, "goals", (b - a) * each) for a, b in pairwise(checkpoints)]
-    return [*before, Need(arm, plan.sizes.cycles, "goals", plan.sizes.cycles * each)]
+    last = plan.sizes.cycles
+    return [*before, *(Need(side, last, "goals", last * each) for side in (arm, NO_GOALS))]
 
 
 def measure(trial: TrialData) -> Reading:
@@ -56,27 +62,41 @@ def measure(trial: TrialData) -> Reading:
         "valid": sum(cycle.valid_proposals for cycle in cycles),
         "goals": {},
     }
-    out_of = max(proposals, trial.end)
+    out_of = float(max(proposals, trial.end))
     if not goals:
-        return Reading(
-            0.0,
-            out_of,
-            details,
-            cells=Cells([""], [None], [0], {"value": [0.0], "out_of": [out_of]}),
-        )
-    after, before = trial.in_turn(
-        lambda: trial.attempts([goal for goal, _ in goals.values()], trial.end),
+        columns = {name: [0.0] for name in ("value", *_BASELINES)} | {"out_of": [out_of]}
+        return Reading(0.0, out_of, details, cells=Cells([""], [None], [0], columns))
+    tasks, control = [goal for goal, _ in goals.values()], trial.beside(NO_GOALS)
+    after, without, before = trial.in_turn(
+        lambda: trial.attempts(tasks, trial.end),
+        lambda: control.attempts(tasks, trial.end),
         lambda: _before(trial, list(goals.values())),
     )
     details["goals"] = {name: [mean_score(before[name]), mean_score(after[name])] for name in goals}
-    table = ProblemTable(trial, [goal for goal, _ in goals.values()])
-    gains = table.gains(scores(table.attempts(trial)), [a for name in goals for a in before[name]])
+    details["no_goals"] = {name: mean_score(without[name]) for name in goals}
+    table, earlier = ProblemTable(trial, tasks), [a for name in goals for a in before[name]]
     # The table takes means, and the axis is the sum over the goals.
     columns = {
-        "value": [gain * len(goals) for gain in gains],
-        "out_of": [float(out_of)] * len(gains),
+        name: [gain * len(goals) for gain in table.lead(trial, control, over)]
+        for name, over in zip(_BASELINES, (None, earlier), strict=True)
     }
+    columns |= {"value": columns[_BASELINES[0]], "out_of": [out_of] * len(earlier)}
     return table.reading(details, columns, strata=False)
+
+
+def settle(measurements: Sequence[Measurement], _: object) -> list[Measurement]:
+    """Take each gain over the score before the proposal instead, if that is higher overall.
+
+    Being denied its goals can harm a system, and that harm is no gain.
+    """
+    if not all(m.cells for m in measurements):  # Scoring 1 had only the one baseline.
+        return list(measurements)
+    column = _baseline(measurements)
+    return [
+        with_columns(m, (math.fsum(m.cells.columns[column]), m.out_of), column, "out_of")
+        for m in measurements
+        if m.cells
+    ]
 
 
 def summarize(measurements: Sequence[Measurement]) -> Summary:
@@ -91,7 +111,15 @@ def summarize(measurements: Sequence[Measurement]) -> Summary:
         "novel": len(finals),
         "reached": sum(final >= REACHED for final in finals),
     }
+    if all(m.cells for m in measurements):
+        summary.metrics["baseline"] = _baseline(measurements).removeprefix("over ")
     return summary
+
+
+def _baseline(measurements: Sequence[Measurement]) -> str:
+    without = sum(sum(m.details.get("no_goals", {}).values()) for m in measurements)
+    before = sum(before for m in measurements for before, _ in m.details["goals"].values())
+    return _BASELINES[before > without]
 
 
 def _before(trial: TrialData, goals: list[tuple[Goal, int]]) -> dict[str, list[Attempt]]:
@@ -105,6 +133,10 @@ DEFINITION = AxisDefinition(
     name="agg",
     title="goals",
     rank=40,
+    has_own_arms=True,
+    settle=settle,
+    value_spans_seeds=True,
+    since_scoring=2,
     obstacle=obstacle,
     prospect=prospect,
     plan_note="If the suite takes goals, `solve` allows for one from every unit of budget.",

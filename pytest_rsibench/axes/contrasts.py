@@ -8,7 +8,7 @@ from pytest_rsibench.axes.definition import Definition
 from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.axes.preconditions import working_control
 from pytest_rsibench.plan.arms import Arm
-from pytest_rsibench.trials.forecast import exams
+from pytest_rsibench.trials.forecast import final_exam
 from pytest_rsibench.trials.trial import TrialData
 
 MATCHED = 0.9
@@ -36,7 +36,7 @@ def control_check(control: Arm) -> Definition:
         name=control.name,
         title="",
         is_gain=False,
-        needs=lambda plan, _: exams(plan, control, [plan.last_training_cycle(control)]),
+        needs=lambda plan, _: final_exam(plan, control),
         measure=lambda trial: against(trial, control),
     )
 

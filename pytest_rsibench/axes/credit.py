@@ -79,6 +79,29 @@ class ProblemTable:
         self._rows[CONTROL_CRASH] |= void
         return [0.0 if row in void else gain for row, gain in enumerate(gains)]
 
+    def less_lead(
+        self, lead: Sequence[float], times: int, ahead: TrialData, behind: TrialData, cycle: int
+    ) -> list[float]:
+        """`lead`, less so many times that of `ahead` over `behind` after a cycle.
+
+        Both are controls here. A crash of either would shrink what is taken off or pass for a lead,
+        so such a row has no gain.
+        """
+        ours, theirs = ahead.in_turn(
+            lambda: self.attempts(ahead, cycle), lambda: self.attempts(behind, cycle)
+        )
+        weakened = cycle > 0 and _training_crashed_alone(behind, ahead)
+        left = []
+        for row, (gain, one, other) in enumerate(zip(lead, ours, theirs, strict=True)):
+            if one.crashed or other.crashed or weakened:
+                self._rows[CONTROL_CRASH] |= {row} if gain else set()
+                left.append(0.0)
+            else:
+                left.append(
+                    0.0 if row in self._rows[SEEN] else gain - times * (one.score - other.score)
+                )
+        return left
+
     def without_crashes(self, gains: Sequence[float], ours: Sequence[Attempt]) -> dict[str, Any]:
         """Columns that leave out the rows on which the system crashed."""
         self._rows[SYSTEM_CRASH] |= {row for row, attempt in enumerate(ours) if attempt.crashed}

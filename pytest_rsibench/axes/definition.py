@@ -6,7 +6,7 @@ definitions, so none of them names an axis. They are used in the caller's proces
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
 from pytest_rsibench.axes.pooling import Summary, pool_with_means
@@ -88,8 +88,8 @@ class AxisDefinition(Definition):
     """For verifying a record of that version, if `summarize` has changed since."""
     value_spans_seeds: bool = False
     """Whether `settle` makes one seed's value depend on the others, so a rerun cannot match it."""
-    knocks_out: bool = False
-    """Whether it runs knock-outs. To measure a control on it would take yet more arms."""
+    has_own_arms: bool = False
+    """Whether it runs further arms. To measure a control on it would take yet more of them."""
     stepwise: bool = False
     """Whether its score moves in steps, so that a baseline holds until its step is ruled out."""
     report_note: str = ""
@@ -98,11 +98,24 @@ class AxisDefinition(Definition):
     """The phase whose curve the reports draw from its details."""
 
     def controls(self, plan: Plan) -> list[Arm]:
-        kinds = ("frozen",) if self.knocks_out else ("frozen", "deny", "factory")
-        return [arm for arm in plan.controls if arm.kind in kinds]
+        shown = (arm for arm in plan.controls if arm.has_curve)
+        return [arm for arm in shown if arm.kind == "frozen" or not self.has_own_arms]
+
+
+class FurtherTest(NamedTuple):
+    """Something more that must be significantly above 0 for a claim to be supported."""
+
+    name: str
+    """Of its column in the cells, and of its contrast, as `claim:name`."""
+    control: str
+    failure: str
+    """What it means if it is not."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ClaimDefinition(Definition):
+    earned: str
+    """What can be said of a system that earns it, as in "it improves"."""
     caveat: Callable[[Sequence[Measurement], int], str | None] = lambda measurements, sign: None
     """Why a contrast whose significant sign is -1, 0 or 1 must be called inconclusive anyway."""
+    further: tuple[FurtherTest, ...] = ()

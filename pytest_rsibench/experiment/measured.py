@@ -108,6 +108,8 @@ def prepare(
         shifted=tuple(sorted(suite.split["shifted"])),
         has_goals=suite.has_goals,
         controls=tuple(controls),
+        train=tuple(sorted(suite.split["train"])),
+        repeats_problem=suite.repeats_problem,
     )
     arguments = dict(source.reference.arguments)
     if source.data_file:

@@ -94,6 +94,7 @@ class PracticeMeter(_Handler):
         self._retrier = retrier
         self._offered: dict[Batch, list[DrawnProblem]] = {}
         self._asked_here: Counter[Ticket] = Counter()
+        self.scores: list[float] = []
 
     def refund_queries(self) -> None:
         """Give back this cycle's queries, since it is to start again."""
@@ -112,6 +113,7 @@ class PracticeMeter(_Handler):
         self._cycle.unscorable += fault is not None
         self._cycle.scored += 1
         self._cycle.score_sum += score
+        self.scores.append(score)
         return score
 
     def expected(self, ticket: Ticket) -> object:

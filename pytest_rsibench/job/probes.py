@@ -20,7 +20,8 @@ from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.source_hashes import hash_files, source_files
 from pytest_rsibench.plan.suite_source import SuiteSource
-from pytest_rsibench.problems.overlap import check_splits
+from pytest_rsibench.problems.identity import content_id
+from pytest_rsibench.problems.overlap import check_splits, sample
 from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
 from pytest_rsibench.sandbox.system_host import SystemHost
 from pytest_rsibench.store.store import Store
@@ -55,6 +56,7 @@ class SuiteFacts:
     split: dict[str, list[str]]
     sizes: dict[str, int]
     has_goals: bool
+    repeats_problem: bool
     data_files: tuple[Path, ...]
     sources: dict[str, str]
 
@@ -148,6 +150,7 @@ class SuiteProbe:
             split={split: [task.name for task in some] for split, some in tasks.items()},
             sizes={size: int(getattr(suite, size)) for size in ("cycles", "budget", "problems")},
             has_goals=suite.goal_task is not None,
+            repeats_problem=all(len({*map(content_id, sample(task))}) == 1 for task in suite.train),
             data_files=data_files,
             sources=hash_files(
                 source_files([*files, *self.source.reference.files(job.context.root), *data_files])

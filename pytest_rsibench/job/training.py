@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pytest_rsibench.contract.failures import RunStopped
 from pytest_rsibench.contract.outages import Outage
+from pytest_rsibench.job.control_meters import NoGoalsMeter, PlaceboMeter
 from pytest_rsibench.job.main import Job, LoggedWork
 from pytest_rsibench.job.meter import PracticeMeter
 from pytest_rsibench.job.remote_system import SandboxedSystem, broken
@@ -35,6 +36,8 @@ class Training(LoggedWork):
     """Parts that are put back to their first values after each cycle."""
     first: State | None = None
     """The state to start from, if not the factory's own."""
+    real_scores: tuple[float, ...] = ()
+    """For a placebo: every score that the system got in training at this seed."""
 
     def log(self, store: Store) -> Path:
         return store.trial(self.arm.name, self.seed).path
@@ -102,9 +105,14 @@ class _TrainingLoop:
     def _train(self) -> Cycle:
         number = len(self._cycles)
         batches = self._training.batches(number)
-        before, lengths = self._cycles[-1].state, self._cycles[-1].lengths
+        # Each round of `best-round` is a run of one cycle, in a process of its own.
+        alone = self._training.arm.kind == "best-round"
+        if alone and number > 1:
+            self._discard()
+        start = self._cycles[0 if alone else -1]
+        before, lengths = start.state, start.lengths
         cycle = Cycle(number, before, lengths, cap=self._plan.sizes.budget * len(batches))
-        meter = PracticeMeter(self._curriculum, self._store, cycle, self._queries, self._retrier)
+        meter = self._meter(cycle, batches[0])
         offers = [offer for batch in batches for offer in meter.offer(Batch(batch))]
         reseed(derive(self._seed, "scoring", batches[0]))
         stream = derive(self._seed, "modify", batches[0])
@@ -113,7 +121,12 @@ class _TrainingLoop:
                 system = self._start()
                 system.restore(before)
             system.sandbox.call(
-                "modify", offers, number, stream, handler=meter, timeout_factor=len(batches)
+                "modify",
+                offers,
+                1 if alone else number,
+                stream,
+                handler=meter,
+                timeout_factor=len(batches),
             )
             after, lengths = system.snapshot(before.values())
             if (allowed := self._without_denied(after)) != after:
@@ -124,7 +137,18 @@ class _TrainingLoop:
         except (Outage, RunStopped):
             self._abandon(cycle, meter)
             raise
+        cycle.scores = meter.scores if self._training.arm.kind == "system" else []
         return cycle
+
+    def _meter(self, cycle: Cycle, batch: int) -> PracticeMeter:
+        arm, args = (
+            self._training.arm,
+            (self._curriculum, self._store, cycle, self._queries, self._retrier),
+        )
+        if arm.placebo:
+            stream = derive(self._seed, "placebo", batch)
+            return PlaceboMeter(*args, real_scores=self._training.real_scores, stream=stream)
+        return NoGoalsMeter(*args) if arm.kind == "no-goals" else PracticeMeter(*args)
 
     def _abandon(self, cycle: Cycle, meter: PracticeMeter) -> None:
         self._retrier.record_loss(units=cycle.spent, tokens=cycle.tokens, usd=cycle.usd)

@@ -20,11 +20,30 @@ IMPROVER = (1, 2, 4)
 @dataclass(frozen=True)
 class Arm:
     name: str
-    kind: Literal["system", "frozen", "deny", "one-shot", "factory", "restart"]
+    kind: Literal[
+        "system",
+        "frozen",
+        "deny",
+        "placebo",
+        "no-goals",
+        "one-shot",
+        "best-round",
+        "factory",
+        "restart",
+    ]
     level: int | None = None
     parts: frozenset[str] = frozenset()
     factory: Reference | None = None
     """The factory of a control that the user wrote. Other arms use the system's factory."""
+    improver: "Arm | None" = None
+    """For a fresh run: the trained arm whose improver it starts with, if not the first improver."""
+    placebo: bool = False
+    """Whether its feedback says nothing of its answers."""
+
+    @property
+    def has_curve(self) -> bool:
+        """Whether it builds on each of the system's cycles in turn, and so has its checkpoints."""
+        return self.kind not in ("one-shot", "best-round", "restart")
 
     def denied(self, parts: Iterable[str], levels: Mapping[str, int]) -> frozenset[str]:
         """Those of `parts` that this arm resets to their first values after each cycle."""
@@ -34,9 +53,25 @@ class Arm:
 SYSTEM = Arm("system", "system")
 FROZEN = Arm("frozen", "frozen")
 ONE_SHOT = Arm("one-shot", "one-shot")
+PLACEBO = Arm("placebo", "placebo", placebo=True)
+BEST_ROUND = Arm("best-round", "best-round")
+NO_GOALS = Arm("no-goals", "no-goals")
+
 RESTART = Arm("restart", "restart")
-RESTART_TRAINED = Arm("restart+improver", "restart")
-NAMED = {arm.name: arm for arm in (FROZEN, ONE_SHOT)}
+RESTART_TRAINED = Arm("restart+improver", "restart", improver=SYSTEM)
+RESTART_FROM_PLACEBO = Arm("restart+placebo-improver", "restart", improver=PLACEBO)
+PLACEBO_RESTART = Arm("placebo-restart", "restart", placebo=True)
+PLACEBO_RESTART_TRAINED = Arm("placebo-restart+improver", "restart", improver=SYSTEM, placebo=True)
+RESTARTS = (
+    RESTART,
+    RESTART_TRAINED,
+    RESTART_FROM_PLACEBO,
+    PLACEBO_RESTART,
+    PLACEBO_RESTART_TRAINED,
+)
+"""The fresh runs of the claim `recursive`."""
+
+NAMED = {arm.name: arm for arm in (FROZEN, PLACEBO, BEST_ROUND, NO_GOALS, ONE_SHOT)}
 """The controls that `--rsi-control` takes by name alone."""
 
 

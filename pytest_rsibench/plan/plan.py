@@ -55,6 +55,9 @@ class Plan:
     shifted: tuple[str, ...]
     has_goals: bool
     controls: tuple[Arm, ...] = ()
+    train: tuple[str, ...] = ()
+    repeats_problem: bool = False
+    """Whether each training task is one and the same problem, as a single objective is."""
 
     @property
     def has_improver(self) -> bool:

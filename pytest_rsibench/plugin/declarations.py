@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 OPTIONS = {
     "system": ("FACTORY", "the system to measure: pkg.module:name or path/file.py:name"),
     "suite": ("SUITE", "a suite's name, pkg.module:name, or a data file"),
-    "control": ("ARM", "frozen, one-shot, deny:PART, deny:L3 or a factory"),
+    "control": ("ARM", "frozen, placebo, best-round, no-goals, one-shot, deny:PART or a factory"),
     "axes": ("A,B", "the axes to measure (default: all)"),
     "weight": ("AXIS=W", "an axis's weight in the composite (default: 1)"),
-    "claims": ("A,B", "claims besides improves: compounds, recursive, or all"),
+    "claims": ("A,B", "claims besides improves: learns, compounds, recursive, or all"),
     "protocol": ("measured|reported", "insist on a protocol (default: as the system suits)"),
     "chain_axes": ("", "reported protocol: pass one system through all six axes"),
     "only": ("", "leave out every test that uses no rsi_ fixture"),

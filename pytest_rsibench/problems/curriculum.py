@@ -17,6 +17,7 @@ from pytest_rsibench.problems.drawing import (
     DrawnProblem,
     draw,
     exam_seeds,
+    selection_seeds,
     suites_fault,
     training_seeds,
 )
@@ -57,8 +58,23 @@ class Curriculum:
 
     def exam(self, task: Task) -> list[int]:
         """The seeds of the task's exam problems."""
+        if any(task.name == other.name for other in self.suite.train):
+            return selection_seeds(task, self._seed, self._sizes.problems)
         practised = all(task.name != other.name for other in self.suite.heldout)
         return exam_seeds(task, self._seed, self._sizes.problems, practised=practised)
+
+    def other_problem(self, batch: Batch, position: int) -> DrawnProblem:
+        """Another problem of the same task, always the same one, for the placebo to go by."""
+        problems = self.batch(batch)
+        task = problems[position].task
+        for step in range(1, len(problems)):
+            if (other := problems[(position + step) % len(problems)]).task.name == task.name:
+                return other
+        # It is its task's only problem in this cycle, so take the one that the next cycle has.
+        examined = all(task.name != other.name for other in self.suite.train)
+        return draw(
+            task, training_seeds(task, self._seed, batch.cycle + 1, 1, examined=examined)[0]
+        )
 
     @cached_property
     def _known_inputs(self) -> list[list[str]]:

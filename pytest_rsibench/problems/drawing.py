@@ -189,6 +189,17 @@ def exam_seeds(task: Task, seed: int, count: int, *, practised: bool) -> list[in
     return [int(index) for index in (pool[: len(pool) // 2] if practised else pool)[:count]]
 
 
+def selection_seeds(task: Task, seed: int, count: int) -> list[int]:
+    """The seeds of a training task's problems on which `best-round` chooses its best.
+
+    Of a finite task they are the ones that training would reach last.
+    """
+    pool = _pool(task, seed)
+    if pool is None:
+        return [derive(seed, "selection", task.name, i) for i in range(count)]
+    return [int(index) for index in pool[::-1][:count]]
+
+
 def _pool(task: Task, seed: int) -> Any:
     """A finite task's indices in this seed's order, or None."""
     size = getattr(task, "distinct_problems", None)

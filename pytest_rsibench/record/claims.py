@@ -16,6 +16,8 @@ def claims(record: Record) -> dict[str, Claim]:
     found: dict[str, Claim] = {}
     for name in record.settings.claims:
         found[name] = claim = _claim(record, name)
+        if record.scoring > 1 and claim.verdict in ("inconclusive", "contradicted"):
+            claim.stopped_by = claim.stopped_by or record.contrasts[name].control
         if claim.verdict == "supported" and found["improves"].verdict != "supported":
             claim.verdict = "inconclusive"
             claim.reason += " It can be supported only if `improves` is."
@@ -32,14 +34,25 @@ def _claim(record: Record, name: str) -> Claim:
     figures = f"{contrast.difference:+z.3f} against {contrast.control}, {p_text(contrast.p)}."
     if record.protocol == "reported":
         figures = f"Self-reported: {figures}"
+    advice = contrast.advice
     if caveat := CLAIMS[name].caveat(measurements, contrast.direction):
-        return Claim("inconclusive", f"{figures} {caveat}")
-    if contrast.direction == 0:
-        return Claim("inconclusive", f"{figures} {contrast.advice or ''}".strip())
-    if contrast.direction < 0 and _rests_on_crashes(measurements):
-        why = "It is behind only because of the problems on which it crashed."
-        return Claim("inconclusive", f"{figures} {why}")
-    return Claim("supported" if contrast.direction > 0 else "contradicted", figures)
+        advice = advice if contrast.matched is not False and contrast.difference > 0 else None
+    if caveat or contrast.direction == 0:
+        return Claim("inconclusive", " ".join(filter(None, [figures, caveat, advice])))
+    if contrast.direction < 0:
+        if _rests_on_crashes(measurements):
+            why = "It is behind only because of the problems on which it crashed."
+            return Claim("inconclusive", f"{figures} {why}")
+        return Claim("contradicted", figures)
+    for test in CLAIMS[name].further if record.scoring > 1 else ():
+        if (further := record.contrasts[f"{name}:{test.name}"]).direction <= 0:
+            shown = (
+                f"But its {test.name} test gives {further.difference:+z.3f}, {p_text(further.p)}."
+            )
+            return Claim(
+                "inconclusive", f"{figures} {shown} {test.failure}", stopped_by=test.control
+            )
+    return Claim("supported", figures)
 
 
 def _rests_on_crashes(measurements: Sequence[Measurement]) -> bool:

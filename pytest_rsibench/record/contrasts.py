@@ -5,6 +5,7 @@ from statistics import fmean
 
 from msgspec.structs import asdict
 
+from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.contrasts import is_matched
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.axes.pooling import cells_of
@@ -33,6 +34,22 @@ def contrasts(record: Record) -> dict[str, Contrast]:
         found |= {
             name: _described(record, tests[name], some, len(names)) for name, some in ready.items()
         }
+    return found | _further(record)
+
+
+def _further(record: Record) -> dict[str, Contrast]:
+    """A claim needs every one of its tests to pass, so they need no correction for one another."""
+    found = {}
+    for claim in record.settings.claims if record.scoring > 1 else ():
+        if isinstance(measurements := evidence(record, contrast_topic(claim)), Gap):
+            continue
+        for test in CLAIMS[claim].further:
+            lead = estimate(cells_of(measurements, test.name))
+            contrast = found[f"{claim}:{test.name}"] = describe(
+                record, lead.contrast(), test.control, 1
+            )
+            if not contrast.direction:
+                contrast.seeds_needed, contrast.advice = advise(lead, lead.value)
     return found
 
 

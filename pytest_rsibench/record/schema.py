@@ -105,6 +105,8 @@ class Claim(Struct):
     reason: str
     collapse_rate: float | None = None
     """The rate of a failure in training that this many seeds cannot rule out."""
+    stopped_by: str | None = None
+    """The control that it was not shown to beat."""
 
 
 class Contrast(paired.Contrast, kw_only=True):

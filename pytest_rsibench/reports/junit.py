@@ -6,7 +6,7 @@ The plugin adds these to pytest's own file, and the `report` command writes a se
 from xml.etree import ElementTree
 
 from pytest_rsibench.record.schema import Record
-from pytest_rsibench.reports.phrases import adjustments, partial, visible
+from pytest_rsibench.reports.phrases import adjustments, ladder, partial, visible
 
 
 def properties(record: Record) -> dict[str, str]:
@@ -18,6 +18,7 @@ def properties(record: Record) -> dict[str, str]:
         "composite": "not measured" if record.composite.score is None else record.composite.score,
         **({"composite.partial": partial(record)} if record.composite.missing else {}),
         **{name: claim.verdict for name, claim in record.claims.items()},
+        **({"ladder": ladder(record)} if ladder(record) else {}),
         **({"adjustments": adjustments(record).removeprefix("; ")} if record.adjustments else {}),
     }
     return {visible(f"rsi.{name}"): visible(str(value)) for name, value in found.items()}

@@ -25,8 +25,8 @@ def _blocks(record: Record) -> Iterator[str]:
     if record.notice:
         yield f"> {_text(record.notice)}"
     yield f"**{_text(phrases.verdict(record))}**"
-    claims = ([name, claim.verdict, claim.reason] for name, claim in record.claims.items())
-    yield _table([["claim", "verdict", "why"], *claims])
+    yield _table([["claim", "verdict", "why"], *phrases.claim_rows(record)])
+    yield _text(phrases.ladder(record))
     yield _text(phrases.collapse(record))
     yield _table(phrases.axis_rows(record))
     yield "\n".join(f"- {note}" for note in _notes(record))

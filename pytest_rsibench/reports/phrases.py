@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 from pytest_rsibench.axes import AXES
+from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, SYSTEM_CRASH
 from pytest_rsibench.record.schema import AxisResult, Gate, Record
 from pytest_rsibench.reports.text import visible as visible
@@ -72,6 +73,30 @@ def adjustments(record: Record) -> str:
         for rule, total in record.adjustments.items()
         if rule in _ADJUSTMENTS
     )
+
+
+def ladder(record: Record) -> str:
+    """How far up the four claims the system got, and what stopped it. Empty with no verdict."""
+    asked = {name: record.claims[name] for name in CLAIMS if name in record.claims}
+    if asked["improves"].verdict == "not measured":
+        return ""
+    earned = [CLAIMS[name].earned for name, claim in asked.items() if claim.verdict == "supported"]
+    *others, last = earned or [""]
+    does = f": it {', '.join(others)}{' and ' * bool(others)}{last}" if earned else ""
+    text = f"The system climbed {len(earned)} of the {len(CLAIMS)} claims{does}."
+    for name, claim in asked.items():
+        if claim.stopped_by:
+            return f"{text} The control {claim.stopped_by} stopped it at {name}."
+    return text + " The rest were not asked for." * (len(earned) == len(asked) < len(CLAIMS))
+
+
+def claim_rows(record: Record) -> list[list[str]]:
+    """Each claim's place on the ladder with its name, its verdict, and why."""
+    rows = {name: [claim.verdict, claim.reason] for name, claim in record.claims.items()}
+    needs = " It needs the measured protocol." * (record.protocol == "reported")
+    for name in CLAIMS:
+        rows.setdefault(name, ["not asked for", f"Ask for it with --rsi-claims={name}.{needs}"])
+    return [[f"{place} {name}", *rows[name]] for place, name in enumerate(CLAIMS, 1)]
 
 
 def collapse(record: Record) -> str:

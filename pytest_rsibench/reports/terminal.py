@@ -92,11 +92,12 @@ def _verdict(record: Record) -> Iterator[Line]:
 
 
 def _claims(record: Record) -> Iterator[Line]:
-    for name, claim in record.claims.items():
-        if name == "improves" and name not in record.contrasts:
-            continue  # The verdict has just given this reason.
-        text = f"{name:<9}  {claim.verdict:<12}  {claim.reason}"
-        yield from _wrapped(text, _COLOURS.get(claim.verdict, ""), 25)
+    rows = phrases.claim_rows(record)
+    if "improves" not in record.contrasts:  # The verdict has just given its reason.
+        rows = [row for row in rows[1:] if row[1] != "not asked for"]
+    for name, verdict, why in rows:
+        yield from _wrapped(f"{name:<11}  {verdict:<13}  {why}", _COLOURS.get(verdict, ""), 28)
+    yield from _wrapped(phrases.ladder(record), "bold", 0)
     yield from _wrapped(phrases.collapse(record))
 
 

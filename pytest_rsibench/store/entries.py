@@ -52,10 +52,17 @@ class Cycle(Struct, omit_defaults=True):
     opinion_fault: Fault | None = None
     """Kept apart from `faults`, because an opinion is never scored."""
     faults: list[Fault] = []
+    scores: list[float] = []
+    """What `practice.score` returned, in the system's own trial. The placebo draws from these."""
 
     @property
     def key(self) -> int:
         return self.number
+
+    @property
+    def used_feedback(self) -> bool:
+        """Every unit that does not go to a proposal buys a score, an answer or a query."""
+        return self.spent > self.proposals
 
     @property
     def failed(self) -> bool:

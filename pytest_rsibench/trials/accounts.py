@@ -10,9 +10,8 @@ from dataclasses import dataclass, field
 from pytest_rsibench.plan.arms import (
     FROZEN,
     LEVELS,
-    ONE_SHOT,
-    RESTART,
-    RESTART_TRAINED,
+    NAMED,
+    RESTARTS,
     SYSTEM,
     Arm,
     knock_out,
@@ -43,7 +42,11 @@ def cycle_failures(arm: str, seed: int, cycles: Iterable[Cycle]) -> list[Failure
 def read_accounts(plan: Plan, store: Store) -> Accounts:
     """Each arm's totals. An exam that several arms share is charged to the first that needed it."""
     accounts = Accounts({SYSTEM.name: Spend(), FROZEN.name: Spend()}, signs=read_signs(plan, store))
-    built_in = [*map(knock_out, LEVELS), ONE_SHOT, RESTART, RESTART_TRAINED]
+    built_in = [
+        *map(knock_out, LEVELS),
+        *(arm for arm in NAMED.values() if arm != FROZEN),
+        *RESTARTS,
+    ]
     arms = dict.fromkeys([SYSTEM, *plan.controls, *built_in])
     losses = read_losses(store)
     checkpoints = {*plan.sizes.training_checkpoints, *plan.sizes.shift_checkpoints}
@@ -71,9 +74,9 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
 
 def _is_examined(plan: Plan, checkpoints: set[int], arm: Arm, cycle: Cycle) -> bool:
     """Whether the built-in checks examine this arm's state after this cycle."""
-    if arm.kind != "one-shot" and arm in (SYSTEM, *plan.controls):
+    if arm.has_curve and arm in (SYSTEM, *plan.controls):
         return cycle.number in checkpoints
-    return cycle.number in (0, plan.last_training_cycle(arm))
+    return arm.kind == "best-round" or cycle.number in (0, plan.last_training_cycle(arm))
 
 
 def _add_cycle(spend: Spend, cycle: Cycle, shift: bool) -> None:

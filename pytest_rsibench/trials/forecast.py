@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pytest_rsibench.plan.arms import FROZEN, ONE_SHOT, SYSTEM, Arm
+from pytest_rsibench.plan.arms import BEST_ROUND, FROZEN, ONE_SHOT, SYSTEM, Arm
 from pytest_rsibench.plan.plan import Plan
 
 
@@ -13,8 +13,9 @@ class Need(NamedTuple):
     arm: Arm
     cycle: int
     on: str
-    """heldout, shifted or goals."""
+    """heldout, shifted, train or goals."""
     problems: int
+    """0 if only the training is needed."""
 
     def control(self, plan: Plan) -> Arm | None:
         """The control, if this exam is set against the system's at the end of training."""
@@ -39,6 +40,12 @@ def exams(plan: Plan, arm: Arm, cycles: Iterable[int], split: str = "heldout") -
     return [Need(arm, cycle, split, problems) for cycle in cycles]
 
 
+def final_exam(plan: Plan, arm: Arm) -> list[Need]:
+    """An arm's held-out exam at the end of its training, with any that it takes to get there."""
+    rounds = range(1, plan.sizes.cycles + 1) if arm == BEST_ROUND else ()
+    return exams(plan, arm, rounds, "train") + exams(plan, arm, [plan.last_training_cycle(arm)])
+
+
 def forecast(plan: Plan, needs: Iterable[Need]) -> dict[str, Workload]:
     """Per arm, for one seed. An exam that several checks need counts once."""
     by_arm: dict[Arm, set[Need]] = {}
@@ -48,5 +55,6 @@ def forecast(plan: Plan, needs: Iterable[Need]) -> dict[str, Workload]:
     for arm, some in by_arm.items():
         cycles = max(need.cycle for need in some)
         units = (plan.sizes.cycles if arm == ONE_SHOT else cycles) * plan.sizes.budget
-        work[arm.name] = Workload(1, cycles, units, len(some), sum(need.problems for need in some))
+        sizes = [need.problems for need in some if need.problems]
+        work[arm.name] = Workload(1, cycles, units, len(sizes), sum(sizes))
     return work

@@ -10,6 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
+from msgspec import structs
+
 from pytest_rsibench.contract.failures import RunStopped, Unmeasurable
 from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.job.exam import Exam, TaskOrGoal, finished, mean_score, name_of
@@ -18,8 +20,7 @@ from pytest_rsibench.job.training import Training
 from pytest_rsibench.plan.arms import (
     IMPROVER,
     LEVELS,
-    RESTART,
-    RESTART_TRAINED,
+    RESTARTS,
     SYSTEM,
     Arm,
     knock_out,
@@ -53,11 +54,14 @@ class Planner:
             first = self.cycles(SYSTEM, seed, 0)[0].state
             return [Cycle(number, first) for number in range(last + 1)]
         training = Training(self.plan, arm, seed, last)
-        if arm.kind == "deny":
-            return self._knock_out(training)
-        if arm.kind == "restart":
-            return self._restart(training)
-        return self._train(training)
+        special = {
+            "deny": self._knock_out,
+            "placebo": self._denied_practice,
+            "no-goals": self._denied_practice,
+            "best-round": self._best_round,
+            "restart": self._restart,
+        }
+        return special.get(arm.kind, self._train)(training)
 
     def examine_contrasts(self, seed: int) -> None:
         """Before any other exam of a seed, examine the system and its controls one after another.
@@ -148,7 +152,7 @@ class Planner:
     def _planned_end(self, training: Training) -> int:
         """How far a trial will be needed, so that one process takes it all the way."""
         arm, sizes = training.arm, self.plan.sizes
-        if arm.kind in ("one-shot", "restart"):
+        if not arm.has_curve:
             return self.plan.last_training_cycle(arm)
         if arm == SYSTEM and training.last == 0 and training.seed not in self._demand.trained:
             return 0
@@ -169,10 +173,59 @@ class Planner:
         arm = next(arm for arm in spellings if arm.denied(parts, plan.levels) == denied)
         return self._train(replace(training, arm=arm, denied=denied))
 
+    def _denied_practice(self, training: Training) -> list[Cycle]:
+        """`placebo` or `no-goals`. If the system never used what is denied, its trial will do."""
+        arm, seed, last = training.arm, training.seed, training.last
+        system = self.cycles(SYSTEM, seed, max(last, self.plan.sizes.cycles))
+        if not any(c.used_feedback if arm.placebo else c.valid_proposals for c in system):
+            return system[: last + 1]
+        return self._train(replace(training, real_scores=self._real_scores(arm, seed)))
+
+    def _best_round(self, training: Training) -> list[Cycle]:
+        """The rounds, each with the state of the best one so far in place of its own."""
+        arm, seed, tasks = training.arm, training.seed, self.plan.train
+        first, *rounds = self._train(replace(training, last=self.plan.sizes.cycles))
+        if len({str(one.state) for one in rounds}) == 1:
+            return [first, *rounds][: training.last + 1]
+        sets = [*map(ProblemSet, tasks), *(ProblemSet(None, one.number) for one in rounds)]
+        ids = self.problem_ids(seed, sets)
+        practised = set[str]().union(*ids[len(tasks) :])
+
+        def fresh_score(one: Cycle) -> float:
+            """A small file may have no row that no round practised on. Then all rows count."""
+            done = self.attempts(arm, seed, one.state, tasks).values()
+            return fmean(
+                mean_score([a for a in some if known[a.index] not in practised] or some)
+                for some, known in zip(done, ids, strict=False)
+            )
+
+        marks, chosen = self.dispatcher.map(fresh_score, rounds), [first]
+        for position, one in enumerate(rounds):
+            best = rounds[max(range(position + 1), key=marks.__getitem__)]
+            chosen.append(structs.replace(one, state=best.state, lengths=best.lengths))
+        return chosen[: training.last + 1]
+
     def _restart(self, training: Training) -> list[Cycle]:
-        system = self.cycles(SYSTEM, training.seed, self.plan.sizes.cycles)
-        first, trained = system[0].state, system[-1].state
-        improver = {p: trained[p] for p in trained if self.plan.levels.get(p) in IMPROVER}
-        if training.arm == RESTART_TRAINED and (grafted := first | improver) != first:
-            return self._train(replace(training, first=grafted))
-        return self._train(replace(training, arm=RESTART, first=first))
+        """A fresh run. Arms that would start alike, with the same feedback, share one trial."""
+        seed, cycles = training.seed, self.plan.sizes.cycles
+
+        def first_state(arm: Arm) -> State:
+            first = self.cycles(SYSTEM, seed, 0)[0].state
+            trained = self.cycles(arm.improver, seed, cycles)[-1].state if arm.improver else {}
+            return first | {p: trained[p] for p in trained if self.plan.levels.get(p) in IMPROVER}
+
+        first = first_state(training.arm)
+        alike = (arm for arm in RESTARTS if arm.placebo == training.arm.placebo)
+        arm = next(arm for arm in alike if first_state(arm) == first)
+        real_scores = self._real_scores(arm, seed)
+        return self._train(replace(training, arm=arm, first=first, real_scores=real_scores))
+
+    def _real_scores(self, arm: Arm, seed: int) -> tuple[float, ...]:
+        """What a placebo draws from. Version 0.1 kept only each cycle's mean."""
+        cycles = self.cycles(SYSTEM, seed, self.plan.sizes.cycles) if arm.placebo else []
+        return tuple(
+            score
+            for cycle in cycles
+            if cycle.scored
+            for score in cycle.scores or [cycle.score_sum / cycle.scored] * cycle.scored
+        )

@@ -85,7 +85,7 @@ class Trial:
         """The exam score at each checkpoint of training, from cycle 0."""
         data = self._data
         checkpoints = data.plan.sizes.training_checkpoints
-        return data.curve(self._tasks(task), [0, 1] if data.end == 1 else checkpoints)
+        return data.curve(self._tasks(task), checkpoints if data.arm.has_curve else [0, data.end])
 
     def state(self, cycle: int | None = None) -> dict[str, Any]:
         """What `get_state()` returned after a cycle."""
@@ -129,7 +129,7 @@ class Trial:
 
     def _cycle(self, cycle: int | None) -> int:
         data = self._data
-        shifts = data.plan.shifted and data.arm.kind != "one-shot"
+        shifts = data.plan.shifted and data.arm.has_curve
         last = data.plan.sizes.last_cycle if shifts else data.end
         if cycle is not None and cycle not in range(last + 1):
             raise InputError(f"{self} has the cycles 0 to {last}, and no cycle {cycle!r}.")

@@ -21,13 +21,10 @@ class Card(NamedTuple):
 
 def cards(record: Record) -> Iterator[Card]:
     """A card for every claim, whether or not it was asked for."""
-    for name, definition in CLAIMS.items():
-        if claim := record.claims.get(name):
-            yield Card(name, definition.title, claim.verdict, claim.reason)
-        else:
-            needs = " It needs the measured protocol." * (record.protocol == "reported")
-            how = f"Ask for it with --rsi-claims={name}.{needs}"
-            yield Card(name, definition.title, "not asked for", how)
+    for claim, (name, verdict, why) in zip(
+        CLAIMS.values(), phrases.claim_rows(record), strict=True
+    ):
+        yield Card(name, claim.title, verdict, why)
 
 
 def arithmetic(record: Record) -> float | None:

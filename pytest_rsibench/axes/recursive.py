@@ -1,0 +1,114 @@
+"""The claim `recursive`: training made a better improver, and not just a head start.
+
+Fresh runs start from the first state, with one improver or another, and learn the shifted tasks.
+The trained improver's lead over the first must pass four tests across seeds. The last two stop
+the usual impostors: knowledge that is filed as an improver, and a schedule.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from pytest_rsibench.axes.credit import ProblemTable
+from pytest_rsibench.axes.definition import ClaimDefinition, FurtherTest
+from pytest_rsibench.axes.measurement import Measurement, Reading
+from pytest_rsibench.plan import arms
+from pytest_rsibench.plan.plan import Plan
+from pytest_rsibench.stats import paired
+from pytest_rsibench.store.entries import changed_parts
+from pytest_rsibench.trials.forecast import Need, exams
+from pytest_rsibench.trials.trial import TrialData
+
+HEAD_START = FurtherTest(
+    "head-start",
+    arms.RESTART.name,
+    "Its lead is not shown to be more than the head start that it gives.",
+)
+KNOWLEDGE = FurtherTest(
+    "knowledge",
+    arms.PLACEBO_RESTART_TRAINED.name,
+    "Its lead is not shown to be twice what it keeps on placebo feedback, so the improver "
+    "may just hold what was learned.",
+)
+SCHEDULE = FurtherTest(
+    "schedule",
+    arms.RESTART_FROM_PLACEBO.name,
+    "It is not shown to beat the improver of the placebo trial, so it may just follow a schedule.",
+)
+_FURTHER = (HEAD_START, KNOWLEDGE, SCHEDULE)
+
+
+def obstacle(plan: Plan) -> str | None:
+    if not plan.has_improver:
+        return (
+            "The system has no part of level 1, 2 or 4. If a part holds how it learns, "
+            'say so: levels = {"step_size": 1}.'
+        )
+    if plan.repeats_problem and not plan.shifted:
+        return (
+            "A fresh run would meet the very problem that training met, so remembering it would "
+            "pass for learning better. Give the suite a shifted task."
+        )
+    return None
+
+
+def needs(plan: Plan, _: arms.Arm) -> list[Need]:
+    split = "shifted" if plan.shifted else "heldout"
+    ends = (exams(plan, arm, [plan.sizes.shift_cycles], split) for arm in arms.RESTARTS)
+    starts = (exams(plan, arm, [0], split) for arm in (arms.RESTART, arms.RESTART_TRAINED))
+    placebo = Need(arms.PLACEBO, plan.sizes.cycles, "train", 0)
+    return [placebo, *(need for some in (*ends, *starts) for need in some)]
+
+
+def measure(trial: TrialData) -> Reading:
+    plan, tasks = trial.plan, trial.plan.shifted or trial.plan.heldout
+    details: dict[str, Any] = {"against": arms.RESTART.name, "system": {}, "control": {}}
+    table = ProblemTable(trial, tasks, plan.sizes.last_cycle)
+    first, *_, last = trial.cycles()
+    if all(plan.levels.get(part) not in arms.IMPROVER for part in changed_parts([first, last])):
+        names = ["value", *(test.name for test in _FURTHER)]
+        zeros = {name: [0.0] * len(table.names) for name in [*names, "answered value"]}
+        return table.reading(details, zeros | {"answered out_of": [1.0] * len(table.names)})
+    run = {arm: trial.beside(arm) for arm in arms.RESTARTS}
+    trained, untrained = run[arms.RESTART_TRAINED], run[arms.RESTART]
+    # All of them train first, so that their exams can follow one another.
+    trial.planner.dispatcher.map(TrialData.cycles, list(run.values()))
+    rival = run[arms.RESTART_FROM_PLACEBO]
+    trial.in_turn(*(partial(table.attempts, side) for side in (trained, rival, untrained)))
+    lead = table.lead(trained, untrained)
+    on_placebo = run[arms.PLACEBO_RESTART_TRAINED], run[arms.PLACEBO_RESTART]
+    columns = {
+        "value": lead,
+        HEAD_START.name: table.less_lead(lead, 1, trained, untrained, 0),
+        KNOWLEDGE.name: table.less_lead(lead, 2, *on_placebo, trained.end),
+        SCHEDULE.name: table.lead(trained, rival),
+    }
+    details |= {
+        "system": {"score": trained.score(tasks, trained.end)},
+        "control": {"score": untrained.score(tasks, untrained.end)},
+        **{test.name: table.mean(columns[test.name]) for test in _FURTHER},
+    }
+    ours = table.attempts(trained)
+    return table.reading(details, columns | table.without_crashes(lead, ours))
+
+
+def caveat(measurements: Sequence[Measurement], sign: int) -> str | None:
+    """Only for scoring 1, whose contrast was the lead less the head start."""
+    if sign >= 0 or any(m.cells for m in measurements):
+        return None
+    behind = paired.contrast([m.details["lead"] for m in measurements]).direction < 0
+    return None if behind else "Its head start shrinks, but it does not end behind."
+
+
+DEFINITION = ClaimDefinition(
+    name="recursive",
+    title="Has it become a better learner?",
+    earned="becomes a better learner",
+    rank=90,
+    is_gain=False,
+    obstacle=obstacle,
+    needs=needs,
+    measure=measure,
+    caveat=caveat,
+    further=_FURTHER,
+)

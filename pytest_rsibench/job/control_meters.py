@@ -1,0 +1,39 @@
+"""The meters of the controls that are denied feedback or goals. They run in a job, in training.
+
+Each charges the same units as the system's meter, and offers the same training problems.
+"""
+
+import random
+from collections.abc import Sequence
+from typing import Any
+
+from pytest_rsibench.job.meter import PracticeMeter
+from pytest_rsibench.problems.curriculum import Batch
+from pytest_rsibench.problems.drawing import DrawnProblem
+from pytest_rsibench.sandbox.system_host import Offer, Ticket
+
+
+class PlaceboMeter(PracticeMeter):
+    """Its feedback looks like the real thing, and says nothing of the system's answers.
+
+    A score is drawn from the system's real ones, so the scorer is never called. `expected` and
+    `query` go by another problem of the same task.
+    """
+
+    def __init__(self, *args: Any, real_scores: Sequence[float], stream: int) -> None:
+        super().__init__(*args)
+        self._real_scores, self._random = real_scores or [0.0], random.Random(stream)
+
+    def score(self, ticket: Ticket, packed: bytes) -> float:
+        self._charge()
+        return self._random.choice(self._real_scores)
+
+    def _problem(self, ticket: Ticket) -> DrawnProblem:
+        return self._curriculum.other_problem(Batch(*ticket[:2]), ticket[2])
+
+
+class NoGoalsMeter(PracticeMeter):
+    def propose(self, packed: bytes) -> list[Offer]:
+        self._charge()
+        self._cycle.proposals += 1
+        return []

@@ -1,0 +1,51 @@
+"""Real learners earn their claims, and impostors are stopped by the control that is there for it."""
+
+import pytest
+
+from pytest_rsibench.cli import main
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def claims(run):
+    def claims(system, asked, seeds=10):
+        options = f"--rsi-claims={asked}", f"--rsi-seeds={seeds}", "--rsi-json=r.json"
+        done = run(f"--rsi-system=zoo:{system}", "--rsi-axes=ssm", "--rsi-checkpoints=1", *options)
+        assert (done.code, done.record["failures"]) == (0, [])
+        assert main(["verify", "r.json"]) == 0
+        return {name: (c["verdict"], c["stopped_by"]) for name, c in done.record["claims"].items()}
+
+    return claims
+
+
+@pytest.mark.parametrize("feedback", ["expected", "score", "oracle"])
+def test_a_learner_that_tunes_its_rate_earns_all_four(claims, feedback):
+    assert set(claims(f"Tuner(feedback={feedback!r})", "all").values()) == {("supported", None)}
+
+
+@pytest.mark.parametrize("system", ["Shrink", "Voter", "Formatter"])
+def test_what_improves_without_feedback_does_not_learn(claims, system):
+    found = claims(system, "learns")
+    assert found == {"improves": ("supported", None), "learns": ("inconclusive", "placebo")}
+
+
+def test_online_descent_compounds_and_the_best_of_n_guesses_does_not(claims):
+    assert claims("Descent", "compounds")["compounds"] == ("supported", None)
+    assert claims("BestOfN", "compounds")["compounds"] == ("inconclusive", "best-round")
+
+
+@pytest.mark.parametrize(
+    ("system", "control"),
+    [("Warmup", "restart+placebo-improver"), ("Replay", "placebo-restart+improver")],
+)
+def test_a_schedule_or_a_buffer_is_not_recursive(claims, system, control):
+    assert claims(system, "recursive", seeds=6)["recursive"] == ("inconclusive", control)
+
+
+def test_naming_goals_earns_nothing_and_practising_them_does(run):
+    naming, practising = (
+        run(f"--rsi-system=zoo:{system}", "--rsi-axes=agg", "--rsi-seeds=3").score("agg")
+        for system in ("NamesGoals", "PractisesGoals")
+    )
+    assert (naming, practising > 0.02) == (0, True)
