@@ -21,7 +21,7 @@ from scripted_model import model
 from pytest_rsibench.adapters.gepa import Gepa
 
 def down(prompt):
-    raise ConnectionError("the model is down")
+    raise RuntimeError("the model is down")
 
 def system():
     return Gepa({})

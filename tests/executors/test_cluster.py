@@ -57,6 +57,20 @@ class Walker(Climber):
     def solve(self, problem):
         return super().solve(problem) + self.state.get("luck", 0)
 
+class Unlucky(Climber):
+    # While the service is down, seed 1 hangs, and then seed 0 finds out.
+
+    def modify(self, practice):
+        super().modify(practice)
+        diary = os.environ["DIARY"]
+        if practice.cycle == 2 and os.path.exists(diary + ".down"):
+            if self.seed == 1:
+                Path(diary + ".hung").touch()
+                time.sleep(600)
+            while not os.path.exists(diary + ".hung"):
+                time.sleep(0.01)
+            raise ConnectionError("down")
+
 class Sleeper(Climber):
     def modify(self, practice):
         Path(os.environ["DIARY"] + ".asleep").write_text(str(os.getpid()))
@@ -143,7 +157,8 @@ def logs(folder):
     for path in folder.glob("*/*.jsonl"):
         lines = [json.loads(line) for line in path.read_text().splitlines()]
         found[path.name] = [
-            line[:4] if isinstance(line, list) else {**line, "cpu": None} for line in lines
+            line[:4] if isinstance(line, list) else {**line, "cpu": None, "crc": None}
+            for line in lines
         ]
     return found
 
@@ -248,3 +263,18 @@ def test_a_missing_scheduler_or_extra_is_one_clear_error(tmp_path, monkeypatch):
         monkeypatch.setitem(sys.modules, "distributed", None)
         with pytest.raises(InputError, match="its `cluster` extra"):
             Cluster(address, ImportContext(tmp_path, ()), {})
+
+
+@pytest.mark.slow
+def test_a_lasting_outage_ends_the_other_workers_job_and_its_cost_is_kept(project, run, dask):
+    project.makepyfile(walker=WALKER)
+    args = "--rsi-system=walker:Unlucky", "--rsi-seeds=2", "--rsi-axes=itq", "--rsi-retry-for=0"
+    dask.add_workers("one", "two")
+    (down := dask.diary.with_suffix(".down")).touch()
+    stopped = run(*args, f"--rsi-cluster={dask.address}", subprocess=True)
+    assert (stopped.code, stopped.record["stopped_by"]) == (1, "outage"), stopped.text
+    until(lambda: not dask.jobs())
+    down.unlink()
+    done = run(*args, f"--rsi-cluster={dask.address}", "--rsi-resume", subprocess=True)
+    spend = done.record["budget"]["system"]
+    assert (done.code, spend["spent"], spend["retries"], spend["lost_units"]) == (0, 8, 1, 1)

@@ -69,6 +69,17 @@ def figures():
 
 
 @pytest.fixture
+def earned(figures):
+    """The figures, without what was lost to outages."""
+
+    def earned(record):
+        found, lost = figures(record), dict.fromkeys(["retries", "lost_units", "tokens", "usd"])
+        return {**found, "budget": {arm: spend | lost for arm, spend in found["budget"].items()}}
+
+    return earned
+
+
+@pytest.fixture
 def start(project, calls):
     """Start pytest in a process group of its own, and wait until it reaches the call `hold_at`."""
     started = []

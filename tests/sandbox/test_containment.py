@@ -25,12 +25,12 @@ class Outage(Climber):
         super().__init__(seed)
         if (HOME / "down").exists():
             (HOME / "down").unlink()
-            raise ConnectionError("still down")
+            raise RuntimeError("still down")
 
     def modify(self, practice):
         if practice.cycle == 1:
             (HOME / "down").touch()
-            raise ConnectionError("down")
+            raise RuntimeError("down")
         super().modify(practice)
 
 class SlowSecond(Climber):
