@@ -56,6 +56,16 @@ class ProblemTable:
             gains.append(0.0 if rule else score - attempt.score)
         return gains
 
+    def mean_gain(
+        self, trial: TrialData, cycles: Sequence[int], details: dict[str, Any]
+    ) -> Reading:
+        """The mean gain over the untrained state after these cycles, out of its headroom."""
+        start, *later = (self.attempts(trial, cycle) for cycle in (0, *cycles))
+        for exam in later:
+            self._count_crashes(exam)
+        means = (math.fsum(scores(row)) / len(row) for row in zip(*later, strict=True))
+        return self.reading(details, {"value": self.gains(means, start), "out_of": headroom(start)})
+
     def lead(
         self, trial: TrialData, control: TrialData, over: Sequence[Attempt] | None = None
     ) -> list[float]:
@@ -104,7 +114,7 @@ class ProblemTable:
 
     def without_crashes(self, gains: Sequence[float], ours: Sequence[Attempt]) -> dict[str, Any]:
         """Columns that leave out the rows on which the system crashed."""
-        self._rows[SYSTEM_CRASH] |= {row for row, attempt in enumerate(ours) if attempt.crashed}
+        self._count_crashes(ours)
         answered = [float(not attempt.crashed) for attempt in ours]
         value = [gain * kept for gain, kept in zip(gains, answered, strict=True)]
         return {"answered value": value, "answered out_of": answered}
@@ -137,17 +147,15 @@ class ProblemTable:
             counts={rule: len(rows) for rule, rows in sorted(self._rows.items()) if rows},
         )
 
+    def _count_crashes(self, ours: Sequence[Attempt]) -> None:
+        self._rows[SYSTEM_CRASH] |= {row for row, attempt in enumerate(ours) if attempt.crashed}
+
     def _weighted(self, column: Iterable[float]) -> list[float]:
         return [figure * weight for figure, weight in zip(column, self._weights, strict=True)]
 
 
 def scores(attempts: Iterable[Attempt]) -> list[float]:
     return [attempt.score for attempt in attempts]
-
-
-def mean_scores(exams: Iterable[Sequence[Attempt]]) -> list[float]:
-    """Each problem's mean over several exams."""
-    return [math.fsum(scores(row)) / len(row) for row in zip(*exams, strict=True)]
 
 
 def headroom(attempts: Iterable[Attempt]) -> list[float]:

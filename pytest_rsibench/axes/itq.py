@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import fmean, linear_regression
 
-from pytest_rsibench.axes.credit import ProblemTable, headroom, mean_scores
+from pytest_rsibench.axes.credit import ProblemTable
 from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, mean_curve, pool
@@ -20,10 +20,7 @@ from pytest_rsibench.trials.trial import TrialData
 def measure(trial: TrialData, task: str) -> Reading:
     cycles = trial.plan.sizes.training_checkpoints
     details = {"cycles": cycles, "curve": trial.curve([task], cycles)}
-    table = ProblemTable(trial, [task])
-    start, *later = (table.attempts(trial, cycle) for cycle in cycles)
-    gains = table.gains(mean_scores(later), start)
-    return table.reading(details, {"value": gains, "out_of": headroom(start)})
+    return ProblemTable(trial, [task]).mean_gain(trial, cycles[1:], details)
 
 
 def summarize(measurements: Sequence[Measurement]) -> Summary:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from statistics import fmean
 
-from pytest_rsibench.axes.credit import ProblemTable, headroom, mean_scores
+from pytest_rsibench.axes.credit import ProblemTable
 from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, mean_curve, mean_of, pool
@@ -39,10 +39,7 @@ def measure(trial: TrialData, task: str) -> Reading:
     details = {"cycles": cycles, "curve": curve, "untrained": untrained}
     if trial.arm.kind == "system":
         details["heldout"] = trial.curve(trial.plan.heldout, [cycles[0], cycles[-1]])
-    table = ProblemTable(trial, [task], cycles[-1])
-    start, *later = (table.attempts(trial, cycle) for cycle in (0, *cycles))
-    gains = table.gains(mean_scores(later), start)
-    return table.reading(details, {"value": gains, "out_of": headroom(start)})
+    return ProblemTable(trial, [task], cycles[-1]).mean_gain(trial, cycles, details)
 
 
 def summarize(measurements: Sequence[Measurement]) -> Summary:

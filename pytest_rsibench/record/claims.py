@@ -34,7 +34,9 @@ def _claim(record: Record, name: str) -> Claim:
     figures = f"{contrast.difference:+z.3f} against {contrast.control}, {p_text(contrast.p)}."
     if record.protocol == "reported":
         figures = f"Self-reported: {figures}"
-    advice = contrast.advice
+    advice = (
+        None if contrast.difference < 0 and _rests_on_crashes(measurements) else contrast.advice
+    )
     if caveat := CLAIMS[name].caveat(measurements, contrast.direction):
         advice = advice if contrast.matched is not False and contrast.difference > 0 else None
     if caveat or contrast.direction == 0:

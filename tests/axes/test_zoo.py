@@ -1,4 +1,4 @@
-"""Real learners earn their claims, and impostors are stopped by the control that is there for it."""
+"""Real learners earn their claims, and each impostor is stopped by the control meant for it."""
 
 import pytest
 

@@ -76,7 +76,8 @@ def test_the_placebo_hears_of_other_problems_of_the_task_and_the_systems_own_sco
 ):
     test = """
     def test_it(rsi_system, rsi_control):
-        real, fake = ([*t.state()["cycle 1"], *t.state()["cycle 2"]] for t in (rsi_system, rsi_control))
+        states = rsi_system.state(), rsi_control.state()
+        real, fake = (state["cycle 1"] + state["cycle 2"] for state in states)
         assert [row[0] for row in fake] == [row[0] for row in real]
         assert all(given == expected == queried for given, expected, queried, _ in real)
         assert all(given != expected == queried for given, expected, queried, _ in fake)
@@ -125,7 +126,7 @@ def test_one_objective_with_no_shift_cannot_show_recursive(project, run):
         import ladder
 
         class Slider(ladder.Climber):
-            suite = from_objective(lambda x: abs(x[0]), name="bowl", dimension=1, worst=1, target=0, cycles=2)
+            suite = from_objective(max, name="bowl", dimension=1, worst=1, target=0, cycles=2)
             levels = {"steps": 1}
 
             def solve(self, problem):
