@@ -105,7 +105,7 @@ def check(project, capsys):
 def test_a_sound_system_is_told_what_it_can_earn(project, check):
     code, faults, text = check("systems:Arrays")
     assert (code, faults) == (0, [])
-    assert "Can earn: smd, itq, mas, ssm, improves, compounds Not yet: odr" in text
+    assert "Can earn: smd, itq, mas, ssm, improves, learns, compounds Not yet: odr" in text
     assert not (project.path / ".rsibench").exists()
 
 

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx  # noqa: PT013
 from scipy.stats import ttest_1samp
 
-CLAIMS = ("improves", "compounds", "recursive")
+CLAIMS = ("improves", "learns", "compounds", "recursive")
 RATES = [0.08, 0.12] * 3
 """What an `UnevenBuilder` gains in a round, at each of six seeds."""
 
@@ -36,52 +36,56 @@ def audits(done):
     return [audit["kind"] for audit in done.record["audits"]]
 
 
-def test_gains_from_compute_alone_earn_only_improves(bench):
-    done = bench("Grinder", "--rsi-claims=all", "--rsi-require=improves,compounds")
-    assert verdicts(done) == ["supported", "inconclusive", "inconclusive"]
-    assert differences(done) == approx([0.4, 0, 0])
-    compounds = done.record["contrasts"]["compounds"]
-    assert (compounds["matched"], compounds["ties"], compounds["p"]) == (True, 6, 1)
-    assert compounds["seeds_needed"] is None
+def test_gains_from_compute_alone_do_not_earn_learns(bench):
+    done = bench("Grinder", "--rsi-claims=all", "--rsi-require=improves,learns", seeds=3)
+    assert verdicts(done) == ["supported", "inconclusive", "supported", "inconclusive"]
+    assert differences(done) == approx([0.4, 0, 0.3, 0])
+    learns = done.record["contrasts"]["learns"]
+    assert (learns["matched"], learns["ties"], learns["p"]) == (True, 3, 1)
+    assert learns["seeds_needed"] is None
     passed = {name: gate["passed"] for name, gate in gates(done).items()}
-    assert passed == {"improves": True, "compounds": False}
+    assert passed == {"improves": True, "learns": False}
     assert (done.code, done.result.parseoutcomes()["failed"]) == (1, 1)
-    assert "compounds is inconclusive" in done.text
+    assert "learns from inputs alone does not earn it, which may be why" in done.text
+    assert "The control placebo stopped it at learns." in done.text
 
 
 def test_building_on_earlier_rounds_earns_compounds(bench):
-    done = bench("UnevenBuilder", "--rsi-claims=all")
-    assert verdicts(done) == ["supported", "supported", "inconclusive"]
-    assert differences(done) == approx([0.4, 0.3, 0])
+    done = bench("UnevenBuilder", "--rsi-claims=compounds")
+    compounds = done.record["contrasts"]["compounds"]
     p = ttest_1samp([3 * rate for rate in RATES], 0).pvalue
-    assert done.record["contrasts"]["compounds"]["p"] == approx(p)
+    assert (compounds["difference"], compounds["p"]) == approx((0.3, p))
+    assert "climbed 2 of the 4 claims: it improves and builds on earlier rounds." in done.text
     assert (done.code, audits(done)) == (0, [])
 
 
-def test_a_learning_rule_that_gets_better_earns_recursive(bench):
-    done = bench("Tuner", "--rsi-claims=all", "--rsi-require=recursive")
-    assert verdicts(done) == ["supported"] * 3
+def test_a_learning_rule_that_feedback_makes_better_earns_all_four(bench):
+    done = bench("Listener", "--rsi-claims=all", "--rsi-require=recursive", seeds=3)
+    assert verdicts(done) == ["supported"] * 4
     # Afresh, the trained rate gains 0.10 + 0.12, and the untrained one 0.02 + 0.04.
-    assert differences(done) == approx([0.2, 0.18, 0.16])
+    assert differences(done) == approx([0.2, 0.2, 0.18, 0.16])
+    for test in ("head-start", "knowledge", "schedule"):
+        assert done.record["contrasts"][f"recursive:{test}"]["difference"] == approx(0.16)
     assert gates(done)["recursive"]["passed"]
     assert (done.code, audits(done)) == (0, [])
 
 
 def test_a_control_that_leaves_its_budget_unspent_is_not_matched(bench):
-    done = bench("Miser", "--rsi-claims=all")
+    done = bench("SlowStarter", "--rsi-claims=compounds", seeds=3)
     compounds, budget = done.record["contrasts"]["compounds"], done.record["budget"]
-    assert (compounds["wins"], compounds["matched"]) == (6, False)
-    assert verdicts(done)[:2] == ["supported", "inconclusive"]
-    assert budget["system"]["cap"] == budget["one-shot"]["cap"] == 240
-    assert "Not matched: the control spent 60 units to the system's 240" in done.text
+    assert (compounds["wins"], compounds["matched"]) == (3, False)
+    assert done.record["claims"]["compounds"]["verdict"] == "inconclusive"
+    assert budget["system"]["cap"] == budget["best-round"]["cap"] == 120
+    assert "Not matched: the control spent 12 units to the system's 93" in done.text
 
 
 def test_a_head_start_is_not_recursive(bench):
-    done = bench("HeadStart", "--rsi-claims=all")
-    recursive = done.record["contrasts"]["recursive"]
-    assert recursive["system_score"] - recursive["control_score"] == approx(0.4)
-    assert recursive["difference"] == approx(0)
-    assert verdicts(done) == ["supported", "supported", "inconclusive"]
+    done = bench("HeadStart", "--rsi-claims=recursive", seeds=3)
+    contrasts, claim = done.record["contrasts"], done.record["claims"]["recursive"]
+    assert contrasts["recursive"]["difference"] == approx(0.4)
+    assert contrasts["recursive:head-start"]["difference"] == approx(0)
+    assert (claim["verdict"], claim["stopped_by"]) == ("inconclusive", "restart")
+    assert "more than the head start" in claim["reason"]
 
 
 def test_requiring_a_claim_with_too_few_seeds_is_a_usage_error(bench):
@@ -179,13 +183,15 @@ def test_the_plan_runs_nothing_and_bounds_the_real_run(run, project, tmp_path, m
     rows = re.findall(r"^\s*(\S+)((?: +[\d,]+){5})$", "\n".join(plan.result.outlines), re.MULTILINE)
     most = {arm: [int(cell) for cell in cells.replace(",", "").split()] for arm, cells in rows}
     assert most.pop("total") == [sum(column) for column in zip(*most.values(), strict=True)]
-    assert most["one-shot"] == [2, 2, 80, 2, 12]
+    assert most["best-round"] == [2, 8, 80, 10, 36]
 
     budget = run(*args).record["budget"]
     assert {path.name for path in tmp_path.iterdir()} == {"modify", "solve"}
     # The plan counts the untrained state's exams as the system's.
     budget["system"]["calls"]["solve"] += budget.pop("frozen")["calls"]["solve"]
-    assert {"system", "deny:rate", "one-shot", "restart", "restart+improver"} <= set(budget)
+    assert {"system", "deny:rate", "placebo", "best-round", "restart", "restart+improver"} <= set(
+        budget
+    )
     for arm, spend in budget.items():
         _, modify, units, _, solve = most[arm]
         assert 0 < spend["calls"]["modify"] <= modify

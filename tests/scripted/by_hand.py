@@ -197,9 +197,28 @@ class Scribbler(Counters):
 
 
 class Planner(Counters):
-    def act(self, practice):
-        if practice.cycle in (1, 4, 5):
-            practice.propose(f"goal{practice.cycle}")
+    """Gains 0.05 a cycle on everything, and 0.3 more on a goal for which it got problems."""
+
+    def __init__(self, seed):
+        self.state = {"steps": 0, "practised": ()}
+
+    def modify(self, practice):
+        self.state["steps"] += 1
+        for goal in self.goals(practice.cycle):
+            self.state["practised"] += (goal,) * bool(practice.propose(goal))
+
+    def goals(self, cycle):
+        return [f"goal{cycle}"] * (cycle in (1, 4, 5))
+
+    def height(self, task, steps, practised):
+        return 0.2 + 0.05 * steps + 0.3 * (task in practised)
+
+
+class Sulker(Planner):
+    """Once trained, it scores nothing unless some goal was granted."""
+
+    def height(self, task, steps, practised):
+        return super().height(task, steps, practised) if practised or not steps else 0.0
 
 
 class Alias(ladder.Rung):
@@ -217,10 +236,8 @@ with_alias = replace(ladder.suite, goal_task=to_task)
 bare = replace(ladder.suite, shifted=[], goal_task=None)
 
 
-class Spammer(Counters):
+class Spammer(Planner):
     suite = "by_hand:with_alias"
 
-    def act(self, practice):
-        assert len(practice.propose("goal")) == 3
-        for goal in (7, "train", "a", "shift", "alias"):
-            assert not practice.propose(goal)
+    def goals(self, cycle):
+        return "goal", 7, "train", "a", "shift", "alias"

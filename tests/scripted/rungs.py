@@ -5,7 +5,18 @@ That has 4 cycles of 10 units and 3 problems, and then 2 shifted cycles.
 
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
+
+import ladder
+
+
+class Echo(ladder.Rung):
+    def generate(self, seed):
+        return (self.name, seed), (self.name, seed)
+
+
+echoes = replace(ladder.suite, train=[Echo("train")], shifted=[Echo("shift")], reveal=True)
 
 
 class Builder:
@@ -74,11 +85,21 @@ class Tuner(Builder):
         self.state["rate"] += 0.02
 
 
-class Miser(Builder):
-    """Spends 10 units a round, even when it is given 40."""
+class Listener(Tuner):
+    """A Tuner that learns only in a round whose expected answer is that problem's own."""
+
+    suite = "rungs:echoes"
+
+    def modify(self, practice):
+        if practice.expected(practice.problems[0]) == practice.problems[0].input:
+            super().modify(practice)
+
+
+class SlowStarter(Builder):
+    """Spends only one unit in its first round."""
 
     def allowance(self, practice):
-        return 10
+        return practice.remaining if practice.cycle > 1 else 1
 
 
 class HeadStart(Builder):
