@@ -63,7 +63,7 @@ def test_work_is_reused_only_on_request_and_half_a_line_is_done_again(project, r
     [folder] = folders(project)
     run(*TINY)
     assert calls.take() == expected
-    [log] = folder.glob("trials/*")
+    [log] = folder.glob("trials/*-system.jsonl")
     log.write_bytes(log.read_bytes()[:-20])
     done = run(*TINY, f"--rsi-resume={folder.name}", "--rsi-min=itq=1")
     assert calls.take() == {"modify 0 1": 1}
