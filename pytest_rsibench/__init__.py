@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         System,
         Task,
         Unavailable,
+        spend,
     )
     from pytest_rsibench.contract.errors import InputError
     from pytest_rsibench.experiment.api import Result, run
@@ -36,6 +37,7 @@ __all__ = [
     "Trial",
     "Unavailable",
     "run",
+    "spend",
 ]
 
 _HOMES = {

@@ -5,6 +5,7 @@ Every process imports this package, and it imports nothing else from pytest-rsib
 
 from pytest_rsibench.contract.errors import BudgetExhausted, Unavailable
 from pytest_rsibench.contract.loop import Loop, LoopPractice
+from pytest_rsibench.contract.spending import spend
 from pytest_rsibench.contract.suite import Suite, Task
 from pytest_rsibench.contract.system import Practice, Problem, System
 
@@ -18,4 +19,5 @@ __all__ = [
     "System",
     "Task",
     "Unavailable",
+    "spend",
 ]
