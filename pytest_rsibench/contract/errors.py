@@ -28,6 +28,24 @@ class InputError(ValueError):
     """Something that the user supplied is wrong. The message says what, and what to do."""
 
 
+def caused_by_budget(error: BaseException | None, seen: frozenset[int] = frozenset()) -> bool:
+    """Whether this is `BudgetExhausted`, or an error that a library raised in its place.
+
+    A group counts only if all of its members do, so that another task's bug is not hidden.
+    """
+    if error is None or id(error) in seen:
+        return False
+    seen |= {id(error)}
+    if isinstance(error, BaseExceptionGroup) and all(
+        caused_by_budget(member, seen) for member in error.exceptions
+    ):
+        return True
+    return isinstance(error, BudgetExhausted) or any(
+        caused_by_budget(earlier, seen)
+        for earlier in {id(e): e for e in (error.__cause__, error.__context__)}.values()
+    )
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else lists them."""
     names = {name.casefold(): name for name in sorted(known)}

@@ -24,6 +24,8 @@ class LoopPractice:
     def __init__(self, practice: Practice) -> None:
         self._practice = practice
         self._turns = threading.Condition()
+        self._calling = threading.Lock()
+        self._exhausted: Practice | None = None
         self._running = True
         self._over = False
         self._error: BaseException | None = None
@@ -49,8 +51,8 @@ class LoopPractice:
     def propose(self, goal: Any) -> Sequence[Problem]:
         return self._call_with_budget(lambda practice: practice.propose(goal))
 
-    def spend(self, *, tokens: int = 0, usd: float = 0.0) -> None:
-        self._call_with_budget(lambda practice: practice.spend(tokens=tokens, usd=usd))
+    def spend(self, *, tokens: int | None = None, usd: float | None = None) -> None:
+        self._practice.spend(tokens=tokens, usd=usd)
 
     def pause(self) -> None:
         """End the cycle here, and return when the next begins."""
@@ -59,10 +61,14 @@ class LoopPractice:
     def _call_with_budget(self, call: Callable[[Practice], Result]) -> Result:
         while not self._over:
             practice = self._practice
-            try:
-                return call(practice)
-            except BudgetExhausted:
-                self._wait_for_next_cycle(practice)
+            # After one refusal the other threads do not ask, which would count against the system.
+            with self._calling:
+                try:
+                    if self._exhausted is not practice:
+                        return call(practice)
+                except BudgetExhausted:
+                    self._exhausted = practice
+            self._wait_for_next_cycle(practice)
         raise _Stopped
 
     def _wait_for_next_cycle(self, practice: Practice) -> None:
@@ -77,7 +83,7 @@ class LoopPractice:
 
     def _resume(self, practice: Practice) -> None:
         with self._turns:
-            self._practice, self._running = practice, True
+            self._practice, self._running, self._exhausted = practice, True, None
             self._turns.notify_all()
 
     def _await_pause(self) -> None:

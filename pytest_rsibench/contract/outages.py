@@ -21,6 +21,7 @@ _MODEL_CLIENT = {"APIConnectionError", "APITimeoutError", "RateLimitError"}
 _CLIENT_ERRORS = {
     "aiohttp": {"ClientConnectionError", "ClientPayloadError"},
     "botocore": {"ConnectionError", "HTTPClientError", "ThrottlingException"},
+    "dspy": {"LMRateLimitError", "LMServerError", "LMTimeoutError", "LMTransportError"},
     "google": {"DeadlineExceeded", "ResourceExhausted", "RetryError", "ServiceUnavailable"},
     "http": {"IncompleteRead"},
     "requests": {"ChunkedEncodingError", "ConnectionError", "RetryError", "Timeout"},
@@ -30,12 +31,21 @@ _CLIENT_ERRORS = {
 }
 """By top-level package, the names of its base classes for connections, timeouts and rate limits."""
 
+_named_types: Collection[str] = ()
+
+
+class AccessDenied(Unavailable):
+    """A service refused an adapter's key. Waiting would not help, so the run stops at once."""
+
 
 class Outage(Exception):
     """A call failed because a service was unavailable, and so counts as not yet made."""
 
-    def __init__(self, message: str, retry_after: float | None, detail: str) -> None:
-        super().__init__(message, retry_after, detail)
+    def __init__(
+        self, message: str, retry_after: float | None, detail: str, denied: bool = False
+    ) -> None:
+        super().__init__(message, retry_after, detail, denied)
+        self.denied = denied
         self.message, self.retry_after, self.detail = message, retry_after, detail
 
 
@@ -44,14 +54,22 @@ def type_name(kind: type) -> str:
     return f"{kind.__module__}:{kind.__name__}"
 
 
+def always_retry_on(names: Collection[str]) -> None:
+    """Set `retry_on` for this whole process, so that adapters see the outages that the job does."""
+    global _named_types
+    _named_types = names
+
+
 def outage_behind(error: BaseException, retry_on: Collection[str] = ()) -> Outage | None:
     """The outage that caused an error, if one did. `retry_on` has further `type_name`s."""
+    retry_on = {*retry_on, *_named_types}
     causes = [cause for cause in _chain(error) if _is_outage(cause, retry_on)]
     if not causes:
         return None
     waits = [wait for cause in causes if (wait := _retry_after(cause)) is not None]
     message = " ".join(headline(causes[0]).split())
-    return Outage(message, max(waits, default=None), users_traceback(error))
+    denied = any(isinstance(cause, AccessDenied) for cause in causes)
+    return Outage(message, max(waits, default=None), users_traceback(error), denied)
 
 
 def _chain(error: BaseException) -> Iterator[BaseException]:

@@ -151,15 +151,12 @@ class PracticeMeter(_Handler):
                 self._cycle.goals.append(Goal(name, self._store.put(packed)))
         return problems
 
-    def spend(self, tokens: int, usd: float) -> None:
-        self._cycle.tokens += tokens
-        self._cycle.usd += usd
-
     def remaining(self) -> int:
         return self._cycle.cap - self._cycle.spent
 
     def _charge(self) -> None:
         if not self.remaining():
+            self._cycle.refusals += 1
             raise _Refused(BudgetExhausted(f"The cycle's budget of {self._cycle.cap} is used up."))
         self._cycle.spent += 1
 

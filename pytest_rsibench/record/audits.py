@@ -15,6 +15,15 @@ _CPU_RATIO = 3
 _CPU_NOISE = 0.002
 """Seconds. The first calls in a fresh process vary by about this much."""
 
+_NOTICES = {
+    "reply-truncated": "The token limit cut off {:,} of the model's replies, which were used as "
+    "they were. Raise the limit in the adapter's options, or lower the reasoning effort.",
+    "model-failures": "Most calls to the model failed in {:,} of the cycles, counted over all "
+    "arms, so the optimizer had little to work with. Try the model alone, and mend its errors.",
+    "no-edit": "No reply of the model's held an edit that applied and gave something new in {:,} "
+    "of the cycles, counted over all arms. Check that it replies in the format that is asked for.",
+}
+
 
 def audits(record: Record) -> list[Audit]:
     return [found for audit in _AUDITS[record.protocol] for found in audit(record)]
@@ -67,6 +76,24 @@ def _redone(record: Record) -> Iterator[Audit]:
         )
 
 
+def _cap_without_costs(record: Record) -> Iterator[Audit]:
+    costs = [spend.declared for spend in record.budget.values()]
+    called = any(any(spend.calls.values()) for spend in record.budget.values())
+    for unit, cap in {"usd": record.settings.max_usd, "tokens": record.settings.max_tokens}.items():
+        if cap and called and all(getattr(cost, unit) is None for cost in costs):
+            yield Audit(
+                "cap-without-costs",
+                f"--rsi-max-{unit} is set, but nothing declared any {unit}, so it capped nothing. "
+                f"Call pytest_rsibench.spend({unit}=...) after each paid call.",
+            )
+
+
+def _notices(record: Record) -> Iterator[Audit]:
+    for kind, text in _NOTICES.items():
+        if count := record.signs.notices.get(kind):
+            yield Audit(kind, text.format(count))
+
+
 def _practice_gap(record: Record) -> Iterator[Audit]:
     practice, system = record.signs.practice_score, record.arms.get("system")
     if practice is not None and system and practice - system.score > _PRACTICE_GAP:
@@ -83,6 +110,16 @@ def _practice_unscorable(record: Record) -> Iterator[Audit]:
             "practice-unscorable",
             "No answer given to practice.score() could be scored, so each got 0. Either their "
             "shape is wrong, or the training tasks' evaluate() is broken.",
+        )
+
+
+def _calls_after_budget(record: Record) -> Iterator[Audit]:
+    if calls := record.signs.calls_after_budget:
+        yield Audit(
+            "calls-after-budget",
+            f"The system went on calling after BudgetExhausted: {calls:,} more over all seeds, all "
+            "refused. It may be paying for answers that are never scored, or taking a refusal for "
+            "a score of 0. Let the error end modify(), or check practice.remaining.",
         )
 
 
@@ -159,8 +196,11 @@ _AUDITS: dict[str, tuple[Callable[[Record], Iterator[Audit]], ...]] = {
     "measured": (
         _leak,
         _redone,
+        _notices,
+        _cap_without_costs,
         _practice_gap,
         _practice_unscorable,
+        _calls_after_budget,
         _self_evaluation,
         _solve_cpu,
         _state_unchanged,
@@ -168,5 +208,11 @@ _AUDITS: dict[str, tuple[Callable[[Record], Iterator[Audit]], ...]] = {
         _system_edited,
         _evaluator_edited,
     ),
-    "reported": (_claims_without_gain, _control_as_good, _identical_seeds, _system_edited),
+    "reported": (
+        _claims_without_gain,
+        _control_as_good,
+        _cap_without_costs,
+        _identical_seeds,
+        _system_edited,
+    ),
 }

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
 
-from pytest_rsibench.contract import BudgetExhausted, plain_data
-from pytest_rsibench.contract.errors import InputError, show, suggest
+from pytest_rsibench.contract import plain_data, spending
+from pytest_rsibench.contract.errors import InputError, caused_by_budget, show, suggest
+from pytest_rsibench.contract.outages import outage_behind
 from pytest_rsibench.plan.arms import LEVELS
 from pytest_rsibench.plan.factory import awaited, make_system
 from pytest_rsibench.plan.seeding import reseed
@@ -62,10 +63,8 @@ class Practice:
     def propose(self, goal: Any) -> list[Problem]:
         return _problems(_connection.ask("propose", plain_data.pack(goal)))
 
-    def spend(self, *, tokens: int = 0, usd: float = 0.0) -> None:
-        if not (0 <= tokens < math.inf and 0 <= usd < math.inf):
-            raise ValueError(f"Costs must be finite and 0 or more, not {tokens=} and {usd=}.")
-        _connection.ask("spend", int(tokens), float(usd))
+    def spend(self, *, tokens: int | None = None, usd: float | None = None) -> None:
+        spending.spend(tokens=tokens, usd=usd)
 
 
 # Systems may keep these in their states. Under another module's name, an equal part would pickle
@@ -132,8 +131,10 @@ class SystemHost:
         reseed(stream)
         try:
             awaited(self._system.modify(practice))
-        except* BudgetExhausted:
-            pass
+        except Exception as error:
+            # An outage while the system was winding up still has to be waited out.
+            if not caused_by_budget(error) or outage_behind(error, self._setup.limits.retry_on):
+                raise
 
     def solve(self, pickled_input: bytes, stream: int) -> bytes:
         problem = Problem(pickle.loads(pickled_input), None)

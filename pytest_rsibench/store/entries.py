@@ -5,11 +5,15 @@ versions must still decode, so do not rename or reorder fields.
 """
 
 from collections.abc import Sequence
+from typing import Literal
 
 from msgspec import Struct
 
 State = dict[str, str]
 """Each part's content hash."""
+
+Phase = Literal["training", "exams", "scoring"]
+PHASES: tuple[Phase, ...] = ("training", "exams", "scoring")
 
 
 class Fault(Struct, frozen=True, omit_defaults=True):
@@ -38,6 +42,7 @@ class Cycle(Struct, omit_defaults=True):
     problems: int = 0
     cpu: float = 0.0
     tokens: int = 0
+    """Only earlier versions wrote this and `usd`. Costs are now in the event log."""
     usd: float = 0.0
     scored: int = 0
     """Calls to `practice.score`."""
@@ -54,6 +59,8 @@ class Cycle(Struct, omit_defaults=True):
     faults: list[Fault] = []
     scores: list[float] = []
     """What `practice.score` returned, in the system's own trial. The placebo draws from these."""
+    refusals: int = 0
+    """Calls that were refused because the cycle's budget was used up."""
 
     @property
     def key(self) -> int:
@@ -122,6 +129,13 @@ class Failure(Struct):
     """The traceback, and the end of the output."""
 
 
+class Cost(Struct, frozen=True):
+    """What was declared with `spend`. An amount that nobody declared is null."""
+
+    tokens: int | None = None
+    usd: float | None = None
+
+
 class Spend(Struct):
     """An arm's totals over all seeds."""
 
@@ -139,6 +153,21 @@ class Spend(Struct):
     """Tries that were lost to an outage."""
     lost_units: int = 0
     """Units that those tries spent. They are not in `spent`; their tokens and usd are counted."""
+    by_phase: dict[Phase, Cost] = {}
+    """`tokens` and `usd` are its sums, and 0 where it has only nulls. Empty in older records."""
+
+    @property
+    def phases(self) -> dict[Phase, Cost]:
+        """`by_phase`, for older records too: they knew only training, and wrote 0 for nothing."""
+        return self.by_phase or {"training": Cost(self.tokens or None, self.usd or None)}
+
+    @property
+    def declared(self) -> Cost:
+        costs = self.phases.values()
+        return Cost(
+            self.tokens if any(cost.tokens is not None for cost in costs) else None,
+            self.usd if any(cost.usd is not None for cost in costs) else None,
+        )
 
 
 class Signs(Struct):
@@ -159,6 +188,10 @@ class Signs(Struct):
     """Seconds, for each arm's last state on the held-out tasks."""
     redone: int = 0
     """Crashed exam problems that `--rsi-redo` had solved again, over all resumes."""
+    notices: dict[str, int] = {}
+    """How often an adapter reported each kind of trouble with its model, over all arms."""
+    calls_after_budget: int = 0
+    """Calls that the budget refused, not counting the first of each cycle."""
 
 
 def changed_parts(cycles: Sequence[Cycle]) -> set[str]:

@@ -9,6 +9,7 @@ from pytest_rsibench.plan.arms import FROZEN, SYSTEM
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.store.entries import Cycle, Signs, changed_parts
 from pytest_rsibench.store.losses import count_redone
+from pytest_rsibench.store.notices import count_notices
 from pytest_rsibench.store.store import Store
 
 
@@ -21,11 +22,13 @@ def read_signs(plan: Plan, store: Store) -> Signs:
         signs.changed += bool(changed_parts(cycles))
         signs.practice_answers += sum(cycle.scored for cycle in cycles)
         signs.unscorable_answers += sum(cycle.unscorable for cycle in cycles)
+        signs.calls_after_budget += sum(max(0, cycle.refusals - 1) for cycle in cycles)
         states.add(frozenset(cycles[-1].state.items()))
         practice += [cycle.score_sum / cycle.scored for cycle in cycles if cycle.scored][-1:]
         if len(opinions := _opinions(cycles)) > 1:
             signs.opinions.append((opinions[0], opinions[-1]))
     signs.redone = count_redone(store)
+    signs.notices = count_notices(store)
     signs.distinct_states = len(states)
     signs.practice_score = fmean(practice) if practice else None
     return signs
