@@ -12,4 +12,5 @@ MOST = {
     "checkpoints": 100_000,
     "jobs": 1_024,
     "keep": 1_000_000,
+    "max_tokens": 10**15,
 }

@@ -5,6 +5,7 @@ Used in every process, wherever an error in the user's code is caught and report
 
 import traceback
 from pathlib import Path
+from typing import Literal
 
 _PACKAGE = Path(__file__).parents[1]
 _STAGES = (
@@ -22,6 +23,8 @@ _STAGES = (
 _MACHINERY = tuple(str(_PACKAGE / stage) for stage in _STAGES)
 _LONGEST = 4000
 
+StoppedBy = Literal["outage", "cap"]
+
 
 class Unmeasurable(Exception):
     """The factory or the suite is broken, or the system never worked."""
@@ -30,6 +33,9 @@ class Unmeasurable(Exception):
 class RunStopped(Unmeasurable):
     """The whole run stops, and can be resumed. Code that catches Unmeasurable lets this pass."""
 
+    stopped_by: StoppedBy | None = None
+    """For the record. If it is set, the run gives no verdict."""
+
 
 class StoreFailure(RunStopped):
     """Results cannot be written to disk."""
@@ -37,6 +43,14 @@ class StoreFailure(RunStopped):
 
 class LastingOutage(RunStopped):
     """A service stayed unavailable for longer than a call may be tried again."""
+
+    stopped_by = "outage"
+
+
+class CapReached(RunStopped):
+    """A call may not start, because the run has spent `--rsi-max-usd` or `--rsi-max-tokens`."""
+
+    stopped_by = "cap"
 
 
 def headline(error: BaseException) -> str:

@@ -49,8 +49,8 @@ class Practice(Protocol):
         Empty if the goal is invalid, or is a task of any split.
         """
 
-    def spend(self, *, tokens: int = 0, usd: float = 0.0) -> None:
-        """Declare costs that only the system can see."""
+    def spend(self, *, tokens: int | None = None, usd: float | None = None) -> None:
+        """The same as `pytest_rsibench.spend`."""
 
 
 class System(Protocol):

@@ -2,13 +2,13 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pytest_rsibench.contract.failures import RunStopped, Unmeasurable
+from pytest_rsibench.contract.failures import CapReached, RunStopped, Unmeasurable
 from pytest_rsibench.executors import stop_marker
 from pytest_rsibench.executors.local import Executor
 from pytest_rsibench.job.main import LoggedWork
@@ -25,7 +25,8 @@ class Dispatcher:
 
     If the store is `shared` with other processes, work is claimed there too, which is slower.
 
-    The first RunStopped ends the other jobs, and is raised again for all later work.
+    The first RunStopped ends the other jobs, and is raised again for all later work. A cap ends
+    no job, since their calls in flight are paid for. It is raised once each has stopped by itself.
     """
 
     def __init__(self, store: Store, executor: Executor, *, shared: bool) -> None:
@@ -36,6 +37,8 @@ class Dispatcher:
         self.failures: dict[tuple[Path, str | None], Unmeasurable] = {}
         """By log, and by the step of its work that failed."""
         self._stopped: RunStopped | None = None
+        self._running = 0
+        self._work_ended = threading.Condition(self._lock)
 
     def obtain(
         self, log: Path, read: Callable[[], Result], missing: Callable[[Result], LoggedWork | None]
@@ -84,7 +87,10 @@ class Dispatcher:
                     f"{log} is damaged: its work was done, and it still lacks the results. "
                     "Delete that file, and --rsi-resume will do its work again."
                 )
-            with stop_marker.watching(self.store, self._stop) if self._shared else nullcontext():
+            with (
+                self._counted(),
+                stop_marker.watching(self.store, self._stop) if self._shared else nullcontext(),
+            ):
                 self._executor.run(work, self.store)
             done.append(work)
         except Exception as error:
@@ -95,16 +101,33 @@ class Dispatcher:
                 raise
             self.failures[log, work.next_step(self.store)] = error
 
+    @contextmanager
+    def _counted(self) -> Iterator[None]:
+        with self._lock:
+            self._running += 1
+        try:
+            yield
+        finally:
+            with self._work_ended:
+                self._running -= 1
+                self._work_ended.notify_all()
+
     def _stop(self, stop: RunStopped) -> None:
         with self._lock:
-            if self._stopped:
+            if self._stopped and not isinstance(self._stopped, CapReached):
                 return
             self._stopped = stop
+        if isinstance(stop, CapReached):
+            return  # Every other job, in any xdist worker, is refused its next call too.
         if self._shared:
             stop_marker.announce(self.store, stop)
         self._executor.close()
 
     def _raise_if_stopped(self) -> None:
+        if isinstance(self._stopped, CapReached):
+            # Whoever catches it goes on to end the jobs.
+            with self._work_ended:
+                self._work_ended.wait_for(lambda: not self._running)
         if self._stopped:
             # A new one for each thread, since raising an exception alters it.
             raise type(self._stopped)(*self._stopped.args) from None

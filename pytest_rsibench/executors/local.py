@@ -7,12 +7,15 @@ import subprocess
 import threading
 import uuid
 from contextlib import suppress
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.executors.caps import CapChecker
 from pytest_rsibench.job import main
+from pytest_rsibench.job.costs import CapCheck
 from pytest_rsibench.job.main import Work
-from pytest_rsibench.plan.limits import ImportContext
+from pytest_rsibench.plan.limits import Caps, ImportContext
 from pytest_rsibench.sandbox import process_tree
 from pytest_rsibench.sandbox.channel import Channel, launch
 from pytest_rsibench.sandbox.output import OutputTail
@@ -40,16 +43,18 @@ class LocalJobs:
         self._lock = threading.Lock()
         self._started: list[_JobProcess] = []
         self._closed = False
+        self._caps = CapChecker()
         # Last in, first out: a job that has done its imports is used before a new one is started.
         self._idle: queue.LifoQueue[_JobProcess | None] = queue.LifoQueue()
         for _ in range(width):
             self._idle.put(None)
 
-    def run(self, work: Work[Result], store: Store) -> Result:
+    def run(self, work: Work[Result], store: Store, check: CapCheck | None = None) -> Result:
+        """`check` answers the job's questions about caps, if `store` is not the run's own."""
         job = self._idle.get()
         try:
             job = job if job and job.alive else self._start()
-            result: Result = job.run(work, store)
+            result: Result = job.run(work, store, check or partial(self._caps.refusal, store))
             return result
         finally:
             self._idle.put(job)
@@ -96,10 +101,12 @@ class _JobProcess:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def run(self, work: Work[object], store: Store) -> Any:
+    def run(self, work: Work[object], store: Store, check: CapCheck) -> Any:
         try:
             self._channel.send((work, store))
-            result, error = self._reply()
+            while isinstance(message := self._reply(), Caps):
+                self._channel.send(check(message))
+            result, error = message
         except (EOFError, OSError):
             death = process_tree.cause_of_death(self.end())
             raise Unmeasurable(

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from contextlib import closing
 
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import LastingOutage, RunStopped, Unmeasurable
+from pytest_rsibench.contract.failures import RunStopped, Unmeasurable
 from pytest_rsibench.executors.local import LocalJobs
 from pytest_rsibench.experiment.protocol import Check, Run
 from pytest_rsibench.experiment.recording import Recorder
@@ -70,7 +70,7 @@ def _gather(run: Run, checks: dict[str, Check], scheduler: Scheduler, recorder: 
             recorder.tally.fail(check_id, cause)
             recorder.first_error = recorder.first_error or visible(str(error))
             if isinstance(error, RunStopped):
-                recorder.note_stop(cause, outage=isinstance(error, LastingOutage))
+                recorder.note_stop(cause, by=error.stopped_by)
                 return
         else:
             recorder.measurements.append(reading.of(run.topic(check.name), check_id, *check[1:]))

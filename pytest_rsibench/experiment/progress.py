@@ -7,12 +7,13 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import TextIO
 
 import msgspec
 
-from pytest_rsibench.store.store import whole_lines
+from pytest_rsibench.reports.costs import amounts
+from pytest_rsibench.store.costs import CostTally
+from pytest_rsibench.store.store import Store, whole_lines
 
 ON_TERMINAL = 1.0
 ELSEWHERE = 30.0
@@ -32,9 +33,11 @@ class Progress:
     """Follows the event log, which every job writes to, under xdist and on a cluster too."""
 
     def __init__(
-        self, events: Path, trials: int, cycles: int, checked: Callable[[], float]
+        self, store: Store, trials: int, cycles: int, checked: Callable[[], float]
     ) -> None:
-        self._events, self._trials, self._cycles, self._checked = events, trials, cycles, checked
+        self._trials, self._cycles, self._checked = trials, cycles, checked
+        self._events, self._costs = store.events.path, CostTally(store)
+        self._spent = ""
         self._read = 0
         self._done: Counter[str] = Counter()
         self._screen = threading.RLock()
@@ -73,16 +76,17 @@ class Progress:
 
     def _line(self, elapsed: float, share: float) -> str:
         done = self._done
-        left = f", about {_duration(elapsed * (1 - share) / share)} left" if 0 < share < 1 else ""
+        left = f", about {duration(elapsed * (1 - share) / share)} left" if 0 < share < 1 else ""
         retries = f", {done['retries']} retries" if done["retries"] else ""
         return (
             f"rsibench: {min(done['trial'], self._trials)}/{self._trials} trials, "
             f"{min(done['cycles'], self._cycles)}/{self._cycles} cycles, {done['exam']} exams"
-            f"{retries}{left}"
+            f"{self._spent and ', '}{self._spent}{retries}{left}"
         )
 
     def _catch_up(self) -> None:
         with suppress(OSError):
+            self._spent = amounts(self._costs.total())
             for line in whole_lines(self._events, self._read).splitlines(keepends=True):
                 self._read += len(line)
                 with suppress(msgspec.DecodeError, ValueError):
@@ -101,7 +105,7 @@ class Progress:
             yield
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pytest_rsibench.axes.measurement import Measurement
-from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.contract.failures import StoppedBy, Unmeasurable
 from pytest_rsibench.experiment.progress import Progress
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.resuming import forget_crashes
@@ -37,7 +37,7 @@ class Recorder:
         self.measurements: list[Measurement] = []
         self._mishap: str | None = None
         """Something that no gate may pass after, unless every check finishes anyway."""
-        self._outage = False
+        self._stopped_by: StoppedBy | None = None
         self.first_error: str | None = None
         """In full, for where pytest is not there to show it."""
         self.notes: list[str] = []
@@ -55,16 +55,16 @@ class Recorder:
         clear_out(run.request.folder, run.request.keep)
         work = run.experiment.forecast(self._selection.names).values()
         return Progress(
-            run.store.events.path,
+            run.store,
             trials=seeds * sum(arm.trials for arm in work),
             cycles=seeds * sum(arm.cycles for arm in work),
             checked=lambda: self.tally.share_heard,
         )
 
-    def note_stop(self, why: str, *, outage: bool = False) -> None:
-        """The first reason is kept, but an outage outranks any other: it withholds the verdicts."""
-        if self._mishap is None or (outage and not self._outage):
-            self._mishap, self._outage = why, outage
+    def note_stop(self, why: str, *, by: StoppedBy | None = None) -> None:
+        """The first reason is kept, but an outage or a cap outranks it: they withhold verdicts."""
+        if self._mishap is None or (by and not self._stopped_by):
+            self._mishap, self._stopped_by = why, by
 
     def conclude(self, ending: str) -> Record:
         """Make the record, and write it and each report. `ending` is why checks may be missing."""
@@ -96,7 +96,7 @@ class Recorder:
         return replace(
             record,
             stopped=mishap or (None if self.tally.share_heard == 1 else ending),
-            stopped_by="outage" if mishap and self._outage else None,
+            stopped_by=self._stopped_by if mishap else None,
             failures=accounts.failures,
             budget=accounts.budget,
             signs=accounts.signs,
@@ -135,6 +135,8 @@ def _initial_record(run: Run, selection: Selection, command_line: Sequence[str])
         provenance=origin,
         measurements=[],
     )
+    if caps := request.limits.caps:
+        record.settings.max_usd, record.settings.max_tokens = caps.usd, caps.tokens
     if (path := request.baseline) is not None:
         name = os.path.relpath(path, request.context.root)
         record.settings.baseline = as_baseline(files.load(path), name, record, request.max_drop)

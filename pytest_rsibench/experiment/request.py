@@ -13,7 +13,7 @@ from pytest_rsibench.contract.errors import InputError, check_unicode, show
 from pytest_rsibench.contract.outages import type_name
 from pytest_rsibench.experiment.options import Options
 from pytest_rsibench.plan.arms import names_a_factory
-from pytest_rsibench.plan.limits import FORBIDDABLE, RETRY_FOR, ImportContext, Limits
+from pytest_rsibench.plan.limits import FORBIDDABLE, RETRY_FOR, Caps, ImportContext, Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.reports.formats import FORMATS
 from pytest_rsibench.stats.paired import FEWEST_SEEDS
@@ -121,6 +121,7 @@ def make_request(given: Options, project: Path) -> Request:
             writable=given.paths("allow_write"),
             retry_for=RETRY_FOR if retry_for is None else retry_for,
             retry_on=error_names,
+            caps=_caps(given),
         ),
         retry_on=error_references,
         jobs=_cores() if given.text("jobs") == "auto" else given.whole("jobs") or 1,
@@ -152,6 +153,12 @@ def _errors(given: Options) -> tuple[tuple[str, ...], tuple[Reference, ...]]:
                 "Give an exception's class, or pkg.module:Error."
             )
     return tuple(names), tuple(references)
+
+
+def _caps(given: Options) -> Caps | None:
+    usd = given.number("max_usd", "a number of dollars above 0", lambda x: 0 < x < math.inf)
+    tokens = given.whole("max_tokens")
+    return Caps(usd, tokens) if usd or tokens else None
 
 
 def _cores() -> int:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.executors.local import Executor, LocalJobs
 from pytest_rsibench.experiment import measured
+from pytest_rsibench.experiment.estimate import describe_estimate
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.experiment.resuming import check_logs
@@ -72,15 +73,17 @@ def describe_plan(run: Run, selection: Selection) -> list[str]:
     if facts.failure:
         raise InputError(facts.failure)
     work = run.experiment.forecast(names) if names else {}
-    rows = {arm: [figure * seeds for figure in figures] for arm, figures in work.items()}
-    rows["total"] = [sum(row[column] for row in rows.values()) for column in range(5)]
+    rows = {arm: [n * seeds for n in (*load, load.scorer_calls)] for arm, load in work.items()}
+    rows["total"] = [sum(row[column] for row in rows.values()) for column in range(6)]
     cells = [[arm, *(f"{figure:,}" for figure in row)] for arm, row in rows.items()]
+    header = ["arm", "trials", "modify", "units", "exams", "solve", "scorer"]
     notes = (
         d.plan_note for name, d in measured.DEFINITIONS.items() if name in names and facts.suite
     )
     return [
         f"The most that the built-in checks would run, over {seeds} seeds:\n",
-        *table([["arm", "trials", "modify", "units", "exams", "solve"], *cells], "<>>>>>"),
+        *table([header, *cells], "<>>>>>>"),
+        f"\n{describe_estimate(run, work.values())}",
         "\nNothing was run. Arms and states that turn out equal share their work.",
         *filter(None, notes),
     ]

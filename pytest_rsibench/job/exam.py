@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 from pytest_rsibench.contract import Task
-from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.contract.failures import CapReached, Unmeasurable
 from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.contract.suite import has_oracle
 from pytest_rsibench.job import shutdown
@@ -185,8 +185,9 @@ class _ExamLoop:
             return 0.0, answer
         reseed(derive(self._exam.seed, "scoring", problem.task.name, question.index))
         try:
+            self._job.costs.check(self._exam.plan.limits.caps)
             return problem.score(answer, self._retrier.retry_on)
-        except Outage:
+        except (Outage, CapReached):
             self._keep(question)
             if following and self._system and following.call_id in self._system.sandbox.pending:
                 with suppress(Outage):  # It is posted again in its turn.
@@ -201,7 +202,8 @@ class _ExamLoop:
             question.kept = True
 
     def _solve(self, question: _Question, following: _Question | None) -> bytes:
-        task = question.problem.task
+        task, caps = question.problem.task, self._exam.plan.limits.caps
+        self._job.costs.check(caps)
         sandbox = self._ready_for(task.name)
         if question.call_id is None or question.call_id not in sandbox.pending:
             _stop_if_requested()
@@ -210,6 +212,8 @@ class _ExamLoop:
             following.call_id = None  # If an earlier try queued it, that call was dropped.
         if has_oracle(task):
             reseed(derive(self._exam.seed, "oracle", task.name, question.index))
+        elif caps:
+            pass  # A queued call would start before the cost of this one is known.
         elif following and following.answer is None and _may_queue(sandbox, following):
             following.call_id = self._post(sandbox, following)
         answer: bytes = sandbox.wait(question.call_id)

@@ -5,16 +5,18 @@ It is a process apart from pytest's, so that not even a crash of the suite can e
 
 import sys
 import tempfile
+import threading
 import traceback
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
-from pytest_rsibench.contract import Suite
+from pytest_rsibench.contract import Suite, spending
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import LastingOutage, Unmeasurable
 from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.job import shutdown
-from pytest_rsibench.plan.limits import ImportContext
+from pytest_rsibench.job.costs import Costs
+from pytest_rsibench.plan.limits import Caps, ImportContext
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.seeding import reseed
 from pytest_rsibench.plan.suite_source import SuiteSource
@@ -48,8 +50,8 @@ class LoggedWork(Work[None], Protocol):
 class Job:
     """The suites and fork servers that one piece of work leaves loaded for the next."""
 
-    def __init__(self, context: ImportContext) -> None:
-        self.context = context
+    def __init__(self, context: ImportContext, costs: Costs) -> None:
+        self.context, self.costs = context, costs
         self._suites: dict[SuiteSource, Suite] = {}
         self._forkservers: dict[Reference, ForkServerClient] = {}
 
@@ -65,6 +67,24 @@ class Job:
         return self._forkservers[factory]
 
 
+class _Executor:
+    """The job's end of its channel. Threads take turns, so that each gets its own reply."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel, self._turn = channel, threading.Lock()
+
+    def exchange(self, message: object) -> Any:
+        with self._turn:
+            self._channel.send(message)
+            return self._channel.receive()
+
+    def ask(self, caps: Caps) -> str | None:
+        try:
+            return cast(str | None, self.exchange(caps))
+        except (EOFError, ConnectionError):
+            raise Unmeasurable("The run has ended.") from None
+
+
 def main() -> None:
     channel = Channel.inherited()
     process_tree.adopt_orphans()
@@ -73,16 +93,20 @@ def main() -> None:
     try:
         context = channel.receive()
         sys.path[:] = context.import_path
-        job = Job(context)
+        executor = _Executor(channel)
+        job = Job(context, Costs(executor.ask))
+        spending.send_costs_to(job.costs.of_suite)
+        work, store = channel.receive()
         while True:
-            work, store = channel.receive()
-            channel.send(_outcome(work, job, store))
+            work, store = executor.exchange(_outcome(work, job, store))
     except (EOFError, ConnectionError):
         shutdown.leave(scratch)
 
 
 def _outcome(work: Work[object], job: Job, store: Store) -> tuple[object, Exception | None]:
     try:
+        logged = LoggedWork in type(work).__mro__
+        job.costs.charge_to(store, cast(LoggedWork, work).log(store) if logged else None)
         return work.run(job, store), None
     except (InputError, Unmeasurable) as error:
         return None, error

@@ -34,7 +34,7 @@ class SandboxedSystem:
         workdir: Path | None = None,
         restarting: bool = False,
     ) -> None:
-        self.sandbox = Sandbox(job.forkserver(factory), limits, host, workdir)
+        self.sandbox = Sandbox(job.forkserver(factory), limits, host, workdir, job.costs.of_system)
         self._seed, self._store = seed, store
         self._sent: State | None = None
         try:

@@ -94,6 +94,7 @@ class _TrainingLoop:
     def _begin(self) -> Cycle:
         if self._training.first is not None:
             return Cycle(0, self._training.first)
+        self._job.costs.check(self._plan.limits.caps)
         try:
             return Cycle(0, *self._start().snapshot())
         except Outage:
@@ -103,6 +104,7 @@ class _TrainingLoop:
             raise broken("The system's first get_state() failed", faulted.fault) from None
 
     def _train(self) -> Cycle:
+        self._job.costs.check(self._plan.limits.caps)
         number = len(self._cycles)
         batches = self._training.batches(number)
         # Each round of `best-round` is a run of one cycle, in a process of its own.
@@ -151,7 +153,7 @@ class _TrainingLoop:
         return NoGoalsMeter(*args) if arm.kind == "no-goals" else PracticeMeter(*args)
 
     def _abandon(self, cycle: Cycle, meter: PracticeMeter) -> None:
-        self._retrier.record_loss(units=cycle.spent, tokens=cycle.tokens, usd=cycle.usd)
+        self._retrier.record_loss(units=cycle.spent)
         meter.refund_queries()
         if self._system is not None:
             self._violations += self._system.sandbox.take_usage()[1]

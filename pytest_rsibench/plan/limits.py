@@ -20,6 +20,14 @@ class ImportContext:
 
 
 @dataclass(frozen=True)
+class Caps:
+    """The most that the whole run may spend, resumes included."""
+
+    usd: float | None = None
+    tokens: int | None = None
+
+
+@dataclass(frozen=True)
 class Limits:
     timeout: float | None = None
     """Seconds per call."""
@@ -36,3 +44,4 @@ class Limits:
     """Seconds for which one call is tried again while a service is unavailable."""
     retry_on: tuple[str, ...] = ()
     """Further errors that mean an outage, each as its `type_name`."""
+    caps: Caps | None = None

@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.contract.failures import StoppedBy
 
 _ATTRIBUTE = "rsibench"
 
@@ -17,7 +18,7 @@ class CheckResult(msgspec.Struct):
     """Why there was nothing to measure."""
     fatal: bool = False
     """Whether that stops the whole run."""
-    outage: bool = False
+    stopped_by: StoppedBy | None = None
 
     def attach(self, report: pytest.TestReport) -> None:
         # One ASCII string is all that xdist can be relied on to carry.

@@ -89,7 +89,7 @@ class Controller:
             recorder.tally.fail(check, result.cause or f"{check} {what}.")
             if result.fatal and result.cause:
                 self._stopped = result.cause
-                recorder.note_stop(result.cause, outage=result.outage)
+                recorder.note_stop(result.cause, by=result.stopped_by)
                 publishing.stop(self._session, result.cause)
 
     def pytest_rsi_measurement(self, measurement: Measurement) -> None:

@@ -8,7 +8,7 @@ import pytest
 
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import LastingOutage, RunStopped, Unmeasurable
+from pytest_rsibench.contract.failures import RunStopped, Unmeasurable
 from pytest_rsibench.executors.local import Executor
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.scheduler import Scheduler
@@ -74,7 +74,7 @@ class CheckRunner:
             return None
         result.cause = visible(str(problem)).partition("\n")[0]
         if isinstance(problem, RunStopped):
-            result.fatal, result.outage = True, isinstance(problem, LastingOutage)
+            result.fatal, result.stopped_by = True, problem.stopped_by
             # An xdist worker would otherwise go on through the tests that it was already sent.
             item.session.shouldfail = result.cause
         # One cause gets one message, not one for each of a hundred checks.

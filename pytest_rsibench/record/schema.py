@@ -62,6 +62,8 @@ class Settings(Struct, kw_only=True):
     memory: int | None = None
     forbid: list[str] = []
     allow_write: list[str] = []
+    max_usd: float | None = None
+    max_tokens: int | None = None
 
 
 class Tally(Struct):
@@ -188,7 +190,7 @@ class Record(Struct, kw_only=True):
     settings: Settings
     stopped: str | None = None
     """Why the run ended before its checks did. No gate passes if it is set."""
-    stopped_by: Literal["outage"] | None = None
+    stopped_by: Literal["outage", "cap"] | None = None
     """Set if the run stopped itself. It then gives no verdict."""
     adjustments: dict[str, int] = {}
     """For each rule of credit that changed a figure, on how many problems, over all seeds."""

@@ -5,6 +5,7 @@ from collections import Counter
 from pytest_rsibench.reported.formulas import FORMULAS
 from pytest_rsibench.reported.passes import Pass, ReportedPlan
 from pytest_rsibench.reported.trial import failures_in
+from pytest_rsibench.store.costs import CostTally
 from pytest_rsibench.store.entries import Spend
 from pytest_rsibench.store.losses import add_losses, read_losses
 from pytest_rsibench.store.store import Store
@@ -13,7 +14,7 @@ from pytest_rsibench.trials.accounts import Accounts
 
 def read_accounts(plan: ReportedPlan, store: Store) -> Accounts:
     """Each arm's totals. This protocol has no budget, so each call to `modify` is one unit."""
-    accounts, losses = Accounts(), read_losses(store)
+    accounts, losses, payers = Accounts(), read_losses(store), dict[str, str]()
     for arm in dict.fromkeys(["system", "frozen", *plan.controls]):
         calls: Counter[str] = Counter()
         spend = accounts.budget[arm] = Spend()
@@ -21,6 +22,7 @@ def read_accounts(plan: ReportedPlan, store: Store) -> Accounts:
             for log in dict.fromkeys(
                 Pass(plan, arm, seed, axis).results(store) for axis in FORMULAS
             ):
+                payers[log.path.name] = arm
                 add_losses(spend, losses[log.path.name])
                 for run in log.read():
                     calls.update(run.calls)
@@ -28,4 +30,5 @@ def read_accounts(plan: ReportedPlan, store: Store) -> Accounts:
                     spend.cap += 0 if arm == "frozen" else plan.cycles
                     accounts.failures += failures_in(run, arm, seed)
         spend.calls, spend.spent = dict(calls), calls["modify"]
+    CostTally(store).charge(accounts.budget, payers)
     return accounts

@@ -91,7 +91,11 @@ class Pass(LoggedWork):
         store.log_event("trial", arm=self.arm, seed=self.seed)
 
     def _try(self, job: Job, store: Store, retrier: Retrier) -> list[AxisRun]:
-        system = Subject(lambda: self._start(job, store), frozen=self.arm == "frozen")
+        system = Subject(
+            lambda: self._start(job, store),
+            frozen=self.arm == "frozen",
+            check_caps=lambda: job.costs.check(self.plan.limits.caps),
+        )
         runs: list[AxisRun] = []
         try:
             for axis in self.axes:

@@ -27,8 +27,11 @@ class Transcript:
 class Subject:
     """A system in its sandbox. Each call raises Faulted if the system crashes, hangs or dies."""
 
-    def __init__(self, start: Callable[[], Sandbox], frozen: bool) -> None:
-        self._start, self._frozen = start, frozen
+    def __init__(
+        self, start: Callable[[], Sandbox], frozen: bool, check_caps: Callable[[], None]
+    ) -> None:
+        self._start, self._frozen, self._check_caps = start, frozen, check_caps
+        check_caps()
         self.sandbox = start()
         self.transcript = Transcript()
 
@@ -63,6 +66,7 @@ class Subject:
             self.sandbox = self._start()
 
     def _invoke(self, name: str, read: Callable[[Any], Read]) -> Read:
+        self._check_caps()
         transcript = self.transcript
         transcript.calls[name] += 1
         try:

@@ -7,10 +7,11 @@ from pytest_rsibench.axes import AXES
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, SYSTEM_CRASH
 from pytest_rsibench.record.schema import AxisResult, Gate, Record
+from pytest_rsibench.reports.costs import tokens_text, usd_text
 from pytest_rsibench.reports.text import visible as visible
 from pytest_rsibench.stats.intervals import Interval
 from pytest_rsibench.stats.paired import FEWEST_SEEDS, Contrast, fewest_seeds, p_text
-from pytest_rsibench.store.entries import Failure
+from pytest_rsibench.store.entries import Cost, Failure
 
 ABSENT = "-"
 CONTRAST_COLUMNS = ("difference", "95% interval", "adjusted p", "w/t/l")
@@ -237,15 +238,17 @@ def budget_rows(record: Record) -> list[list[str]]:
         "CPU s": [s.cpu_seconds for s in spends],
         "retries": [s.retries for s in spends],
         "lost": [s.lost_units for s in spends],
-        "tokens": [s.tokens for s in spends],
-        "USD": [s.usd for s in spends],
     }
-    digits = {"CPU s": 1, "USD": 2}
+    digits = {"CPU s": 1}
     cells = [
         [title, *(f"{value:,.{digits.get(title, 0)}f}" for value in values)]
         for title, values in columns.items()
         if any(values) or title == "spent"
     ]
+    costs, settings = [s.declared for s in spends], record.settings
+    if any(cost != Cost() for cost in costs) or settings.max_usd or settings.max_tokens:
+        cells.append(["tokens", *(tokens_text(cost.tokens) for cost in costs)])
+        cells.append(["USD", *(usd_text(cost.usd) for cost in costs)])
     return [list(row) for row in zip(["arm", *record.budget], *cells, strict=True)]
 
 

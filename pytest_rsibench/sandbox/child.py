@@ -12,12 +12,14 @@ import time
 from pathlib import Path
 from typing import Any, NoReturn
 
-from pytest_rsibench.contract import BudgetExhausted
+from pytest_rsibench.contract import BudgetExhausted, spending
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import headline, users_traceback
-from pytest_rsibench.contract.outages import Outage, outage_behind
+from pytest_rsibench.contract.notices import send_notices_to
+from pytest_rsibench.contract.outages import Outage, always_retry_on, outage_behind
 from pytest_rsibench.contract.plain_data import NotPlain
 from pytest_rsibench.sandbox.channel import Channel
+from pytest_rsibench.sandbox.costs import cost_sender
 from pytest_rsibench.sandbox.guard import Guard
 from pytest_rsibench.sandbox.messages import Call, Reply, Request, Result, Setup, Violation
 from pytest_rsibench.sandbox.output import trace_sudden_exits
@@ -97,9 +99,12 @@ def main(inherited: Channel | None = None) -> NoReturn:
 
 def _serve(channel: Channel, setup: Setup) -> None:
     connection = JobConnection(channel)
+    spending.send_costs_to(cost_sender(channel))
     host = setup.host_type(setup, connection)
     _use_folders(setup.workdir, setup.scratch)
     trace_sudden_exits()
+    send_notices_to(channel.send)
+    always_retry_on(setup.limits.retry_on)
     refused = threading.Event()
 
     def report(violation: str) -> None:

@@ -57,5 +57,12 @@ class Reply(Struct):
     """To be raised in the system's process."""
 
 
+class Spent(Struct):
+    """A declared cost. It may be sent at any time, and gets no reply."""
+
+    tokens: int | None
+    usd: float | None
+
+
 class Violation(Struct):
     message: str

@@ -14,11 +14,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_rsibench.contract.failures import printable
+from pytest_rsibench.contract.notices import Notice, notify
 from pytest_rsibench.contract.outages import Outage
+from pytest_rsibench.contract.spending import Receiver
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.sandbox import process_tree
+from pytest_rsibench.sandbox.costs import read_last_costs
 from pytest_rsibench.sandbox.forkserver_client import ForkServerClient
-from pytest_rsibench.sandbox.messages import Call, Reply, Request, Result, Setup, Violation
+from pytest_rsibench.sandbox.messages import Call, Reply, Request, Result, Setup, Spent, Violation
 from pytest_rsibench.sandbox.system_host import SystemHost
 from pytest_rsibench.store.entries import Fault
 
@@ -52,7 +55,9 @@ class Sandbox:
         limits: Limits,
         host_type: type[SystemHost],
         workdir: Path | None = None,
+        on_spend: Receiver = lambda tokens, usd: None,
     ) -> None:
+        self._on_spend = on_spend
         self._forkserver, self._limits = forkserver, limits
         self._ids = itertools.count()
         self.pending: dict[int, _Pending] = {}
@@ -120,6 +125,8 @@ class Sandbox:
                     deadline = -math.inf
                 case Result():
                     return self._take(message)
+                case Notice(kind):
+                    notify(kind)
                 case Violation(text) if len(self._violations) < _MOST_VIOLATIONS:
                     self._violations[text] = Fault("violation", printable(text))
             if now > min(deadline, next_look):
@@ -141,8 +148,7 @@ class Sandbox:
         """Let the process flush its files, and end it. Without `wait`, it may linger a moment."""
         if self.alive:
             self._send(None)
-            with suppress(EOFError, TimeoutError):
-                self._channel.receive(1.0)
+            read_last_costs(self._channel, self._on_spend, wait=True)
         self._end(wait)
 
     def _send(self, message: object) -> None:
@@ -152,11 +158,14 @@ class Sandbox:
 
     def _receive(self, timeout: float) -> Any:
         try:
-            return self._channel.receive(timeout)
+            message = self._channel.receive(timeout)
         except TimeoutError:
             return None
         except EOFError:
             raise self._died() from None
+        if isinstance(message, Spent):
+            self._on_spend(message.tokens, message.usd)
+        return message
 
     def _take(self, result: Result) -> object:
         label = self.pending.pop(result.id).label
@@ -214,6 +223,7 @@ class Sandbox:
             if not self._forkserver.alive:
                 process_tree.kill_group(self._pid)
             self._pid = None
+            read_last_costs(self._channel, self._on_spend, wait=False)
         self._channel.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
         return status

@@ -15,8 +15,6 @@ class Loss(Struct):
     log: str = ""
     retries: int = 0
     units: int = 0
-    tokens: int = 0
-    usd: float = 0.0
     redone: int = 0
 
 
@@ -36,8 +34,6 @@ def add_losses(spend: Spend, losses: list[Loss]) -> None:
     for loss in losses:
         spend.retries += loss.retries
         spend.lost_units += loss.units
-        spend.tokens += loss.tokens
-        spend.usd += loss.usd
 
 
 def count_redone(store: Store) -> int:

@@ -17,6 +17,7 @@ from pytest_rsibench.plan.arms import (
     knock_out,
 )
 from pytest_rsibench.plan.plan import Plan
+from pytest_rsibench.store.costs import CostTally
 from pytest_rsibench.store.entries import Attempt, Cycle, Failure, Signs, Spend
 from pytest_rsibench.store.losses import add_losses, read_losses
 from pytest_rsibench.store.store import Store
@@ -48,11 +49,12 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
         *RESTARTS,
     ]
     arms = dict.fromkeys([SYSTEM, *plan.controls, *built_in])
-    losses = read_losses(store)
+    losses, payers = read_losses(store), dict[str, str]()
     checkpoints = {*plan.sizes.training_checkpoints, *plan.sizes.shift_checkpoints}
     for seed in plan.seeds:
         for arm in arms:
-            if lost := losses[store.trial(arm.name, seed).path.name]:
+            payers[log := store.trial(arm.name, seed).path.name] = arm.name
+            if lost := losses[log]:
                 add_losses(accounts.budget.setdefault(arm.name, Spend()), lost)
         cycles = [(arm, cycle) for arm in arms for cycle in store.trial(arm.name, seed).read()]
         for arm, cycle in cycles:
@@ -66,9 +68,11 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
             if exam.path not in counted:
                 counted.add(exam.path)
                 charged = FROZEN if arm == SYSTEM and cycle.number == 0 else arm
+                payers[exam.path.name] = charged.name
                 _add_exam(accounts.budget[charged.name], attempts := exam.read())
                 add_losses(accounts.budget[charged.name], losses[exam.path.name])
                 accounts.failures += _exam_failures(arm, seed, cycle.number, attempts)
+    CostTally(store).charge(accounts.budget, payers)
     return accounts
 
 
@@ -88,8 +92,6 @@ def _add_cycle(spend: Spend, cycle: Cycle, shift: bool) -> None:
         spend.problems += cycle.problems
     spend.calls["modify"] = spend.calls.get("modify", 0) + (cycle.number > 0)
     spend.cpu_seconds += cycle.cpu
-    spend.tokens += cycle.tokens
-    spend.usd += cycle.usd
 
 
 def _add_exam(spend: Spend, attempts: Sequence[Attempt]) -> None:

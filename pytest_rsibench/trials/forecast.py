@@ -33,6 +33,11 @@ class Workload(NamedTuple):
     exams: int
     solves: int
 
+    @property
+    def scorer_calls(self) -> int:
+        """Each answer is scored once, and each unit can buy one score."""
+        return self.solves + self.units
+
 
 def exams(plan: Plan, arm: Arm, cycles: Iterable[int], split: str = "heldout") -> list[Need]:
     """An arm's exams on a whole split, after each of these cycles."""

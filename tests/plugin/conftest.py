@@ -73,7 +73,8 @@ def earned(figures):
     """The figures, without what was lost to outages."""
 
     def earned(record):
-        found, lost = figures(record), dict.fromkeys(["retries", "lost_units", "tokens", "usd"])
+        found = figures(record)
+        lost = dict.fromkeys(["retries", "lost_units", "tokens", "usd", "by_phase"])
         return {**found, "budget": {arm: spend | lost for arm, spend in found["budget"].items()}}
 
     return earned

@@ -180,10 +180,10 @@ def test_the_plan_runs_nothing_and_bounds_the_real_run(run, project, tmp_path, m
     # These two are pytester's.
     assert {path.name for path in files() - before} <= {"stdout", "stderr"}
 
-    rows = re.findall(r"^\s*(\S+)((?: +[\d,]+){5})$", "\n".join(plan.result.outlines), re.MULTILINE)
+    rows = re.findall(r"^\s*(\S+)((?: +[\d,]+){6})$", "\n".join(plan.result.outlines), re.MULTILINE)
     most = {arm: [int(cell) for cell in cells.replace(",", "").split()] for arm, cells in rows}
     assert most.pop("total") == [sum(column) for column in zip(*most.values(), strict=True)]
-    assert most["best-round"] == [2, 8, 80, 10, 36]
+    assert most["best-round"] == [2, 8, 80, 10, 36, 116]
 
     budget = run(*args).record["budget"]
     assert {path.name for path in tmp_path.iterdir()} == {"modify", "solve"}
@@ -193,7 +193,7 @@ def test_the_plan_runs_nothing_and_bounds_the_real_run(run, project, tmp_path, m
         budget
     )
     for arm, spend in budget.items():
-        _, modify, units, _, solve = most[arm]
+        _, modify, units, _, solve, _ = most[arm]
         assert 0 < spend["calls"]["modify"] <= modify
         assert 0 < spend["spent"] + spend["shift_spent"] <= units
         assert spend["calls"].get("solve", 0) <= solve

@@ -15,8 +15,9 @@ from typing import Any, TypeVar, cast
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable, headline
+from pytest_rsibench.executors.caps import CapChecker
 from pytest_rsibench.executors.cluster.ledger import Ledger
-from pytest_rsibench.executors.cluster.messages import Done, Hello, Mailbox, Want
+from pytest_rsibench.executors.cluster.messages import Done, Hello, Mailbox, MayCall, Want
 from pytest_rsibench.executors.cluster.project import Order, pack
 from pytest_rsibench.job.main import LoggedWork, Work
 from pytest_rsibench.plan.limits import ImportContext
@@ -39,6 +40,7 @@ class Cluster:
         self._client = _connect(address)
         self._state, self._closing = threading.Condition(), threading.Lock()
         self._closed, self._callers = False, 0
+        self._caps = CapChecker()
         try:
             self._threads = self._admit_workers()
         except BaseException:
@@ -90,6 +92,8 @@ class Cluster:
                     file = message.file
                     wanted = self._project if file is None else (store.folder / file).read_bytes()
                     outboxes[message.task_run].send(wanted)
+                elif isinstance(message, MayCall):
+                    outboxes[message.task_run].send(self._caps.refusal(store, message.caps))
                 elif not isinstance(message, Done):
                     ledger.keep(message)
                 elif message.task_run == ledger.task_run:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pytest_rsibench.executors.cluster.messages import Blob, Hello, Lines, NeededFiles
 from pytest_rsibench.job.main import LoggedWork
+from pytest_rsibench.store.costs import only_costs
 from pytest_rsibench.store.store import Log, Store, storing
 
 
@@ -14,6 +15,7 @@ class Ledger:
     """Accepts results only from the latest start of the dask task.
 
     A worker that was presumed dead may still be sending, and its lines would be duplicates.
+    Its costs are kept, since they were paid all the same.
     """
 
     def __init__(self, work: LoggedWork, store: Store) -> None:
@@ -32,7 +34,9 @@ class Ledger:
 
     def keep(self, message: Blob | Lines) -> None:
         if message.task_run != self.task_run:
-            return
+            if isinstance(message, Blob) or not (costs := only_costs(message.events)):
+                return
+            message = Lines(message.task_run, b"", costs)
         if isinstance(message, Blob):
             self._store.put(message.data)
             return

@@ -2,7 +2,8 @@
 
 Dask restarts a task when its worker dies, so each start has its own id, `task_run`. The worker
 sends `Hello` and gets `NeededFiles`. It fetches each file that it lacks with `Want`, sends `Blob`
-and `Lines` as results appear, and ends with `Done`.
+and `Lines` as results appear, and ends with `Done`. Under a cap, it sends `MayCall` before each
+call, and gets the reason for a refusal, or None.
 """
 
 import pickle
@@ -12,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from time import sleep
 from typing import TYPE_CHECKING, Any
+
+from pytest_rsibench.plan.limits import Caps
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -48,6 +51,12 @@ class Lines:
     task_run: str
     log: bytes
     events: bytes
+
+
+@dataclass(frozen=True)
+class MayCall:
+    task_run: str
+    caps: Caps
 
 
 @dataclass(frozen=True)

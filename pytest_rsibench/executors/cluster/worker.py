@@ -19,9 +19,18 @@ from distributed import Reschedule, Status, get_client, get_worker
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
-from pytest_rsibench.executors.cluster.messages import Blob, Done, Hello, Lines, Mailbox, Want
+from pytest_rsibench.executors.cluster.messages import (
+    Blob,
+    Done,
+    Hello,
+    Lines,
+    Mailbox,
+    MayCall,
+    Want,
+)
 from pytest_rsibench.executors.cluster.project import Copy, Order, Project
 from pytest_rsibench.executors.local import LocalJobs
+from pytest_rsibench.plan.limits import Caps
 from pytest_rsibench.store.store import Store, whole_lines, write_atomically
 
 _SENDING, _WATCHING = 0.05, 1.0
@@ -96,6 +105,7 @@ class _TaskRun:
         self._task = self._worker.get_current_task()
         self._sent_blobs: set[Path] = set()
         self._sent_bytes: dict[Path, int] = {}
+        self._sending = threading.Lock()
 
     def work(self, run: str, order: Order) -> object:
         needed_files = self._ask(Hello(self._name))
@@ -103,14 +113,22 @@ class _TaskRun:
         slot = _slots.get(key) or _WorkerSlot(key, self._ask(Want(self._name, None)))
         log = order.work.log(slot.store)
         self._fetch(slot.store, needed_files.files, log)
+
+        def check_caps(caps: Caps) -> Any:
+            with self._sending:  # The controller must have this job's costs before it answers.
+                self._send_news(slot, log)
+            return self._ask(MayCall(self._name, caps))
+
         with ThreadPoolExecutor(1) as thread:
-            job = thread.submit(slot.jobs.run, slot.copy.receive(order, slot.store), slot.store)
+            work = slot.copy.receive(order, slot.store)
+            job = thread.submit(slot.jobs.run, work, slot.store, check_caps)
             try:
                 finished = False
                 while not finished:
                     finished = bool(wait([job], _SENDING).done)
                     self._check()
-                    self._send_news(slot, log)
+                    with self._sending:
+                        self._send_news(slot, log)
             except BaseException:
                 ended = slot.ended
                 slot.end()
@@ -120,7 +138,7 @@ class _TaskRun:
             raise Reschedule  # We killed the job ourselves, so this is not the system's failure.
         return job.result()
 
-    def _ask(self, question: Hello | Want) -> Any:
+    def _ask(self, question: Hello | Want | MayCall) -> Any:
         self._outbox.send(question)
         return self._inbox.receive(self._check)
 

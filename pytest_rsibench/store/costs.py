@@ -1,0 +1,117 @@
+"""The run's ledger of declared costs: one line of the event log for each call of `spend`.
+
+Jobs write it. The main process totals it for the caps, the progress line and the record. A cost is
+written when it is declared, and not with the result that it bought, so it counts exactly once
+whether that result is kept, lost or redone.
+"""
+
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+import msgspec
+
+from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.store.checksums import verified
+from pytest_rsibench.store.entries import PHASES, Cost, Cycle, Phase, Spend
+from pytest_rsibench.store.store import Log, Store, whole_lines
+
+
+class _Event(msgspec.Struct):
+    event: str
+    log: str = ""
+    phase: Phase = "training"
+    tokens: int | None = None
+    usd: float | None = None
+
+
+@dataclass
+class _Sum:
+    tokens: int | None = None
+    usd: Decimal | None = None
+    """Exact, so that ten dimes reach a cap of a dollar, and the order of work changes no total."""
+
+    def add(self, tokens: int | None, usd: float | Decimal | None) -> None:
+        if tokens is not None:
+            self.tokens = (self.tokens or 0) + tokens
+        if usd is not None:
+            self.usd = (self.usd or 0) + Decimal(str(usd))
+
+    def cost(self) -> Cost:
+        return Cost(self.tokens, None if self.usd is None else float(self.usd))
+
+
+def record_cost(store: Store, log: Path, phase: Phase, cost: Cost) -> None:
+    """Charge a cost to the work that fills `log`."""
+    # Without the id, two equal costs in one millisecond would look like one line written twice.
+    facts = {"id": os.urandom(8).hex(), **msgspec.structs.asdict(cost)}
+    store.log_event("spend", log=log.name, phase=phase, **facts)
+
+
+def only_costs(events: bytes) -> bytes:
+    """Of these lines of an event log, the ones that `record_cost` wrote."""
+    return b"".join(line for line in events.splitlines(True) if b'"event":"spend"' in line)
+
+
+class CostTally:
+    """Totals a run's costs, reading only what is new each time. Any thread may use it."""
+
+    def __init__(self, store: Store) -> None:
+        self._events, self._lock = store.events.path, threading.Lock()
+        self._bytes_read = 0
+        self._seen: set[int] = set()
+        self._total = _Sum()
+        self._by_log: defaultdict[tuple[str, Phase], _Sum] = defaultdict(_Sum)
+        self._add_old_cycles(store)
+
+    def total(self) -> Cost:
+        with self._lock:
+            self._catch_up()
+            return self._total.cost()
+
+    def charge(self, budget: dict[str, Spend], arms: Mapping[str, str]) -> None:
+        """Set every arm's costs. `arms` names the arm that pays for each log, by the log's name.
+
+        The system pays for any other log, such as the exam of a state whose trial was deleted.
+        """
+        sums: defaultdict[tuple[str, Phase | None], _Sum] = defaultdict(_Sum)
+        with self._lock:
+            self._catch_up()
+            for (log, phase), found in self._by_log.items():
+                budget.setdefault(arm := arms.get(log, "system"), Spend())
+                sums[arm, phase].add(found.tokens, found.usd)
+                sums[arm, None].add(found.tokens, found.usd)
+        for arm, spend in budget.items():
+            spend.by_phase = {phase: sums[arm, phase].cost() for phase in PHASES}
+            spend.tokens, spend.usd = sums[arm, None].tokens or 0, float(sums[arm, None].usd or 0)
+
+    def _catch_up(self) -> None:
+        lines = whole_lines(self._events, self._bytes_read)
+        self._bytes_read += len(lines)
+        for line in lines.splitlines():
+            # As in any log, a line that is garbled or repeats another is skipped.
+            with suppress(msgspec.DecodeError, ValueError, RecursionError):
+                event = msgspec.json.decode(verified(line, self._events.name) or b"", type=_Event)
+                if event.event in ("spend", "lost") and hash(line) not in self._seen:
+                    self._seen.add(hash(line))
+                    self._add(event)
+
+    def _add(self, event: _Event) -> None:
+        tokens, usd = event.tokens, event.usd
+        if event.event != "spend":  # Earlier versions wrote 0 for what was not declared.
+            tokens, usd = tokens or None, usd or None
+        self._total.add(tokens, usd)
+        self._by_log[event.log, event.phase].add(tokens, usd)
+
+    def _add_old_cycles(self, store: Store) -> None:
+        """Earlier versions kept a cost in its cycle's line, or in the event of a lost try."""
+        for path in store.folder.glob("trials/*.jsonl"):
+            with suppress(OSError, Unmeasurable):  # Whoever needs its results reports the damage.
+                if b'"tokens":' in (lines := path.read_bytes()) or b'"usd":' in lines:
+                    for cycle in Log(path, Cycle).read():
+                        self._add(_Event("cycle", path.name, "training", cycle.tokens, cycle.usd))

@@ -1,0 +1,88 @@
+"""Declared costs, caps and estimates, from outside. `paid` keeps a bill to check them against."""
+
+import pytest
+
+TINY = ("--rsi-system=paid:Payer", "--rsi-seeds=1", "--rsi-axes=itq", "--rsi-checkpoints=1")
+UNDECLARED = {"tokens": None, "usd": None}
+
+
+@pytest.fixture
+def bill(tmp_path_factory, monkeypatch):
+    path = tmp_path_factory.mktemp("bill") / "bill"
+    monkeypatch.setenv("BILL", str(path))
+    return lambda: [int(line.split()[1]) for line in path.read_text().splitlines()]
+
+
+def tokens(done):
+    return sum(spend["tokens"] for spend in done.record["budget"].values())
+
+
+def test_costs_are_split_by_arm_and_phase_and_give_the_next_plan_its_estimate(project, run, bill):
+    assert "No earlier run of this system" in run(*TINY, "--rsi-plan").text
+    done = run(*TINY)
+    system, frozen = (done.record["budget"][arm] for arm in ("system", "frozen"))
+    assert system["by_phase"] == {
+        "training": {"tokens": 200, "usd": 0.2},
+        "exams": {"tokens": 20, "usd": None},
+        "scoring": {"tokens": 4, "usd": None},
+    }
+    assert (system["tokens"], system["usd"], frozen["tokens"], frozen["usd"]) == (224, 0.2, 22, 0)
+    assert frozen["by_phase"]["training"] == UNDECLARED
+    assert tokens(done) == sum(bill())
+    assert "224 0.20" in done.text
+    assert " 22 -" in done.text
+
+    plan = run(*TINY, "--rsi-seeds=10", "--rsi-plan")
+    [folder] = (project.path / ".rsibench" / "runs").glob("2*")
+    assert "solve scorer system 10 20 40 20 40 80" in plan.text
+    assert f"the run {folder.name}, that is about 2,460 tokens, 2.00 USD, and " in plan.text
+
+
+def test_a_cost_counts_though_the_process_dies(run, bill):
+    done = run(*TINY, "--rsi-system=paid:Dying")
+    assert done.record["budget"]["frozen"]["by_phase"]["exams"]["tokens"] == 20
+    assert tokens(done) == sum(bill())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("concurrency", [1, 2])
+def test_a_cap_stops_the_run_and_a_higher_one_resumes_it_without_paying_twice(
+    run, bill, concurrency
+):
+    args = (*TINY, f"--rsi-concurrency={concurrency}")
+    stopped = run(*args, "--rsi-max-tokens=205")
+    assert (stopped.code, stopped.record["stopped_by"]) == (1, "cap")
+    assert "reached --rsi-max-tokens=205" in stopped.record["stopped"]
+    assert stopped.record["claims"]["improves"]["verdict"] == "not measured"
+    # The answers in flight passed the cap, and were not scored.
+    assert 212 <= tokens(stopped) == sum(bill()) <= 202 + 10 * concurrency
+
+    again = run(*args, "--rsi-max-tokens=205", "--rsi-resume")
+    assert (again.record["stopped_by"], sum(bill())) == ("cap", tokens(stopped))
+
+    # Its last call reaches this cap, and no other is needed.
+    whole = run(*args, "--rsi-max-tokens=246", "--rsi-resume")
+    assert (whole.code, whole.record["stopped"], tokens(whole), sum(bill())) == (0, None, 246, 246)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("parallel", [["--rsi-jobs=2"], ["-n2", "--dist=worksteal"]])
+def test_a_cap_lets_the_other_jobs_calls_finish(project, run, bill, parallel):
+    args = [*TINY, "--rsi-system=paid:Late", "--rsi-seeds=2", "--rsi-max-usd=0.1", *parallel]
+    done = run(*args, "-k", "test_itq", subprocess=True)
+    assert (done.code, done.record["stopped_by"]) == (1, "cap"), done.text
+    system = done.record["budget"]["system"]
+    assert (system["calls"]["modify"], system["usd"]) == (2, 0.2)
+    assert tokens(done) == sum(bill()) == 202
+
+
+def test_a_cap_on_what_nobody_declares_is_warned_of(run):
+    done = run(*TINY, "--rsi-system=ladder:Climber", "--rsi-cycles=1", "--rsi-max-usd=1")
+    assert done.code == 0
+    assert "cap-without-costs" in [audit["kind"] for audit in done.record["audits"]]
+
+
+@pytest.mark.parametrize("cap", ["usd=0", "usd=nan", "usd=$5", "tokens=-1", "tokens=1.5"])
+def test_a_bad_cap_is_refused(run, cap):
+    done = run(*TINY, f"--rsi-max-{cap}")
+    assert (done.code, "must be" in done.text) == (pytest.ExitCode.USAGE_ERROR, True)
