@@ -7,12 +7,14 @@ import sys
 import tempfile
 import threading
 import traceback
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
 from pytest_rsibench.contract import Suite, spending
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import LastingOutage, Unmeasurable
+from pytest_rsibench.contract.notices import send_notices_to
 from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.job import shutdown
 from pytest_rsibench.job.costs import Costs
@@ -23,6 +25,7 @@ from pytest_rsibench.plan.suite_source import SuiteSource
 from pytest_rsibench.sandbox import process_tree
 from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.sandbox.forkserver_client import ForkServerClient
+from pytest_rsibench.store.notices import log_notice
 from pytest_rsibench.store.store import Store
 
 Result_co = TypeVar("Result_co", covariant=True)
@@ -107,6 +110,7 @@ def _outcome(work: Work[object], job: Job, store: Store) -> tuple[object, Except
     try:
         logged = LoggedWork in type(work).__mro__
         job.costs.charge_to(store, cast(LoggedWork, work).log(store) if logged else None)
+        send_notices_to(partial(log_notice, store))
         return work.run(job, store), None
     except (InputError, Unmeasurable) as error:
         return None, error

@@ -39,6 +39,8 @@ class Retrier:
                 return function()
             except Outage as error:
                 outage = error
+            if outage.denied:
+                raise _denied(what, outage)
             self.record_loss(retries=1)
             now = time.monotonic()
             deadline = now + self._seconds if deadline is None else deadline
@@ -65,6 +67,14 @@ class Retrier:
             "This is not charged to the system. Once the service is back, go on with "
             f"--rsi-resume.\n{outage.detail}"
         )
+
+
+def _denied(what: str, outage: Outage) -> LastingOutage:
+    return LastingOutage(
+        f"A service that {what} needs refused access: {outage.message}\n"
+        "This is not charged to the system. Check the API key and what it may use, then go on with "
+        "--rsi-resume."
+    )
 
 
 def _wait(seconds: float) -> bool:

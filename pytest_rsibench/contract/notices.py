@@ -1,0 +1,31 @@
+"""Lets an adapter report something that should become an audit. It is not public.
+
+Adapters call `notify` in the system's process, which sends a `Notice` to its job. The job logs it
+as an event, and `record.audits` words the totals. Outside a run, a notice goes nowhere.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["reply-truncated", "model-failures", "no-edit"]
+
+
+@dataclass(frozen=True)
+class Notice:
+    kind: Kind
+
+
+_receiver: Callable[[Notice], None] | None = None
+
+
+def notify(kind: Kind) -> None:
+    """Count one occurrence, from any thread."""
+    if receiver := _receiver:
+        receiver(Notice(kind))
+
+
+def send_notices_to(receiver: Callable[[Notice], None] | None) -> None:
+    """Have `receiver` take this process's notices from now on."""
+    global _receiver
+    _receiver = receiver
