@@ -67,7 +67,7 @@ def test_four_functions(example, protocol):
     assert (done.score("agg") is None) == (protocol == "measured")
 
 
-@pytest.mark.parametrize("name", ["cma", "gepa", "openevolve"])
+@pytest.mark.parametrize("name", ["cma", "dspy", "gepa", "openevolve"])
 @pytest.mark.slow
 def test_an_adapter_s_example_runs_against_its_control(example, name):
     done = example(name, "--rsi-seeds=1", "--rsi-cycles=2", "--rsi-axes=itq")
