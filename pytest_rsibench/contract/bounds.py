@@ -11,6 +11,7 @@ MOST = {
     "problems": 1_000_000,
     "checkpoints": 100_000,
     "jobs": 1_024,
+    "concurrency": 1_024,
     "keep": 1_000_000,
     "max_tokens": 10**15,
 }

@@ -15,6 +15,10 @@ class Problem(Protocol):
     def input(self) -> Any:
         """The first half of what the task's `generate` returned."""
 
+    @property
+    def seed(self) -> int:
+        """This problem's own random seed, the same for every arm and at any concurrency."""
+
     def query(self, x: Any) -> Any:
         """Ask the task's oracle, at most `task.queries` times. Costs one unit in training."""
 

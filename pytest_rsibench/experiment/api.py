@@ -22,6 +22,7 @@ from pytest_rsibench.experiment.recording import Recorder
 from pytest_rsibench.experiment.request import Request, make_request
 from pytest_rsibench.experiment.run import describe_plan, open_run
 from pytest_rsibench.experiment.scheduler import Scheduler
+from pytest_rsibench.experiment.selection import Selection
 from pytest_rsibench.record import files
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import formats, terminal
@@ -85,7 +86,7 @@ class Result:
     @cached_property
     def _scheduler(self) -> Scheduler:
         jobs = LocalJobs(self._run.request.context, self._run.request.jobs)
-        scheduler = Scheduler(self._run, jobs, (), shared=True)
+        scheduler = Scheduler(self._run, Selection(), jobs, (), shared=True)
         # A trial may outlive this result, so its jobs end only when nothing can ask for work.
         weakref.finalize(scheduler.dispatcher, _release, jobs, scheduler.scratch)
         return scheduler

@@ -16,6 +16,7 @@ from pytest_rsibench.experiment.selection import (
     BUILT_IN_AXES,
     Selection,
     built_in_names,
+    running_order,
     seed_id,
     tasks_of,
 )
@@ -48,7 +49,9 @@ def execute(
     selection, checks = select(run, seeds)
     with (
         closing(Recorder(run, selection, command_line)) as recorder,
-        closing(Scheduler(run, executor(run, local), list(checks.values()))) as scheduler,
+        closing(
+            Scheduler(run, selection, executor(run, local), list(checks.values()))
+        ) as scheduler,
     ):
         progress = recorder.open()
         try:
@@ -62,7 +65,11 @@ def execute(
 
 
 def _gather(run: Run, checks: dict[str, Check], scheduler: Scheduler, recorder: Recorder) -> None:
-    for check_id, check in checks.items():
+    order = running_order(run.request)
+    for check_id, check in sorted(checks.items(), key=lambda item: order(item[1])):
+        if settled_after := scheduler.early_stop.before(check.seed):
+            recorder.leave_out(check_id, settled_after)
+            continue
         try:
             reading = scheduler.result(check)
         except (InputError, Unmeasurable) as error:

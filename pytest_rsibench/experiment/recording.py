@@ -19,6 +19,7 @@ from pytest_rsibench.record import files, provenance
 from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.record.baseline import as_baseline
 from pytest_rsibench.record.schema import FORMAT, SCORING, Record
+from pytest_rsibench.record.stopping import first_seeds
 from pytest_rsibench.reports.formats import render
 from pytest_rsibench.store.run_folder import RunFolder, clear_out
 from pytest_rsibench.store.store import write_atomically
@@ -31,7 +32,7 @@ class Recorder:
     def __init__(self, run: Run, selection: Selection, command_line: Sequence[str]) -> None:
         self._run, self._selection = run, selection
         self._started = time.monotonic()
-        self._initial = _initial_record(run, selection, command_line)
+        self._initial = initial_record(run, selection, command_line)
         self.folder = RunFolder(run.store)
         self.tally = CheckTally(selection)
         self.measurements: list[Measurement] = []
@@ -48,7 +49,8 @@ class Recorder:
     def open(self) -> Progress:
         """Take the run's folder, and return what can show the progress in it."""
         run, seeds = self._run, len(self._run.request.seeds)
-        self.folder.open(run.manifest())
+        self.folder.open(manifest := run.manifest())
+        self._initial.settings.seeds_before = manifest.seeds_before
         if run.request.redo and not run.experiment.facts.failure:
             forget_crashes(run.store)
         # Old runs are cleared now too, since a run that is killed never reaches its end.
@@ -65,6 +67,12 @@ class Recorder:
         """The first reason is kept, but an outage or a cap outranks it: they withhold verdicts."""
         if self._mishap is None or (by and not self._stopped_by):
             self._mishap, self._stopped_by = why, by
+
+    def leave_out(self, check: str, settled_after: int) -> None:
+        """The check is not needed, since that many seeds settled all that was asked for."""
+        self.tally.leave_out(check)
+        if len(self._initial.seeds) > settled_after:
+            self._initial = first_seeds(self._initial, settled_after)
 
     def conclude(self, ending: str) -> Record:
         """Make the record, and write it and each report. `ending` is why checks may be missing."""
@@ -118,7 +126,7 @@ class Recorder:
             self.notes.append(self.unwritten[kind])
 
 
-def _initial_record(run: Run, selection: Selection, command_line: Sequence[str]) -> Record:
+def initial_record(run: Run, selection: Selection, command_line: Sequence[str]) -> Record:
     """The part of a record that is known before anything runs."""
     request, facts = run.request, run.experiment.facts
     origin = provenance.observe(request.context.root, command_line)

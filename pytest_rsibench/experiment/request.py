@@ -40,6 +40,7 @@ class Request:
     claims: tuple[str, ...]
     required: tuple[str, ...]
     seeds: tuple[int, ...]
+    stop_early: bool
     sizes: dict[str, int]
     """Only those that were given."""
     minimums: dict[str, float]
@@ -97,9 +98,10 @@ def make_request(given: Options, project: Path) -> Request:
             str(arm): _factory(arm, given.home("control")) if names_a_factory(str(arm)) else None
             for arm in given.items("control") or ["frozen"]
         },
-        axes=given.names("axes") or None,
+        axes=() if given.names("axes") == ("none",) else given.names("axes") or None,
         weights=given.pairs("weight", "above 0", lambda weight: 0 < weight < math.inf),
         seeds=tuple(range(first, first + seeds)),
+        stop_early=given.switch("stop_early"),
         claims=tuple(claim for claim in CLAIMS if claim in claims),
         required=required,
         sizes={name: size for name in sizes if (size := given.whole(name)) is not None},
@@ -121,6 +123,7 @@ def make_request(given: Options, project: Path) -> Request:
             writable=given.paths("allow_write"),
             retry_for=RETRY_FOR if retry_for is None else retry_for,
             retry_on=error_names,
+            concurrency=given.whole("concurrency") or 1,
             caps=_caps(given),
         ),
         retry_on=error_references,

@@ -12,9 +12,12 @@ from importlib import import_module
 from pathlib import Path
 
 from pytest_rsibench.axes.measurement import Reading
+from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.executors.local import Executor
+from pytest_rsibench.experiment.early_stop import EarlyStop
 from pytest_rsibench.experiment.protocol import Check, Run
+from pytest_rsibench.experiment.selection import Selection, running_order
 
 # Most threads wait for a trial that another has asked for, so each job needs several.
 _THREADS_PER_JOB = 10
@@ -24,20 +27,28 @@ class Scheduler:
     """If the store is `shared` with other processes, as under xdist, work is claimed there."""
 
     def __init__(
-        self, run: Run, jobs: Executor, checks: Sequence[Check], *, shared: bool = False
+        self,
+        run: Run,
+        selection: Selection,
+        jobs: Executor,
+        checks: Sequence[Check],
+        *,
+        shared: bool = False,
     ) -> None:
         self._experiment, self._jobs, self._checks = run.experiment, jobs, checks
+        self._order = running_order(run.request)
         self.scratch = tempfile.TemporaryDirectory(prefix="rsibench-")
         self.dispatcher = dispatcher = Dispatcher(run.store, jobs, shared=shared)
         self.trial = run.experiment.trials(dispatcher, checks, Path(self.scratch.name))
         self._results: dict[Check, Future[Reading]] = {}
+        self.early_stop = EarlyStop(run, selection, checks, self.result)
         width = jobs.width
         self._threads = ThreadPoolExecutor(width * _THREADS_PER_JOB if width > 1 else 2, "rsibench")
 
     def start(self) -> None:
         """Start on all the checks. Without this, each is carried out when it is asked for."""
         groups: dict[tuple[int, str], list[Check]] = {}
-        for check in sorted(dict.fromkeys(self._checks), key=lambda check: check.seed):
+        for check in sorted(dict.fromkeys(self._checks), key=self._order):
             self._results[check] = Future()
             # The checks of one axis share their exams, so one thread is enough for them.
             groups.setdefault((check.seed, check.name), []).append(check)
@@ -61,6 +72,8 @@ class Scheduler:
     def _run(self, checks: list[Check]) -> None:
         for check in checks:
             try:
+                if self.early_stop.before(check.seed):
+                    raise Unmeasurable("The run stopped early, before this seed.")
                 self._results[check].set_result(self._read(check))
             except BaseException as error:
                 self._results[check].set_exception(error)

@@ -2,16 +2,17 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 
 from pytest_rsibench.axes import AXES
 from pytest_rsibench.axes.measurement import Axis
 from pytest_rsibench.contract.errors import InputError, suggest
-from pytest_rsibench.experiment.protocol import Facts, Run
+from pytest_rsibench.experiment.protocol import Check, Facts, Run
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.record.schema import Settings, Tally
+from pytest_rsibench.stats.levels import looks
 
 BUILT_IN_AXES = [Axis(name, definition.title) for name, definition in AXES.items()]
 
@@ -23,6 +24,17 @@ def built_in_names(run: Run) -> dict[str, str | None]:
     # The contrast with `frozen` is the claim `improves`.
     controls = (control for control in request.controls if control != "frozen")
     return {name: known[name] for name in known if name in asked} | dict.fromkeys(controls)
+
+
+def looks_before(request: Request, seed: int) -> list[int]:
+    """The looks of `--rsi-stop-early` that come before this seed, each as a number of seeds."""
+    every = looks(len(request.seeds)) if request.stop_early else []
+    return [count for count in every if request.seeds[count] <= seed]
+
+
+def running_order(request: Request) -> Callable[[Check], tuple[int, bool, int]]:
+    """A sort key. The claims come first, so that their verdicts are the first thing paid for."""
+    return lambda check: (len(looks_before(request, check.seed)), check.name in AXES, check.seed)
 
 
 def tasks_of(run: Run, split: str) -> Sequence[str]:
@@ -71,6 +83,7 @@ class Selection(msgspec.Struct):
             chain_axes=request.chain_axes,
             minimums={name: minimums[name] for name in (*known, "composite") if name in minimums},
             gate_on=request.gate_on,
+            most_seeds=len(request.seeds) if request.stop_early else None,
             suite=None if request.suite is None else str(request.suite),
             suite_arguments=facts.suite_arguments,
             timeout=request.limits.timeout,
@@ -84,7 +97,9 @@ class CheckTally:
     """Which of the selected checks have finished. Reruns and repeats count once."""
 
     def __init__(self, selection: Selection) -> None:
-        self._selection = selection
+        self._selection = msgspec.structs.replace(
+            selection, planned=dict(selection.planned), selected=dict(selection.selected)
+        )
         self._finished: set[str] = set()
         self._causes: dict[str, str] = {}
 
@@ -94,6 +109,10 @@ class CheckTally:
     def finish(self, check: str) -> None:
         self._finished.add(check)
         self._causes.pop(check, None)
+
+    def leave_out(self, check: str) -> None:
+        if topic := self._selection.selected.pop(check):
+            self._selection.planned[topic] -= 1
 
     def fail(self, check: str, cause: str) -> None:
         self._causes.setdefault(check, cause)

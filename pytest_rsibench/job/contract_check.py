@@ -66,9 +66,16 @@ class Findings:
 def unavailable(outage: Outage | LastingOutage) -> Finding:
     """The one finding for a service that is down. It leaves out a run's advice and traceback."""
     if isinstance(outage, Outage):
-        cause = outage.message
+        cause, denied = outage.message, outage.denied
     else:
-        cause = re.sub(r"^A service .*?(unavailable| s): ", "", str(outage).partition("\n")[0])
+        line = str(outage).partition("\n")[0]
+        cause = re.sub(r"^A service .*?(unavailable| s|refused access): ", "", line)
+        denied = line.removesuffix(cause).endswith("refused access: ")
+    if denied:
+        return finding(
+            "the services that it calls are available",
+            f"One refused access ({cause}). Check the API key, and check again.",
+        )
     return finding(
         "the services that it calls are available",
         f"One is not ({cause}). A run would wait and try again, but `check` stops here. "

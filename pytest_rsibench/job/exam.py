@@ -1,37 +1,21 @@
 """An exam: one stored state, scored in a fresh process. The planner asks a job for it."""
 
-from collections import deque
 from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from pytest_rsibench.contract import Task
-from pytest_rsibench.contract.failures import CapReached, Unmeasurable
-from pytest_rsibench.contract.outages import Outage
-from pytest_rsibench.contract.suite import has_oracle
 from pytest_rsibench.job import shutdown
+from pytest_rsibench.job.exam_loop import ExamLoop
 from pytest_rsibench.job.main import Job, LoggedWork
-from pytest_rsibench.job.meter import ExamMeter
-from pytest_rsibench.job.remote_system import SandboxedSystem
-from pytest_rsibench.job.retry import Retrier
+from pytest_rsibench.job.overlapping_loop import OverlappingLoop
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.references import Reference
-from pytest_rsibench.plan.seeding import derive, reseed
-from pytest_rsibench.problems.curriculum import Curriculum
-from pytest_rsibench.problems.drawing import DrawnProblem, draw
-from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
-from pytest_rsibench.store.entries import Attempt, Fault, Goal, State, Unscored
-from pytest_rsibench.store.store import Log, Store
+from pytest_rsibench.store.entries import Attempt, Goal, State
+from pytest_rsibench.store.store import Store
 
 TaskOrGoal = str | Goal
 """What a state is examined on: a task of the suite, by name, or a goal."""
-
-_QUICK = 0.05
-"""Seconds. Behind a slower call nothing is queued, so a stop costs only the call in flight."""
-_SMALL = 4096
-"""Bytes of input that any socket holds, so that queueing it cannot block the job."""
 
 
 def name_of(task: TaskOrGoal) -> str:
@@ -78,179 +62,6 @@ class Exam(LoggedWork):
 
     def run(self, job: Job, store: Store) -> None:
         with shutdown.finishing:
-            _ExamLoop(self, job, store).run()
+            loop = OverlappingLoop if self.plan.limits.concurrency > 1 else ExamLoop
+            loop(self, job, store).run()
         store.log_event("exam", seed=self.seed, tasks=len(self.tasks))
-
-
-@dataclass
-class _Question:
-    problem: DrawnProblem
-    index: int
-    of: int
-    call_id: int | None = None
-    answer: bytes | Fault | None = None
-    cpu: float = 0.0
-    violations: list[Fault] = field(default_factory=list)
-    kept: bool = False
-    """Whether the log has its answer as `Unscored`."""
-
-
-class _ExamLoop:
-    """Draws each problem, has the system solve it, scores the answer, and appends it to the log.
-
-    The state is set before each task, and again in the new process after one dies. A fault costs
-    the one problem that it happened on. The loop draws one problem ahead. While calls are quick it
-    also queues that problem, so that the system need not wait for the last answer to be scored.
-
-    In an outage the one call that failed is tried again. If that is the scorer's, the answers in
-    hand are logged first, so that a resumed run need not pay for them again.
-    """
-
-    def __init__(self, exam: Exam, job: Job, store: Store) -> None:
-        self._exam, self._job, self._store = exam, job, store
-        self._curriculum = Curriculum(job.suite(exam.plan.suite), exam.plan.sizes, exam.seed)
-        self._log = store.exam(exam.factory, exam.seed, exam.state)
-        self._unscored = Log(self._log.path, Unscored)
-        self._kept: dict[tuple[str, int], Unscored] = {}
-        self._retrier = Retrier(exam.plan.limits, store, self._log.path)
-        self._system: SandboxedSystem | None = None
-        self._restored_for: str | None = None
-        self._violations: list[Fault] = []
-        self._explained: set[tuple[str, str]] = set()
-
-    def run(self) -> None:
-        self._log.drop_partial_line()
-        done = {attempt.key for attempt in self._log.read()}
-        self._kept = {line.key: line for line in self._unscored.read()}
-        try:
-            for task in map(self._task, self._exam.tasks):
-                self._examine(task, done)
-        finally:
-            if self._system is not None:
-                self._system.sandbox.close(wait=False)
-
-    def _task(self, given: TaskOrGoal) -> Task:
-        if isinstance(given, str):
-            return self._curriculum.tasks[given]
-        task = self._curriculum.goal_task(self._store.get(given.digest))
-        if task is None or task.name != given.name:
-            raise Unmeasurable(
-                f"The suite is broken: goal_task() no longer gives the task {given.name!r} for "
-                "the goal that gave it in training. It must depend on the goal alone."
-            )
-        return task
-
-    def _examine(self, task: Task, done: set[tuple[str, int]]) -> None:
-        seeds, waiting = self._curriculum.exam(task), deque[_Question]()
-        for index in (index for index in range(len(seeds)) if (task.name, index) not in done):
-            try:
-                waiting.append(self._question(draw(task, seeds[index]), index, len(seeds)))
-            except Unmeasurable:
-                if waiting:  # The system may have solved the one before it already.
-                    self._attempt(*waiting)
-                raise
-            if len(waiting) > 1:
-                self._attempt(waiting.popleft(), waiting[0])
-        if waiting:
-            self._attempt(*waiting)
-
-    def _question(self, problem: DrawnProblem, index: int, of: int) -> _Question:
-        if kept := self._kept.get((problem.task.name, index)):
-            return _Question(problem, index, of, None, kept.answer, kept.cpu, kept.faults, True)
-        return _Question(problem, index, of)
-
-    def _attempt(self, question: _Question, following: _Question | None = None) -> None:
-        if question.answer is None:
-            self._retrier.call("solve()", lambda: self._answer(question, following))
-        score, fault = self._retrier.call("the scorer", lambda: self._score(question, following))
-        task = question.problem.task.name
-        faults = [self._brief(task, fault) for fault in (fault, *question.violations) if fault]
-        self._log.append(Attempt(task, question.index, question.of, score, question.cpu, faults))
-
-    def _answer(self, question: _Question, following: _Question | None) -> None:
-        try:
-            question.answer = self._solve(question, following)
-        except Faulted as faulted:
-            _stop_if_requested()  # Whatever ended the run may have caused the fault.
-            question.answer = faulted.fault
-        assert self._system is not None
-        question.cpu, violations = self._system.sandbox.take_usage()
-        question.violations, self._violations = self._violations + violations, []
-
-    def _score(
-        self, question: _Question, following: _Question | None
-    ) -> tuple[float, Fault | None]:
-        problem, answer = question.problem, question.answer
-        if not isinstance(answer, bytes):
-            return 0.0, answer
-        reseed(derive(self._exam.seed, "scoring", problem.task.name, question.index))
-        try:
-            self._job.costs.check(self._exam.plan.limits.caps)
-            return problem.score(answer, self._retrier.retry_on)
-        except (Outage, CapReached):
-            self._keep(question)
-            if following and self._system and following.call_id in self._system.sandbox.pending:
-                with suppress(Outage):  # It is posted again in its turn.
-                    self._answer(following, None)
-                self._keep(following)
-            raise
-
-    def _keep(self, question: _Question) -> None:
-        if isinstance(answer := question.answer, bytes) and not question.kept:
-            task, index = question.problem.task.name, question.index
-            self._unscored.append(Unscored(task, index, answer, question.cpu, question.violations))
-            question.kept = True
-
-    def _solve(self, question: _Question, following: _Question | None) -> bytes:
-        task, caps = question.problem.task, self._exam.plan.limits.caps
-        self._job.costs.check(caps)
-        sandbox = self._ready_for(task.name)
-        if question.call_id is None or question.call_id not in sandbox.pending:
-            _stop_if_requested()
-            question.call_id = self._post(sandbox, question)
-        if following:
-            following.call_id = None  # If an earlier try queued it, that call was dropped.
-        if has_oracle(task):
-            reseed(derive(self._exam.seed, "oracle", task.name, question.index))
-        elif caps:
-            pass  # A queued call would start before the cost of this one is known.
-        elif following and following.answer is None and _may_queue(sandbox, following):
-            following.call_id = self._post(sandbox, following)
-        answer: bytes = sandbox.wait(question.call_id)
-        return answer
-
-    def _post(self, sandbox: Sandbox, question: _Question) -> int:
-        problem = question.problem
-        stream = derive(self._exam.seed, "solve", problem.task.name, question.index)
-        meter = ExamMeter(problem, self._retrier) if has_oracle(problem.task) else None
-        return sandbox.post("solve", problem.input, stream, handler=meter)
-
-    def _ready_for(self, task: str) -> Sandbox:
-        exam = self._exam
-        if self._system is None or not self._system.sandbox.alive:
-            self._system = SandboxedSystem(
-                self._job, exam.factory, exam.plan.limits, exam.seed, self._store
-            )
-            self._restored_for = None
-        if self._restored_for != task:
-            self._system.restore(exam.state)
-            self._violations += self._system.sandbox.take_usage()[1]  # Its CPU time is not solve's.
-            self._restored_for = task
-        return self._system.sandbox
-
-    def _brief(self, task: str, fault: Fault) -> Fault:
-        """Keep a traceback for each kind of fault, not for each of a thousand problems."""
-        if (task, fault.kind) in self._explained:
-            return Fault(fault.kind, fault.message)
-        self._explained.add((task, fault.kind))
-        return fault
-
-
-def _may_queue(sandbox: Sandbox, question: _Question) -> bool:
-    quick = sandbox.seconds.get("solve", _QUICK) < _QUICK and len(question.problem.input) < _SMALL
-    return quick and not shutdown.stop_requested.is_set()
-
-
-def _stop_if_requested() -> None:
-    if shutdown.stop_requested.is_set():
-        raise Unmeasurable("The run has ended.")

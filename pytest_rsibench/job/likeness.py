@@ -8,7 +8,7 @@ import pickle
 from collections.abc import Callable
 from contextlib import suppress
 
-from pytest_rsibench.plan.factory import awaited
+from pytest_rsibench.plan.event_loop import awaited
 from pytest_rsibench.sandbox.system_host import SystemHost
 from pytest_rsibench.store.state import encode
 

@@ -1,16 +1,12 @@
-"""Calling a factory, and a system's methods, whether or not they are `async def`."""
+"""Calling a system's factory."""
 
-import inspect
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.plan.event_loop import awaited
 from pytest_rsibench.plan.references import Reference, parameters_of
 from pytest_rsibench.plan.seeding import derive, reseed
-
-if TYPE_CHECKING:
-    import asyncio
 
 
 def make_system(reference: Reference, root: Path, seed: int, workdir: Path) -> Any:
@@ -34,17 +30,3 @@ def make_system(reference: Reference, root: Path, seed: int, workdir: Path) -> A
             )
     reseed(derive(seed, "factory"))
     return awaited(factory(**given))
-
-
-def awaited(result: Any) -> Any:
-    """The result, once it has been awaited if it needs to be."""
-    return _event_loop().run_until_complete(result) if inspect.isawaitable(result) else result
-
-
-@cache
-def _event_loop() -> "asyncio.AbstractEventLoop":
-    """One for all calls, since a client that a system keeps is tied to the loop it first ran on."""
-    import asyncio
-
-    asyncio.set_event_loop(loop := asyncio.new_event_loop())
-    return loop

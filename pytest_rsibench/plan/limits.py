@@ -40,6 +40,8 @@ class Limits:
     """Exceptions to `protected`."""
     secret: tuple[Path, ...] = ()
     """Files that may not be read."""
+    concurrency: int = 1
+    """The most calls of `solve` in flight in one exam, and of the scorer."""
     retry_for: float = RETRY_FOR
     """Seconds for which one call is tried again while a service is unavailable."""
     retry_on: tuple[str, ...] = ()

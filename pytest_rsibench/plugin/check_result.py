@@ -19,6 +19,8 @@ class CheckResult(msgspec.Struct):
     fatal: bool = False
     """Whether that stops the whole run."""
     stopped_by: StoppedBy | None = None
+    settled_after: int | None = None
+    """If the check was skipped because the run stopped early, after how many seeds."""
 
     def attach(self, report: pytest.TestReport) -> None:
         # One ASCII string is all that xdist can be relied on to carry.

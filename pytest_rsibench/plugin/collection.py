@@ -17,11 +17,18 @@ from pytest_rsibench.experiment.selection import (
     BUILT_IN_AXES,
     Selection,
     built_in_names,
+    running_order,
     seed_id,
     tasks_of,
 )
 from pytest_rsibench.plugin import checks
-from pytest_rsibench.plugin.items import PREFIX, is_built_in, is_check, parameters, topic_of
+from pytest_rsibench.plugin.items import (
+    PREFIX,
+    check_of,
+    is_built_in,
+    is_check,
+    topic_of,
+)
 from pytest_rsibench.plugin.only import deselect
 from pytest_rsibench.reports.text import visible
 
@@ -110,12 +117,12 @@ class Collection:
 
     def _left_out(self, topic: str | None) -> bool:
         axes = self._request.axes
-        return bool(topic and axes and ":" not in topic and topic not in axes)
+        return bool(topic and axes is not None and ":" not in topic and topic not in axes)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        # Seed by seed, so that a run which stops early has finished some.
-        built_in = sorted(filter(is_built_in, items), key=lambda i: parameters(i)["rsi_seed"])
+        order = running_order(self._request)
+        built_in = sorted(filter(is_built_in, items), key=lambda item: order(check_of(item)))
         items[:] = [*(item for item in items if not is_built_in(item)), *built_in]
         for given in self._ids:
             if not any(_matches(item, given) for item in built_in):

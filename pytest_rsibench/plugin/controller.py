@@ -84,6 +84,8 @@ class Controller:
             recorder.tally.finish(check)
             for measurement in result.measurements:
                 self._config.hook.pytest_rsi_measurement(measurement=measurement)
+        elif result.settled_after:
+            recorder.leave_out(check, result.settled_after)
         elif report.failed or report.skipped:
             what = "failed" if report.failed else "was skipped"
             recorder.tally.fail(check, result.cause or f"{check} {what}.")

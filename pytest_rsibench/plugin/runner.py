@@ -12,6 +12,7 @@ from pytest_rsibench.contract.failures import RunStopped, Unmeasurable
 from pytest_rsibench.executors.local import Executor
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.scheduler import Scheduler
+from pytest_rsibench.experiment.selection import Selection
 from pytest_rsibench.plugin.check_result import CheckResult
 from pytest_rsibench.plugin.items import check_of, is_check, parameters, topic_of
 from pytest_rsibench.plugin.scorer import Scorer
@@ -25,6 +26,7 @@ class CheckRunner:
         self.run, self._config, self._jobs = run, config, jobs
         self._first_to_fail: dict[str, str] = {}
         self._started = hasattr(config, "workerinput")  # A worker is given only some of the checks.
+        self.selection = Selection()
         self.scheduler: Scheduler
 
     def task(self, name: str) -> Task:
@@ -53,16 +55,28 @@ class CheckRunner:
             and not any(map(item.get_closest_marker, ("skip", "skipif")))
         ]
         shared = hasattr(self._config, "workerinput")
-        self.scheduler = Scheduler(self.run, self._jobs, expected, shared=shared)
+        self.scheduler = Scheduler(self.run, self.selection, self._jobs, expected, shared=shared)
         self._config.add_cleanup(self.scheduler.close)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if not self.run.request.stop_early or self._config.option.setuponly or not is_check(item):
+            return
+        self._start()
+        if seeds := self.scheduler.early_stop.before(check_of(item).seed):
+            item.stash[_RESULT] = CheckResult(settled_after=seeds)
+            pytest.skip(f"settled after {seeds} seeds (--rsi-stop-early)")
+
+    def _start(self) -> None:
+        if not self._started:
+            self._started = True
+            self.scheduler.start()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         if not is_check(item):
             return (yield)
-        if not self._started:
-            self._started = True
-            self.scheduler.start()
+        self._start()
         result = item.stash.setdefault(_RESULT, CheckResult())
         try:
             yield

@@ -82,4 +82,9 @@ def _take_checks(
     """Make this the process that collects and runs the checks."""
     config.stash[RUNNER] = runner = CheckRunner(config, run, jobs)
     config.pluginmanager.register(runner)
-    config.pluginmanager.register(Collection(config, run, deliver))
+
+    def share(selection: Selection) -> None:
+        runner.selection = selection
+        deliver(selection)
+
+    config.pluginmanager.register(Collection(config, run, share))

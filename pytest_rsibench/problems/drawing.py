@@ -18,6 +18,7 @@ from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.contract.failures import Unmeasurable, headline, users_traceback
 from pytest_rsibench.contract.outages import outage_behind
 from pytest_rsibench.contract.suite import scale_of
+from pytest_rsibench.plan.event_loop import awaited
 from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.store.entries import Fault
 
@@ -82,7 +83,7 @@ class DrawnProblem:
     def _evaluate(self, answer: object, retry_on: Collection[str]) -> object:
         """What the scorer returns or raises."""
         try:
-            return self.task.evaluate(answer, self.expected)
+            return awaited(self.task.evaluate(answer, self.expected))
         except (Exception, SystemExit) as error:
             if outage := outage_behind(error, retry_on):
                 raise outage from None

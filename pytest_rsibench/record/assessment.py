@@ -8,6 +8,7 @@ from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.axes.pooling import compacted, most_counted
 from pytest_rsibench.record import arms, audits, claims, contrasts, gates, scores
 from pytest_rsibench.record.schema import Record
+from pytest_rsibench.stats.levels import using_alpha
 
 _SELF_REPORTED = (
     "These scores are self-reported: they come from what the system says about itself. "
@@ -17,6 +18,11 @@ _SELF_REPORTED = (
 
 def assess(raw: Record) -> Record:
     """Work out all that follows from the measurements. What `raw` has of it is ignored."""
+    with using_alpha(raw.alpha):
+        return _assess(raw)
+
+
+def _assess(raw: Record) -> Record:
     record = replace(raw, measurements=_settled(raw))
     record.adjustments = _adjustments(record.measurements)
     record.notice = _SELF_REPORTED if record.protocol == "reported" else None

@@ -192,6 +192,16 @@ def _evaluator_edited(record: Record) -> Iterator[Audit]:
         )
 
 
+def _seeds_added(record: Record) -> Iterator[Audit]:
+    if before := record.settings.seeds_before:
+        yield Audit(
+            "seeds-added",
+            f"This run began with {before[0]} seeds, and was resumed with more. A verdict that is "
+            "sought by adding seeds until it appears is false more often than its interval says. "
+            "Confirm it on new seeds (--rsi-first-seed), or use --rsi-stop-early from the start.",
+        )
+
+
 _AUDITS: dict[str, tuple[Callable[[Record], Iterator[Audit]], ...]] = {
     "measured": (
         _leak,
@@ -204,6 +214,7 @@ _AUDITS: dict[str, tuple[Callable[[Record], Iterator[Audit]], ...]] = {
         _self_evaluation,
         _solve_cpu,
         _state_unchanged,
+        _seeds_added,
         _identical_seeds,
         _system_edited,
         _evaluator_edited,
@@ -212,6 +223,7 @@ _AUDITS: dict[str, tuple[Callable[[Record], Iterator[Audit]], ...]] = {
         _claims_without_gain,
         _control_as_good,
         _cap_without_costs,
+        _seeds_added,
         _identical_seeds,
         _system_edited,
     ),

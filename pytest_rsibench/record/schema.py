@@ -8,6 +8,7 @@ from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.stats import paired
 from pytest_rsibench.stats.crossed import Cell
 from pytest_rsibench.stats.intervals import Interval
+from pytest_rsibench.stats.levels import alpha_after
 from pytest_rsibench.store.entries import Failure, Signs, Spend
 
 FORMAT = 1
@@ -62,6 +63,10 @@ class Settings(Struct, kw_only=True):
     memory: int | None = None
     forbid: list[str] = []
     allow_write: list[str] = []
+    most_seeds: int | None = None
+    """Set under `--rsi-stop-early`. The record's `seeds` are those that ran."""
+    seeds_before: list[int] = []
+    """How many seeds the run had each time that it was resumed with more."""
     max_usd: float | None = None
     max_tokens: int | None = None
 
@@ -207,3 +212,8 @@ class Record(Struct, kw_only=True):
     provenance: Provenance = field(default_factory=Provenance)
     checks: dict[str, Tally] = {}
     measurements: list[Measurement]
+
+    @property
+    def alpha(self) -> float:
+        """The significance level of its tests and intervals."""
+        return alpha_after(len(self.seeds), self.settings.most_seeds)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.plan.factory import awaited
+from pytest_rsibench.plan.event_loop import awaited
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.sandbox.system_host import SystemHost
 

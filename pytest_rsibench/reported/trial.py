@@ -9,7 +9,8 @@ from typing import Any
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.executors.dispatcher import Dispatcher
-from pytest_rsibench.plan.factory import awaited, make_system
+from pytest_rsibench.plan.event_loop import awaited
+from pytest_rsibench.plan.factory import make_system
 from pytest_rsibench.reported.interface import find
 from pytest_rsibench.reported.passes import AxisRun, Pass, ReportedPlan
 from pytest_rsibench.store.entries import Failure

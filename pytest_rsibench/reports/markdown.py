@@ -28,7 +28,8 @@ def _blocks(record: Record) -> Iterator[str]:
     yield _table([["claim", "verdict", "why"], *phrases.claim_rows(record)])
     yield _text(phrases.ladder(record))
     yield _text(phrases.collapse(record))
-    yield _table(phrases.axis_rows(record))
+    if record.settings.axes:
+        yield _table(phrases.axis_rows(record))
     yield "\n".join(f"- {note}" for note in _notes(record))
     yield "<details><summary>Contrasts and budget</summary>"
     yield _table(phrases.contrast_rows(record))

@@ -44,7 +44,13 @@ def count(amount: int, noun: str) -> str:
 def subject(record: Record) -> str:
     """A line that names the system, the suite and the number of seeds."""
     suite = f" on {record.suite}" if record.suite else ""
-    return f"{record.system}{suite}, {count(len(record.seeds), 'seed')}"
+    most = record.settings.most_seeds
+    early = f" of {most} (stopped early)" if most and most > len(record.seeds) else ""
+    return f"{record.system}{suite}, {count(len(record.seeds), 'seed')}{early}"
+
+
+def interval_name(record: Record) -> str:
+    return f"{1 - record.alpha:.0%} interval"
 
 
 def verdict(record: Record) -> str:
@@ -167,7 +173,7 @@ def axis_rows(record: Record) -> list[list[str]]:
     """A table of the axes and the composite, with its header, and with gates if any has one."""
     composite = record.composite
     rows = [
-        ["axis", "score", "95% interval", record.settings.controls[0], "weight"],
+        ["axis", "score", interval_name(record), record.settings.controls[0], "weight"],
         *(
             [
                 axis_label(record, n),
@@ -200,7 +206,7 @@ def gaps(record: Record) -> list[tuple[str, str]]:
     """Each reason why axes have no score, under a heading that names them."""
     names: dict[tuple[str, str], list[str]] = {}
     for name, axis in record.axes.items():
-        if axis.score is None:
+        if axis.score is None and record.settings.axes:
             # Drop the count of checks, so that axes with the same cause are grouped together.
             why = re.sub(r"^\d+ of \d+ checks finished\. ", "", axis.reason or "")
             names.setdefault((axis.status, why), []).append(name)
@@ -221,7 +227,8 @@ def contrast_cells(c: Contrast) -> list[str]:
 def contrast_rows(record: Record) -> list[list[str]]:
     """A table of every contrast that ran, with its header."""
     matched = {True: "yes", False: "no", None: ABSENT}
-    return [["contrast", *CONTRAST_COLUMNS, "matched"]] + [
+    difference, _, *others = CONTRAST_COLUMNS
+    return [["contrast", difference, interval_name(record), *others, "matched"]] + [
         [name, *contrast_cells(c), matched[c.matched]] for name, c in record.contrasts.items()
     ]
 

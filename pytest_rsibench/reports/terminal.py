@@ -102,6 +102,8 @@ def _claims(record: Record) -> Iterator[Line]:
 
 
 def _axes(record: Record) -> Iterator[Line]:
+    if not record.settings.axes:
+        return
     rows = phrases.axis_rows(record)
     rows[0][3] = _shorten(rows[0][3], 10)
     heading, *body = table(rows, "<><>><"[: len(rows[0])])

@@ -1,4 +1,4 @@
-"""The main loop of the system's process. It makes the job's calls, one at a time, in order."""
+"""The main loop of the system's process. It makes the job's calls in order, or overlaps them."""
 
 import faulthandler
 import gc
@@ -9,74 +9,25 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from pytest_rsibench.contract import BudgetExhausted, spending
+from pytest_rsibench.contract import concurrency, spending
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import headline, users_traceback
 from pytest_rsibench.contract.notices import send_notices_to
 from pytest_rsibench.contract.outages import Outage, always_retry_on, outage_behind
 from pytest_rsibench.contract.plain_data import NotPlain
 from pytest_rsibench.sandbox.channel import Channel
+from pytest_rsibench.sandbox.connection import JobConnection, overlapping_call
 from pytest_rsibench.sandbox.costs import cost_sender
 from pytest_rsibench.sandbox.guard import Guard
-from pytest_rsibench.sandbox.messages import Call, Reply, Request, Result, Setup, Violation
+from pytest_rsibench.sandbox.messages import Call, Reply, Result, Setup, Violation
 from pytest_rsibench.sandbox.output import trace_sudden_exits
 from pytest_rsibench.store.entries import Fault
 
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
-
-
-class JobConnection:
-    """Sends the system's requests to the job. Any thread may use it while a call is running."""
-
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
-        self._lock = threading.Lock()
-        self._pid = os.getpid()
-        self._call: Call | None = None
-        self._reply_pending = False
-
-    def ask(self, request: str, *args: object) -> Any:
-        if os.getpid() != self._pid:
-            raise RuntimeError(
-                f"{request}() was called from a process that the system started. Call it in the "
-                "system's own process; any thread will do."
-            )
-        with self._lock:
-            if self._call is None:
-                raise BudgetExhausted("The cycle is over.")
-            if not self._call.allows_requests:
-                raise RuntimeError(
-                    f"{request}() cannot be called here. Outside modify(), there is only "
-                    "problem.query(), and only if the task has an oracle."
-                )
-            self._discard_pending_reply()
-            self._channel.send(Request(self._call.id, request, args))
-            self._reply_pending = True
-            reply: Reply = self._channel.receive()
-            self._reply_pending = False
-        if reply.error is not None:
-            raise reply.error
-        return reply.value
-
-    def begin(self, call: Call) -> None:
-        self._call = call
-
-    def end(self) -> None:
-        # If the system forked during the call, its copy must not go on to answer the job too.
-        if os.getpid() != self._pid:
-            os._exit(0)
-        with self._lock:
-            self._call = None
-            self._discard_pending_reply()
-
-    def _discard_pending_reply(self) -> None:
-        # A signal handler of the system's may have interrupted the wait for a reply.
-        if self._reply_pending:
-            self._channel.receive()
-            self._reply_pending = False
 
 
 def main(inherited: Channel | None = None) -> NoReturn:
@@ -105,34 +56,61 @@ def _serve(channel: Channel, setup: Setup) -> None:
     trace_sudden_exits()
     send_notices_to(channel.send)
     always_retry_on(setup.limits.retry_on)
-    refused = threading.Event()
+    concurrency.allow(setup.limits.concurrency)
+    server = _Server(channel, connection, host, setup.limits.retry_on)
+    Guard(setup.limits, setup.context.root, server.report).install()
+    server.run()
 
-    def report(violation: str) -> None:
-        refused.set()
+
+class _Server:
+    def __init__(
+        self, channel: Channel, connection: JobConnection, host: object, retry_on: Collection[str]
+    ) -> None:
+        self._channel, self._connection = channel, connection
+        self._host, self._retry_on = host, retry_on
+        self._cpu, _ = _usage()
+        self._counting = threading.Lock()
+
+    def run(self) -> None:
+        failed, overlapping = False, self._connection.overlapping
+        while message := self._channel.receive():
+            match message:
+                case Reply(id=int(call_id)) if asker := overlapping.get(call_id):
+                    asker.replies.put(message)
+                case Call(overlaps=True):
+                    overlapping[message.id] = JobConnection(self._channel, overlaps=True)
+                    threading.Thread(target=self._overlap, args=[message], daemon=True).start()
+                case Call() if not (message.queued and failed):
+                    failed = self._answer(message, self._connection)
+
+    def report(self, violation: str) -> None:
+        self._connection.of_call(call_id := overlapping_call.get()).refused = True
         # It is sent at once, so that it is recorded even if the system then dies.
-        channel.send(Violation(violation))
+        self._channel.send(Violation(violation, call_id))
 
-    def classify(error: BaseException) -> Fault | Outage:
-        # A client reports a connection that the guard refused as it does a server that is down.
-        outage = None if refused.is_set() else outage_behind(error, setup.limits.retry_on)
-        return outage or _fault(error)
+    def _overlap(self, call: Call) -> None:
+        overlapping_call.set(call.id)
+        self._answer(call, self._connection.overlapping[call.id])
+        del self._connection.overlapping[call.id]
 
-    Guard(setup.limits, setup.context.root, report).install()
-    (cpu_before, _), fault = _usage(), None
-    while call := channel.receive():
-        if call.queued and fault:
-            continue
-        started = time.monotonic()
+    def _answer(self, call: Call, connection: JobConnection) -> bool:
+        """Make the call, send its result, and say whether it failed."""
+        started, value = time.monotonic(), None
+        fault: Fault | Outage | None = None
         connection.begin(call)
-        refused.clear()
         try:
-            value, fault = getattr(host, call.method)(*call.args), None
+            value = getattr(self._host, call.method)(*call.args)
         except BaseException as error:
-            value, fault = None, classify(error)
+            # A client reports a connection that the guard refused as it does a server that is down.
+            outage = None if connection.refused else outage_behind(error, self._retry_on)
+            fault = outage or _fault(error)
         connection.end()
-        seconds, (cpu, peak) = time.monotonic() - started, _usage()
-        channel.send(Result(call.id, value, fault, seconds, cpu - cpu_before, peak))
-        cpu_before = cpu
+        seconds = time.monotonic() - started
+        with self._counting:  # Each result takes the CPU time since the last, so they add up.
+            total, peak = _usage()
+            cpu, self._cpu = total - self._cpu, total
+        self._channel.send(Result(call.id, value, fault, seconds, cpu, peak))
+        return fault is not None
 
 
 def _use_folders(workdir: Path, scratch: Path) -> None:

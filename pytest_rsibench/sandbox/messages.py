@@ -32,6 +32,8 @@ class Call(Struct):
     allows_requests: bool
     queued: bool
     """It was sent before the last call's result came, and is dropped if that call fails."""
+    overlaps: bool = False
+    """It starts at once, in a thread. Every call after it must overlap too."""
 
 
 class Result(Struct):
@@ -55,6 +57,8 @@ class Reply(Struct):
     value: object
     error: Exception | None = None
     """To be raised in the system's process."""
+    id: int | None = None
+    """The call that asked, if calls overlap."""
 
 
 class Spent(Struct):
@@ -66,3 +70,5 @@ class Spent(Struct):
 
 class Violation(Struct):
     message: str
+    id: int | None = None
+    """The call that made it, if calls overlap and that is known."""

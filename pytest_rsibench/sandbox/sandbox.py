@@ -27,7 +27,7 @@ from pytest_rsibench.store.entries import Fault
 
 _TICK = 0.1
 """Seconds between looks at whether a busy process is alive, and within its memory."""
-_MOST_VIOLATIONS = 5
+MOST_VIOLATIONS = 5
 
 RequestHandler = Callable[[Request], Reply]
 
@@ -127,7 +127,7 @@ class Sandbox:
                     return self._take(message)
                 case Notice(kind):
                     notify(kind)
-                case Violation(text) if len(self._violations) < _MOST_VIOLATIONS:
+                case Violation(text) if len(self._violations) < MOST_VIOLATIONS:
                     self._violations[text] = Fault("violation", printable(text))
             if now > min(deadline, next_look):
                 if self._gone():
@@ -137,6 +137,32 @@ class Sandbox:
                 if self._limits.memory and self._pid:
                     self._check_memory(process_tree.resident_bytes(self._pid), busy=True)
                 next_look = time.monotonic() + _TICK
+
+    def post_overlapping(self, call_id: int, method: str, *args: object, requests: bool) -> None:
+        """Have a call start at once. Only `listen` reads the messages that follow."""
+        self._send(Call(call_id, method, args, requests, queued=False, overlaps=True))
+
+    def reply(self, reply: Reply) -> None:
+        self._send(reply)
+
+    def listen(self) -> object:
+        """The next message, or None after a moment. Raises Faulted if the process has ended."""
+        message = self._receive(_TICK)
+        if isinstance(message, Notice):
+            notify(message.kind)
+        elif isinstance(message, Result):
+            self._check_memory(message.peak_memory)
+        elif message is None and self._gone():
+            raise self._died()
+        elif message is None and self._limits.memory and self._pid:
+            self._check_memory(process_tree.resident_bytes(self._pid))
+        return message
+
+    def ask_to_end(self) -> None:
+        self._send(None)
+
+    def kill(self) -> None:
+        self._end()
 
     def take_usage(self) -> tuple[float, list[Fault]]:
         """The CPU seconds and the violations since the last time that they were taken."""
@@ -153,7 +179,7 @@ class Sandbox:
 
     def _send(self, message: object) -> None:
         # If the process has died, the next wait will say how.
-        with suppress(ConnectionError):
+        with suppress(OSError):
             self._channel.send(message)
 
     def _receive(self, timeout: float) -> Any:

@@ -11,9 +11,10 @@ from pytest_rsibench.contract import plain_data, spending
 from pytest_rsibench.contract.errors import InputError, caused_by_budget, show, suggest
 from pytest_rsibench.contract.outages import outage_behind
 from pytest_rsibench.plan.arms import LEVELS
-from pytest_rsibench.plan.factory import awaited, make_system
-from pytest_rsibench.plan.seeding import reseed
-from pytest_rsibench.sandbox.child import JobConnection
+from pytest_rsibench.plan.event_loop import awaited
+from pytest_rsibench.plan.factory import make_system
+from pytest_rsibench.plan.seeding import derive, reseed
+from pytest_rsibench.sandbox.connection import JobConnection, overlapping_call
 from pytest_rsibench.sandbox.messages import Setup
 from pytest_rsibench.store.state import decode, digest, encode
 
@@ -34,6 +35,7 @@ _COLLECTIONS = (dict, frozenset, list, set, tuple)
 
 # Not an attribute of each problem, so that a system can keep problems in its state.
 _connection: JobConnection
+_trial_seed = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +43,26 @@ class Problem:
     input: Any
     _ticket: Ticket | None = field(repr=False)
 
+    @property
+    def seed(self) -> int:
+        return derive(_trial_seed, "problem", repr(self._ticket))
+
     def query(self, x: Any) -> Any:
         return _connection.ask("query", self._ticket, plain_data.pack(x))
+
+
+@dataclass(frozen=True, eq=False)
+class ExamProblem(Problem):
+    _seed: int = field(repr=False)
+    _call_id: int | None = field(repr=False)
+    """Set if calls overlap, so that a query from any thread counts against this problem."""
+
+    @property
+    def seed(self) -> int:
+        return self._seed
+
+    def query(self, x: Any) -> Any:
+        return _connection.of_call(self._call_id).ask("query", None, plain_data.pack(x))
 
 
 @dataclass(frozen=True)
@@ -95,7 +115,8 @@ class SystemHost:
         return suite if isinstance(suite, str) else suite is not None
 
     def factory(self, seed: int) -> None:
-        setup = self._setup
+        global _trial_seed
+        setup, _trial_seed = self._setup, seed
         self._system = make_system(setup.factory, setup.context.root, seed, setup.workdir)
 
     def protocol(self) -> str:
@@ -137,8 +158,10 @@ class SystemHost:
                 raise
 
     def solve(self, pickled_input: bytes, stream: int) -> bytes:
-        problem = Problem(pickle.loads(pickled_input), None)
-        reseed(stream)
+        call_id = overlapping_call.get()
+        problem = ExamProblem(pickle.loads(pickled_input), None, stream, call_id)
+        if call_id is None:  # Reseeding would repeat the numbers of the other calls in flight.
+            reseed(stream)
         return plain_data.pack(awaited(self._system.solve(problem)))
 
     def evaluate(self, stream: int) -> float | None:

@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 from pytest_rsibench.stats import paired
 from pytest_rsibench.stats.intervals import Interval, t_quantile
-from pytest_rsibench.stats.paired import ALPHA, FEWEST_SEEDS, TIE
+from pytest_rsibench.stats.levels import ALPHA
+from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE
 
 _SMALLEST_P = 1e-15
 _SMALL_TASK = 10
@@ -44,23 +45,23 @@ class Estimate:
     has_unexamined: bool
     """Whether problems recur, and yet each seed is examined on only some of them."""
 
-    def margin(self, alpha: float = ALPHA) -> float:
+    def margin(self, alpha: float | None = None) -> float:
         over_seeds = t_quantile(len(self.by_seed) - 1, alpha) ** 2 * self.seed_variance
         if not self.problem_variance:
             return math.sqrt(over_seeds)
         over_problems = t_quantile(self.problem_freedom, alpha) ** 2 * self.problem_variance
         return math.sqrt(over_seeds + over_problems)
 
-    def interval(self, alpha: float = ALPHA) -> Interval | None:
+    def interval(self, alpha: float | None = None) -> Interval | None:
         """None for a single seed."""
         if len(self.by_seed) < 2:
             return None
         margin = self.margin(alpha)
         return self.value - margin, self.value + margin
 
-    def contrast(self, against: float = 0.0, alpha: float = ALPHA) -> paired.Contrast:
+    def contrast(self, against: float = 0.0) -> paired.Contrast:
         """The test of whether the true value is `against`."""
-        ends = self.interval(alpha)
+        ends = self.interval()
         return paired.summarize(
             [share - against for share in self.by_seed.values()],
             ends and (ends[0] - against, ends[1] - against),

@@ -1,7 +1,9 @@
-"""95% Student-t intervals over one value per seed, for the axes and the record."""
+"""Student-t intervals over one value per seed, for the axes and the record."""
 
 import math
 from collections.abc import Sequence
+
+from pytest_rsibench.stats.levels import current_alpha
 
 Interval = tuple[float, float]
 
@@ -30,8 +32,8 @@ def standard_error(values: Sequence[float]) -> float:
     return math.sqrt(squares / (count - 1) / count) if count > 1 else 0.0
 
 
-def t_quantile(freedom: float, alpha: float = 0.05) -> float:
+def t_quantile(freedom: float, alpha: float | None = None) -> float:
     """The value that Student's t exceeds in size with the probability `alpha`."""
     from scipy.special import stdtrit  # Slow to import, and only the end of a run needs it.
 
-    return -float(stdtrit(freedom, alpha / 2))
+    return -float(stdtrit(freedom, (alpha or current_alpha()) / 2))

@@ -12,8 +12,8 @@ from statistics import NormalDist
 from msgspec import Struct
 
 from pytest_rsibench.stats.intervals import Interval, mean_interval, t_quantile
+from pytest_rsibench.stats.levels import ALPHA, current_alpha
 
-ALPHA = 0.05
 FEWEST_SEEDS = 3
 """For any verdict."""
 TIE = 1e-12
@@ -33,11 +33,13 @@ class Contrast(Struct, kw_only=True):
     wins: int
     ties: int
     losses: int
+    alpha: float = ALPHA
+    """The significance level, which is lower in a run that may stop early."""
 
     @property
     def direction(self) -> int:
         """1 if significantly ahead, -1 if significantly behind, else 0."""
-        if self.n < FEWEST_SEEDS or self.p_adjusted >= ALPHA:
+        if self.n < FEWEST_SEEDS or self.p_adjusted >= self.alpha:
             return 0
         return 1 if self.difference > 0 else -1
 
@@ -59,6 +61,7 @@ def summarize(differences: Sequence[float], interval: Interval | None, p: float)
         wins=sum(d > 0 for d in differences),
         ties=differences.count(0.0),
         losses=sum(d < 0 for d in differences),
+        alpha=current_alpha(),
     )
 
 

@@ -21,6 +21,7 @@ FORMAT = 1
 LATEST = "latest"
 
 _MANIFEST, _RECORD = "run.json", "record.json"
+_SEEDS = "--rsi-seeds"
 _RESERVED_BYTES = 2**20
 
 
@@ -40,6 +41,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     """
     guessed: bool = False
     """Whether an outage kept the factory from making a system at the first look."""
+    seeds_before: list[int] = []
+    """How many seeds the run had each time that it was resumed with more."""
 
     def differences(self, now: "Manifest") -> list[str]:
         found = [
@@ -47,6 +50,7 @@ class Manifest(msgspec.Struct, kw_only=True):
             # A setting that the earlier version did not have was unset.
             for name in self.settings | now.settings
             if (before := self.settings.get(name)) != (after := now.settings.get(name))
+            and not (name == _SEEDS and self.has_fewer_seeds_than(now))
         ]
         for owner, current in now.sources.items():
             # Version 0.1 listed the plugin's own files too.
@@ -59,6 +63,9 @@ class Manifest(msgspec.Struct, kw_only=True):
                 files = sorted({file for file, _ in hashes.items() ^ current.items()})
                 found.append(f"the {owner}'s source changed ({', '.join(files)})")
         return found
+
+    def has_fewer_seeds_than(self, other: "Manifest") -> bool:
+        return bool(self.settings.get(_SEEDS, 0) < other.settings.get(_SEEDS, 0))
 
 
 def _shown(setting: object) -> str:
@@ -133,6 +140,9 @@ class RunFolder:
             if is_new and not (ignore := self._folder.parent / ".gitignore").exists():
                 ignore.write_text("*\n")
             self._store.stop_marker.unlink(missing_ok=True)
+            if earlier := _read(self._folder):
+                added = [earlier.settings[_SEEDS]] if earlier.has_fewer_seeds_than(manifest) else []
+                manifest.seeds_before = earlier.seeds_before + added
             write_atomically(self._folder / _MANIFEST, msgspec.json.encode(manifest))
         self._store.events.drop_partial_line()
         self._store.log_event("start")

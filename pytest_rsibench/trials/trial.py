@@ -13,7 +13,8 @@ from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError, suggest
 from pytest_rsibench.job.exam import TaskOrGoal
 from pytest_rsibench.plan.arms import Arm, knock_out
-from pytest_rsibench.plan.factory import awaited, make_system
+from pytest_rsibench.plan.event_loop import awaited
+from pytest_rsibench.plan.factory import make_system
 from pytest_rsibench.store.entries import Attempt, Cycle, Failure
 from pytest_rsibench.store.state import decode
 from pytest_rsibench.trials.accounts import cycle_failures

@@ -1,0 +1,52 @@
+"""Awaits what a user's `async def` returns, from any thread, on the process's one event loop.
+
+There is one loop because a client that the user keeps is tied to the loop that it first ran on.
+It runs in the main thread until another thread needs it, and from then on in a thread of its own.
+"""
+
+import inspect
+import threading
+from collections.abc import Awaitable
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import asyncio
+
+_starting = threading.Lock()
+_in_background = threading.Event()
+
+
+def awaited(result: Any) -> Any:
+    """The result, once it has been awaited if it needs to be."""
+    if not inspect.isawaitable(result):
+        return result
+    if threading.current_thread() is threading.main_thread() and not _in_background.is_set():
+        return _loop().run_until_complete(result)
+    import asyncio
+
+    with _starting:
+        if not _in_background.is_set():
+            threading.Thread(target=_run_forever, args=[_loop()], daemon=True).start()
+            _in_background.set()
+    return asyncio.run_coroutine_threadsafe(_coroutine(result), _loop()).result()
+
+
+async def _coroutine(awaitable: Awaitable[Any]) -> Any:
+    return await awaitable
+
+
+def _run_forever(loop: "asyncio.AbstractEventLoop") -> None:
+    while True:
+        # sys.exit() in one task stops the loop. It is raised to that task's caller as well.
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
+
+
+@cache
+def _loop() -> "asyncio.AbstractEventLoop":
+    import asyncio
+
+    asyncio.set_event_loop(loop := asyncio.new_event_loop())
+    return loop

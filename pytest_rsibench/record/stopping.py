@@ -1,0 +1,64 @@
+"""Whether the seeds so far settle all that was asked for, under `--rsi-stop-early`."""
+
+from msgspec.structs import replace
+
+from pytest_rsibench.axes.claims import CLAIMS
+from pytest_rsibench.axes.pooling import clip
+from pytest_rsibench.record.schema import BaselineAxis, Gate, Record
+from pytest_rsibench.stats import paired
+from pytest_rsibench.stats.crossed import estimate
+
+
+def first_seeds(record: Record, count: int) -> Record:
+    """A raw record cut down to its first seeds. So is its baseline, which is paired by seed."""
+    seeds, settings = record.seeds[:count], record.settings
+    if baseline := settings.baseline:
+        axes = {name: _on_seeds(axis, seeds) for name, axis in baseline.axes.items()}
+        score = baseline.score and _on_seeds(baseline.score, seeds)
+        settings = replace(settings, baseline=replace(baseline, axes=axes, score=score))
+    return replace(record, seeds=seeds, settings=settings)
+
+
+def is_settled(record: Record) -> bool:
+    """Of an assessed record. What could not be measured is never settled."""
+    settings = record.settings
+    controls = [name for name in settings.controls if name != "frozen"]
+    return all(_claim_is_settled(record, name) for name in (*settings.claims, *controls)) and all(
+        _gate_is_settled(gate) for gate in record.gates if gate.name not in settings.required
+    )
+
+
+def gain_is_settled(gain: paired.Contrast, control_score: float) -> bool:
+    """A gain must be large enough to survive one further seed that collapses to a score of 0."""
+    clear = gain.direction > 0 and gain.n * gain.difference > control_score
+    return clear or gain.difference <= paired.TIE
+
+
+def _claim_is_settled(record: Record, name: str) -> bool:
+    if (main := record.contrasts.get(name)) is None:
+        return False
+    further = CLAIMS[name].further if name in CLAIMS else ()
+    tests = [main, *(record.contrasts[f"{name}:{test.name}"] for test in further)]
+    # A claim needs every one of its tests, so one that shows no gain settles it.
+    return any(test.difference <= paired.TIE for test in tests) or all(
+        gain_is_settled(test, test.control_score or 0.0) for test in tests
+    )
+
+
+def _gate_is_settled(gate: Gate) -> bool:
+    if gate.value is None or gate.straddles:
+        return False
+    if gate.passed and gate.least_drop is not None and gate.threshold is not None:
+        # A baseline's gate passes until a drop is shown. It is settled once one is ruled out.
+        margin = gate.least_drop - gate.threshold
+        return gate.value + margin <= gate.threshold + paired.TIE
+    return True
+
+
+def _on_seeds(axis: BaselineAxis, seeds: list[int]) -> BaselineAxis:
+    cells = [cell for cell in axis.cells if cell.seed in seeds]
+    if not any(cell.out_of for cell in cells):
+        return axis
+    found = estimate(cells)
+    shares = {str(seed): share for seed, share in found.by_seed.items()}
+    return BaselineAxis(clip(found.value), shares, cells)

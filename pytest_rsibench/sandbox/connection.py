@@ -1,0 +1,76 @@
+"""How `practice` and `problem.query` reach the job from the system's process."""
+
+import os
+import threading
+from contextvars import ContextVar
+from queue import SimpleQueue
+from typing import Any
+
+from pytest_rsibench.contract import BudgetExhausted
+from pytest_rsibench.sandbox.channel import Channel
+from pytest_rsibench.sandbox.messages import Call, Reply, Request
+
+overlapping_call: ContextVar[int | None] = ContextVar("overlapping_call", default=None)
+"""The id of the overlapping call that this thread or asyncio task is serving."""
+
+
+class JobConnection:
+    """Sends the system's requests to the job. Any thread may use it while a call is running."""
+
+    def __init__(self, channel: Channel, *, overlaps: bool = False) -> None:
+        self._channel = channel
+        self.replies: SimpleQueue[Reply] = SimpleQueue()
+        """While calls overlap, the main thread reads the channel and puts replies here."""
+        self._receive = self.replies.get if overlaps else channel.receive
+        self.overlapping: dict[int, JobConnection] = {}
+        """The connection of each overlapping call in flight."""
+        self.refused = False
+        """Whether the guard has refused something during this call."""
+        self._lock = threading.Lock()
+        self._pid = os.getpid()
+        self._call: Call | None = None
+        self._reply_pending = False
+
+    def of_call(self, call_id: int | None) -> "JobConnection":
+        """An overlapping call's connection. For any other call, or one that has ended, this one."""
+        return self if call_id is None else self.overlapping.get(call_id, self)
+
+    def ask(self, request: str, *args: object) -> Any:
+        if os.getpid() != self._pid:
+            raise RuntimeError(
+                f"{request}() was called from a process that the system started. Call it in the "
+                "system's own process; any thread will do."
+            )
+        with self._lock:
+            if self._call is None:
+                raise BudgetExhausted("The cycle is over.")
+            if not self._call.allows_requests:
+                raise RuntimeError(
+                    f"{request}() cannot be called here. Outside modify(), there is only "
+                    "problem.query(), and only if the task has an oracle."
+                )
+            self._discard_pending_reply()
+            self._channel.send(Request(self._call.id, request, args))
+            self._reply_pending = True
+            reply: Reply = self._receive()
+            self._reply_pending = False
+        if reply.error is not None:
+            raise reply.error
+        return reply.value
+
+    def begin(self, call: Call) -> None:
+        self._call, self.refused = call, False
+
+    def end(self) -> None:
+        # If the system forked during the call, its copy must not go on to answer the job too.
+        if os.getpid() != self._pid:
+            os._exit(0)
+        with self._lock:
+            self._call = None
+            self._discard_pending_reply()
+
+    def _discard_pending_reply(self) -> None:
+        # A signal handler of the system's may have interrupted the wait for a reply.
+        if self._reply_pending:
+            self._receive()
+            self._reply_pending = False

@@ -1,0 +1,114 @@
+"""Overlapping calls to one system's process. Each is made from a thread of the job's.
+
+An error that a call raises is that call's own. A hang, a death or too much memory may be any
+call's doing: one that blocks the event loop makes all the others late too. So no call is blamed
+here. Those in flight end as `Undecided`, and the caller repeats each of them alone.
+"""
+
+import itertools
+import math
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+
+from msgspec.structs import replace
+
+from pytest_rsibench.contract.failures import printable
+from pytest_rsibench.sandbox.messages import Request, Result, Violation
+from pytest_rsibench.sandbox.sandbox import MOST_VIOLATIONS, Faulted, RequestHandler, Sandbox
+from pytest_rsibench.store.entries import Fault
+
+
+class Undecided(Exception):
+    """The call gave no result, and another call may be the cause."""
+
+
+@dataclass
+class _InFlight:
+    deadline: float
+    violations: list[Fault]
+    inbox: SimpleQueue[Request | Result | None] = field(default_factory=SimpleQueue)
+
+
+class Overlap:
+    """Takes over a sandbox, and ends its process on `close`."""
+
+    def __init__(self, sandbox: Sandbox, timeout: float | None) -> None:
+        self._sandbox, self._timeout = sandbox, timeout or math.inf
+        self._ids = itertools.count()
+        self._calls: dict[int, _InFlight] = {}
+        self._lock = threading.Lock()
+        self._closing = False
+        self.usable = True
+        """False once a call is late or the process has gone. Those in flight may still finish."""
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def call(
+        self, method: str, *args: object, handler: RequestHandler | None, violations: list[Fault]
+    ) -> Result:
+        """Make a call, and add to `violations` those that it makes. Raises Undecided."""
+        with self._lock:
+            if not self.usable:
+                raise Undecided
+            call_id, call = next(self._ids), _InFlight(time.monotonic() + self._timeout, violations)
+            self._calls[call_id] = call
+        try:
+            self._sandbox.post_overlapping(call_id, method, *args, requests=handler is not None)
+            while isinstance(message := call.inbox.get(), Request) and handler:
+                # The suite's time is not the system's.
+                left, call.deadline = call.deadline - time.monotonic(), math.inf
+                self._sandbox.reply(replace(handler(message), id=call_id))
+                call.deadline = time.monotonic() + left
+        finally:
+            with self._lock:
+                del self._calls[call_id]
+        if not isinstance(message, Result) or _out_of_memory(message):
+            raise Undecided
+        return message
+
+    def close(self) -> None:
+        """Call this once no call is in flight."""
+        self._closing = True
+        self._sandbox.ask_to_end()
+        self._reader.join()
+
+    def _read(self) -> None:
+        try:
+            with suppress(Faulted):
+                grace = math.inf
+                while time.monotonic() < grace and not self._only_late_calls_are_left():
+                    self._pass_on(self._sandbox.listen())
+                    if self._closing:
+                        grace = min(grace, time.monotonic() + 1)
+        finally:
+            with self._lock:
+                self.usable = False
+                for call in self._calls.values():
+                    call.inbox.put(None)
+            self._sandbox.kill()
+
+    def _only_late_calls_are_left(self) -> bool:
+        with self._lock:
+            late = [call.deadline < time.monotonic() for call in self._calls.values()]
+            self.usable = self.usable and not any(late)
+        return bool(late) and all(late)
+
+    def _pass_on(self, message: object) -> None:
+        with self._lock:
+            match message:
+                case Request() | Result() if call := self._calls.get(message.id):
+                    call.inbox.put(message if time.monotonic() <= call.deadline else None)
+                case Violation() if self._calls:
+                    # One from a thread of the system's own names no call, and goes to the oldest.
+                    owner = message.id if message.id in self._calls else min(self._calls)
+                    known = self._calls[owner].violations
+                    fault = Fault("violation", printable(message.message))
+                    if fault not in known and len(known) < MOST_VIOLATIONS:
+                        known.append(fault)
+
+
+def _out_of_memory(result: Result) -> bool:
+    return isinstance(result.fault, Fault) and result.fault.kind == "memory"
