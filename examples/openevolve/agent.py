@@ -12,7 +12,7 @@ def slug(text):
 """
 
 SETTINGS = {
-    "model": reply,  # or an OpenAI-compatible address, with "name" and "api_key"
+    "model": reply,  # or an OpenAI-compatible address, with "name", "api_key" and "options"
     "batch": 1,
     "config": {
         "prompt": {"system_message": "Improve slug(), which turns a title into part of a URL."},

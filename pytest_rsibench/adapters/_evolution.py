@@ -12,8 +12,10 @@ from copy import deepcopy
 from dataclasses import dataclass, fields
 from typing import Any
 
-from pytest_rsibench.adapters._models import ChatModel, Messages
+from pytest_rsibench.adapters._models import ChatModel
+from pytest_rsibench.adapters._replies import Messages
 from pytest_rsibench.contract.errors import InputError, show, suggest
+from pytest_rsibench.contract.outages import outage_behind
 
 try:
     from openevolve import process_parallel
@@ -109,7 +111,12 @@ class _Worker:
 
     async def generate_with_context(self, system_message: str, messages: Messages, **_: Any) -> str:
         asked = [{"role": "system", "content": system_message}, *messages]
-        return await asyncio.to_thread(self._model, asked)
+        try:
+            return await asyncio.to_thread(self._model.in_training, asked)
+        except Exception as error:
+            if outage_behind(error):
+                self.error = error  # OpenEvolve would go on, as if the model had had its turn.
+            raise
 
     async def evaluate_program(self, code: str, _: str) -> dict[str, float]:
         try:

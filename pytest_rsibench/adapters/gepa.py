@@ -6,19 +6,24 @@ them again.
 """
 
 import random
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_rsibench.adapters._models import Model, ModelError, chat_model
-from pytest_rsibench.contract import BudgetExhausted, Practice, Problem
+from pytest_rsibench.adapters._models import Model, chat_model
+from pytest_rsibench.adapters._replies import Messages, ModelError, is_chat, text_of
+from pytest_rsibench.contract import BudgetExhausted, Practice, Problem, concurrency
 from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.contract.notices import notify
+from pytest_rsibench.contract.outages import outage_behind
 
 try:
     from gepa.api import optimize
     from gepa.core.adapter import EvaluationBatch
     from gepa.core.state import GEPAState, ValsetEvaluation
+    from gepa.strategies.instruction_proposal import InstructionProposalSignature
     from gepa.strategies.proposal_sampling import ProposalTask
 except ModuleNotFoundError as error:
     raise InputError(
@@ -36,7 +41,8 @@ class Gepa:
     """Improves the `prompt` that `model` is given before each problem's input.
 
     `model` is a function from text to text, or an OpenAI-compatible base address, which takes
-    `name` and `api_key`. `reflector` writes the new prompts, and is `model` unless it is given.
+    `name`, `api_key` and `options`, the further fields of each request. `reflector` writes the new
+    prompts, and is `model` unless it is given.
     `parse` turns a reply into an answer; if it raises `ValueError`, the answer is `None`. With
     `reveal`, the reflector also sees the expected answers that were missed, at one unit each.
     """
@@ -48,9 +54,11 @@ class Gepa:
         *,
         name: str = "",
         api_key: str | None = None,
+        options: Mapping[str, Any] | None = None,
         reflector: Model | None = None,
         reflector_name: str = "",
         reflector_api_key: str | None = None,
+        reflector_options: Mapping[str, Any] | None = None,
         parse: Callable[[str], Any] = str.strip,
         reveal: bool = False,
     ) -> None:
@@ -59,40 +67,34 @@ class Gepa:
         if reflector is None:
             reflector = model
             reflector_name, reflector_api_key = reflector_name or name, reflector_api_key or api_key
-        self._model = chat_model(model, name=name, api_key=api_key)
-        self._reflector = chat_model(reflector, name=reflector_name, api_key=reflector_api_key)
+            reflector_options = options if reflector_options is None else reflector_options
+        self._model = chat_model(model, name=name, api_key=api_key, options=options)
+        self._reflector = chat_model(
+            reflector, name=reflector_name, api_key=reflector_api_key, options=reflector_options
+        )
         self._parse, self._reveal = parse, reveal
         self._first = self._prompt = prompt
         self._front: list[str] = []
 
     def modify(self, practice: Practice) -> None:
+        search = _Search(self, practice)
         try:
             with suppress(BudgetExhausted):
-                _Search(self, practice).run()
+                search.run()
         finally:
-            answering, reflecting = self._model.take(), self._reflector.take()
-            practice.spend(tokens=answering.tokens + reflecting.tokens)
-        # GEPA logs a reflector's error and goes on, which would look like a flat curve.
-        if reflecting.calls and reflecting.failures == reflecting.calls:
-            raise ModelError(
-                f"The reflector failed on all {reflecting.calls} calls of this cycle. "
-                f"The last error was {reflecting.last_error!r}"
-            ) from reflecting.last_error
+            usage = self._reflector.take()
+        usage.check("reflector")
+        if usage.calls and not search.edited:
+            notify("no-edit")
 
     def solve(self, problem: Problem) -> Any:
-        return self._answer(self._reply(self._prompt, problem))
+        return self._answer(self._model(_messages(self._prompt, problem)))
 
     def get_state(self) -> dict[str, Any]:
         return {"prompt": self._prompt, "front": list(self._front)}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         self._prompt, self._front = state["prompt"], list(state["front"])
-
-    def _reply(self, prompt: str, problem: Problem) -> str:
-        question = str(problem.input)
-        return self._model(
-            [{"role": "system", "content": prompt}, {"role": "user", "content": question}]
-        )
 
     def _answer(self, reply: str) -> Any:
         try:
@@ -155,6 +157,10 @@ class _Search:
         self._unscored = system._front[: budget // 4 // size]
         self._expected: dict[int, Any] = {}
         self._swallowed: Exception | None = None
+        """An error that GEPA only logged. It is raised again before the next call or iteration."""
+        self._parent = system._prompt
+        self.edited = False
+        """Whether any reflection gave a prompt other than its parent."""
         least = size * (2 + len(self._unscored)) + self._minibatch * (2 + system._reveal)
         if budget < least:
             raise InputError(
@@ -192,7 +198,14 @@ class _Search:
     def evaluate(
         self, batch: Sequence[Problem], candidate: Mapping[str, str], capture_traces: bool = False
     ) -> EvaluationBatch[_Attempt, str]:
-        attempts = [self._attempt(candidate[_COMPONENT], problem) for problem in batch]
+        # No reply is paid for that could not be scored.
+        affordable = batch[: self._practice.remaining]
+        requests = [_messages(candidate[_COMPONENT], problem) for problem in affordable]
+        with closing(_replies(self._system._model.in_training, requests)) as replies:
+            # Scoring stays in order, so the figures are the same at any concurrency.
+            attempts = list(map(self._attempt, affordable, replies))
+        if len(attempts) < len(batch):
+            raise BudgetExhausted("The cycle's budget is used up.")
         return EvaluationBatch(
             outputs=[attempt.reply for attempt in attempts],
             scores=[attempt.score for attempt in attempts],
@@ -202,10 +215,10 @@ class _Search:
     def make_reflective_dataset(
         self, candidate: Mapping[str, str], eval_batch: Any, components_to_update: Sequence[str]
     ) -> dict[str, list[dict[str, str]]]:
+        self._parent = candidate[_COMPONENT]
         try:
             return {_COMPONENT: [self._example(attempt) for attempt in eval_batch.trajectories]}
         except Exception as error:
-            # GEPA only logs this, so it is raised again before the next iteration.
             self._swallowed = error
             raise
 
@@ -215,21 +228,28 @@ class _Search:
             if id(problem) not in self._expected:
                 self._expected[id(problem)] = self._practice.expected(problem)
             feedback += f" The expected answer is: {self._expected[id(problem)]}"
-        return {"Input": str(problem.input), "Response": attempt.reply, "Feedback": feedback}
+        return {"Input": _as_text(problem), "Response": attempt.reply, "Feedback": feedback}
 
-    def _attempt(self, prompt: str, problem: Problem) -> _Attempt:
-        self._check_budget()
-        reply = self._system._reply(prompt, problem)
+    def _attempt(self, problem: Problem, reply: str) -> _Attempt:
         return _Attempt(problem, reply, self._practice.score(problem, self._system._answer(reply)))
 
     def _reflect(self, prompt: Any) -> str:
-        self._check_budget()
-        return self._system._reflector(prompt)
-
-    def _check_budget(self) -> None:
-        """Refuse to pay for a reply that could not be scored."""
+        if self._swallowed is not None:
+            raise self._swallowed
         if not self._practice.remaining:
             raise BudgetExhausted("The cycle's budget is used up.")
+        try:
+            reply = self._system._reflector.in_training(prompt)
+        except Exception as error:
+            if outage_behind(error):
+                self._swallowed = error
+            raise
+        new = InstructionProposalSignature.output_extractor(reply.strip())["new_instruction"]
+        if not new:
+            # GEPA would spend budget on trying the empty prompt. After an error it moves on.
+            raise ModelError("The reflector's reply has no prompt in it.")
+        self.edited |= new != self._parent.strip()
+        return reply
 
     def _enter(self, prompt: str, state: GEPAState[Any, Any]) -> None:
         """Add a prompt of the last cycle's front to GEPA's candidates, with new scores."""
@@ -240,6 +260,35 @@ class _Search:
             dict(enumerate(scored.outputs)), dict(enumerate(scored.scores))
         )
         state.update_state_with_new_program([0], candidate, evaluation, None, state.total_num_evals)
+
+
+def _messages(prompt: str, problem: Problem) -> Messages:
+    given = problem.input
+    chat = list(given) if is_chat(given) else [{"role": "user", "content": str(given)}]
+    if chat[0]["role"] == "system":
+        # Many chat templates take only one system message.
+        prompt = f"{prompt}\n\n{text_of(chat.pop(0).get('content'))}"
+    return [{"role": "system", "content": prompt}, *chat]
+
+
+def _as_text(problem: Problem) -> str:
+    """The input as the reflector sees it."""
+    if not is_chat(given := problem.input):
+        return str(given)
+    return "\n".join(f"{each['role']}: {text_of(each.get('content'))}" for each in given)
+
+
+def _replies(
+    ask: Callable[[Messages], str], requests: Sequence[Messages]
+) -> Generator[str, None, None]:
+    """The replies in order, with as many calls in flight as --rsi-concurrency allows."""
+    if (width := concurrency.allowed()) == 1:
+        yield from map(ask, requests)
+        return
+    # After an error, `map` drops the calls that have not begun. The pool waits for those in flight,
+    # which have tokens to declare.
+    with ThreadPoolExecutor(width) as pool:
+        yield from pool.map(ask, requests)
 
 
 def _leaders(state: GEPAState[Any, Any]) -> tuple[str, list[str]]:

@@ -5,9 +5,10 @@ from statistics import fmean
 from typing import Any
 
 from pytest_rsibench.adapters._evolution import Evolution, Progress, read_config
-from pytest_rsibench.adapters._models import Model, ModelError, chat_model
+from pytest_rsibench.adapters._models import Model, chat_model
 from pytest_rsibench.contract import Practice, Problem
 from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.contract.notices import notify
 
 __all__ = ["OpenEvolve", "OpenEvolveControl"]
 
@@ -28,7 +29,7 @@ class _Judge:
         self._practice, self._answer = practice, answer
         self._problems = practice.problems[:batch]
         self.scores: dict[str, float] = {}
-        self.evaluations = 0
+        self.evaluated: list[str] = []
 
     @property
     def left(self) -> int:
@@ -38,7 +39,7 @@ class _Judge:
     def __call__(self, code: str) -> float:
         score = fmean(self._practice.score(p, self._answer(code, p)) for p in self._problems)
         self.scores[code] = score
-        self.evaluations += 1
+        self.evaluated.append(code)
         return score
 
 
@@ -46,7 +47,8 @@ class OpenEvolve:
     """Evolves the source text `program`, with edits that `model` writes.
 
     `model` is a function from a prompt to its reply, or an OpenAI-compatible base address, which
-    takes `name` and `api_key`. A program's fitness is its mean score on `batch` problems.
+    takes `name`, `api_key` and `options`, the further fields of each request.
+    A program's fitness is its mean score on `batch` problems.
     `answer(code, problem)` makes an answer of a program; by default the answer is its source.
     `config` holds OpenEvolve's own settings for prompts and the database.
     """
@@ -58,6 +60,7 @@ class OpenEvolve:
         *,
         name: str = "",
         api_key: str | None = None,
+        options: Mapping[str, Any] | None = None,
         batch: int = 5,
         answer: _Answer = _source,
         config: Mapping[str, Any] | None = None,
@@ -67,7 +70,7 @@ class OpenEvolve:
         if not isinstance(batch, int) or batch < 1:
             raise InputError(f"batch is {show(batch)}. Give a number of problems, at least 1.")
         self._first, self._batch, self._answer = program, batch, answer
-        self._model = chat_model(model, name=name, api_key=api_key)
+        self._model = chat_model(model, name=name, api_key=api_key, options=options)
         self._config = read_config({} if config is None else config)
         self._best = program
         self._population: list[tuple[str, int]] = []
@@ -82,19 +85,18 @@ class OpenEvolve:
             )
         evolution = Evolution(self._config, self._model, judge, self._progress)
         self._populate(evolution, judge)
+        parents, already = {code for code, _ in evolution.population}, len(judge.evaluated)
         try:
             _search(evolution, judge)
         finally:
             self._best = max(judge.scores, key=judge.scores.__getitem__)
             self._population, self._progress = evolution.population, evolution.progress
             usage = self._model.take()
-            practice.spend(tokens=usage.tokens)
         if not usage.calls:
             raise RuntimeError(f"OpenEvolve never called the model: {evolution.last_error}")
-        if usage.failures == usage.calls:
-            raise ModelError(
-                f"The model failed on all {usage.calls} calls of this cycle: {usage.last_error}"
-            ) from usage.last_error
+        usage.check("model")
+        if parents.issuperset(judge.evaluated[already:]):
+            notify("no-edit")
 
     def solve(self, problem: Problem) -> Any:
         return self._answer(self._best, problem)
@@ -133,6 +135,6 @@ class OpenEvolveControl(OpenEvolve):
 def _search(evolution: Evolution, judge: _Judge) -> None:
     fruitless = 0
     while judge.left and fruitless < _FRUITLESS_CALLS:
-        before = judge.evaluations
+        before = len(judge.evaluated)
         evolution.step()
-        fruitless = fruitless + 1 if judge.evaluations == before else 0
+        fruitless = fruitless + 1 if len(judge.evaluated) == before else 0

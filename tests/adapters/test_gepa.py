@@ -1,17 +1,19 @@
 import importlib
+import random
 import re
 import runpy
 import shutil
 import sys
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from scripted.model_server import serve
+from scripted.model_server import Raw, serve
 
-from pytest_rsibench import BudgetExhausted
-from pytest_rsibench.adapters._models import ModelError
+from pytest_rsibench import BudgetExhausted, Unavailable
 from pytest_rsibench.adapters.gepa import Gepa, IndependentSampling
+from pytest_rsibench.contract import concurrency, outages
 from pytest_rsibench.contract.errors import InputError
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "gepa"
@@ -35,6 +37,7 @@ def example(project):
     return project
 
 
+@pytest.mark.slow
 def test_it_learns_beats_its_control_and_recovers_from_the_shift(example, run):
     done = run(
         *SMALL,
@@ -49,6 +52,7 @@ def test_it_learns_beats_its_control_and_recovers_from_the_shift(example, run):
     assert done.score("mas") > 0
 
 
+@pytest.mark.slow
 def test_the_meter_agrees_with_the_server(example, run):
     model, seen = runpy.run_path(str(EXAMPLE / "scripted_model.py"))["model"], []
 
@@ -70,11 +74,12 @@ def test_the_meter_agrees_with_the_server(example, run):
     reflections = sum("## Feedback" in prompt for prompt, _ in seen)
     spend = done.record["budget"]["system"]
     assert spend["spent"] == server.calls - len(in_exams) - reflections == 4 * 60
-    assert spend["tokens"] == server.tokens - sum(in_exams)
+    assert spend["tokens"] + done.record["budget"]["frozen"]["tokens"] == server.tokens
     assert done.record["arms"]["system"]["score"] > 0
     assert (server.last_model, server.last_authorization) == ("m", "Bearer k")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", ["down, 'Go.'", "model, 'Go.', reflector=down"])
 def test_a_model_that_always_fails_is_a_fault(example, run, arguments):
     example.makepyfile(glue=GLUE.format(arguments))
@@ -88,7 +93,7 @@ class Practice:
 
     def __init__(self, worth, budget=100):
         self.problems = [SimpleNamespace(input=number) for number in range(20)]
-        self.worth, self.remaining, self.tokens = worth, budget, 0
+        self.worth, self.remaining = worth, budget
 
     def score(self, problem, answer):
         if not self.remaining:
@@ -98,9 +103,6 @@ class Practice:
 
     def expected(self, problem):
         raise RuntimeError("nothing is revealed")
-
-    def spend(self, *, tokens):
-        self.tokens += tokens
 
 
 def echo(text):
@@ -153,12 +155,79 @@ def test_a_reflector_that_fails_now_and_then_is_no_fault():
     assert system.get_state()["prompt"] == "better"
 
 
-def test_a_failed_cycle_still_declares_its_tokens():
-    practice = Practice(lambda answer, _: 0, budget=20)
-    with serve(lambda prompt: 1 / 0) as server, pytest.raises(ModelError, match="status 500"):
-        Gepa(lambda prompt: "", "p", reflector=server.address).modify(practice)
-    # Each prompt has four or five characters, so one or two tokens.
-    assert 20 <= practice.tokens <= 40
+@pytest.mark.parametrize(
+    ("replies", "expected"),
+    [
+        (["better", *[None] * 50], ["model-failures"]),
+        ([""] * 50, ["no-edit"]),
+        (["```\nfirst\n```"] * 50, ["no-edit"]),
+        (["better"] * 50, []),
+    ],
+)
+def test_a_reflector_that_is_of_little_use_is_reported(noticed, replies, expected):
+    replies = iter(replies)
+    Gepa(echo, "first", reflector=lambda _: next(replies)).modify(Practice(lambda *_: 0, 50))
+    assert noticed == expected
+
+
+@pytest.mark.parametrize(("status", "calls"), [(503, 5), (401, 2)])
+def test_an_outage_that_gepa_swallows_ends_the_cycle(declared, status, calls):
+    replies = iter(["better", *[Raw({}, status, {"Retry-After": "0"})] * 50])
+    with serve(lambda prompt: next(replies)) as server, pytest.raises(Unavailable):
+        Gepa(echo, "p", reflector=server.address).modify(Practice(lambda answer, _: 0))
+    assert server.calls == calls
+    assert server.tokens in declared
+
+
+def test_so_does_an_error_named_by_retry_on(monkeypatch):
+    class Busy(Exception):
+        retry_after = 60
+
+    def reflector(request):
+        raise Busy
+
+    monkeypatch.setattr(outages, "_named_types", [outages.type_name(Busy)])
+    with pytest.raises(Busy):
+        Gepa(echo, "p", reflector=reflector).modify(Practice(lambda answer, _: 0))
+
+
+def test_a_batch_s_calls_overlap_and_change_no_figure(monkeypatch):
+    def train(model):
+        random.seed(0)
+        scored = []
+        system = Gepa(model, "a", reflector=lambda request: parent(request) + "a")
+        system.modify(Practice(lambda *pair: scored.append(pair) or len(pair[0]) / 100, 50))
+        return system.get_state(), scored
+
+    def overlapping(text):
+        asked.append(text)
+        if text in ("a\n\n0", "a\n\n1"):
+            both.wait()
+        return echo(text)
+
+    alone, both, asked = train(echo), threading.Barrier(2, timeout=60), []
+    monkeypatch.setattr(concurrency, "allowed", lambda: 4)
+    assert train(overlapping) == alone
+    assert len(asked) == 50
+
+
+def test_a_chat_keeps_its_turns_and_has_one_system_message():
+    turns = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes?"}]
+    chat = [{"role": "system", "content": "Be brief."}, *turns]
+    with serve(str.upper) as server:
+        Gepa(server.address, "Answer.").solve(SimpleNamespace(input=chat))
+    merged = {"role": "system", "content": "Answer.\n\nBe brief."}
+    assert server.requests[0]["messages"] == [merged, *turns]
+    assert len(chat) == 3
+
+
+@pytest.mark.parametrize(("own", "sent"), [(None, 0), ({}, None), ({"temperature": 1}, 1)])
+def test_the_reflector_has_the_model_s_options_unless_it_has_its_own(own, sent):
+    with serve(lambda prompt: "x") as server:
+        system = Gepa(server.address, "p", options={"temperature": 0}, reflector_options=own)
+        system.modify(Practice(lambda answer, _: 0, budget=10))
+    by_length = {len(each["messages"]): each.get("temperature") for each in server.requests}
+    assert by_length == {2: 0, 1: sent}
 
 
 def test_a_reply_that_cannot_be_parsed_is_no_answer():

@@ -9,8 +9,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from scripted.model_server import serve
+from scripted.model_server import Raw, serve
 
+from pytest_rsibench import Unavailable
 from pytest_rsibench.adapters.openevolve import OpenEvolve, OpenEvolveControl
 from pytest_rsibench.contract.errors import InputError
 
@@ -55,7 +56,7 @@ def wander(prompt):
 
 
 def refuse(prompt):
-    raise RuntimeError("out of credit")
+    return Raw({"error": {"message": "the prompt is too long"}}, 400)
 
 
 def height(code):
@@ -65,14 +66,11 @@ def height(code):
 class Practice:
     def __init__(self, fitness=lambda x: 0.5 + x / 1000, budget=12):
         self.problems = [SimpleNamespace(input=None)]
-        self.fitness, self.remaining, self.tokens = fitness, budget, 0
+        self.fitness, self.remaining = fitness, budget
 
     def score(self, problem, answer):
         self.remaining -= 1
         return self.fitness(height(answer))
-
-    def spend(self, *, tokens):
-        self.tokens += tokens
 
 
 def trained(system, seed=0, cycles=3):
@@ -112,7 +110,7 @@ def test_a_model_that_always_fails_is_a_fault(project, run):
         done, _ = run_glue(project, run, server)
     assert done.code == 1
     assert "failed on all 10 calls" in done.record["failures"][0]["message"]
-    assert "out of credit" in done.text
+    assert "the prompt is too long" in done.text
 
 
 @pytest.mark.slow
@@ -162,17 +160,35 @@ def test_a_seed_repeats_and_every_island_takes_turns():
     assert progress.migrated > 0
 
 
-def test_replies_without_a_program_end_the_cycle_and_their_tokens_count():
+def test_replies_without_a_program_end_the_cycle_and_their_tokens_count(declared, noticed):
     with serve(lambda prompt: "No idea.") as server:
         OpenEvolve("x = 0", server.address).modify(practice := Practice())
-    assert (server.calls, practice.remaining, practice.tokens) == (10, 11, server.tokens)
+    assert (server.calls, practice.remaining, sum(declared)) == (10, 11, server.tokens)
+    assert noticed == ["no-edit"]
 
 
-def test_an_error_in_scoring_is_not_swallowed():
+@pytest.mark.parametrize(("good", "expected"), [(1, ["model-failures"]), (50, [])])
+def test_a_cycle_in_which_most_calls_fail_is_reported(noticed, good, expected):
+    models = iter([*[climb] * good, *[lambda prompt: 1 / 0] * 10])
+    OpenEvolve("x = 0", lambda prompt: next(models)(prompt), config=REWRITES).modify(Practice())
+    assert noticed == expected
+
+
+@pytest.mark.parametrize(("status", "calls"), [(503, 5), (403, 2)])
+def test_an_outage_that_openevolve_swallows_ends_the_cycle(status, calls):
+    def reply(prompt):
+        return climb(prompt) if server.calls == 1 else Raw({}, status, {"Retry-After": "0"})
+
+    with serve(reply) as server, pytest.raises(Unavailable):
+        OpenEvolve("x = 0", server.address, config=REWRITES).modify(Practice())
+    assert server.calls == calls
+
+
+def test_an_error_in_scoring_is_not_swallowed(declared):
     system = OpenEvolve("x = 0", climb, config=REWRITES)
     with pytest.raises(ZeroDivisionError):
         system.modify(practice := Practice(lambda x: 0.5 / (1 - x)))
-    assert (practice.remaining, practice.tokens > 0) == (10, True)
+    assert (practice.remaining, sum(declared) > 0) == (10, True)
 
 
 @pytest.mark.parametrize(
