@@ -14,7 +14,7 @@ class Given:
         self.name = name
 
     def generate(self, seed):
-        return seed, 1.0
+        return (self.name, seed), 1.0
 
     def evaluate(self, answer, expected):
         return answer
