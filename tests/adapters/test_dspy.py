@@ -36,8 +36,16 @@ OPTIMIZERS = {{
 def system(name):
     return Dspy(dspy.Predict("ticket -> team"), OPTIMIZERS[name], lm=lm, reveal=True)
 """
+SUITE = """
+from pytest_rsibench import Suite
+from ticket_suite import TOPICS, Tickets
+
+TOPICS[:] = ["desk"]  # With one topic, any optimizer can learn it from a handful of problems.
+train, heldout = Tickets("seen", "hello", ["south"]), Tickets("unseen", "hi", ["south"])
+suite = Suite(name="desks-v1", train=[train], heldout=[heldout], reveal=True)
+"""
 SMALL = (
-    *("rsibench", "--rsi-suite=ticket_suite:suite", "--rsi-axes=itq"),
+    *("rsibench", "--rsi-suite=desks:suite", "--rsi-axes=itq"),
     *("--rsi-cycles=2", "--rsi-budget=20", "--rsi-problems=6"),
 )
 
@@ -51,7 +59,7 @@ def server():
 @pytest.fixture
 def glue(project, server):
     shutil.copy(EXAMPLES / "gepa" / "ticket_suite.py", project.path)
-    project.makepyfile(glue=GLUE.format(address=server.address))
+    project.makepyfile(glue=GLUE.format(address=server.address), desks=SUITE)
 
 
 @pytest.mark.slow
@@ -60,21 +68,22 @@ def test_two_cycles_hold_the_budget_and_count_every_token(glue, server, run, nam
     system = f"--rsi-system=glue:system(name={name!r})"
     done = run(*SMALL, system, "--rsi-seeds=1", "--rsi-concurrency=3", subprocess=True)
     assert (done.code, done.record["failures"]) == (0, [])
-    spend, signs = done.record["budget"]["system"], done.record["signs"]
+    spend = done.record["budget"]["system"]
     # The searches ask for far more than the budget, and one bootstrap for less.
     assert spend["spent"] == 40 or (name == "bootstrap" and 0 < spend["spent"] < 40)
-    assert (signs["changed"], signs["calls_after_budget"]) == (1, 0)
-    assert sum(arm["tokens"] or 0 for arm in done.record["budget"].values()) == server.tokens
+    assert done.record["signs"]["calls_after_budget"] == 0
+    assert done.record["arms"]["system"]["curve"] == [0, 1, 1]
+    assert sum(arm["tokens"] for arm in done.record["budget"].values()) == server.tokens
 
 
 @pytest.mark.slow
 def test_a_cap_holds_with_two_jobs(glue, server, run):
-    more = "--rsi-seeds=2", "--rsi-jobs=2", "--rsi-max-tokens=1500"
+    more = "--rsi-seeds=2", "--rsi-jobs=2", "--rsi-max-tokens=1200"
     done = run(*SMALL, "--rsi-system=glue:system(name='search')", *more, subprocess=True)
-    assert done.code == 1
-    assert done.record["stopped"]
-    # No call takes 300 tokens, and each job has one in flight.
-    assert 1500 <= server.tokens < 1500 + 2 * 300
+    assert (done.code, done.record["stopped_by"]) == (1, "cap")
+    assert sum(arm["tokens"] for arm in done.record["budget"].values()) == server.tokens >= 1200
+    # One cycle costs more than the cap, so each job can finish its first but start no second.
+    assert done.record["budget"]["system"]["spent"] <= 2 * 20
 
 
 class Practice:
@@ -146,6 +155,27 @@ def test_the_state_restores_the_program_and_holds_no_key_or_address(server):
     assert fresh.solve(ticket(9)) == "north"
     fresh.set_state(pickle.loads(stored))
     assert fresh.solve(ticket(9)) == "south"
+
+
+def test_a_module_of_two_steps_takes_a_dict_and_names_its_own_output(server):
+    class Router(dspy.Module):
+        def __init__(self):
+            self.guess = dspy.Predict("ticket -> team")
+            self.confirm = dspy.Predict("ticket, guess -> team")
+
+        def forward(self, sender, text):
+            guess = self.guess(ticket=text).team
+            return dspy.Prediction(owner=self.confirm(ticket=text, guess=guess).team)
+
+    system = Dspy(Router(), dspy.BootstrapFewShot, lm=model(server.address), output="owner")
+    for _ in range(2):
+        practice = Practice(team="north")
+        practice.problems = [SimpleNamespace(input={"sender": "Al", "text": ticket(0).input})]
+        system.modify(practice)
+    assert [len(demos) > 0 for demos in system.get_state()["demos"].values()] == [True, True]
+    assert system.solve(practice.problems[0]) == "north"
+    with pytest.raises(InputError, match="takes sender, text"):
+        system.solve(ticket(0))
 
 
 def test_overlapping_equal_calls_each_reach_the_model_and_declare_their_cost(server, monkeypatch):
