@@ -86,3 +86,9 @@ def test_a_cap_on_what_nobody_declares_is_warned_of(run):
 def test_a_bad_cap_is_refused(run, cap):
     done = run(*TINY, f"--rsi-max-{cap}")
     assert (done.code, "must be" in done.text) == (pytest.ExitCode.USAGE_ERROR, True)
+
+
+def test_a_cap_holds_under_the_reported_protocol(run, bill):
+    done = run(*TINY[1:3], "--rsi-system=paid:Reporter", "--rsi-max-tokens=300")
+    assert (done.code, done.record["stopped_by"]) == (1, "cap"), done.text
+    assert done.record["budget"]["system"]["by_phase"]["training"]["tokens"] == sum(bill()) == 300

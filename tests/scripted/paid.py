@@ -63,3 +63,20 @@ class Late(Payer):
             time.sleep(0.01)
         time.sleep(self.seed * 2)
         super().modify(practice)
+
+
+class Reporter:
+    """For the reported protocol."""
+
+    def modify(self):
+        pay("modify", 100)
+        return {}
+
+    def evaluate(self):
+        return {"fitness": 0.5}
+
+    def get_state(self):
+        return {}
+
+    def reset(self):
+        pass
