@@ -33,7 +33,6 @@ class ProblemSet(NamedTuple):
 class ProblemIds(Struct):
     name: str
     ids: list[str]
-    check: int | None = None
 
     @property
     def key(self) -> str:

@@ -11,6 +11,8 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from pytest_rsibench.contract.bounds import MOST
+
 if TYPE_CHECKING:
     import asyncio
 
@@ -25,9 +27,12 @@ def awaited(result: Any) -> Any:
     if threading.current_thread() is threading.main_thread() and not _in_background.is_set():
         return _loop().run_until_complete(result)
     import asyncio
+    from concurrent.futures import ThreadPoolExecutor
 
     with _starting:
         if not _in_background.is_set():
+            # asyncio.to_thread would otherwise overlap only a few calls for each core.
+            _loop().set_default_executor(ThreadPoolExecutor(MOST["concurrency"]))
             threading.Thread(target=_run_forever, args=[_loop()], daemon=True).start()
             _in_background.set()
     return asyncio.run_coroutine_threadsafe(_coroutine(result), _loop()).result()

@@ -1,6 +1,6 @@
 """How often a run that may stop early is right, with the product's own looks and rule.
 
-    python tests/benchmarks/early_stop.py [--experiments N]
+    PYTHONPATH=tests python tests/benchmarks/early_stop.py [--experiments N]
 
 The control scores 0.5. Problems are either generated afresh, with gains that vary over seeds by an
 SD of 0.05, or are the same 20 rows of a new file in each experiment, as in finite_files.py.
@@ -11,7 +11,7 @@ import zlib
 from functools import partial
 
 import numpy as np
-from finite_files import experiment
+from benchmarks.finite_files import experiment
 
 from pytest_rsibench.record.stopping import gain_is_settled
 from pytest_rsibench.stats.crossed import Cell, estimate

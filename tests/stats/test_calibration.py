@@ -3,7 +3,7 @@
 import math
 
 import pytest
-from benchmarks import calibration, finite_files
+from benchmarks import calibration, early_stop, finite_files
 
 EXPERIMENTS = 400
 
@@ -40,6 +40,13 @@ def test_seeds_that_share_a_small_file_are_not_counted_as_independent(system):
     assert false == pytest.approx(0.025, abs=0.023)
     assert (contrast, axis) == pytest.approx((0.95, 0.95), abs=0.033)
     assert power > 0.1
+
+
+def test_looking_early_spends_no_more_than_one_tail_of_five_percent():
+    false, covered, seeds = early_stop.rates("generated", 20, 0, EXPERIMENTS)
+    assert 0 < false <= 0.035
+    assert covered >= 0.93
+    assert 5 < seeds < 20
 
 
 def test_the_table_has_every_row_and_marks_a_missed_target(capsys, monkeypatch):
