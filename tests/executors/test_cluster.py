@@ -1,17 +1,14 @@
 """A real scheduler and two real workers on loopback, each in an empty folder of its own."""
 
 import json
-import os
 import socket
-import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-import psutil
 import pytest
+from scripted.dask_cluster import until, written
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
@@ -76,69 +73,6 @@ class Sleeper(Climber):
         Path(os.environ["DIARY"] + ".asleep").write_text(str(os.getpid()))
         time.sleep(600)
 """
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not (found := condition()):
-        if time.monotonic() > deadline:
-            raise TimeoutError(condition)
-        time.sleep(0.05)
-    return found
-
-
-def written(path):
-    return path.exists() and path.read_text()
-
-
-class Dask:
-    def __init__(self, folder):
-        self.folder, self.diary, self.processes = folder, folder / "diary", {}
-        file = folder / "scheduler.json"
-        self._start("scheduler", "dask_scheduler", "--port=0", f"--scheduler-file={file}")
-        until(lambda: str(written(file)).rstrip().endswith("}"))
-        self.address = json.loads(file.read_text())["address"]
-
-    def add_workers(self, *names):
-        for name in names:
-            self._start(name, "dask_worker", self.address, "--nthreads=1", "--no-nanny")
-        for name in names:
-            until(lambda name=name: "Registered to" in (self.folder / f"{name}.log").read_text())
-
-    def jobs(self):
-        """Every live process that a worker has started, however deep."""
-        ours = {process.pid for process in self.processes.values()}
-        return [
-            process
-            for process in psutil.process_iter(["environ"])
-            if (process.info["environ"] or {}).get("DIARY") == str(self.diary)
-            and process.pid not in ours
-        ]
-
-    def end(self):
-        for process in self.processes.values():
-            process.kill()
-            process.wait()
-
-    def _start(self, name, module, *args):
-        (home := self.folder / name).mkdir()
-        local = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
-        own = {"DIARY": str(self.diary), "WORKER": name, "DASK_TEMPORARY_DIRECTORY": str(home)}
-        with (self.folder / f"{name}.log").open("w") as log:
-            self.processes[name] = subprocess.Popen(
-                [sys.executable, "-m", f"distributed.cli.{module}", *args, *local],
-                cwd=home,
-                env=os.environ | own,
-                stdout=log,
-                stderr=log,
-            )
-
-
-@pytest.fixture
-def dask(tmp_path_factory):
-    cluster = Dask(tmp_path_factory.mktemp("dask"))
-    yield cluster
-    cluster.end()
 
 
 def training(system):
