@@ -25,7 +25,8 @@ EXPERIMENTS = 1000
 IMPOSTORS = [
     ("Shrink", "learns", 60),
     ("Voter", "learns", 60),
-    *((f"Jitter(feedback={how!r})", "learns", 400) for how in FEEDBACK),
+    ("Jitter(feedback='expected')", "learns", 2000),
+    *((f"Jitter(feedback={how!r})", "learns", 400) for how in ("score", "oracle")),
     ("BestOfN", "compounds", 400),
     ("Warmup", "recursive", 60),
     ("RandomWarmup(feedback='oracle')", "recursive", 400),
