@@ -92,7 +92,7 @@ def ladder(record: Record) -> str:
     does = f": it {', '.join(others)}{' and ' * bool(others)}{last}" if earned else ""
     text = f"The system climbed {len(earned)} of the {len(CLAIMS)} claims{does}."
     for name, claim in asked.items():
-        if claim.stopped_by:
+        if claim.stopped_by and len(record.seeds) >= FEWEST_SEEDS:
             return f"{text} The control {claim.stopped_by} stopped it at {name}."
     return text + " The rest were not asked for." * (len(earned) == len(asked) < len(CLAIMS))
 

@@ -17,11 +17,12 @@ def collect(project, run):
     return collect
 
 
-def test_built_in_checks_follow_the_users_tests_seed_by_seed(collect):
-    names = ["improves[@]", "itq[@-a]", "itq[@-b]", "ssm[@]", "mas[@-shift]"]
+def test_built_in_checks_follow_the_users_tests_with_the_claims_first(collect):
+    names = ["itq[@-a]", "itq[@-b]", "ssm[@]", "mas[@-shift]"]
     names += ["agg[@]", "odr[@-a]", "odr[@-b]", "smd[@]"]
     seeds = ("seed000", "seed001")
-    built_in = [f"rsibench::test_{name.replace('@', seed)}" for seed in seeds for name in names]
+    built_in = [f"rsibench::test_improves[{seed}]" for seed in seeds]
+    built_in += [f"rsibench::test_{name.replace('@', seed)}" for seed in seeds for name in names]
     assert collect() == ["test_mine.py::test_plain", *CHECKS, *built_in]
     assert collect("-m", "rsi") == [*CHECKS, *built_in]
     assert collect("rsibench") == built_in

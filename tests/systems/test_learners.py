@@ -123,5 +123,5 @@ def test_a_real_run_has_no_fault_and_a_matched_control(run, learner, suite):
     assert done.record["failures"] == []
     assert done.record["axes"]["mas"]["status"] == "measured"
     spent = {arm: spend["spent"] for arm, spend in done.record["budget"].items()}
-    assert spent["one-shot"] == 2 * suite.budget
+    assert spent["best-round"] == 2 * suite.budget
     assert done.record["contrasts"]["compounds"]["matched"]
