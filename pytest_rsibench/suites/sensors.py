@@ -104,7 +104,9 @@ def _parse(answer: object, count: int) -> _Array:
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, int | float | np.integer | np.floating) and abs(value) < 1e300
+    if not isinstance(value, int | float | np.integer | np.floating):
+        return False
+    return bool(-1e300 < value < 1e300)
 
 
 suite = Suite(
