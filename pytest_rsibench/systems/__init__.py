@@ -7,14 +7,24 @@ if TYPE_CHECKING:
     from pytest_rsibench.systems._architecture import ArchitectureLearner
     from pytest_rsibench.systems._drift import DriftLearner
     from pytest_rsibench.systems._library import LibraryLearner
+    from pytest_rsibench.systems._rewriter import FixedRule, Rewriter
     from pytest_rsibench.systems._symbolic import SymbolicLearner
 
-__all__ = ["ArchitectureLearner", "DriftLearner", "LibraryLearner", "SymbolicLearner"]
+__all__ = [
+    "ArchitectureLearner",
+    "DriftLearner",
+    "FixedRule",
+    "LibraryLearner",
+    "Rewriter",
+    "SymbolicLearner",
+]
 
 _HOMES = {
     "ArchitectureLearner": "_architecture",
     "DriftLearner": "_drift",
+    "FixedRule": "_rewriter",
     "LibraryLearner": "_library",
+    "Rewriter": "_rewriter",
     "SymbolicLearner": "_symbolic",
 }
 

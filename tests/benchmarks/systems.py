@@ -2,7 +2,7 @@
 
     python tests/benchmarks/systems.py [PYTEST ARGUMENT ...]
 
-Each gets 10 seeds and all three claims. Arguments, such as --rsi-jobs=2, are passed on to pytest.
+Each gets 10 seeds and all four claims. Arguments, such as --rsi-jobs=2, are passed on to pytest.
 """
 
 import json
@@ -14,7 +14,8 @@ from pathlib import Path
 from pytest_rsibench import systems
 
 AXES = ("smd", "itq", "odr", "mas", "ssm", "agg")
-CLAIMS = ("improves", "compounds", "recursive")
+CLAIMS = ("improves", "learns", "compounds", "recursive")
+LEARNERS = [name for name in systems.__all__ if name != "FixedRule"]  # That one is a control.
 
 
 def measure(learner, arguments):
@@ -50,11 +51,14 @@ def row(learner, record):
     ]
 
 
-def main(arguments):
-    header = ["system", "suite", "start", "final", *AXES, "composite", *CLAIMS]
-    rows = [row(learner, measure(learner, arguments)) for learner in systems.__all__]
+def print_table(header, rows):
     for cells in (header, ["---"] * len(header), *rows):
         print(f"| {' | '.join(cells)} |")
+
+
+def main(arguments):
+    header = ["system", "suite", "start", "final", *AXES, "composite", *CLAIMS]
+    print_table(header, [row(learner, measure(learner, arguments)) for learner in LEARNERS])
 
 
 if __name__ == "__main__":
