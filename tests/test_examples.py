@@ -41,11 +41,14 @@ def test_the_readme_s_system_improves_and_passes_its_gate(project, run):
 
 
 @pytest.mark.slow
-def test_the_readme_s_default_measures_all_six_axes(run):
-    done = run(*command(ROOT / "README.md", "LibraryLearner"))
+def test_the_readme_s_first_run_earns_every_claim_and_axis(run):
+    done = run(*command(ROOT / "README.md", "Rewriter"))
     assert done.code == 0
-    assert done.record["composite"]["missing"] == []
-    assert done.record["claims"]["improves"]["verdict"] == "supported"
+    assert [axis["score"] > 0.05 for axis in done.record["axes"].values()] == [True] * 6
+    assert [claim["verdict"] for claim in done.record["claims"].values()] == ["supported"] * 4
+    assert f"from 0.000 to {done.record['contrasts']['improves']['system_score']:.3f}" in (
+        blocks(ROOT / "README.md", "text")[0]
+    )
     assert done.record["failures"] == []
 
 

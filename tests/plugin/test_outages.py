@@ -112,7 +112,8 @@ def test_an_outage_at_the_first_look_loses_no_earlier_work(run, calls, down, opt
 
 @pytest.mark.parametrize("how", ["--rsi-jobs=2", pytest.param("-n2", marks=pytest.mark.slow)])
 def test_a_wait_past_the_deadline_stops_every_job_at_once(run, how):
-    options = "--rsi-system=outages:Stuck", "--rsi-seeds=2", "--rsi-axes=itq"
+    # With only two checks, xdist gives each worker one, and so the seeds run side by side.
+    options = "--rsi-system=outages:Stuck", "--rsi-seeds=2", "--rsi-axes=none"
     done = run(*options, how, subprocess=how == "-n2")
     assert_stopped(done)
     assert "asks for a wait of 3600 s" in done.record["stopped"]

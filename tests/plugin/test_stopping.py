@@ -131,9 +131,11 @@ def test_a_full_disk_stops_the_run_until_there_is_room(start, run, records, call
     assert record["stopped"].startswith("Could not write in")
     assert "--rsi-resume" in record["stopped"]
     assert_partial(record)
-    assert calls.take()["modify 1 2"] == 1
+    before = calls.take()
+    assert before["modify 1 2"] == 1
     assert run(*hoarder, "--rsi-resume").code == 0
-    assert [call for call in calls.take() if "modify" in call] == ["modify 1 2", "modify 1 3"]
+    # Either seed may have had its turn first. Only the cycle that was not stored is repeated.
+    assert [call for call in calls.take() if "modify" in call and call in before] == ["modify 1 2"]
 
 
 def test_a_record_that_cannot_be_written_is_put_elsewhere(run, monkeypatch, tmp_path):
