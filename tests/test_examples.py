@@ -46,9 +46,8 @@ def test_the_readme_s_first_run_earns_every_claim_and_axis(run):
     assert done.code == 0
     assert [axis["score"] > 0.05 for axis in done.record["axes"].values()] == [True] * 6
     assert [claim["verdict"] for claim in done.record["claims"].values()] == ["supported"] * 4
-    assert f"from 0.000 to {done.record['contrasts']['improves']['system_score']:.3f}" in (
-        blocks(ROOT / "README.md", "text")[0]
-    )
+    final = done.record["contrasts"]["improves"]["system_score"]
+    assert f"from 0.000 to {final:.3f}" in blocks(ROOT / "README.md", "text")[0]
     assert done.record["failures"] == []
 
 
