@@ -10,8 +10,8 @@ from msgspec.structs import asdict
 
 from pytest_rsibench.cli._pairs import Pairs, Query, read_pairs
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.record.scoring_1 import describe
 from pytest_rsibench.record.schema import Contrast
+from pytest_rsibench.record.scoring_1 import describe
 from pytest_rsibench.reports.phrases import count, visible
 from pytest_rsibench.stats import cohens_d, paired
 

@@ -3,6 +3,8 @@ import pytest
 from pytest_rsibench import systems
 from pytest_rsibench.cli import main
 
+pytestmark = pytest.mark.slow
+
 SYSTEMS = """
 import os
 import numpy as np

@@ -26,6 +26,8 @@ from pytest_rsibench.plan.source_hashes import hash_files
 from pytest_rsibench.plan.suite_source import SuiteSource
 from pytest_rsibench.store.store import Store
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("distributed")
 
 # Only workers have DIARY. There it notes each cycle, and hangs the first time at seed 0, cycle 3.
@@ -97,7 +99,6 @@ def logs(folder):
     return found
 
 
-@pytest.mark.slow
 def test_a_run_that_loses_a_worker_gives_the_figures_of_a_local_one(project, run, dask):
     walker = project.makepyfile(walker=WALKER)
     args = [f"--rsi-system={walker}:Walker", "--rsi-seeds=2", "--rsi-axes=itq"]
@@ -199,7 +200,6 @@ def test_a_missing_scheduler_or_extra_is_one_clear_error(tmp_path, monkeypatch):
             Cluster(address, ImportContext(tmp_path, ()), {})
 
 
-@pytest.mark.slow
 def test_a_lasting_outage_ends_the_other_workers_job_and_its_cost_is_kept(project, run, dask):
     project.makepyfile(walker=WALKER)
     args = "--rsi-system=walker:Unlucky", "--rsi-seeds=2", "--rsi-axes=itq", "--rsi-retry-for=0"
@@ -214,7 +214,6 @@ def test_a_lasting_outage_ends_the_other_workers_job_and_its_cost_is_kept(projec
     assert (done.code, spend["spent"], spend["retries"], spend["lost_units"]) == (0, 8, 1, 1)
 
 
-@pytest.mark.slow
 def test_a_cap_holds_across_workers_and_every_cost_reaches_the_record(project, run, dask):
     dask.add_workers("one", "two")
     args = [f"--rsi-system={project.path / 'paid.py'}:Payer", "--rsi-seeds=2", "--rsi-axes=itq"]

@@ -7,6 +7,8 @@ import pytest
 from pytest_rsibench.store.entries import Attempt
 from pytest_rsibench.store.store import Log
 
+pytestmark = pytest.mark.slow
+
 CLAIM_ALONE = ("--rsi-seeds=1", "--rsi-axes=none")
 
 

@@ -8,7 +8,7 @@ import pytest
 WALKER = ("--rsi-system=tracked:Walker", "--rsi-seeds=1", "--rsi-axes=itq", "--rsi-checkpoints=1")
 REPORTER = ("--rsi-system=tracked:Reporter", "--rsi-seeds=1", "--rsi-cycles=3", "--rsi-chain-axes")
 
-pytestmark = pytest.mark.usefixtures("calls")
+pytestmark = [pytest.mark.usefixtures("calls"), pytest.mark.slow]
 
 
 def altered(line):

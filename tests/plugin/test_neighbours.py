@@ -5,7 +5,7 @@ import pytest
 SIZE = ("--rsi-seeds=2", "--rsi-axes=itq", "--rsi-min=itq=0")
 WALKER = ("--rsi-system=tracked:Walker", *SIZE)
 
-pytestmark = pytest.mark.usefixtures("calls")
+pytestmark = [pytest.mark.usefixtures("calls"), pytest.mark.slow]
 
 
 def test_a_timeout_for_tests_spares_checks_unless_they_ask_for_one(project, run):

@@ -12,7 +12,7 @@ CLIENT = ("--rsi-system=outages:Client", *SMALL)
 REPORTER = ("--rsi-system=outages:Reporter", "--rsi-seeds=1", "--rsi-cycles=3", "--rsi-axes=ssm")
 IMPATIENT = "--rsi-retry-for=0"
 
-pytestmark = pytest.mark.usefixtures("calls")
+pytestmark = [pytest.mark.usefixtures("calls"), pytest.mark.slow]
 
 
 @pytest.fixture
@@ -94,7 +94,6 @@ def test_a_lasting_outage_stops_the_run_and_resuming_does_what_is_missing(
     assert bool(total(done, "lost_units")) == bool(repeated)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [(*CLIENT, "--rsi-control=outages:Rival"), REPORTER], ids=["measured", "reported"]
 )
@@ -110,7 +109,7 @@ def test_an_outage_at_the_first_look_loses_no_earlier_work(run, calls, down, opt
     assert (run(*options, "--rsi-resume").code, calls.take()) == (0, {})
 
 
-@pytest.mark.parametrize("how", ["--rsi-jobs=2", pytest.param("-n2", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("how", ["--rsi-jobs=2", "-n2"])
 def test_a_wait_past_the_deadline_stops_every_job_at_once(run, how):
     # With only two checks, xdist gives each worker one, and so the seeds run side by side.
     options = "--rsi-system=outages:Stuck", "--rsi-seeds=2", "--rsi-axes=none"
@@ -120,7 +119,6 @@ def test_a_wait_past_the_deadline_stops_every_job_at_once(run, how):
     assert total(done, "retries") == 1
 
 
-@pytest.mark.slow
 def test_credit_that_runs_out_gives_no_verdict(run, down):
     down("solve=50:inf")
     options = "--rsi-system=outages:Idle", "--rsi-axes=itq", "--rsi-checkpoints=1", "--rsi-jobs=10"
@@ -144,7 +142,6 @@ def test_a_judge_that_slips_is_not_charged_to_the_system(run):
     assert (done.record["failures"], done.record["signs"]["unscorable_answers"]) == ([], 0)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("more", [(), ("--rsi-chain-axes",)])
 def test_the_reported_protocol_starts_the_pass_again(run, down, earned, more):
     whole = run(*REPORTER, *more)
@@ -191,7 +188,6 @@ def test_run_takes_the_class_itself_and_returns_the_stopped_record(project):
         run_in_python(Agent, retry_on=503)
 
 
-@pytest.mark.slow
 def test_crashes_are_repeated_only_on_request_and_are_counted(run, calls, down):
     whole = run(*CLIENT)
     down("crash=1:3")

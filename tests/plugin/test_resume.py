@@ -11,7 +11,7 @@ import pytest
 WALKER = ("--rsi-system=tracked:Walker", "--rsi-seeds=2", "--rsi-axes=itq", "--rsi-min=itq=0")
 TINY = ("--rsi-system=tracked:Walker", "--rsi-seeds=1", "--rsi-axes=itq", "--rsi-cycles=1")
 
-pytestmark = pytest.mark.usefixtures("calls")
+pytestmark = [pytest.mark.usefixtures("calls"), pytest.mark.slow]
 
 
 def folders(project):
@@ -46,7 +46,6 @@ def test_a_system_that_is_killed_after_pytest_is_not_charged_with_a_crash(start,
     assert (done.record["failures"], done.score("itq")) == ([], whole.score("itq"))
 
 
-@pytest.mark.slow
 def test_the_reported_protocol_repeats_the_pass_in_flight(start, run, calls, figures):
     options = "--rsi-system=tracked:Reporter", "--rsi-seeds=2", "--rsi-axes=itq", "--rsi-cycles=3"
     whole, expected = run(*options), calls.take()
@@ -71,7 +70,6 @@ def test_work_is_reused_only_on_request_and_half_a_line_is_done_again(project, r
     assert (done.code, len(folders(project))) == (1, 2)
 
 
-@pytest.mark.slow
 def test_a_change_is_refused_by_name(project, run, calls):
     project.makepyfile(
         agent="from tracked import Walker\ndef make(seed):\n import aide\n return Walker(seed)",
@@ -121,7 +119,6 @@ def test_finished_runs_do_not_push_out_one_that_stopped(start, run, calls):
     assert "modify 1 1" not in calls.take()
 
 
-@pytest.mark.slow
 def test_two_runs_at_once_give_two_whole_records(start, run, calls, records, figures):
     both = [start(*WALKER, "--rsi-keep=1", hold_at="modify 1 2") for _ in range(2)]
     third = run(*WALKER, "--rsi-resume")

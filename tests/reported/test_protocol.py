@@ -3,6 +3,8 @@ from junitparser import JUnitXml
 
 from pytest_rsibench.reported.values import items
 
+pytestmark = pytest.mark.slow
+
 AXES = ("smd", "itq", "odr", "mas", "ssm", "agg")
 
 
@@ -14,7 +16,6 @@ def audits(done):
     return [audit["kind"] for audit in done.record["audits"]]
 
 
-@pytest.mark.slow
 def test_every_report_says_that_the_scores_are_self_reported(project, run):
     project.makepyfile(
         test_own="""
@@ -69,7 +70,6 @@ def test_claims_without_gain_are_audited(run):
     assert "frozen scores as well as the system on itq, mas, ssm" in done.text
 
 
-@pytest.mark.slow
 def test_each_axis_gets_a_fresh_system_unless_they_are_chained(run):
     fresh, alone = four(run, "Rising"), four(run, "Rising", "--rsi-axes=mas")
     assert fresh.record["axes"]["mas"] == alone.record["axes"]["mas"]
