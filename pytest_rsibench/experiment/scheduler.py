@@ -1,7 +1,7 @@
 """Decides what runs when. It runs the built-in checks ahead of whoever reads their results.
 
 pytest takes its tests one at a time, which would keep only one job busy. So the scheduler carries
-out the checks in threads, seed by seed, and a built-in test merely waits for its result. Threads
+out the checks in threads, claims first, and a built-in test merely waits for its result. Threads
 that need the same trial or exam wait for one another in the dispatcher.
 """
 
