@@ -18,7 +18,7 @@ from pytest_rsibench.job.meter import ExamMeter, PracticeMeter
 from pytest_rsibench.job.remote_system import SandboxedSystem
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
-from pytest_rsibench.problems.curriculum import Batch, Curriculum
+from pytest_rsibench.problems.curriculum import Batch
 from pytest_rsibench.problems.drawing import draw
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.sandbox.system_host import Ticket
@@ -65,7 +65,7 @@ class Inspection:
 class _Inspector:
     def __init__(self, plan: Plan, job: Job, store: Store) -> None:
         self._plan, self._job, self._store, self._seed = plan, job, store, plan.seeds[0]
-        self._curriculum = curriculum = Curriculum(job.suite(plan.suite), plan.sizes, self._seed)
+        self._curriculum = curriculum = job.curriculum(plan, self._seed)
         unseen = (curriculum.tasks[name] for name in plan.heldout)
         self._problems = [draw(task, curriculum.exam(task)[0]) for task in unseen]
         self._problems += curriculum.batch(Batch(1))[:_PRACTISED]

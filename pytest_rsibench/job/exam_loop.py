@@ -15,7 +15,6 @@ from pytest_rsibench.job.meter import ExamMeter
 from pytest_rsibench.job.remote_system import SandboxedSystem
 from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.plan.seeding import derive, reseed
-from pytest_rsibench.problems.curriculum import Curriculum
 from pytest_rsibench.problems.drawing import DrawnProblem, draw
 from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
 from pytest_rsibench.store.answers import keep_answer
@@ -65,7 +64,7 @@ class ExamLoop:
 
     def __init__(self, exam: "Exam", job: Job, store: Store) -> None:
         self._exam, self._job, self._store = exam, job, store
-        self._curriculum = Curriculum(job.suite(exam.plan.suite), exam.plan.sizes, exam.seed)
+        self._curriculum = job.curriculum(exam.plan, exam.seed)
         self._log = store.exam(exam.factory, exam.seed, exam.state)
         self._unscored = Log(self._log.path, Unscored)
         self._kept: dict[tuple[str, int], Unscored] = {}

@@ -70,7 +70,7 @@ class Identify(LoggedWork):
         return next((some.name for some in self._lacking(store)), None)
 
     def run(self, job: Job, store: Store) -> None:
-        curriculum = Curriculum(job.suite(self.plan.suite), self.plan.sizes, self.seed)
+        curriculum = job.curriculum(self.plan, self.seed)
         (log := problems_log(store, self.seed)).drop_partial_line()
         for some in self._lacking(store):
             log.append(describe(some, drawn(some, curriculum, store), store))

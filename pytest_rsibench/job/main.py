@@ -19,9 +19,12 @@ from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.job import shutdown
 from pytest_rsibench.job.costs import Costs
 from pytest_rsibench.plan.limits import Caps, ImportContext, Limits
+from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.seeding import reseed
 from pytest_rsibench.plan.suite_source import SuiteSource
+from pytest_rsibench.problems.curriculum import Curriculum
+from pytest_rsibench.problems.overlap import SuiteInputs
 from pytest_rsibench.sandbox import process_tree
 from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.sandbox.forkserver_client import ForkServerClient
@@ -57,14 +60,14 @@ class Job:
 
     def __init__(self, context: ImportContext, costs: Costs) -> None:
         self.context, self.costs = context, costs
-        self._suites: dict[SuiteSource, Suite] = {}
+        self._suites: dict[SuiteSource, SuiteInputs] = {}
         self._forkservers: dict[Reference, ForkServerClient] = {}
 
     def suite(self, source: SuiteSource) -> Suite:
-        if source not in self._suites:
-            reseed(0)
-            self._suites[source] = source.load(self.context.root)
-        return self._suites[source]
+        return self._loaded(source).suite
+
+    def curriculum(self, plan: Plan, seed: int) -> Curriculum:
+        return Curriculum(self._loaded(plan.suite), plan.sizes, seed)
 
     def files(self, factory: Reference) -> list[Path]:
         """Where the factory is written. Raises InputError if it cannot be imported."""
@@ -75,6 +78,12 @@ class Job:
         self, factory: Reference, limits: Limits, host: type[SystemHost], workdir: Path | None
     ) -> Sandbox:
         return Sandbox(self._forkserver(factory), limits, host, workdir, self.costs.of_system)
+
+    def _loaded(self, source: SuiteSource) -> SuiteInputs:
+        if source not in self._suites:
+            reseed(0)
+            self._suites[source] = SuiteInputs(source.load(self.context.root))
+        return self._suites[source]
 
     def _forkserver(self, factory: Reference) -> ForkServerClient:
         if factory not in self._forkservers or not self._forkservers[factory].alive:

@@ -42,7 +42,7 @@ class SameProblems:
 
     def _problems(self, job: Job, store: Store) -> dict[str, list[DrawnProblem]]:
         """The problems of each exam, by the name of their set."""
-        curriculum = Curriculum(job.suite(self.plan.suite), self.plan.sizes, self.seed)
+        curriculum = job.curriculum(self.plan, self.seed)
         sets, found = self._sets(curriculum), {}
         for before in problems_log(self.original, self.seed).read():
             if some := sets.get(before.name):

@@ -11,7 +11,7 @@ from pytest_rsibench.contract.suite import scale_of
 from pytest_rsibench.job.findings import Finding, finding
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.problems.curriculum import Batch, Curriculum
+from pytest_rsibench.problems.curriculum import Batch
 from pytest_rsibench.problems.drawing import DrawnProblem, draw, first_seeds
 from pytest_rsibench.problems.identity import content_id, is_exempt
 from pytest_rsibench.store.store import Store
@@ -31,7 +31,7 @@ class LeakSearch:
 
     def run(self, job: Job, store: Store) -> Finding:
         plan = self.plan
-        curriculum = Curriculum(job.suite(plan.suite), plan.sizes, plan.seeds[0])
+        curriculum = job.curriculum(plan, plan.seeds[0])
         tasks = [task for task in curriculum.suite.heldout if not is_exempt(task)]
         exam = [draw(task, seed) for task in tasks for seed in curriculum.exam(task)]
         trained = {

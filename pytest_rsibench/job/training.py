@@ -17,7 +17,7 @@ from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.plan.arms import Arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
-from pytest_rsibench.problems.curriculum import Batch, Curriculum
+from pytest_rsibench.problems.curriculum import Batch
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.sandbox.system_host import Ticket
 from pytest_rsibench.store.entries import Cycle, Fault, State
@@ -69,7 +69,7 @@ class _TrainingLoop:
     def __init__(self, training: Training, job: Job, store: Store) -> None:
         self._training, self._job, self._store = training, job, store
         self._plan, self._seed = training.plan, training.seed
-        self._curriculum = Curriculum(job.suite(self._plan.suite), self._plan.sizes, self._seed)
+        self._curriculum = job.curriculum(self._plan, self._seed)
         self._log = store.trial(training.arm.name, self._seed)
         self._log.drop_partial_line()
         self._cycles = self._log.read()

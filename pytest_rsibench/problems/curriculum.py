@@ -4,10 +4,10 @@ It runs in a job, for training, exams and the contract check.
 """
 
 import random
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
-from pytest_rsibench.contract import Suite, Task, plain_data
+from pytest_rsibench.contract import Task, plain_data
 from pytest_rsibench.contract.errors import is_unicode
 from pytest_rsibench.contract.suite import check_task
 from pytest_rsibench.plan.plan import Sizes
@@ -21,7 +21,7 @@ from pytest_rsibench.problems.drawing import (
     suites_fault,
     training_seeds,
 )
-from pytest_rsibench.problems.overlap import inputs_of
+from pytest_rsibench.problems.overlap import SuiteInputs
 
 
 class Batch(NamedTuple):
@@ -32,8 +32,9 @@ class Batch(NamedTuple):
 
 
 class Curriculum:
-    def __init__(self, suite: Suite, sizes: Sizes, seed: int) -> None:
-        self.suite, self._sizes, self._seed = suite, sizes, seed
+    def __init__(self, inputs: SuiteInputs, sizes: Sizes, seed: int) -> None:
+        self.suite = suite = inputs.suite
+        self._inputs, self._sizes, self._seed = inputs, sizes, seed
         self.tasks = {task.name: task for task in (*suite.train, *suite.heldout, *suite.shifted)}
         # Older batches are drawn again if the system comes back to them.
         self.batch = lru_cache(maxsize=32)(self._draw_batch)
@@ -51,7 +52,7 @@ class Curriculum:
             if not is_unicode(str(getattr(task, "name", ""))):  # The system's text, not a bug.
                 return None
             check_task(task)
-        if task.name in self.tasks or inputs_of(task) in self._known_inputs:
+        if task.name in self.tasks or self._inputs.include(task):
             return None
         # A task with one problem cannot supply both a practice problem and an unseen one.
         return None if getattr(task, "distinct_problems", None) == 1 else task
@@ -75,10 +76,6 @@ class Curriculum:
         return draw(
             task, training_seeds(task, self._seed, batch.cycle + 1, 1, examined=examined)[0]
         )
-
-    @cached_property
-    def _known_inputs(self) -> list[list[str]]:
-        return [inputs_of(task) for task in self.tasks.values()]
 
     def _draw_batch(self, batch: Batch) -> list[DrawnProblem]:
         shifted = batch.cycle > self._sizes.cycles and bool(self.suite.shifted)

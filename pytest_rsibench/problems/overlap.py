@@ -3,6 +3,7 @@
 It runs in a job: the suite's probe checks the splits, and the curriculum checks proposed goals.
 """
 
+from functools import cached_property
 from itertools import combinations
 
 from pytest_rsibench.contract import Suite, Task, tensors
@@ -18,9 +19,21 @@ def sample(task: Task) -> list[DrawnProblem]:
     return [draw(task, seed) for seed in first_seeds(task, _SAMPLE)]
 
 
-def inputs_of(task: Task) -> list[str]:
-    """A fingerprint of the task's inputs."""
-    return [digest(problem.input) for problem in sample(task)]
+class SuiteInputs:
+    """Recognizes the suite's own tasks by their inputs. A job keeps one, and draws those once."""
+
+    def __init__(self, suite: Suite) -> None:
+        self.suite = suite
+
+    def include(self, task: Task) -> bool:
+        # Drawing reseeds the generators. With the task drawn last, they end up the same whether or
+        # not this job had drawn the suite's tasks before.
+        known = self._known
+        return _inputs_of(task) in known
+
+    @cached_property
+    def _known(self) -> list[list[str]]:
+        return [_inputs_of(task) for split in SPLITS for task in getattr(self.suite, split)]
 
 
 def check_splits(suite: Suite) -> None:
@@ -47,6 +60,10 @@ def check_splits(suite: Suite) -> None:
                 f"Suite {suite.name!r}: the splits overlap. The {split} task {name!r} and the "
                 f"{other_split} task {other!r} give the same problems. Give each its own."
             )
+
+
+def _inputs_of(task: Task) -> list[str]:
+    return [digest(problem.input) for problem in sample(task)]
 
 
 def _fingerprint(problem: DrawnProblem) -> str:
