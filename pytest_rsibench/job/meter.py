@@ -143,6 +143,11 @@ class PracticeMeter(_Handler):
         self._asked_here: Counter[Ticket] = Counter()
         self.scores: list[float] = []
 
+    def __call__(self, request: Request) -> Reply:
+        reply = super().__call__(request)
+        reply.remaining = self.remaining()
+        return reply
+
     def refund_queries(self) -> None:
         """Give back this cycle's queries, since it is to start again."""
         self._asked.subtract(self._asked_here)

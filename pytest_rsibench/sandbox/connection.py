@@ -30,6 +30,7 @@ class JobConnection:
         self._pid = os.getpid()
         self._call: Call | None = None
         self._reply_pending = False
+        self._remaining: int | None = None
 
     def of_call(self, call_id: int | None) -> "JobConnection":
         """An overlapping call's connection. For any other call, or one that has ended, this one."""
@@ -49,17 +50,21 @@ class JobConnection:
                     f"{request}() cannot be called here. Outside modify(), there is only "
                     "problem.query() for a task with an oracle, or reset() and step() for episodes."
                 )
+            # Systems read this before every call, and only a request can change it.
+            if request == "remaining" and self._remaining is not None:
+                return self._remaining
+            self._remaining = None
             self._discard_pending_reply()
             self._channel.send(Request(self._call.id, request, args))
             self._reply_pending = True
             reply: Reply = self._receive()
-            self._reply_pending = False
+            self._reply_pending, self._remaining = False, reply.remaining
         if reply.error is not None:
             raise reply.error
         return reply.value
 
     def begin(self, call: Call) -> None:
-        self._call, self.refused = call, False
+        self._remaining, self._call, self.refused = None, call, False
 
     def end(self) -> None:
         # If the system forked during the call, its copy must not go on to answer the job too.

@@ -59,6 +59,8 @@ class Reply(Struct):
     """To be raised in the system's process."""
     id: int | None = None
     """The call that asked, if calls overlap."""
+    remaining: int | None = None
+    """In training, the units that are left after this request."""
 
 
 class Spent(Struct):
