@@ -24,9 +24,12 @@ def expand(operators: Iterable[Operator]) -> Program:
 class _Node(NamedTuple):
     """A candidate: an earlier one, its parent, followed by one more step."""
 
+    number: int
     parent: int
     step: Callable[[Digits], Digits]
     solution: Solution
+    dropped: int
+    """How many digits it takes off a list. Only `tail` changes the length."""
 
 
 class Search:
@@ -38,18 +41,29 @@ class Search:
 
     def __init__(self, weights: Mapping[Operator, float], effort: int) -> None:
         self._nodes = _likeliest(weights, effort)
+        self._by_dropped: dict[int, list[_Node]] = {}
 
     def find(self, examples: Sequence[Example]) -> Program | None:
         """The likeliest program that explains every example, if one is within reach."""
         given, wanted = map(bytes, examples[0])
         # One example rules out nearly every node, at the cost of one step from its parent's result.
-        results = [given]
-        for parent, step, solution in self._nodes:
-            result = step(results[parent])
+        results = [given] * (len(self._nodes) + 1)
+        nodes = self._dropping(len(given) - len(wanted)) if wanted else self._nodes
+        for number, parent, step, solution, _ in nodes:
+            results[number] = result = step(results[parent])
             if result == wanted and _explains(expand(solution), examples):
                 return expand(solution)
-            results.append(result)
         return None
+
+    def _dropping(self, count: int) -> list[_Node]:
+        """The nodes that take so many digits off a list, and those that they build on."""
+        if count not in self._by_dropped:
+            needed = set()
+            for node in reversed(self._nodes):
+                if node.dropped == count or node.number in needed:
+                    needed |= {node.number, node.parent}
+            self._by_dropped[count] = [node for node in self._nodes if node.number in needed]
+        return self._by_dropped[count]
 
 
 def _explains(program: Program, examples: Iterable[Example]) -> bool:
@@ -70,6 +84,7 @@ def _likeliest(weights: Mapping[Operator, float], effort: int) -> list[_Node]:
     total = sum(weights.values())
     costs = [math.log(total / weights[operator]) for operator in operators]
     steps = [_compile(operator) for operator in operators]
+    drops = [operator.split().count("tail") for operator in operators]
 
     nodes: list[_Node] = []
     parents: list[tuple[float, Solution, Digits, Digits]] = [(0.0, (), _ODD_PROBE, _EVEN_PROBE)]
@@ -86,7 +101,8 @@ def _likeliest(weights: Mapping[Operator, float], effort: int) -> list[_Node]:
         if behaviour not in seen:
             seen.add(behaviour)
             solution = (*prefix, operators[rank])
-            nodes.append(_Node(parent, step, solution))
+            dropped = drops[rank] + (nodes[parent - 1].dropped if parent else 0)
+            nodes.append(_Node(len(nodes) + 1, parent, step, solution, dropped))
             parents.append((cost, solution, *behaviour))
             heapq.heappush(frontier, (cost + costs[0], len(nodes), 0))
     return nodes

@@ -7,13 +7,15 @@ from statistics import mean
 from types import SimpleNamespace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pytest_rsibench import BudgetExhausted
-from pytest_rsibench.suites.lists import PRIMITIVES
+from pytest_rsibench.suites.lists import PRIMITIVES, run
 from pytest_rsibench.suites.programs import ProgramTask, suite
 from pytest_rsibench.systems import LibraryLearner
 from pytest_rsibench.systems._mining import mine, rewrite
-from pytest_rsibench.systems._search import Search
+from pytest_rsibench.systems._search import Search, expand
 
 
 def draw(tasks, first_seed):
@@ -140,6 +142,18 @@ def test_the_search_finds_every_short_program():
     for seed in range(100):
         examples = examples_of(rng.choices(list(PRIMITIVES), k=rng.randint(1, 3)), seed)
         assert suite.train[0].evaluate(search.find(examples), examples) == 1
+
+
+@given(
+    st.lists(st.sampled_from([*PRIMITIVES, "tail"]), max_size=5),
+    st.lists(st.lists(st.integers(0, 9), max_size=8), min_size=1, max_size=2),
+)
+def test_the_search_gives_what_trying_every_node_in_order_would(program, lists):
+    examples = [(digits, run(program, bytes(digits))) for digits in lists]
+    search = Search({**dict.fromkeys(PRIMITIVES, 1), "tail swap tail": 2}, effort=300)
+    programs = (expand(node.solution) for node in search._nodes)
+    right = (p for p in programs if all(run(p, bytes(x)) == y for x, y in examples))
+    assert search.find(examples) == next(right, None)
 
 
 def test_the_effort_bounds_the_search_and_the_weights_order_it():
