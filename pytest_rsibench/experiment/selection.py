@@ -20,7 +20,8 @@ BUILT_IN_AXES = [Axis(name, definition.title) for name, definition in AXES.items
 def built_in_names(run: Run) -> dict[str, str | None]:
     """The axes, claims and controls that were asked for, each with the split of its checks."""
     request, known = run.request, run.experiment.facts.checks
-    asked = {*(AXES if request.axes is None else request.axes), *request.claims}
+    # A user's axis may be named `learns`, which does not ask for that claim.
+    asked = {*(n for n in AXES if request.axes is None or n in request.axes), *request.claims}
     # The contrast with `frozen` is the claim `improves`.
     controls = (control for control in request.controls if control != "frozen")
     return {name: known[name] for name in known if name in asked} | dict.fromkeys(controls)

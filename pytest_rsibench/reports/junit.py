@@ -12,17 +12,19 @@ from pytest_rsibench.reports.terminal import summary
 
 def properties(record: Record) -> dict[str, str]:
     """The scores and verdicts by name. A missing score is given as its status, never as 0."""
+    axes = {name: a.status if a.score is None else a.score for name, a in record.axes.items()}
     found = {
         "protocol": record.protocol,
         **({"protocol.notice": record.notice} if record.notice else {}),
-        **{name: a.status if a.score is None else a.score for name, a in record.axes.items()},
+        **axes,
         "composite": "not measured" if record.composite.score is None else record.composite.score,
         **({"composite.partial": partial(record)} if record.composite.missing else {}),
         **{name: claim.verdict for name, claim in record.claims.items()},
         **({"ladder": ladder(record)} if ladder(record) else {}),
         **({"adjustments": adjustments(record).removeprefix("; ")} if record.adjustments else {}),
     }
-    return {visible(f"rsi.{name}"): visible(str(value)) for name, value in found.items()}
+    # A user's axis may be named `learns` or `ladder`, and then that property is its score.
+    return {visible(f"rsi.{name}"): visible(str(value)) for name, value in (found | axes).items()}
 
 
 def cases(record: Record) -> dict[str, str | None]:

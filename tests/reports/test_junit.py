@@ -42,6 +42,28 @@ def test_the_same_cases_and_properties_with_xdist_and_from_the_record(run):
     assert read("again.xml") == (gates, properties)
 
 
+@pytest.mark.parametrize("claims", [[], ["learns"]])
+def test_an_axis_named_like_a_claim_or_the_ladder_keeps_its_property(run, project, claims):
+    project.makepyfile(
+        test_own="""
+        import pytest
+
+        @pytest.mark.rsi_axis("learns")
+        def test_one(rsi_score):
+            rsi_score(0.25)
+
+        @pytest.mark.rsi_axis("ladder")
+        def test_other(rsi_score):
+            rsi_score(0.5)
+        """
+    )
+    asked = [f"--rsi-claims={claim}" for claim in claims]
+    done = run(*OPTIONS[:3], "--rsi-axes=learns,ladder", "--junitxml=own.xml", *asked)
+    _, properties = read("own.xml")
+    assert (properties["rsi.learns"], properties["rsi.ladder"]) == ("0.25", "0.5")
+    assert ("contrast:learns" in done.record["checks"]) == bool(claims)
+
+
 def test_users_text_reads_back(tmp_path):
     record = files.load(SAMPLE)
     record.gates[1].message = '\x1b\x00 <b> & "é" ]]>'
