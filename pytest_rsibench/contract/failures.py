@@ -32,6 +32,13 @@ class Unmeasurable(Exception):
     """The factory or the suite is broken, or the system never worked."""
 
 
+class BrokenSuite(Unmeasurable):
+    """The suite's own code failed, which is never charged to the system."""
+
+    def __str__(self) -> str:
+        return f"The suite is broken: {super().__str__()}"
+
+
 class RunStopped(Unmeasurable):
     """The whole run stops, and can be resumed. Code that catches Unmeasurable lets this pass."""
 

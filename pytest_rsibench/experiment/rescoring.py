@@ -15,7 +15,7 @@ from msgspec import structs
 
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import LastingOutage, Unmeasurable
+from pytest_rsibench.contract.failures import BrokenSuite, LastingOutage, Unmeasurable
 from pytest_rsibench.details.problems import was_not_kept
 from pytest_rsibench.details.stored_run import NO_ANSWERS, NOT_IN_THE_RUN, NoJobs, StoredRun
 from pytest_rsibench.executors.dispatcher import Dispatcher
@@ -31,7 +31,6 @@ from pytest_rsibench.job.rescore import Rescore, SameProblems
 from pytest_rsibench.plan.arms import SYSTEM
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.source_hashes import combined_hash
-from pytest_rsibench.problems.drawing import BROKEN_SUITE
 from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.record.schema import Record, Rescoring, Tally
 from pytest_rsibench.reports.costs import amounts
@@ -155,7 +154,7 @@ def _score(plan: Plan, original: Store, store: Store, jobs: Executor) -> int:
             if isinstance(error, LastingOutage):
                 cause = str(error).partition("\n")[0]
                 raise InputError(f"{cause}\nThe same command goes on from here.") from None
-            if str(error).startswith(BROKEN_SUITE):  # Its scores must not outlast its repair.
+            if isinstance(error, BrokenSuite):  # Its scores must not outlast its repair.
                 shutil.rmtree(store.folder.parent, ignore_errors=True)
             raise
 

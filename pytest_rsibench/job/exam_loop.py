@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from pytest_rsibench.contract import Task
-from pytest_rsibench.contract.failures import CapReached, Unmeasurable
+from pytest_rsibench.contract.failures import BrokenSuite, CapReached, Unmeasurable
 from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.contract.suite import is_interactive
 from pytest_rsibench.job import shutdown
@@ -98,9 +98,9 @@ class ExamLoop:
             return self._curriculum.tasks[given]
         task = self._curriculum.goal_task(self._store.get(given.digest))
         if task is None or task.name != given.name:
-            raise Unmeasurable(
-                f"The suite is broken: goal_task() no longer gives the task {given.name!r} for "
-                "the goal that gave it in training. It must depend on the goal alone."
+            raise BrokenSuite(
+                f"goal_task() no longer gives the task {given.name!r} for the goal that gave it in "
+                "training. It must depend on the goal alone."
             )
         return task
 

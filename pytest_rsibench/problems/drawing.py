@@ -18,7 +18,7 @@ import cloudpickle
 
 from pytest_rsibench.contract import Task, plain_data, tensors
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.contract.failures import Unmeasurable, headline, users_traceback
+from pytest_rsibench.contract.failures import BrokenSuite, Unmeasurable, headline, users_traceback
 from pytest_rsibench.contract.outages import outage_behind
 from pytest_rsibench.contract.suite import scale_of, takes_input
 from pytest_rsibench.plan.event_loop import awaited
@@ -36,8 +36,6 @@ SHAPE_ERRORS = (
 )
 """The errors that a malformed answer can cause in a scorer. Any other means a broken suite."""
 
-BROKEN_SUITE = "The suite is broken:"
-
 _ROUNDING = 1e-6
 _TRIES = 3
 """How often a scorer must fail on one answer for that to count. A judging model slips at times."""
@@ -45,16 +43,15 @@ _TRIES = 3
 
 @contextmanager
 def suites_fault(what: str) -> Iterator[None]:
-    """Report any error inside the block as a broken suite, by raising Unmeasurable."""
+    """Report any error inside the block as a BrokenSuite."""
     try:
         yield
     except Unmeasurable:
         raise
     except InputError as error:
-        raise Unmeasurable(f"{BROKEN_SUITE} {error}") from None
+        raise BrokenSuite(str(error)) from None
     except (Exception, SystemExit) as error:
-        message = f"{BROKEN_SUITE} {what} failed.\n{users_traceback(error)}"
-        raise Unmeasurable(message) from None
+        raise BrokenSuite(f"{what} failed.\n{users_traceback(error)}") from None
 
 
 @dataclass(frozen=True)
@@ -122,8 +119,8 @@ class DrawnProblem:
             )
         return min(max(score, 0.0), 1.0), None
 
-    def _broken(self, how: str) -> Unmeasurable:
-        return Unmeasurable(f"{BROKEN_SUITE} evaluate() of task {self.task.name!r} {how}")
+    def _broken(self, how: str) -> BrokenSuite:
+        return BrokenSuite(f"evaluate() of task {self.task.name!r} {how}")
 
     def _may_be_the_answers(self, error: BaseException, retry_on: Collection[str]) -> bool:
         # If the task lacks an attribute even when it scores the expected answer, the task is

@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_rsibench.contract.failures import Unmeasurable, printable
+from pytest_rsibench.contract.failures import BrokenSuite, printable
 from pytest_rsibench.contract.notices import Notice, notify
 from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.contract.spending import Receiver
@@ -186,8 +186,8 @@ class Sandbox:
         try:
             self._send(reply)
         except (TypeError, pickle.PicklingError) as error:
-            raise Unmeasurable(
-                f"The suite is broken: what it returned cannot be sent to the system ({error}). "
+            raise BrokenSuite(
+                f"what it returned cannot be sent to the system ({error}). "
                 "Observations, `info` and an oracle's answers must be picklable."
             ) from None
 

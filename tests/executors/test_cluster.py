@@ -162,7 +162,7 @@ def test_workers_are_checked_and_closing_cancels_their_work(project, dask, monke
     until(lambda: not dask.jobs())
 
 
-def test_a_shift_that_was_given_up_appends_nothing(tmp_path):
+def test_a_task_run_that_was_given_up_appends_nothing(tmp_path):
     work, store = training("walker:Walker"), Store(tmp_path)
     first, second = (b'{"number":%d,"state":{}}\n' % number for number in (0, 1))
     ledger = Ledger(work, store)
@@ -212,6 +212,26 @@ def test_a_lasting_outage_ends_the_other_workers_job_and_its_cost_is_kept(projec
     done = run(*args, f"--rsi-cluster={dask.address}", "--rsi-resume", subprocess=True)
     spend = done.record["budget"]["system"]
     assert (done.code, spend["spent"], spend["retries"], spend["lost_units"]) == (0, 8, 1, 1)
+
+
+def test_a_broken_suite_is_named_once_with_its_worker(project, run, dask):
+    project.makepyfile(
+        cracked="""
+        from dataclasses import replace
+        import ladder
+
+        class Cracked(ladder.Rung):
+            def evaluate(self, answer, expected):
+                raise RuntimeError("cracked")
+
+        suite = replace(ladder.suite, heldout=[Cracked("a")])
+        """
+    )
+    flags = "--rsi-system=ladder:Climber", "--rsi-suite=cracked:suite", "--rsi-axes=itq"
+    dask.add_workers("one")
+    done = run(*flags, "--rsi-seeds=1", f"--rsi-cluster={dask.address}", subprocess=True)
+    assert done.record["checks"]["itq"]["cause"].startswith("The suite is broken: evaluate()")
+    assert "RuntimeError: cracked (On the worker tcp://127.0.0.1:" in done.text
 
 
 def test_a_cap_holds_across_workers_and_every_cost_reaches_the_record(project, run, dask):

@@ -51,7 +51,8 @@ def run_task(run: str, order: bytes) -> None:
                 task_run, _TaskRun(task_run, inbox, outbox).work(run, pickle.loads(order)), None
             )
         except (InputError, Unmeasurable) as error:
-            done = Done(task_run, None, type(error)(f"{error}\n(On the worker {worker.address}.)"))
+            error.args = (f"{error.args[0]}\n(On the worker {worker.address}.)",)
+            done = Done(task_run, None, error)
         outbox.send(done)
 
 
