@@ -17,6 +17,14 @@ class Arrays(Climber):
         super().modify(practice)
         self.state["weights"] = {"".join("ab"): np.ones(3), "c": ["".join("ab"), {3, 1}]}
 
+class Rearranged(Climber):
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.state["weights"] = {"a": np.asfortranarray(np.arange(6).reshape(2, 3)), "b": 1}
+    def set_state(self, state):
+        array = np.ascontiguousarray(state["weights"]["a"])
+        self.state = {**state, "weights": {"b": 1, "a": array}}
+
 class Forgetful(Climber):
     def set_state(self, state):
         pass
@@ -124,6 +132,10 @@ def test_a_sound_system_is_told_what_it_can_earn(project, check):
     assert (code, faults) == (0, [])
     assert "Can earn: smd, itq, mas, ssm, improves, learns, compounds Not yet: odr" in text
     assert not (project.path / ".rsibench").exists()
+
+
+def test_a_state_is_the_same_in_another_order_or_memory_layout(check):
+    assert check("systems:Rearranged")[:2] == (0, [])
 
 
 @pytest.mark.parametrize("name", systems.__all__)

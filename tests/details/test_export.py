@@ -1,10 +1,12 @@
 import csv
 import json
+import pickle
 
 import pandas as pd
 import pytest
 
 import pytest_rsibench
+from pytest_rsibench.details.parts import read_part
 from pytest_rsibench.details.problems import PROBLEM_COLUMNS
 
 pytestmark = pytest.mark.slow
@@ -59,3 +61,25 @@ def test_python_gets_the_same_rows_and_large_answers_are_summarised(
     assert all(row["answer"].endswith(summary) for row in result.problems())
     done = command("rescore", result.folder, "--suite=speller:suite")
     assert ("only those of up to 262,144 are kept" in done.text) == (padding > 262_144)
+
+
+def test_an_export_that_would_lose_a_file_is_refused(run, command, project):
+    rows = "input,expected\n" + "".join(f"q{n},{n}\n" for n in range(20))
+    (data := project.path / "tasks.csv").write_text(rows)
+    run("--rsi-system=sums:Model", "--rsi-suite=tasks.csv", "--rsi-seeds=1", "--rsi-axes=none")
+    (log,) = project.path.glob(".rsibench/runs/*/events.jsonl")
+    events = log.read_bytes()
+    for options, why in {
+        ("--problems=tasks.csv",): "the run's own data file",
+        ("--problems=a.csv", "--curves=a.csv"): "name the same file",
+        (f"--curves={log}",): "a file of the run itself",
+    }.items():
+        done = command("export", "latest", *options)
+        assert (done.code, why in done.text) == (2, True), done.text
+    assert (data.read_text(), log.read_bytes()) == (rows, events)
+
+
+def test_a_part_that_json_would_alter_is_also_kept_as_a_pickle():
+    exact, altered = (pickle.dumps(value) for value in ({"a": [1]}, {1: (2,)}))
+    assert list(read_part(exact).files) == [".json"]
+    assert read_part(altered).files[".pickle"] == altered

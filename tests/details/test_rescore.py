@@ -29,6 +29,7 @@ def test_a_mended_scorer_gives_what_a_new_run_would(run, rescored, command, proj
     for key in ("axes", "claims", "contrasts", "gates", "measurements", "audits"):
         assert new[key] == fresh[key]
     assert "Training had the old scorer" in new["notice"]
+    assert (old["signs"]["practice_score"], new["signs"]["practice_score"]) == (0, None)
     assert command("verify", "new.json").code == 0
     assert folder == {path: path.read_bytes() for path in project.path.glob(".rsibench/**/*.json*")}
 
@@ -139,6 +140,12 @@ def test_a_score_that_depends_on_the_oracle_s_history_is_refused(run, rescored, 
     )
     run("--rsi-system=counter:Presser", "--rsi-seeds=1", "--rsi-axes=none")
     assert "through its oracle" in rescored("counter:Presser.suite").text
+
+
+def test_a_run_that_was_stopped_is_refused(run, rescored):
+    assert run("--rsi-system=speller:Speller", *SMALL, "--rsi-max-tokens=4").record["stopped"]
+    done = rescored("speller:lenient")
+    assert (done.code, done.record, "Go on with --rsi-resume" in done.text) == (2, None, True)
 
 
 def test_a_resumed_run(run, rescored, command, project):

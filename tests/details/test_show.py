@@ -160,6 +160,27 @@ def test_all_zero_shows_one_answer_beside_its_expected_value(run):
     assert "all-zero" not in str(run("--rsi-system=speller:Speller", *SMALL).record["audits"])
 
 
+def test_all_zero_names_the_type_of_an_answer_that_looks_right(run, project):
+    project.makepyfile(
+        paired="""
+        from dataclasses import replace
+        import speller
+
+        class Pair(speller.Shout):
+            def generate(self, seed):
+                return (self.name, seed), [1, 2]
+
+        class Tupler(speller.Speller):
+            suite = replace(speller.suite, heldout=[Pair("a")])
+
+            def solve(self, problem):
+                return 1, 2
+        """
+    )
+    done = run("--rsi-system=paired:Tupler", *SMALL)
+    assert done.record["signs"]["all_zero"] == ["[1, 2] (of type tuple)", "[1, 2]"]
+
+
 @pytest.mark.parametrize(
     ("options", "edit"),
     [

@@ -41,6 +41,30 @@ def test_check_passes_an_agent(project, capsys):
     assert "Can earn: smd, itq, mas, ssm, improves, learns" in capsys.readouterr().out
 
 
+def test_an_environment_that_takes_no_seed_starts_alike_at_each_reset(project):
+    project.makepyfile(
+        dice="""
+        import random
+        from corridor import Corridor, Walker
+        from pytest_rsibench.suites.episodes import from_gymnasium
+
+        class Dice(Corridor):
+            def reset(self):
+                return random.random() + super().reset()
+
+        class Watcher(Walker):
+            suite = from_gymnasium(Dice, worst=-10, best=-2, max_steps=10, cycles=1, problems=2)
+
+            def modify(self, practice):
+                self.state["starts"] = [one.reset()[0] for one in practice.problems * 2]
+        """
+    )
+    trial = pytest_rsibench.run("dice:Watcher", seeds=1, axes=["none"]).trial(0)
+    first, second, *again = trial.state()["starts"]
+    assert first != second
+    assert again == [first, second]
+
+
 def test_gymnasium_s_own_episode_has_the_same_return(project):
     project.makepyfile(
         swinger="""
