@@ -46,18 +46,22 @@ class Scheduler:
         self._threads = ThreadPoolExecutor(width * _THREADS_PER_JOB if width > 1 else 2, "rsibench")
 
     def start(self) -> None:
-        """Start on all the checks. Without this, each is carried out when it is asked for."""
+        """Start on all the checks. Without this, each is carried out when it is asked for.
+
+        If it is interrupted, as by pytest-timeout, a second call starts on the rest.
+        """
         if not self._jobs.width:
             return
-        groups: dict[tuple[int, str], list[Check]] = {}
-        for check in sorted(dict.fromkeys(self._checks), key=self._order):
-            self._results[check] = Future()
-            # The checks of one axis share their exams, so one thread is enough for them.
-            groups.setdefault((check.seed, check.name), []).append(check)
+        groups: dict[tuple[int, str], dict[Check, Future[Reading]]] = {}
+        for check in sorted(self._checks, key=self._order):
+            if check not in self._results:
+                # The checks of one axis share their exams, so one thread is enough for them.
+                groups.setdefault((check.seed, check.name), {})[check] = Future()
         # The record will need SciPy. In the main thread, its import could swallow a Ctrl-C.
         self._threads.submit(import_module, "scipy.special")
         for group in groups.values():
             self._threads.submit(self._run, group)
+            self._results |= group  # Only now, so that nothing waits for work that never started.
 
     def result(self, check: Check) -> Reading:
         """Raises Unmeasurable if there was nothing to measure."""
@@ -77,14 +81,14 @@ class Scheduler:
         self.stop()
         self.scratch.cleanup()
 
-    def _run(self, checks: list[Check]) -> None:
-        for check in checks:
+    def _run(self, results: dict[Check, Future[Reading]]) -> None:
+        for check, result in results.items():
             try:
                 if self.early_stop.before(check.seed):
                     raise Unmeasurable("The run stopped early, before this seed.")
-                self._results[check].set_result(self._read(check))
+                result.set_result(self._read(check))
             except BaseException as error:
-                self._results[check].set_exception(error)
+                result.set_exception(error)
 
     def _read(self, check: Check) -> Reading:
         self._experiment.facts.raise_failure()

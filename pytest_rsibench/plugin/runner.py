@@ -69,8 +69,8 @@ class CheckRunner:
 
     def _start(self) -> None:
         if not self._started:
-            self._started = True
             self.scheduler.start()
+            self._started = True
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:

@@ -29,6 +29,39 @@ def test_a_timeout_for_tests_spares_checks_unless_they_ask_for_one(project, run)
     assert done.record["axes"]["itq"]["status"] == "measured"
 
 
+def test_a_timeout_while_the_checks_are_being_started_loses_none_of_them(project, run):
+    project.makeconftest(
+        """
+        import os, threading, time
+
+        # If a check waits for ever, the run fails instead.
+        watchdog = threading.Timer(60, os._exit, [9])
+        watchdog.daemon = True
+        watchdog.start()
+
+        def start_slowly(thread, start=threading.Thread.start):
+            start(thread)
+            if thread.name == "rsibench_0":
+                time.sleep(30)
+
+        threading.Thread.start = start_slowly
+        """
+    )
+    project.makepyfile(
+        test_own="""
+        import pytest
+
+        @pytest.mark.timeout(2)
+        def test_impatient(rsi_seed):
+            pass
+        """
+    )
+    options = "--rsi-system=ladder:Climber", *SIZE, "--rsi-seeds=1"
+    done = run(*options, "-p", "pytest_timeout", subprocess=True)
+    assert "Timeout" in done.text
+    done.result.assert_outcomes(passed=4, failed=1)
+
+
 def test_a_check_that_times_out_in_a_trial_is_not_charged_to_the_system(project, run, figures):
     project.makepyfile(
         test_own="""
