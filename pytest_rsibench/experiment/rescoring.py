@@ -23,7 +23,7 @@ from pytest_rsibench.executors.local import Executor, LocalJobs
 from pytest_rsibench.experiment import measured
 from pytest_rsibench.experiment.protocol import Check
 from pytest_rsibench.experiment.request import Request
-from pytest_rsibench.experiment.selection import check_id
+from pytest_rsibench.experiment.selection import built_in_name, check_id
 from pytest_rsibench.job.identify import Identify
 from pytest_rsibench.job.main import Work
 from pytest_rsibench.job.probes import ErrorProbe, SuiteFacts, SuiteProbe
@@ -167,11 +167,12 @@ def _measured_again(
     measurements: list[Measurement] = []
     tallies = {}
     for topic, tally in old.checks.items():
-        if (definition := definitions.get(name := topic.removeprefix("contrast:"))) is None:
+        if (name := built_in_name(topic)) not in definitions:
             measurements += (m for m in old.measurements if m.axis == topic and keep_own)
             own = Tally(tally.planned, tally.selected, 0, _OWN_CHECKS)
             tallies[topic] = tally if keep_own else own
             continue
+        definition = definitions[name]
         tallies[topic] = now = Tally(tally.planned, tally.selected)
         tasks = getattr(plan, definition.split) or ["no-task"] if definition.split else [None]
         for check in (Check(name, seed, task) for seed in plan.seeds for task in tasks):

@@ -11,6 +11,7 @@ from pytest_rsibench.axes.measurement import Axis
 from pytest_rsibench.contract.errors import InputError, suggest
 from pytest_rsibench.experiment.protocol import Check, Facts, Run
 from pytest_rsibench.experiment.request import Request
+from pytest_rsibench.record.evidence import contrast_topic
 from pytest_rsibench.record.schema import Settings, Tally
 from pytest_rsibench.stats.levels import looks
 
@@ -25,6 +26,12 @@ def built_in_names(run: Run) -> dict[str, str | None]:
     # The contrast with `frozen` is the claim `improves`.
     controls = (control for control in request.controls if control != "frozen")
     return {name: known[name] for name in known if name in asked} | dict.fromkeys(controls)
+
+
+def built_in_name(topic: str) -> str | None:
+    """The axis, claim or control that a topic is of. None for a user's axis, whatever its name."""
+    name = topic.removeprefix(contrast_topic(""))
+    return name if name != topic or topic in AXES else None
 
 
 def looks_before(request: Request, seed: int) -> list[int]:
@@ -66,8 +73,9 @@ class Selection(msgspec.Struct):
 
     @property
     def names(self) -> set[str]:
-        """The axes, claims and controls that have a selected check."""
-        return {topic.removeprefix("contrast:") for topic in self.selected.values() if topic}
+        """The built-in axes, claims and controls that have a selected check."""
+        topics = filter(None, self.selected.values())
+        return {name for topic in topics if (name := built_in_name(topic))}
 
     def settings(self, request: Request, facts: Facts) -> Settings:
         """The request, now that its axis names can be checked."""

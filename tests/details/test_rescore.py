@@ -65,19 +65,21 @@ def test_a_data_file_can_go_from_exact_to_numeric(run, rescored, project):
     assert (new["suite"], new["axes"]["itq"]["score"]) == ("tasks.csv:numeric", 1)
 
 
-def test_a_user_s_own_axis_is_not_carried_over_to_another_scorer(run, rescored, project):
+@pytest.mark.parametrize("name", ["own", "learns"])
+def test_a_user_s_own_axis_is_not_carried_over_to_another_scorer(run, rescored, project, name):
     project.makepyfile(
-        test_own="""
+        test_own=f"""
         import pytest
 
-        @pytest.mark.rsi_axis("own")
+        @pytest.mark.rsi_axis("{name}")
         def test_own(rsi_system, rsi_score):
             rsi_score(rsi_system.score())
         """
     )
-    old = run("--rsi-system=speller:Speller(ending='.')", "--rsi-seeds=2", "--rsi-axes=own").record
+    system = "--rsi-system=speller:Speller(ending='.')"
+    old = run(system, "--rsi-seeds=2", f"--rsi-axes={name}").record
     assert rescored("speller:suite").record == old
-    own = rescored("speller:lenient").record["axes"]["own"]
+    own = rescored("speller:lenient").record["axes"][name]
     assert (own["score"], "tests of your own" in own["reason"]) == (None, True)
 
 

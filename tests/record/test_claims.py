@@ -199,6 +199,21 @@ def test_the_plan_runs_nothing_and_bounds_the_real_run(run, project, tmp_path, m
         assert spend["calls"].get("solve", 0) <= solve
 
 
+def test_the_plan_does_not_take_a_user_s_axis_for_the_claim_of_that_name(run, project):
+    project.makepyfile(
+        test_own="""
+        import pytest
+
+        @pytest.mark.rsi_axis("learns")
+        def test_own(rsi_score):
+            rsi_score(0.5)
+        """
+    )
+    plan = run("--rsi-system=ladder:Climber", "--rsi-axes=learns", "--rsi-plan")
+    arms = re.findall(r"^\s*(\S+)(?: +[\d,]+){6}$", "\n".join(plan.result.outlines), re.MULTILINE)
+    assert arms == ["system", "total"]
+
+
 def test_practice_answers_that_can_never_be_scored_are_audited(project, run):
     project.makepyfile(
         wordy="""
