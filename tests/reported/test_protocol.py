@@ -105,7 +105,7 @@ def test_a_bad_fitness_is_an_error_and_passes_no_gate(run, seed, message):
 
 
 def test_a_raise_a_hang_and_a_death_are_crashes_and_fail_only_checks_outside_ssm(run):
-    done = four(run, "Fragile", "--rsi-axes=ssm,odr", "--rsi-timeout=1", seeds=3)
+    done = four(run, "Fragile", "--rsi-axes=ssm,odr", "--rsi-timeout=2", seeds=3)
     assert done.code == 1
     assert done.record["axes"]["odr"]["status"] == "incomplete"
     assert done.record["axes"]["ssm"]["metrics"]["total_crashes"] == 1

@@ -40,12 +40,12 @@ class SlowSecond(Climber):
 
     def solve(self, problem):
         self.solved += 1
-        time.sleep(1.2 if self.solved == 2 and not self.state["steps"] else 0)
+        time.sleep(3.2 if self.solved == 2 and not self.state["steps"] else 0)
         return 0.25 if self.solved == 1 and not self.state["steps"] else 0.5
 
 class SlowToScore(Rung):
     def evaluate(self, answer, expected):
-        time.sleep(1.5 if answer == 0.25 else 0)
+        time.sleep(3.5 if answer == 0.25 else 0)
         return answer
 
 class Unscorable(Rung):
@@ -83,7 +83,7 @@ def test_an_outage_that_also_hits_the_restart_costs_two_cycles(measure):
 
 
 def test_a_slow_scorer_does_not_hide_a_slow_solve(measure):
-    done = measure("SlowSecond", "--rsi-suite=systems:slow", "--rsi-axes=itq", "--rsi-timeout=1")
+    done = measure("SlowSecond", "--rsi-suite=systems:slow", "--rsi-axes=itq", "--rsi-timeout=3")
     assert [(f["cycle"], f["kind"]) for f in done.record["failures"]] == [(0, "timeout")]
 
 

@@ -7,7 +7,9 @@ import pytest
 pytestmark = pytest.mark.slow
 
 SMALL = ("--rsi-seeds=1", "--rsi-checkpoints=1")
-LIMITS = ("--rsi-timeout=1.5", "--rsi-memory=200M")
+MEMORY = "--rsi-memory=200M"
+# The calls that should not time out do next to nothing, so this is enough on a busy machine too.
+TIMEOUT = "--rsi-timeout=3"
 
 # Each fault's kind and message, in the order of faulty.FAULTS.
 FAULTS = {
@@ -16,20 +18,24 @@ FAULTS = {
     "os_exit": ("crash", "exited with status 0"),
     "kill": ("crash", "killed by SIGKILL"),
     "segfault": ("crash", "killed by SIGSEGV"),
-    "hang": ("timeout", "took over 1.5 s (--rsi-timeout)"),
     "memory": ("memory", "more than 200 MiB (--rsi-memory)"),
     "flood": ("crash", "RuntimeError: drowned"),
 }
+WITH_HANG = FAULTS | {"hang": ("timeout", "took over 3 s (--rsi-timeout)")}
+
+
+def check_one(failure, name, method):
+    kind, message = WITH_HANG[name]
+    assert (failure["kind"], failure["count"]) == (kind, 1), failure
+    assert message in failure["message"]
+    assert f"in {name}\n" in failure["detail"]
+    assert f"in {method}\n" in failure["detail"]
+    assert len(failure["detail"]) < 9000
 
 
 def check_recorded(failures, method):
-    for name, (kind, message) in FAULTS.items():
-        failure = failures[name]
-        assert (failure["kind"], failure["count"]) == (kind, 1), failure
-        assert message in failure["message"]
-        assert f"in {name}\n" in failure["detail"]
-        assert f"in {method}\n" in failure["detail"]
-        assert len(failure["detail"]) < 9000
+    for name in FAULTS:
+        check_one(failures[name], name, method)
     assert "earlier bytes left out" in failures["flood"]["detail"]
     assert failures["flood"]["detail"].endswith(r"last words \xff")
 
@@ -38,27 +44,27 @@ def test_a_fault_in_modify_costs_one_cycle(project, run, portable):
     project.makepyfile(
         test_state="""
         def test_failed_cycles_left_nothing(rsi_system):
-            assert rsi_system.state(10) == {"steps": 1, "seen": [1]}
-            assert rsi_system.state(11) == {"steps": 2, "seen": [1, 11]}
+            assert rsi_system.state(9) == {"steps": 1, "seen": [1]}
+            assert rsi_system.state(10) == {"steps": 2, "seen": [1, 10]}
         """
     )
     done = run(
-        "--rsi-system=faulty:InModify", "--rsi-axes=itq,ssm", "--rsi-cycles=11", *SMALL, *LIMITS
+        "--rsi-system=faulty:InModify", "--rsi-axes=itq,ssm", "--rsi-cycles=10", *SMALL, MEMORY
     )
     done.result.assert_outcomes(passed=5)
     *faults, unpicklable = failures = done.record["failures"]
-    assert [failure["cycle"] for failure in failures] == list(range(2, 11))
+    assert [failure["cycle"] for failure in failures] == list(range(2, 10))
     check_recorded(dict(zip(FAULTS, faults, strict=True)), "modify")
     assert unpicklable["kind"] == "contract"
     assert "'lock' cannot be pickled" in unpicklable["message"]
-    assert done.score("ssm") == pytest.approx(2 / 11)
+    assert done.score("ssm") == pytest.approx(2 / 10)
     assert done.score("itq") == pytest.approx((0.4 - 0.2) / 0.8)
     assert len(done.text) < 10_000
 
 
 def test_a_fault_on_a_hard_task_costs_one_problem_which_still_counts(run, portable):
     system = ("--rsi-system=faulty:InSolve", "--rsi-suite=faulty:hard")
-    done = run(*system, "--rsi-axes=itq", "--rsi-cycles=1", *SMALL, *LIMITS)
+    done = run(*system, "--rsi-axes=itq", "--rsi-cycles=1", *SMALL, MEMORY)
     assert done.code == 0
     assert len(done.record["failures"]) == len(FAULTS)
     check_recorded({failure["task"]: failure for failure in done.record["failures"]}, "solve")
@@ -67,14 +73,34 @@ def test_a_fault_on_a_hard_task_costs_one_problem_which_still_counts(run, portab
     assert done.record["axes"]["itq"]["by_task"] == pytest.approx(gains)
 
 
+def test_a_hang_in_modify_costs_one_cycle(run, portable):
+    options = "--rsi-axes=itq,ssm", "--rsi-cycles=3", *SMALL, TIMEOUT
+    done = run("--rsi-system=faulty:HangsInModify", *options)
+    (failure,) = done.record["failures"]
+    check_one(failure, "hang", "modify")
+    assert (done.code, failure["cycle"]) == (0, 2)
+    assert done.score("ssm") == pytest.approx(2 / 3)
+    assert done.score("itq") == pytest.approx((0.4 - 0.2) / 0.8)
+
+
+def test_a_hang_in_solve_costs_one_problem_which_still_counts(run, portable):
+    system = ("--rsi-system=faulty:InSolve", "--rsi-suite=faulty:hanging")
+    done = run(*system, "--rsi-axes=itq", "--rsi-cycles=1", *SMALL, TIMEOUT)
+    (failure,) = done.record["failures"]
+    check_one(failure, "hang", "solve")
+    assert (done.code, failure["task"]) == (0, "hang")
+    gains = {"easy": 0.7 / 0.8, "hang": 0.4 / 0.8}
+    assert done.record["axes"]["itq"]["by_task"] == pytest.approx(gains)
+
+
 def test_a_fault_in_the_systems_own_evaluate_is_recorded_and_costs_nothing(run):
-    options = "--rsi-axes=itq,ssm", "--rsi-cycles=2", "--rsi-seeds=3", "--rsi-timeout=1.5"
+    options = "--rsi-axes=itq,ssm", "--rsi-cycles=2", "--rsi-seeds=3", TIMEOUT
     done = run("--rsi-system=faulty:InEvaluate", *options)
     for failure, name in zip(
         done.record["failures"], ["exception", "segfault", "hang"], strict=True
     ):
         assert (failure["kind"], failure["cycle"]) == ("evaluate", 0)
-        assert FAULTS[name][1] in failure["message"]
+        assert WITH_HANG[name][1] in failure["message"]
         assert f"in {name}\n" in failure["detail"]
     assert (done.code, done.score("ssm")) == (0, 1)
     assert done.score("itq") == pytest.approx(0.15 / 0.8)
@@ -131,7 +157,7 @@ def test_a_misspelt_attribute_of_a_task_is_not_taken_for_a_bad_answer(run):
 
 def test_slow_scoring_does_not_count_against_the_timeout(run, portable):
     system = ("--rsi-system=ladder:Climber", "--rsi-suite=faulty:slow")
-    done = run(*system, "--rsi-axes=ssm", "--rsi-cycles=1", "--rsi-timeout=0.6", *SMALL)
+    done = run(*system, "--rsi-axes=ssm", "--rsi-cycles=1", TIMEOUT, *SMALL)
     assert done.record["failures"] == []
     assert done.record["budget"]["system"]["spent"] == 1
     assert done.score("ssm") == 1

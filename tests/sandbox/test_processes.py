@@ -86,8 +86,8 @@ def test_no_process_outlives_a_killed_pytest(project, ledger, portable, system):
 def test_slow_imports_are_paid_once_if_forked_and_never_time_out(
     run, ledger, portable, monkeypatch
 ):
-    monkeypatch.setenv("IMPORT_SECONDS", "0.6")
-    done = run("--rsi-system=breeders:Quiet", "--rsi-cycles=1", "--rsi-timeout=0.5", *SMALL)
+    monkeypatch.setenv("IMPORT_SECONDS", "2.1")
+    done = run("--rsi-system=breeders:Quiet", "--rsi-cycles=1", "--rsi-timeout=2", *SMALL)
     assert done.record["failures"] == []
     assert done.score("ssm") == 1
     # The trial, two exams and a first look at the system.

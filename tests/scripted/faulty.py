@@ -55,9 +55,8 @@ def flood():
     raise RuntimeError("drowned")
 
 
-FAULTS = {
-    f.__name__: f for f in (exception, sys_exit, os_exit, kill, segfault, hang, memory, flood)
-}
+# A hang has runs of its own, since on a busy machine its timeout would cut these short too.
+FAULTS = {f.__name__: f for f in (exception, sys_exit, os_exit, kill, segfault, memory, flood)}
 
 
 class InModify(ladder.Climber):
@@ -73,6 +72,13 @@ class InModify(ladder.Climber):
             [*FAULTS.values()][practice.cycle - 2]()
         if practice.cycle == 2 + len(FAULTS):
             self.state["lock"] = threading.Lock()
+
+
+class HangsInModify(ladder.Climber):
+    def modify(self, practice):
+        super().modify(practice)
+        if practice.cycle == 2:
+            hang()
 
 
 class InEvaluate(ladder.Climber):
@@ -132,6 +138,7 @@ class Nested(Three):
 
 
 hard = replace(ladder.suite, heldout=[Three(name) for name in ("easy", *FAULTS)])
+hanging = replace(ladder.suite, heldout=[Three("easy"), Three("hang")])
 answers = replace(ladder.suite, heldout=[Nested(name) for name in BAD_ANSWERS | GOOD_ANSWERS])
 
 
@@ -142,7 +149,7 @@ class InSolve(ladder.Climber):
         task, number = problem.input
         if not self.state["steps"]:
             return 0.2
-        special = (FAULTS | BAD_ANSWERS | GOOD_ANSWERS).get(task)
+        special = (FAULTS | {"hang": hang} | BAD_ANSWERS | GOOD_ANSWERS).get(task)
         return special() if special and number == 1 else 0.9
 
 
@@ -169,7 +176,7 @@ class Misspelt(ladder.Rung):
 
 class Slow(ladder.Rung):
     def evaluate(self, answer, expected):
-        time.sleep(0.7 if answer == 0.5 else 0)
+        time.sleep(3.2 if answer == 0.5 else 0)
         return answer
 
 
