@@ -214,20 +214,8 @@ def test_a_lasting_outage_ends_the_other_workers_job_and_its_cost_is_kept(projec
     assert (done.code, spend["spent"], spend["retries"], spend["lost_units"]) == (0, 8, 1, 1)
 
 
-def test_a_broken_suite_is_named_once_with_its_worker(project, run, dask):
-    project.makepyfile(
-        cracked="""
-        from dataclasses import replace
-        import ladder
-
-        class Cracked(ladder.Rung):
-            def evaluate(self, answer, expected):
-                raise RuntimeError("cracked")
-
-        suite = replace(ladder.suite, heldout=[Cracked("a")])
-        """
-    )
-    flags = "--rsi-system=ladder:Climber", "--rsi-suite=cracked:suite", "--rsi-axes=itq"
+def test_a_broken_suite_is_named_once_with_its_worker(run, dask):
+    flags = "--rsi-system=ladder:Climber", "--rsi-suite=cracked:heldout", "--rsi-axes=itq"
     dask.add_workers("one")
     done = run(*flags, "--rsi-seeds=1", f"--rsi-cluster={dask.address}", subprocess=True)
     assert done.record["checks"]["itq"]["cause"].startswith("The suite is broken: evaluate()")

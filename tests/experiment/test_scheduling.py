@@ -6,27 +6,6 @@ import pytest
 
 TINY = ("rsibench", "--rsi-seeds=1", "--rsi-cycles=1")
 
-CRACKED = """
-from dataclasses import replace
-import ladder
-
-class Cracked(ladder.Rung):
-    def evaluate(self, answer, expected):
-        raise RuntimeError("cracked")
-
-class Proposer(ladder.Climber):
-    def modify(self, practice):
-        practice.propose("goal")
-        self.state["steps"] += 1
-
-def to_task(goal):
-    return Cracked(goal)
-
-shifted = replace(ladder.suite, shifted=[Cracked("shift")])
-goal = replace(ladder.suite, goal_task=to_task)
-heldout = replace(ladder.suite, heldout=[Cracked("a"), ladder.Rung("b")])
-"""
-
 
 @pytest.mark.parametrize(
     ("suite", "finished"),
@@ -36,8 +15,7 @@ heldout = replace(ladder.suite, heldout=[Cracked("a"), ladder.Rung("b")])
         ("heldout", {"itq-b", "agg-None"}),
     ],
 )
-def test_a_broken_task_fails_only_the_checks_that_need_it(project, run, suite, finished):
-    project.makepyfile(cracked=CRACKED)
+def test_a_broken_task_fails_only_the_checks_that_need_it(run, suite, finished):
     flags = ("--rsi-system=cracked:Proposer", f"--rsi-suite=cracked:{suite}")
     done = run(*TINY, *flags, "--rsi-axes=itq,mas,agg")
     assert done.code == 1
