@@ -124,7 +124,7 @@ class _Evaluation:
             raise self._refusal(
                 f"has a scorer that gave {show(score and score.value)}, not one value"
             )
-        return value_to_float()(score.value)
+        return float(value_to_float()(score.value))
 
     async def replied(self, sample: Any, reply: str) -> Any:
         """The state that the solvers leave, when the model gives this reply."""
