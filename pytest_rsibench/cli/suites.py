@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.plan.suite_source import installed_suites
+from pytest_rsibench.plan.suite_source import MissingArguments, installed_suites
 from pytest_rsibench.reports.terminal import table
 from pytest_rsibench.reports.text import visible
 
@@ -16,17 +16,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-
     rows = [["name", "suite", "train", "held-out", "shifted", "goals", "cycles", "budget"]]
-    broken = []
+    need_arguments, broken = [], []
     for name, source in sorted(installed_suites().items()):
         try:
             suite = source.load(Path.cwd())
+        except MissingArguments as error:
+            need_arguments.append(str(error))
+            continue
         except InputError as error:
             broken.append(f"{name} cannot be loaded. {error}")
             continue
         tasks = (len(split) for split in (suite.train, suite.heldout, suite.shifted))
         goals = "yes" if suite.goal_task else "no"
         rows.append([*map(str, (name, suite.name, *tasks, goals, suite.cycles, suite.budget))])
-    print(visible("\n".join([*table(rows, "<<>>>>>>"), *broken])))
+    print(visible("\n".join([*table(rows, "<<>>>>>>"), *need_arguments, *broken])))
     return 0

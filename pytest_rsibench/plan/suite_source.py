@@ -1,14 +1,14 @@
 """Where suites come from: entry points, hooks, data files and the user's own modules."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.contract.failures import users_traceback
-from pytest_rsibench.plan.references import Reference, locate, split_arguments
+from pytest_rsibench.plan.references import Reference, locate, parameters_of, split_arguments
 
 _FROM_FILE = Reference.parse("pytest_rsibench.suites.data:from_file")
 _SCORERS = ("exact", "text", "number", "numeric", "choice")
@@ -16,6 +16,10 @@ _DATA_FILE = re.compile(
     r"(?P<path>[^:]+\.(?:csv|tsv|jsonl|ndjson|json|txt|xlsx?|ods|parquet|gz))(?::(?P<scorer>.*))?",
     re.IGNORECASE,
 )
+
+
+class MissingArguments(InputError):
+    """The function that makes a suite was not given all the arguments that it requires."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,9 @@ class SuiteSource:
         if callable(found):
             paths = [root / data_file] if data_file else []
             try:
-                found = found(*paths, **self.reference.keywords(found))
+                keywords = self.reference.keywords(found)
+                _check_required(self.reference, found, len(paths))
+                found = found(*paths, **keywords)
             except InputError:
                 raise
             except Exception as error:
@@ -59,12 +65,31 @@ class SuiteSource:
         return found
 
 
+def _check_required(reference: Reference, function: Callable[..., object], positional: int) -> None:
+    """Raise MissingArguments if a parameter after the first `positional` would get no value."""
+    given = dict(reference.arguments)
+    missing = [
+        parameter.name
+        for parameter in (parameters_of(function) or [])[positional:]
+        if parameter.default is parameter.empty
+        and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        and parameter.name not in given
+    ]
+    if missing:
+        name, _ = split_arguments(reference.text)
+        example = ", ".join(f"{argument}=..." for argument in missing)
+        raise MissingArguments(f"{name} needs arguments. Write --rsi-suite='{name}({example})'.")
+
+
 def installed_suites() -> dict[str, SuiteSource]:
     """The suites that packages offer by entry point, the built-in ones among them."""
     from importlib.metadata import entry_points  # Jobs never look, and it is slow to import.
 
     points = entry_points(group="pytest_rsibench.suites")
-    return {point.name: SuiteSource(Reference.parse(point.value)) for point in points}
+    return {
+        point.name: SuiteSource(replace(Reference.parse(point.value), text=point.name))
+        for point in points
+    }
 
 
 def find_suite(

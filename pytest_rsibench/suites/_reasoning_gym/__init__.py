@@ -1,0 +1,1 @@
+"""The private parts of the suite `reasoning-gym`."""
