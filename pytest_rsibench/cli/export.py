@@ -1,6 +1,7 @@
 """`export`: a run's problems, curves or one state, as files for other tools."""
 
 import argparse
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -9,11 +10,12 @@ from typing import TextIO
 from pytest_rsibench.cli._files import add_run, refuse_inside, stored_run, write
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.details import problems
-from pytest_rsibench.details.parts import file_name, read_part
+from pytest_rsibench.details.parts import Content, StoredFile, copy, file_name, hash_of, read_part
 from pytest_rsibench.details.stored_run import NO_ANSWERS, StoredRun
 from pytest_rsibench.reports.phrases import count
 from pytest_rsibench.reports.rows import as_csv, as_json_lines
 from pytest_rsibench.reports.text import visible
+from pytest_rsibench.store.store import draft_in, file_digest
 
 HELP = "Write a run's examined problems, its curves, or one of its states, to files."
 
@@ -72,10 +74,10 @@ def _state(stored: StoredRun, folder: Path, seed: int | None, cycle: int | None)
         cycle = min(stored.plan.sizes.cycles, len(cycles) - 1)
     if cycle not in range(len(cycles)):
         raise InputError(f"Seed {seed} has the cycles 0 to {len(cycles) - 1}, and no {cycle}.")
-    files: dict[Path, bytes] = {}
+    files: dict[Path, Content] = {}
     lines, taken = [f"seed {seed}, cycle {cycle}"], set[str]()
-    for name, data in stored.store.parts(cycles[cycle].state).items():
-        part, stem = read_part(data), file_name(name)
+    for name, blob in cycles[cycle].state.items():
+        part, stem = read_part(stored.store, blob), file_name(name)
         while stem.casefold() in taken:
             stem += "_"
         taken.add(stem.casefold())
@@ -84,8 +86,47 @@ def _state(stored: StoredRun, folder: Path, seed: int | None, cycle: int | None)
         lines.append(f"{folder / stem if is_folder else next(iter(paths))}: {part.summary}")
         files |= paths
     for path, content in files.items():
-        if path.is_file() and path.read_bytes() != content:
+        if os.path.lexists(path) and not _holds(path, content):
             raise InputError(f"{path} exists, with other content. Name an empty folder.")
-    for path, content in files.items():
-        write(str(path), content)
+    # Links come last, and the deepest first, so that nothing is written through one of them.
+    links = sorted((path for path in files if _is_link(files[path])), reverse=True)
+    for path in [*(path for path in files if not _is_link(files[path])), *links]:
+        if not os.path.lexists(path):
+            _write_file(path, files[path])
     return visible("\n".join(lines))
+
+
+def _is_link(content: Content) -> bool:
+    return isinstance(content, StoredFile) and content.entry.kind != "file"
+
+
+def _link_target(link: StoredFile) -> str:
+    """A link to a full path in `workdir` is made relative, since an export has no `workdir`."""
+    entry = link.entry
+    if entry.kind == "workdir-link":
+        return os.path.relpath(entry.content, Path(entry.path).parent)
+    return entry.content
+
+
+def _holds(path: Path, content: Content) -> bool:
+    if isinstance(content, StoredFile) and _is_link(content):
+        return path.is_symlink() and path.readlink() == Path(_link_target(content))
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file_digest(file) == hash_of(content)
+
+
+def _write_file(path: Path, content: Content) -> None:
+    try:
+        with draft_in(path.parent) as draft:
+            if isinstance(content, StoredFile) and _is_link(content):
+                draft.symlink_to(_link_target(content))
+            else:
+                with draft.open("wb") as file:
+                    copy(content, file)
+                if isinstance(content, StoredFile):
+                    draft.chmod(content.entry.mode)
+            draft.replace(path)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Name another folder.") from None

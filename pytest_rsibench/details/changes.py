@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from pytest_rsibench.contract.failures import printable
 from pytest_rsibench.contract.secrets import without_secrets
-from pytest_rsibench.details.parts import Part, read_part
+from pytest_rsibench.details.parts import Content, Part, StoredFile, hash_of, read_part, size_of
 from pytest_rsibench.store.readable import as_text
 from pytest_rsibench.store.store import Store
 
@@ -43,16 +44,45 @@ def change(store: Store, name: str, before: str | None, after: str | None) -> Ch
     was, now = (part.files if part else {} for part in (old, new))
     lines = [] if old and new else [f"@ {'added' if new else 'removed'}"]
     for file in sorted(was.keys() | now.keys()):
-        if kind != "binary" and was.get(file) != now.get(file):
-            lines += [f"@ {file[1:]}"] if file.startswith("/") else []
-            lines += _diff(was.get(file, b""), now.get(file, b""), is_data=kind == "data")
+        if kind != "binary" and _identity(was.get(file)) != _identity(now.get(file)):
+            lines += [f"@ {printable(file[1:])}"] if file.startswith("/") else []
+            lines += _file_diff(was.get(file, b""), now.get(file, b""), is_data=kind == "data")
     lines = lines or [f"@ changed within what is not shown ({latest.summary})"]
     most = MOST_LINES[kind]
     return Change(name, kind, lines[:most], max(len(lines) - most, 0))
 
 
 def _load(store: Store, blob: str) -> Part:
-    return read_part(store.get(blob), brief=True)
+    return read_part(store, blob, brief=True)
+
+
+def _identity(content: Content | None) -> object:
+    """What is equal for two files if nothing in them needs showing."""
+    if isinstance(content, StoredFile):
+        return content.entry.kind, content.entry.mode, content.entry.content
+    return content
+
+
+def _file_diff(before: Content, after: Content, *, is_data: bool) -> list[str]:
+    if isinstance(before, StoredFile) and isinstance(after, StoredFile):
+        was, now = before.entry.mode, after.entry.mode
+        if hash_of(before) == hash_of(after) and was != now:
+            return [f"@ the mode was {was:o}, and is now {now:o}"]
+    if max(size_of(before), size_of(after)) > LARGEST:
+        return [_not_compared(size_of(before), size_of(after))]
+    return _diff(_bytes(before), _bytes(after), is_data=is_data)
+
+
+def _bytes(content: Content) -> bytes:
+    if isinstance(content, bytes):
+        return content
+    if content.entry.kind == "file":
+        return content.part.read(content.entry)
+    return printable(f"a link to {content.entry.content}").encode()
+
+
+def _not_compared(before: int, after: int) -> str:
+    return f"@ large or binary: {before:,} bytes, and now {after:,}"
 
 
 def _diff(before: bytes, after: bytes, *, is_data: bool) -> list[str]:
@@ -61,7 +91,7 @@ def _diff(before: bytes, after: bytes, *, is_data: bool) -> list[str]:
     if is_data and old and new and len(old) == len(new):
         old, new = _lines(before, is_data, indexed=True), _lines(after, is_data, indexed=True)
     if old is None or new is None:
-        return [f"@ large or binary: {len(before):,} bytes, and now {len(after):,}"]
+        return [_not_compared(len(before), len(after))]
     lines = list(difflib.unified_diff(old, new, n=int(not is_data), lineterm=""))[3:]
     if not is_data:
         return ["@ ..." if line.startswith("@@") else line for line in lines]
@@ -73,7 +103,7 @@ def _diff(before: bytes, after: bytes, *, is_data: bool) -> list[str]:
 
 
 def _lines(content: bytes, is_data: bool, indexed: bool = False) -> list[str] | None:
-    if len(content) > LARGEST or b"\0" in content:
+    if b"\0" in content:
         return None
     try:
         text = without_secrets(content.decode())

@@ -7,31 +7,61 @@ import json
 import re
 from contextlib import suppress
 from pathlib import PurePosixPath
-from typing import Literal, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 from pytest_rsibench.contract import plain_data
 from pytest_rsibench.contract.errors import is_unicode
 from pytest_rsibench.contract.secrets import HIDDEN
+from pytest_rsibench.store.listings import Entry, FilePart, Listing, file_part
 from pytest_rsibench.store.readable import Readable
-from pytest_rsibench.store.state import FILES
+from pytest_rsibench.store.state import digest
+from pytest_rsibench.store.store import Store
 
 LARGEST = 16 * 2**20
 """Bytes. A larger part of plain data is left as a pickle."""
 
 
+class StoredFile(NamedTuple):
+    """A file or a link of a part. It may be too large to read whole."""
+
+    part: FilePart
+    entry: Entry
+
+
+Content = bytes | StoredFile
+
+
 class Part(NamedTuple):
     kind: Literal["text", "files", "data", "binary"]
-    files: dict[str, bytes]
+    files: dict[str, Content]
     """The content, by what follows the part's name in a path, such as `.txt` or `/main.py`."""
     summary: str
 
 
-def read_part(data: bytes, *, brief: bool = False) -> Part:
-    """With `brief`, a large array inside plain data is given by its shape."""
+def read_part(store: Store, name: str, *, brief: bool = False) -> Part:
+    """The part with this hash. With `brief`, a large array in plain data is given by its shape."""
+    part = file_part(store, name)
+    return _pickled(store.get(name), brief) if part is None else _files(part)
+
+
+def size_of(content: Content) -> int:
+    return len(content) if isinstance(content, bytes) else content.entry.size
+
+
+def hash_of(content: Content) -> str:
+    return digest(content) if isinstance(content, bytes) else content.entry.content
+
+
+def copy(content: Content, target: BinaryIO) -> None:
+    if isinstance(content, bytes):
+        target.write(content)
+    else:
+        content.part.copy(content.entry, target)
+
+
+def _pickled(data: bytes, brief: bool) -> Part:
     size = f"{len(data):,} bytes"
     with suppress(plain_data.NotPlain):
-        if data.startswith(FILES):
-            return _files(*plain_data.unpack(data[1:]))
         if len(data) <= LARGEST:
             value = plain_data.unpack(data)
             if isinstance(value, bytes | bytearray):
@@ -40,7 +70,7 @@ def read_part(data: bytes, *, brief: bool = False) -> Part:
                 return Part("text", {".txt": value.encode()}, f"{len(value):,} characters")
             plain = Readable(LARGEST if brief else None)(value)
             text = json.dumps(plain, indent=1, ensure_ascii=False)
-            files = {".json": f"{text}\n".encode()}
+            files: dict[str, Content] = {".json": f"{text}\n".encode()}
             if HIDDEN in text:
                 return Part("data", files, f"{size}, with {HIDDEN} for what looks like one")
             if brief or _are_equal(plain, value):
@@ -62,10 +92,22 @@ def _are_equal(plain: object, value: object) -> bool:
     return False
 
 
-def _files(name: str, entries: list[tuple[str, bytes | None, bool]]) -> Part:
-    files = {}
-    for entry, content, _ in entries:
-        path = PurePosixPath(entry)
-        if content is not None and not path.is_absolute() and ".." not in path.parts:
-            files[path.suffix if entry == name else f"/{path.relative_to(name)}"] = content
-    return Part("files", files, f"{len(files):,} file{'s' * (len(files) != 1)}")
+def _files(part: FilePart) -> Part:
+    listing = part.listing
+    files: dict[str, Content] = {}
+    for entry in listing.entries:
+        if entry.kind != "folder":
+            files[_ending(entry.path, listing)] = StoredFile(part, entry)
+    summary = "1 file" if len(files) == 1 else f"{len(files):,} files"
+    if listing.pickle:
+        files[".pickle"] = part.store.get(listing.pickle)
+        summary += ", and the rest of the part in the .pickle beside them"
+    return Part("files", files, summary)
+
+
+def _ending(name: str, listing: Listing) -> str:
+    """Files are named from the part's own path, or from `workdir` if it has several."""
+    path = PurePosixPath(name)
+    if listing.roots != [listing.path]:
+        return f"/{path}"
+    return path.suffix if name == listing.path else f"/{path.relative_to(listing.path)}"

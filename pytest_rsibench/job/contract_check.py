@@ -12,7 +12,7 @@ from pytest_rsibench.contract import plain_data
 from pytest_rsibench.contract.failures import LastingOutage
 from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.job.findings import SAME_SEED, Finding, finding, sampling, unavailable
-from pytest_rsibench.job.likeness import InspectedHost, alike
+from pytest_rsibench.job.likeness import InspectedHost, alike, differing
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.job.meter import ExamMeter, PracticeMeter
 from pytest_rsibench.job.remote_system import SandboxedSystem
@@ -118,10 +118,9 @@ class _Inspector:
         with self._fresh() as system:
             # Also restore the first state over the trained one, as a knock-out does.
             for state in (trained, first):
-                before = self._store.parts(system.snapshot()[0])
+                before = system.snapshot()[0]
                 system.restore(state)
-                parts = self._store.parts(state)
-                if lost := system.sandbox.call("differing", parts, before):
+                if lost := differing(system, self._store, state, before):
                     return (
                         f"After set_state(), get_state() gives another {_listed(lost)}. "
                         "set_state() must replace every part."
@@ -140,9 +139,8 @@ class _Inspector:
         with self._fresh() as system:
             system.snapshot()
             for earlier, _ in zip(cycles, self._cycles(system), strict=True):
-                theirs = self._store.parts(earlier.state)
                 # Objects may differ in an id or a clock's reading, so their answers decide.
-                if certain := system.sandbox.call("differing", theirs, {}):
+                if certain := differing(system, self._store, earlier.state, {}):
                     return f"Two runs differ in {_listed(certain)}."  # Calls may cost money.
             return None if _same(answers, self._answers(system)) else _ANSWERS_VARY
 

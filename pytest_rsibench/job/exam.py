@@ -12,6 +12,7 @@ from pytest_rsibench.job.overlapping_loop import OverlappingLoop
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.store.entries import Attempt, Goal, State
+from pytest_rsibench.store.listings import files_of
 from pytest_rsibench.store.store import Store
 
 TaskOrGoal = str | Goal
@@ -54,7 +55,7 @@ class Exam(LoggedWork):
     def needs(self, store: Store) -> list[Path]:
         """The files of the store that it reads: its log, the state and the goals."""
         goals = [task.digest for task in self.tasks if isinstance(task, Goal)]
-        return [self.log(store), *map(store.blob, [*self.state.values(), *goals])]
+        return [self.log(store), *files_of(store, self.state, self.seed), *map(store.blob, goals)]
 
     def next_step(self, store: Store) -> str | None:
         done = finished(store.exam(self.factory, self.seed, self.state).read())

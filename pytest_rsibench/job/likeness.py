@@ -13,27 +13,46 @@ from typing import Any
 
 from pytest_rsibench.contract import plain_data
 from pytest_rsibench.contract.tensors import ByValue
-from pytest_rsibench.plan.event_loop import awaited
+from pytest_rsibench.job.remote_system import SandboxedSystem
 from pytest_rsibench.sandbox.system_host import SystemHost
-from pytest_rsibench.store.state import FILES, encode
+from pytest_rsibench.store.entries import State
+from pytest_rsibench.store.listings import Listing, file_part
+from pytest_rsibench.store.restoring import stored_value
+from pytest_rsibench.store.store import Store
 
 
 class InspectedHost(SystemHost):
-    """Compares states where they can be unpickled: in the system's process."""
+    """Compares parts where they can be unpickled: in the system's process."""
 
-    def differing(self, theirs: dict[str, bytes], before: dict[str, bytes]) -> list[str]:
-        """The parts in which the system's state certainly differs from `theirs`.
+    def differs(self, ours: bytes, theirs: bytes, untouched: bool) -> bool:
+        """A library's object may differ in an id or a cache, so it counts only if `untouched`."""
+        return not alike(ours, theirs) and (untouched or _is_comparable(ours))
 
-        A library's object may differ in an id or a cache, which is no loss. So it counts only if it
-        is still as it was `before`.
-        """
-        ours = encode(awaited(self._system.get_state()), self._workdir)
-        return [
-            part
-            for part in {**theirs, **ours}
-            if not alike(ours.get(part, b""), theirs.get(part, b""))
-            and (ours.get(part) in (None, before.get(part)) or _is_comparable(ours[part]))
-        ]
+
+def differing(system: SandboxedSystem, store: Store, theirs: State, before: State) -> list[str]:
+    """The parts in which the state of a system in an `InspectedHost` is certainly not `theirs`.
+
+    A part that cannot be compared by value counts only if it is still as it was `before`.
+    """
+    ours, _ = system.snapshot(theirs.values())
+
+    def differs(part: str) -> bool:
+        if part not in ours or part not in theirs:
+            return True
+        if ours[part] == theirs[part]:
+            return False
+        if _files(store, ours[part]) != _files(store, theirs[part]):
+            return True
+        pickles = stored_value(store, ours[part]), stored_value(store, theirs[part])
+        return bool(system.sandbox.call("differs", *pickles, ours[part] == before.get(part)))
+
+    return [part for part in theirs | ours if differs(part)]
+
+
+def _files(store: Store, name: str) -> Listing | None:
+    """All that is stored of a part, apart from its pickle."""
+    part = file_part(store, name)
+    return None if part is None else part.listing._replace(pickle="")
 
 
 def alike(one: bytes, other: bytes, load: Callable[[bytes], object] = pickle.loads) -> bool:
@@ -49,8 +68,7 @@ def alike(one: bytes, other: bytes, load: Callable[[bytes], object] = pickle.loa
 
 def _is_comparable(data: bytes) -> bool:
     with suppress(Exception):
-        if not data.startswith(FILES):
-            plain_data.unpack(plain_data.pack(pickle.loads(data)))
+        plain_data.unpack(plain_data.pack(pickle.loads(data)))
         return True
     return False
 

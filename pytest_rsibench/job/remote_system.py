@@ -6,6 +6,7 @@ from pathlib import Path
 from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.job.main import Job
+from pytest_rsibench.job.state_transfer import StateTransfer
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.seeding import derive
@@ -35,8 +36,8 @@ class SandboxedSystem:
         restarting: bool = False,
     ) -> None:
         self.sandbox = job.sandbox(factory, limits, host, workdir)
-        self._seed, self._store = seed, store
-        self._sent: State | None = None
+        self._seed = seed
+        self._transfer = StateTransfer(self.sandbox, store)
         try:
             self.sandbox.call("factory", seed)
         except Outage:
@@ -50,15 +51,11 @@ class SandboxedSystem:
 
     def snapshot(self, stored: Collection[str] = ()) -> tuple[State, dict[str, int]]:
         """Store the state, and return it with its parts' lengths. `stored` is not sent again."""
-        parts, lengths = self.sandbox.call("get_state", set(stored))
-        state = {p: self._store.put(x) if isinstance(x, bytes) else x for p, x in parts.items()}
-        return state, lengths
+        return self._transfer.snapshot(self._seed, stored)
 
     def restore(self, state: State) -> None:
-        """An exam restores one state for each task. It may be large, so it is sent only once."""
-        parts = None if state == self._sent else self._store.parts(state)
-        self._sent = state
-        self.sandbox.call("set_state", parts, derive(self._seed, "restore"))
+        """Put the state's files in `workdir`, whatever is there now, and call `set_state`."""
+        self._transfer.restore(state, self._seed, derive(self._seed, "restore"))
 
     def close(self) -> None:
         self.sandbox.close()

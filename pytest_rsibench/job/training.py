@@ -21,6 +21,7 @@ from pytest_rsibench.problems.curriculum import Batch
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.sandbox.system_host import Ticket
 from pytest_rsibench.store.entries import Cycle, Fault, State
+from pytest_rsibench.store.listings import files_of
 from pytest_rsibench.store.store import Store
 
 
@@ -46,7 +47,8 @@ class Training(LoggedWork):
         """The files of the store that it reads: its log, and the first and the latest state."""
         cycles = store.trial(self.arm.name, self.seed).read()
         states = [cycles[0].state, cycles[-1].state] if cycles else [self.first or {}]
-        return [self.log(store), *(store.blob(name) for state in states for name in state.values())]
+        files = [file for state in states for file in files_of(store, state, self.seed)]
+        return [self.log(store), *files]
 
     def run(self, job: Job, store: Store) -> None:
         _TrainingLoop(self, job, store).run()

@@ -5,6 +5,7 @@ import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 from pytest_rsibench.contract import plain_data, spending
@@ -16,7 +17,7 @@ from pytest_rsibench.plan.factory import make_system
 from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.sandbox.connection import JobConnection, overlapping_call
 from pytest_rsibench.sandbox.messages import Setup
-from pytest_rsibench.store.state import decode, digest, encode
+from pytest_rsibench.store.state import WithFiles, decode, digest, encode
 
 Ticket = tuple[int, bytes | None, int]
 """Which training problem this is, and nothing of its task: (cycle, goal, position)."""
@@ -113,7 +114,7 @@ class SystemHost:
         self._setup, self._workdir = setup, setup.workdir
         self._factory = setup.factory.load(setup.context.root)
         self._system: Any = None
-        self._parts: dict[str, bytes] = {}
+        self._parts: dict[str, str | bytes] = {}
 
     def ready(self) -> None:
         """Returns once the imports are done."""
@@ -141,17 +142,22 @@ class SystemHost:
         _check_levels(levels, state)
         return {part: int(levels.get(part, 0)) for part in state}
 
-    def get_state(self, stored: set[str]) -> tuple[dict[str, str | bytes], dict[str, int]]:
-        """Each part's hash if it is among `stored`, or else its bytes; and the parts' lengths."""
-        state = awaited(self._system.get_state())
-        news = {
-            part: name if (name := digest(data)) in stored else data
-            for part, data in encode(state, self._workdir).items()
-        }
-        return news, {p: len(x) for p, x in state.items() if isinstance(x, _COLLECTIONS)}
+    def workdir(self) -> Path:
+        return self._workdir
 
-    def set_state(self, state: dict[str, bytes] | None, stream: int) -> None:
-        """Restore `state`, or with None the one that was restored last."""
+    def get_state(
+        self, stored: set[str]
+    ) -> tuple[dict[str, str | bytes | WithFiles], dict[str, int]]:
+        """The encoded parts, with a hash for each pickle among `stored`; and the parts' lengths."""
+        state = awaited(self._system.get_state())
+        parts: dict[str, str | bytes | WithFiles] = {}
+        for part, encoded in encode(state, self._workdir).items():
+            name = digest(encoded) if isinstance(encoded, bytes) else ""
+            parts[part] = name if name in stored else encoded
+        return parts, {p: len(x) for p, x in state.items() if isinstance(x, _COLLECTIONS)}
+
+    def set_state(self, state: dict[str, str | bytes] | None, stream: int) -> None:
+        """Restore `state`, or with None the last one. The job has put its files in place."""
         self._parts = self._parts if state is None else state
         reseed(stream)
         awaited(self._system.set_state(decode(self._parts, self._workdir)))
@@ -207,7 +213,7 @@ def _missing_method(system: object, name: str, signature: str) -> str:
     )
 
 
-def _check_levels(levels: object, state: Mapping[str, bytes]) -> None:
+def _check_levels(levels: object, state: Mapping[str, object]) -> None:
     if not isinstance(levels, Mapping):
         raise InputError(f"levels is {show(levels)}. It must be {{part name: level}}.")
     for part, level in levels.items():

@@ -16,8 +16,10 @@ import msgspec
 from pytest_rsibench.contract.errors import InputError, suggest
 from pytest_rsibench.plan.source_hashes import combined_hash
 from pytest_rsibench.store.store import Store, storing, write_atomically
+from pytest_rsibench.store.upgrade import convert_file_parts
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 stored all the files of a `Path` part in one pickle."""
 HOME = ".rsibench"
 LATEST = "latest"
 RESCORING = "rescoring"
@@ -175,7 +177,12 @@ class RunFolder:
             if is_new and not (ignore := self._folder.parent / ".gitignore").exists():
                 ignore.write_text("*\n")
             self._store.stop_marker.unlink(missing_ok=True)
+            # A job that was killed may have left a large file half copied.
+            for draft in self._store.blobs.glob(".*.tmp"):
+                draft.unlink(missing_ok=True)
             if earlier := _read(self._folder):
+                if earlier.format == 1:
+                    convert_file_parts(self._store)
                 added = [earlier.settings[_SEEDS]] if earlier.has_fewer_seeds_than(manifest) else []
                 manifest.seeds_before = earlier.seeds_before + added
             write_atomically(self._folder / _MANIFEST, msgspec.json.encode(manifest))

@@ -4,6 +4,7 @@ Jobs write, and the main process reads. Logs are only appended to, a line at a t
 readable however a run stops. Only `--rsi-redo` takes lines out, before the work starts.
 """
 
+import hashlib
 import os
 import re
 import threading
@@ -12,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import BinaryIO, Generic, TypeVar
 
 import msgspec
 
@@ -20,9 +21,12 @@ from pytest_rsibench.contract.failures import StoreFailure, Unmeasurable
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.store.checksums import verified, with_checksum
 from pytest_rsibench.store.entries import Attempt, Cycle, State
-from pytest_rsibench.store.state import digest
+from pytest_rsibench.store.state import DIGEST_LENGTH, digest
 
 Line = TypeVar("Line")
+
+PIECE = 2**20
+"""Bytes of a file that are in memory at one time."""
 
 _logging = threading.Lock()
 
@@ -44,15 +48,31 @@ def storing(path: Path) -> Iterator[None]:
         ) from None
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.urandom(16).hex()}.tmp")
+@contextmanager
+def draft_in(folder: Path) -> Iterator[Path]:
+    """A hidden name under which to write a file. Unless it is renamed, the file is removed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f".{os.urandom(16).hex()}.tmp"
     try:
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    with draft_in(path.parent) as draft:
         draft.write_bytes(data)
         draft.replace(path)
-    except BaseException:
-        draft.unlink(missing_ok=True)
-        raise
+
+
+def file_digest(file: BinaryIO, copy_to: BinaryIO | None = None) -> str:
+    """The content hash of the rest of a file, which may be copied as it is read."""
+    hashed = hashlib.sha256()
+    while piece := file.read(PIECE):
+        hashed.update(piece)
+        if copy_to is not None:
+            copy_to.write(piece)
+    return hashed.hexdigest()[:DIGEST_LENGTH]
 
 
 def whole_lines(path: Path, start: int = 0) -> bytes:
@@ -141,17 +161,47 @@ class Store:
                 write_atomically(path, data)
         return path.name
 
+    def put_file(self, file: BinaryIO) -> str:
+        """Store a file that is open at its start, unless its content is there already."""
+        name = file_digest(file)
+        if self.blob(name).exists():
+            return name
+        file.seek(0)
+        with storing(self.blob(name)), draft_in(self.blobs) as draft:
+            with draft.open("wb") as copy:
+                # The file may have changed since, and the name must fit what is stored.
+                name = file_digest(file, copy)
+            draft.replace(self.blob(name))
+        return name
+
     def get(self, name: str) -> bytes:
         with suppress(FileNotFoundError):
             if digest(data := self.blob(name).read_bytes()) == name:
                 return data
-        raise Unmeasurable(f"{self.blob(name)} is missing or damaged. Start a new run.")
+        raise self.damaged(name)
+
+    def copy(self, name: str, target: BinaryIO) -> None:
+        """Write stored content to a file, without holding it in memory."""
+        with suppress(FileNotFoundError), self.blob(name).open("rb") as file:
+            if file_digest(file, target) == name:
+                return
+        raise self.damaged(name)
+
+    def first_byte(self, name: str) -> bytes:
+        """It tells what kind of part this is. If the part is missing, it is empty."""
+        with suppress(FileNotFoundError), self.blob(name).open("rb") as file:
+            return file.read(1)
+        return b""
+
+    def damaged(self, name: str) -> Unmeasurable:
+        return Unmeasurable(f"{self.blob(name)} is missing or damaged. Start a new run.")
+
+    @property
+    def blobs(self) -> Path:
+        return self.folder / "states"
 
     def blob(self, name: str) -> Path:
-        return self.folder / "states" / name
-
-    def parts(self, state: State) -> dict[str, bytes]:
-        return {part: self.get(name) for part, name in state.items()}
+        return self.blobs / name
 
     def log(self, name: str, seed: int, line_type: type[Line]) -> Log[Line]:
         slug = re.sub(r"\W+", "-", name, flags=re.ASCII)[:40]

@@ -16,6 +16,7 @@ from pytest_rsibench.plan.arms import Arm, knock_out
 from pytest_rsibench.plan.event_loop import awaited
 from pytest_rsibench.plan.factory import make_system
 from pytest_rsibench.store.entries import Attempt, Cycle, Failure
+from pytest_rsibench.store.restoring import restore_files, stored_files, stored_value
 from pytest_rsibench.store.state import decode
 from pytest_rsibench.trials.accounts import cycle_failures
 from pytest_rsibench.trials.planner import Planner
@@ -117,7 +118,9 @@ class Trial:
         data = self._data
         state = data.cycles(self._cycle(cycle))[-1].state
         data.plan.factory(data.arm).load(self._root)  # Unpickling needs its module imported.
-        return decode(data.planner.dispatcher.store.parts(state), workdir)
+        store = data.planner.dispatcher.store
+        restore_files(stored_files(store, state, data.seed), workdir)
+        return decode({part: stored_value(store, name) for part, name in state.items()}, workdir)
 
     def _tasks(self, task: Task | str | None) -> Sequence[str]:
         plan = self._data.plan

@@ -1,0 +1,116 @@
+"""Copies a part's files from `workdir` into the store, a piece at a time.
+
+A job calls it while the system waits, so the system's process never learns where the store is.
+Every file is read each time: a write through a memory map need not change a file's times.
+"""
+
+import json
+import os
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from pytest_rsibench.store import sqlite_files
+from pytest_rsibench.store.listings import Entry, Listing, converted_parts, times_file
+from pytest_rsibench.store.state import WithFiles
+from pytest_rsibench.store.store import Store, storing, write_atomically
+
+
+class UnreadableFile(Exception):
+    """The system left a file of its state in a condition in which it cannot be stored."""
+
+    def __init__(self, path: Path, workdir: Path, cause: object) -> None:
+        super().__init__(f"{path.relative_to(workdir)} cannot be read ({cause})")
+
+
+def save_part(store: Store, part: WithFiles, workdir: Path, seed: int) -> str:
+    """Store a part, and return its hash. Raises UnreadableFile, or StoreFailure."""
+    entries, times = save_files(store, part.roots, workdir)
+    if isinstance(part.value, str):
+        listing = Listing(part.value, "", part.roots, entries)
+    else:
+        listing = Listing("", store.put(part.value), part.roots, entries)
+    name = _name_in_format_1(store, listing) or store.put(listing.encoded())
+    path = times_file(store, name, seed)
+    if not path.exists():
+        with storing(path):
+            write_atomically(path, json.dumps(times).encode())
+    return name
+
+
+def save_files(store: Store, roots: list[str], workdir: Path) -> tuple[list[Entry], list[int]]:
+    """Store all that is at or below the roots. Returns the entries, and their times."""
+    found: dict[Path, os.stat_result] = {}
+    for root in roots:
+        found.update(_walk(workdir / root, workdir))
+    entries, times = [], []
+    for path in sorted(found):
+        entry = _save_entry(store, path, found[path], workdir)
+        if entry is not None:
+            entries.append(entry)
+            times.append(found[path].st_mtime_ns)
+    return entries, times
+
+
+def _walk(root: Path, workdir: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    """The root and all below it, without following links."""
+    waiting = [root]
+    while waiting:
+        path = waiting.pop()
+        try:
+            status = path.lstat()
+            if stat.S_ISDIR(status.st_mode):
+                waiting += filter(_is_kept, path.iterdir())
+        except (FileNotFoundError, NotADirectoryError):
+            continue  # A part may name a file that the system has not written yet.
+        except OSError as error:
+            raise UnreadableFile(path, workdir, error.strerror) from None
+        yield path, status
+
+
+def _is_kept(path: Path) -> bool:
+    return path.name != "__pycache__" and not sqlite_files.belongs_to_database(path)
+
+
+def _save_entry(store: Store, path: Path, status: os.stat_result, workdir: Path) -> Entry | None:
+    name, mode = str(path.relative_to(workdir)), status.st_mode & 0o777
+    if stat.S_ISDIR(status.st_mode):
+        return Entry(name, "folder", mode)
+    if stat.S_ISLNK(status.st_mode):
+        target = path.readlink()
+        if target.is_relative_to(workdir):
+            return Entry(name, "workdir-link", content=str(target.relative_to(workdir)))
+        return Entry(name, "link", content=str(target))
+    if not stat.S_ISREG(status.st_mode):
+        return None  # A socket or a pipe has no content.
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(path.open("rb"))
+            if sqlite_files.has_log(path):
+                with storing(Path(tempfile.gettempdir(), path.name)):
+                    copy = stack.enter_context(sqlite_files.merged_copy(path))
+                file = stack.enter_context(copy.open("rb"))
+        except FileNotFoundError:
+            return None  # A thread of the system has just removed it.
+        except OSError as error:
+            raise UnreadableFile(path, workdir, error.strerror) from None
+        except ValueError as error:
+            raise UnreadableFile(path, workdir, error) from None
+        content = store.put_file(file)
+        return Entry(name, "file", mode, file.tell(), content)
+
+
+def _name_in_format_1(store: Store, listing: Listing) -> str | None:
+    """The hash under which an earlier version stored the same part in this run, if it did."""
+    for name, earlier in converted_parts(store).items():
+        if _as_in_format_1(earlier) == _as_in_format_1(listing):
+            return name
+    return None
+
+
+def _as_in_format_1(listing: Listing) -> Listing:
+    """Of the modes, format 1 kept only whether a file is executable."""
+    entries = [entry._replace(mode=entry.mode & stat.S_IXUSR) for entry in listing.entries]
+    return listing._replace(entries=entries)
