@@ -30,5 +30,8 @@ def run(options: argparse.Namespace) -> int:
         tasks = (len(split) for split in (suite.train, suite.heldout, suite.shifted))
         goals = "yes" if suite.goal_task else "no"
         rows.append([*map(str, (name, suite.name, *tasks, goals, suite.cycles, suite.budget))])
-    print(visible("\n".join([*table(rows, "<<>>>>>>"), *need_arguments, *broken])))
+    lines = [*table(rows, "<<>>>>>>")]
+    if need_arguments or broken:
+        lines += ["", *need_arguments, *broken]
+    print(visible("\n".join(lines)))
     return 0

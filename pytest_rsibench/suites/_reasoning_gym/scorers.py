@@ -9,6 +9,7 @@ import ast
 import cmath
 import json
 import operator
+import re
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -32,6 +33,7 @@ _OPERATORS: dict[type, Callable[[Fraction, Fraction], Fraction]] = {
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
 }
+_NUMBER = re.compile(r"-?(?:\d+(?:,\d{3})*(?:\.\d+)?|\.\d+)")
 _PROBABILITY_TOLERANCE = 1e-4
 """This is the package's own tolerance for `coin_flip`."""
 
@@ -52,7 +54,18 @@ def _same_text(answer: str, item: Item) -> bool:
 
 
 def _same_letters(answer: str, item: Item) -> bool:
-    return bool(answer.replace(" ", "").lower() == item["answer"].lower())
+    return "".join(answer.lower().split()) == "".join(item["answer"].lower().split())
+
+
+def _same_words(answer: str, item: Item) -> bool:
+    words = [word.strip() for word in answer.split(",")]
+    return bool(words == item["metadata"]["sorted_words"])
+
+
+def _same_only_number(answer: str, item: Item) -> bool:
+    """Whether the text holds the right number and no other. It may have a unit."""
+    numbers = [float(number.replace(",", "")) for number in _NUMBER.findall(answer)]
+    return numbers == [float(item["answer"])]
 
 
 def _same_integer(answer: str, item: Item) -> bool:
@@ -117,6 +130,8 @@ REPLACED: dict[str, Callable[[str, Item], bool]] = {
     "bitwise_arithmetic": _same_integer,
     # It gives full marks to "0", as the start of the right decimal.
     "coin_flip": _same_probability,
+    # It ignores a minus sign, and reads "1,250" and "1/2" as 1.
+    "gsm_symbolic": _same_only_number,
     # It gives full marks to NaN.
     "complex_arithmetic": _same_complex_number,
     "number_sorting": _same_list_of_numbers,
@@ -124,5 +139,8 @@ REPLACED: dict[str, Callable[[str, Item], bool]] = {
     "game_of_life_halting": _same_letters,
     # It gives full marks to some answers that only start with the right letters.
     "figlet_font": _same_letters,
+    "letter_jumble": _same_letters,
     "spell_backward": _same_letters,
+    # It gives full marks when more words follow the right ones.
+    "word_sorting": _same_words,
 }

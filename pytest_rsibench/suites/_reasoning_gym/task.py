@@ -3,11 +3,12 @@
 import hashlib
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Real
 from typing import Any, Literal
 
-from pytest_rsibench.contract.errors import show
+from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.suites._reasoning_gym.client import (
     SECONDS_TO_GENERATE,
     SECONDS_TO_SCORE,
@@ -40,24 +41,17 @@ class Expected(str):
         return str, (str(self),)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GymTask:
+    """The problems of one data set, or one portion of them."""
+
     name: str
     data_set: DataSet
     portion: Portion
     partial: bool
-    _drawn: dict[int, Problem] = field(default_factory=dict, repr=False, compare=False)
-    """Every exam draws the same problems again, and some take a second to make."""
-    _too_slow: set[tuple[str, str]] = field(default_factory=set, repr=False, compare=False)
-    """The questions and answers that ran out of time. A job tries a failed scorer three times."""
 
     def generate(self, seed: int) -> tuple[str, Expected]:
-        if seed not in self._drawn:
-            problem = next(self._problems(seed, _TRIES_TO_GENERATE), None)
-            if problem is None:
-                raise self._too_few_problems()
-            self._drawn[seed] = problem
-        problem = self._drawn[seed]
+        problem = _draw(self, seed)
         expected = Expected(_NO_ANSWER if problem.answer is None else problem.answer)
         expected.problem = problem
         return problem.question, expected
@@ -65,7 +59,9 @@ class GymTask:
     def evaluate(self, answer: object, expected: Expected) -> float:
         if not isinstance(answer, str | Real):
             raise TypeError(f"An answer is text or a number, not {show(answer)}.")
-        score = self._score(str(answer), expected.problem)
+        score = _score(self, expected.problem, str(answer))
+        if score is None:
+            raise ValueError(f"Scoring it takes over {SECONDS_TO_SCORE} s of processor time.")
         return score if self.partial else float(score == 1)
 
     def check(self) -> Problem:
@@ -76,16 +72,6 @@ class GymTask:
             if len(questions) > 1:
                 return problem
         raise self._too_few_problems()
-
-    def _score(self, answer: str, problem: Problem) -> float:
-        attempt = problem.question, answer
-        if attempt not in self._too_slow:
-            try:
-                arguments = self.data_set, problem, answer
-                return float(client.ask("score", *arguments, seconds=SECONDS_TO_SCORE))
-            except TimeoutError:
-                self._too_slow.add(attempt)
-        raise ValueError(f"Scoring it takes over {SECONDS_TO_SCORE} s of processor time.")
 
     def _problems(self, seed: int, tries: int) -> Iterator[Problem]:
         """The usable problems of this task's portion, among those that this seed tries."""
@@ -113,9 +99,31 @@ class GymTask:
             raise self.data_set.refusal(reason) from None
         return problem
 
-    def _too_few_problems(self) -> Exception:
+    def _too_few_problems(self) -> InputError:
         purpose = "" if self.portion == "all" else " to divide between training and exams"
         return self.data_set.refusal(f"it has too few different problems{purpose}")
+
+
+# Every exam draws the same problems again, and some take a second to make.
+@lru_cache(maxsize=4096)
+def _draw(task: GymTask, seed: int) -> Problem:
+    problem = next(task._problems(seed, _TRIES_TO_GENERATE), None)
+    if problem is None:
+        raise task._too_few_problems()
+    return problem
+
+
+# A job tries a failed scorer three times, and one wait for the time limit is enough.
+@lru_cache(maxsize=1)
+def _score(task: GymTask, problem: Problem, answer: str) -> float | None:
+    """The answer's score with partial credit, or None if scoring it ran out of time."""
+    try:
+        return float(client.ask("score", task.data_set, problem, answer, seconds=SECONDS_TO_SCORE))
+    except TimeoutError:
+        return None
+    except InputError as refusal:
+        # This is the suite's fault, and a ValueError from a scorer is charged to the system.
+        raise RuntimeError(str(refusal)) from None
 
 
 def _portion_of(question: str) -> Portion:

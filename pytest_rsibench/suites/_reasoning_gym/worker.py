@@ -65,7 +65,7 @@ class _Worker:
         made = self._make(data_set)
         # A few generators draw from the global streams.
         random.seed(index)
-        np.random.seed(index)  # noqa: NPY002
+        np.random.seed(index)
         try:
             try:
                 item = made[index]
