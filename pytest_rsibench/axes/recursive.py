@@ -15,7 +15,6 @@ from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.plan import arms
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats import paired
-from pytest_rsibench.store.entries import changed_parts
 from pytest_rsibench.trials.forecast import Need, exams
 from pytest_rsibench.trials.trial import TrialData
 
@@ -57,15 +56,15 @@ def needs(plan: Plan, _: arms.Arm) -> list[Need]:
     ends = (exams(plan, arm, [plan.sizes.shift_cycles], split) for arm in arms.RESTARTS)
     starts = (exams(plan, arm, [0], split) for arm in (arms.RESTART, arms.RESTART_TRAINED))
     placebo = Need(arms.PLACEBO, plan.sizes.cycles, "train", 0)
-    return [placebo, *(need for some in (*ends, *starts) for need in some)]
+    every = [placebo, *(need for some in (*ends, *starts) for need in some)]
+    return [need._replace(if_improver_changed=True) for need in every]
 
 
 def measure(trial: TrialData) -> Reading:
     plan, tasks = trial.plan, trial.plan.shifted or trial.plan.heldout
     details: dict[str, Any] = {"against": arms.RESTART.name, "system": {}, "control": {}}
     table = ProblemTable(trial, tasks, plan.sizes.last_cycle)
-    first, *_, last = trial.cycles()
-    if all(plan.levels.get(part) not in arms.IMPROVER for part in changed_parts([first, last])):
+    if not trial.planner.improver_changed(trial.seed):
         names = ["value", *(test.name for test in _FURTHER)]
         zeros = {name: [0.0] * len(table.names) for name in [*names, "answered value"]}
         return table.reading(details, zeros | {"answered out_of": [1.0] * len(table.names)})

@@ -1,4 +1,4 @@
-"""Lets an adapter report something that should become an audit. It is not public.
+"""Lets an adapter or a job report something that should become an audit. It is not public.
 
 Adapters call `notify` in the system's process, which sends a `Notice` to its job. The job logs it
 as an event, and `record.audits` words the totals. Outside a run, a notice goes nowhere.
@@ -8,21 +8,23 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["reply-truncated", "model-failures", "no-edit"]
+Kind = Literal["reply-truncated", "model-failures", "no-edit", "batch-failed"]
 
 
 @dataclass(frozen=True)
 class Notice:
     kind: Kind
+    example: str = ""
+    """What went wrong this time. The audit quotes the first."""
 
 
 _receiver: Callable[[Notice], None] | None = None
 
 
-def notify(kind: Kind) -> None:
+def notify(kind: Kind, example: str = "") -> None:
     """Count one occurrence, from any thread."""
     if receiver := _receiver:
-        receiver(Notice(kind))
+        receiver(Notice(kind, example))
 
 
 def send_notices_to(receiver: Callable[[Notice], None] | None) -> None:

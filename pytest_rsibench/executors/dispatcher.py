@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -12,7 +12,8 @@ from pytest_rsibench.contract.failures import CapReached, RunStopped, Unmeasurab
 from pytest_rsibench.executors import stop_marker
 from pytest_rsibench.executors.local import Executor
 from pytest_rsibench.job.main import LoggedWork
-from pytest_rsibench.store.store import Store
+from pytest_rsibench.store.state import digest
+from pytest_rsibench.store.store import Store, storing
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -41,16 +42,24 @@ class Dispatcher:
         self._work_ended = threading.Condition(self._lock)
 
     def obtain(
-        self, log: Path, read: Callable[[], Result], missing: Callable[[Result], LoggedWork | None]
+        self,
+        log: Path,
+        read: Callable[[], Result],
+        missing: Callable[[Result], LoggedWork | None],
+        lock: Path | None = None,
     ) -> Result:
-        """What `read` gives, once `missing` finds no more work to be done on the log."""
+        """What `read` gives, once `missing` finds no more work to be done on the log.
+
+        Logs that have one `lock` are filled one at a time. By default each log is its own lock.
+        """
+        lock = lock or log
         with self._lock:
-            turn = self._turns[log]
+            turn = self._turns[lock]
         with turn:
             if (known := self._recent.get(log)) is not None and not missing(known):
                 return known  # type: ignore[no-any-return]
             # Taking the claim first also keeps an exam from starting while its trial still runs.
-            with self.store.claim(log) if self._shared else nullcontext():
+            with self.store.claim(lock) if self._shared else nullcontext():
                 done: list[LoggedWork] = []
                 while work := missing(found := read()):
                     self._run(work, done)
@@ -71,6 +80,32 @@ class Dispatcher:
             except KeyboardInterrupt:
                 self._executor.close()
                 raise
+
+    def share_out(self, function: Callable[[Item], object], items: Mapping[str, Item]) -> None:
+        """As `map`, for named items that every xdist worker needs done.
+
+        Taking them in the same order, the workers would only wait for one another. So each first
+        does those that no other has taken, and then waits for the rest.
+        """
+
+        def do_unless_taken(name: str) -> None:
+            if self._take(name):
+                function(items[name])
+
+        if self._shared:
+            self.map(do_unless_taken, list(items))
+        self.map(function, list(items.values()))
+
+    def _take(self, name: str) -> bool:
+        """Say whether this worker is the first to ask for the name."""
+        marker = self.store.stop_marker.with_name(f"taken-{digest(name.encode())}")
+        with storing(marker):
+            marker.parent.mkdir(exist_ok=True)
+            try:
+                marker.touch(exist_ok=False)
+            except FileExistsError:
+                return False
+        return True
 
     def _run(self, work: LoggedWork, done: list[LoggedWork]) -> None:
         """Do the work and add it to `done`, or note its failure, which the next call raises."""

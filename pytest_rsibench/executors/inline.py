@@ -1,5 +1,6 @@
 """The executor of `--rsi-debug`: it does all work in the calling thread."""
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import TypeVar, cast
@@ -8,7 +9,7 @@ from pytest_rsibench.contract import spending
 from pytest_rsibench.contract.notices import send_notices_to
 from pytest_rsibench.executors.caps import CapChecker
 from pytest_rsibench.job.costs import Costs
-from pytest_rsibench.job.main import Job, Work, carry_out
+from pytest_rsibench.job.main import JOB_NUMBER, Job, Work, carry_out
 from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.sandbox.inline import InlineSandbox
@@ -24,6 +25,7 @@ class InlineJobs:
     """No work goes on beside the caller's own."""
 
     def __init__(self, context: ImportContext) -> None:
+        os.environ[JOB_NUMBER] = "0"
         self._job, self._caps = _InlineJob(context, Costs()), CapChecker()
 
     def run(self, work: Work[Result], store: Store) -> Result:
@@ -35,7 +37,7 @@ class InlineJobs:
             send_notices_to(None)
 
     def close(self) -> None:
-        """There is no process to end."""
+        self._job.idle_process.end()
 
 
 class _InlineJob(Job):
@@ -45,5 +47,10 @@ class _InlineJob(Job):
     def sandbox(
         self, factory: Reference, limits: Limits, host: type[SystemHost], workdir: Path | None
     ) -> Sandbox:
-        inline = InlineSandbox(self.context, factory, limits, host, workdir, self.costs.of_system)
+        self.idle_process.end()
+        inline = InlineSandbox(self.context, factory, limits, host, workdir, self._on_spend)
         return cast(Sandbox, inline)
+
+    def _on_spend(self, tokens: int | None, usd: float | None) -> None:
+        # Each piece of work has its own `costs`, and a system that is kept loaded serves several.
+        self.costs.of_system(tokens, usd)

@@ -39,28 +39,33 @@ class Executor(Protocol):
 
 
 class LocalJobs:
-    """Up to `width` jobs on this machine, each started when it is first needed."""
+    """Up to `width` jobs on this machine, each started when it is first needed.
 
-    def __init__(self, context: ImportContext, width: int = 1) -> None:
+    They are numbered from `first_number`, so that each can take its own GPU. A job that replaces a
+    dead one takes its number.
+    """
+
+    def __init__(self, context: ImportContext, width: int = 1, first_number: int = 0) -> None:
         self.width, self._context = width, context
         self._lock = threading.Lock()
         self._started: list[_JobProcess] = []
         self._closed = False
         self._caps = CapChecker()
         # Last in, first out: a job that has done its imports is used before a new one is started.
-        self._idle: queue.LifoQueue[_JobProcess | None] = queue.LifoQueue()
-        for _ in range(width):
-            self._idle.put(None)
+        self._idle: queue.LifoQueue[tuple[int, _JobProcess | None]] = queue.LifoQueue()
+        for number in reversed(range(first_number, first_number + width)):
+            self._idle.put((number, None))
 
     def run(self, work: Work[Result], store: Store, check: CapCheck | None = None) -> Result:
         """`check` answers the job's questions about caps, if `store` is not the run's own."""
-        job = self._idle.get()
+        number, job = self._idle.get()
         try:
-            job = job if job and job.alive else self._start()
+            if job is None or not job.alive:
+                job = self._start(number)
             result: Result = job.run(work, store, check or partial(self._caps.refusal, store))
             return result
         finally:
-            self._idle.put(job)
+            self._idle.put((number, job))
 
     def close(self) -> None:
         with self._lock:
@@ -70,22 +75,24 @@ class LocalJobs:
         for job in self._started:
             job.end()
 
-    def _start(self) -> "_JobProcess":
+    def _start(self, number: int) -> "_JobProcess":
         with self._lock:
             if self._closed:
                 raise Unmeasurable("The run has ended.")
-            self._started.append(job := _JobProcess(self._context))
+            job = _JobProcess(self._context, number)
+            self._started.append(job)
         return job
 
 
 class _JobProcess:
-    def __init__(self, context: ImportContext) -> None:
+    def __init__(self, context: ImportContext, number: int) -> None:
         self._mark = uuid.uuid4().hex
         ours, theirs = socket.socketpair()
         reading, writing = os.pipe()
         # These name the test and the worker that happened to ask first, which must not matter.
         passing = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_")
         inherited = {name: x for name, x in os.environ.items() if not name.startswith(passing)}
+        added = {"PYTHONHASHSEED": "0", process_tree.MARK: self._mark, main.JOB_NUMBER: str(number)}
         self._process = launch(
             main.__name__,
             theirs,
@@ -93,7 +100,7 @@ class _JobProcess:
             stdout=writing,
             stderr=writing,
             cwd=context.root,
-            env=inherited | {"PYTHONHASHSEED": "0", process_tree.MARK: self._mark},
+            env=inherited | added,
         )
         os.close(writing)
         self._output = OutputTail(reading)

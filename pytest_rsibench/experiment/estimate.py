@@ -12,8 +12,8 @@ import msgspec
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
-from pytest_rsibench.experiment.progress import duration
 from pytest_rsibench.experiment.protocol import Run
+from pytest_rsibench.experiment.time_left import duration
 from pytest_rsibench.record import files
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports.costs import amounts

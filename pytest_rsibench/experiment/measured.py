@@ -14,6 +14,7 @@ from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.executors.local import Executor
 from pytest_rsibench.experiment.protocol import Check, Facts, Trials
 from pytest_rsibench.experiment.request import Request
+from pytest_rsibench.experiment.selection import looks_before
 from pytest_rsibench.job.probes import SuiteProbe, SystemFacts
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm, parse_control
 from pytest_rsibench.plan.plan import Plan, Sizes
@@ -37,11 +38,15 @@ class Measured:
     facts: Facts
     plan: Plan
     root: Path
+    looks: tuple[int, ...] = ()
+    """The seeds before which `--rsi-stop-early` may end the run."""
 
     def trials(self, dispatcher: Dispatcher, checks: Collection[Check], scratch: Path) -> Trials:
         plan, needs = self.plan, {name: self._needs([name]) for name in {c.name for c in checks}}
         tasks, shifted, controls = set[str](), set[int](), dict[int, dict[Arm, None]]()
+        by_seed: dict[int, set[Need]] = {}
         for check in checks:
+            by_seed.setdefault(check.seed, set()).update(needs[check.name])
             tasks.update([check.task] if check.task else plan.heldout if needs[check.name] else ())
             for need in needs[check.name]:
                 if need.cycle > plan.sizes.cycles:
@@ -56,6 +61,8 @@ class Measured:
                 seed: sorted(arms, key=lambda arm: (arm == FROZEN, arm.name))
                 for seed, arms in controls.items()
             },
+            needs=by_seed,
+            looks=self.looks,
         )
         planner = Planner(self.plan, dispatcher, demand)
         arms = {arm.name: arm for arm in (SYSTEM, *self.plan.controls)}
@@ -112,6 +119,7 @@ def prepare(
         controls=tuple(controls),
         train=tuple(sorted(suite.split["train"])),
         repeats_problem=suite.repeats_problem,
+        traits=system.traits,
     )
     facts = Facts(
         protocol="measured",
@@ -128,7 +136,8 @@ def prepare(
         split=suite.split,
         evaluator_sources=suite.sources,
     )
-    return Measured(facts, plan, request.context.root)
+    looks = tuple(request.seeds[count] for count in looks_before(request, request.seeds[-1]))
+    return Measured(facts, plan, request.context.root, looks)
 
 
 def suite_source(suite: str | Reference, request: Request, offered: Offered) -> SuiteSource:

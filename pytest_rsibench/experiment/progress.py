@@ -5,15 +5,17 @@ import shutil
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TextIO
 
 import msgspec
 
+from pytest_rsibench.experiment.time_left import TimeLeft
 from pytest_rsibench.reports.costs import amounts
 from pytest_rsibench.store.costs import CostTally
 from pytest_rsibench.store.store import Store, whole_lines
+from pytest_rsibench.store.timings import Lap
 
 ON_TERMINAL = 1.0
 ELSEWHERE = 30.0
@@ -23,19 +25,15 @@ ELSEWHERE = 30.0
 _DRAW = "\x1bD\x1b[A\x1b7\x1b[B\r{}\x1b[K\x1b8"
 
 
-class _Event(msgspec.Struct):
-    event: str
-    cycles: int = 0
-    retries: int = 0
-
-
 class Progress:
-    """Follows the event log, which every job writes to, under xdist and on a cluster too."""
+    """Follows the event log, which every job writes to, under xdist and on a cluster too.
 
-    def __init__(
-        self, store: Store, trials: int, cycles: int, checked: Callable[[], float]
-    ) -> None:
-        self._trials, self._cycles, self._checked = trials, cycles, checked
+    `trials`, `cycles` and `solves` are the most that the run can need.
+    """
+
+    def __init__(self, store: Store, trials: int, cycles: int, solves: int) -> None:
+        self._trials, self._cycles = trials, cycles
+        self._time_left = TimeLeft(cycles, solves)
         self._events, self._costs = store.events.path, CostTally(store)
         self._spent = ""
         self._read = 0
@@ -60,29 +58,27 @@ class Progress:
 
     def _follow(self, stopping: threading.Event) -> None:
         live = self._out.isatty() and os.environ.get("TERM") != "dumb" and not os.environ.get("CI")
-        self._catch_up()
-        started, resumed = time.monotonic(), self._done["cycles"]
         while not stopping.wait(ON_TERMINAL if live else ELSEWHERE):
-            self._catch_up()
-            # Fewer cycles than planned may be needed, and exams take time too.
-            trained = (self._done["cycles"] - resumed) / max(self._cycles - resumed, 1)
-            share = trained if resumed else max(trained, self._checked())
-            line = self._line(time.monotonic() - started, share)
+            line = self.line()
             with self._screen, suppress(OSError):
                 width = shutil.get_terminal_size().columns - 1
                 self._out.write(_DRAW.format(line[:width]) if live else f"\n{line}\n")
                 self._out.flush()
                 self._drawn = live
 
-    def _line(self, elapsed: float, share: float) -> str:
+    def line(self) -> str:
+        """The status line, as of the latest event."""
+        self._catch_up()
         done = self._done
-        left = f", about {duration(elapsed * (1 - share) / share)} left" if 0 < share < 1 else ""
-        retries = f", {done['retries']} retries" if done["retries"] else ""
-        return (
-            f"rsibench: {min(done['trial'], self._trials)}/{self._trials} trials, "
-            f"{min(done['cycles'], self._cycles)}/{self._cycles} cycles, {done['exam']} exams"
-            f"{self._spent and ', '}{self._spent}{retries}{left}"
-        )
+        parts = [
+            f"{min(done['trials'], self._trials)}/{self._trials} trials",
+            f"{min(done['cycles'], self._cycles)}/{self._cycles} cycles",
+            f"{done['solves']:,} solves",
+            self._spent,
+            f"{done['retries']} retries" if done["retries"] else "",
+            self._time_left.describe(time.time()),
+        ]
+        return "rsibench: " + ", ".join(part for part in parts if part)
 
     def _catch_up(self) -> None:
         with suppress(OSError):
@@ -90,9 +86,13 @@ class Progress:
             for line in whole_lines(self._events, self._read).splitlines(keepends=True):
                 self._read += len(line)
                 with suppress(msgspec.DecodeError, ValueError):
-                    event = msgspec.json.decode(line, type=_Event)
-                    self._done.update({event.event: 1, "cycles": event.cycles})
-                    self._done["retries"] += event.retries
+                    self._add(msgspec.json.decode(line, type=Lap))
+
+    def _add(self, lap: Lap) -> None:
+        self._done.update(cycles=lap.cycles, solves=lap.solves, retries=lap.retries)
+        if lap.event == "trial":
+            self._done["trials"] += 1
+        self._time_left.add(lap)
 
     @contextmanager
     def cleared(self) -> Iterator[None]:
@@ -103,9 +103,3 @@ class Progress:
                 self._out.flush()
                 self._drawn = False
             yield
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -64,7 +64,7 @@ class Recorder:
             run.store,
             trials=seeds * sum(arm.trials for arm in work),
             cycles=seeds * sum(arm.cycles for arm in work),
-            checked=lambda: self.tally.share_heard,
+            solves=seeds * sum(arm.solves for arm in work),
         )
 
     def note_stop(self, why: str, *, by: StoppedBy | None = None) -> None:

@@ -57,9 +57,10 @@ def probe(request: Request, jobs: Executor, store: Store) -> SystemFacts:
     return jobs.run(work, store)
 
 
-def local_jobs(request: Request) -> Executor:
+def local_jobs(request: Request, worker: int = 0) -> Executor:
+    """`worker` is the xdist worker's number. Each has its own jobs, with numbers of their own."""
     if not request.debug:
-        return LocalJobs(request.context, request.jobs)
+        return LocalJobs(request.context, request.jobs, first_number=worker * request.jobs)
     sys.path += [path for path in request.context.import_path if path not in sys.path]
     return InlineJobs(request.context)
 

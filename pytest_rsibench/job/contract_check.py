@@ -180,7 +180,7 @@ class _Inspector:
             reseed(stream := derive(self._seed, "solve", index))
             try:
                 meter = ExamMeter(problem)
-                given = system.sandbox.call("solve", problem.input, stream, handler=meter)
+                [given] = system.sandbox.call("solve", [(problem.input, stream)], handler=meter)
                 answers.append(meter.answer(given))
             except Faulted as faulted:
                 if not system.sandbox.alive:

@@ -1,14 +1,23 @@
-"""An exam: one stored state, scored in a fresh process. The planner asks a job for it."""
+"""An exam: one stored state, scored on some tasks. The planner asks a job for it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+from pytest_rsibench.contract import Task
+from pytest_rsibench.contract.failures import BrokenSuite, Unmeasurable
 from pytest_rsibench.job import shutdown
-from pytest_rsibench.job.exam_loop import ExamLoop
+from pytest_rsibench.job.batching import Batcher
+from pytest_rsibench.job.exam_log import ExamLog
+from pytest_rsibench.job.exam_overlap import OverlappingCalls
+from pytest_rsibench.job.exam_process import ExamProcess
+from pytest_rsibench.job.exam_step import ExamStep
 from pytest_rsibench.job.main import Job, LoggedWork
-from pytest_rsibench.job.overlapping_loop import OverlappingLoop
+from pytest_rsibench.job.questions import Question
+from pytest_rsibench.job.remote_system import SandboxedSystem
+from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.store.entries import Attempt, Goal, State
@@ -48,14 +57,19 @@ class Exam(LoggedWork):
     seed: int
     state: State
     tasks: tuple[TaskOrGoal, ...]
+    answered: Mapping[str, Attempt]
+    """A deterministic system's attempts from this state at other seeds, by their input's hash."""
 
     def log(self, store: Store) -> Path:
         return store.exam(self.factory, self.seed, self.state).path
 
     def needs(self, store: Store) -> list[Path]:
-        """The files of the store that it reads: its log, the state and the goals."""
-        goals = [task.digest for task in self.tasks if isinstance(task, Goal)]
-        return [self.log(store), *files_of(store, self.state, self.seed), *map(store.blob, goals)]
+        """The files of the store that it reads: its log, the state, goals and earlier answers."""
+        blobs = [task.digest for task in self.tasks if isinstance(task, Goal)]
+        for attempt in self.answered.values():
+            if attempt.answer and attempt.answer.blob:
+                blobs.append(attempt.answer.blob)
+        return [self.log(store), *files_of(store, self.state, self.seed), *map(store.blob, blobs)]
 
     def next_step(self, store: Store) -> str | None:
         done = finished(store.exam(self.factory, self.seed, self.state).read())
@@ -63,6 +77,68 @@ class Exam(LoggedWork):
 
     def run(self, job: Job, store: Store) -> None:
         with shutdown.finishing:
-            loop = OverlappingLoop if self.plan.limits.concurrency > 1 else ExamLoop
-            loop(self, job, store).run()
-        store.log_event("exam", seed=self.seed, tasks=len(self.tasks))
+            _ExamRun(self, job, store).run()
+        job.timer.lap("exam", seed=self.seed, tasks=len(self.tasks))
+
+
+class _ExamRun:
+    """Takes an exam's problems through `ExamStep`, in as few calls as the system allows.
+
+    First come the batches, side by side under `--rsi-concurrency` and otherwise in turn. Then the
+    problems that are left go one at a time: those that were waiting for another problem's answer,
+    and those whose overlapping call ended in a fault that may not have been its own.
+    """
+
+    def __init__(self, exam: Exam, job: Job, store: Store) -> None:
+        self._exam, self._job, self._store = exam, job, store
+        self._limits, self._traits = exam.plan.limits, exam.plan.traits_of(exam.factory)
+        self._curriculum = job.curriculum(exam.plan, exam.seed)
+        self._log = ExamLog(store, store.exam(exam.factory, exam.seed, exam.state), exam.answered)
+        self._retrier = Retrier(self._limits, store, exam.log(store))
+        self._batcher = Batcher(self._curriculum, exam.seed, self._traits, self._log)
+        self._step = ExamStep(job, self._limits, exam.seed, self._log, self._retrier)
+        self._process = ExamProcess(self._start, exam.state, self._traits, self._log)
+
+    def run(self) -> None:
+        overlaps = self._limits.concurrency > 1
+        try:
+            if overlaps:
+                calls = OverlappingCalls(
+                    self._step, self._process, self._limits, self._log, self._retrier
+                )
+                calls.attempt_all(self._batches_of_working_tasks())
+            for task in map(self._task, self._exam.tasks):
+                if not overlaps:
+                    for batch in self._batcher.batches(task):
+                        self._step.attempt(batch, self._process)
+                for question in self._batcher.remaining(task):
+                    self._step.attempt([question], self._process)
+        finally:
+            self._process.release()
+
+    def _batches_of_working_tasks(self) -> Iterator[list[Question]]:
+        for given in self._exam.tasks:
+            # A broken task fails again when its turn comes, after those before it are finished.
+            with suppress(Unmeasurable):
+                yield from self._batcher.batches(self._task(given))
+
+    def _start(self) -> SandboxedSystem:
+        return SandboxedSystem(
+            self._job,
+            self._exam.factory,
+            self._limits,
+            self._exam.seed,
+            self._store,
+            keep_for="exams" if self._traits.keep_loaded else None,
+        )
+
+    def _task(self, given: TaskOrGoal) -> Task:
+        if isinstance(given, str):
+            return self._curriculum.tasks[given]
+        task = self._curriculum.goal_task(self._store.get(given.digest))
+        if task is None or task.name != given.name:
+            raise BrokenSuite(
+                f"goal_task() no longer gives the task {given.name!r} for the goal that gave it in "
+                "training. It must depend on the goal alone."
+            )
+        return task

@@ -18,6 +18,8 @@ from pytest_rsibench.contract.notices import send_notices_to
 from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.job import shutdown
 from pytest_rsibench.job.costs import Costs
+from pytest_rsibench.job.idle_process import IdleProcess
+from pytest_rsibench.job.timer import WorkTimer
 from pytest_rsibench.plan.limits import Caps, ImportContext, Limits
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.references import Reference
@@ -34,6 +36,9 @@ from pytest_rsibench.store.notices import log_notice
 from pytest_rsibench.store.store import Store
 
 Result_co = TypeVar("Result_co", covariant=True)
+
+JOB_NUMBER = "PYTEST_RSIBENCH_JOB"
+"""The environment variable that holds a job's number on its machine, from 0."""
 
 
 class Work(Protocol[Result_co]):
@@ -56,10 +61,12 @@ class LoggedWork(Work[None], Protocol):
 
 
 class Job:
-    """The suites and fork servers that one piece of work leaves loaded for the next."""
+    """The suites and processes that one piece of work leaves loaded for the next."""
 
     def __init__(self, context: ImportContext, costs: Costs) -> None:
         self.context, self.costs = context, costs
+        self.timer = WorkTimer()
+        self.idle_process = IdleProcess()
         self._suites: dict[SuiteSource, SuiteInputs] = {}
         self._forkservers: dict[Reference, ForkServerClient] = {}
 
@@ -86,6 +93,7 @@ class Job:
         return self._suites[source]
 
     def _forkserver(self, factory: Reference) -> ForkServerClient:
+        self.idle_process.end()  # Whatever is started next may need its memory.
         if factory not in self._forkservers or not self._forkservers[factory].alive:
             self._forkservers[factory] = ForkServerClient(self.context, factory)
         return self._forkservers[factory]
@@ -130,6 +138,7 @@ def main() -> None:
 def carry_out(work: Work[Result_co], job: Job, store: Store) -> Result_co:
     logged = LoggedWork in type(work).__mro__
     job.costs.charge_to(store, cast(LoggedWork, work).log(store) if logged else None)
+    job.timer.begin(store if logged else None)
     send_notices_to(partial(log_notice, store))
     try:
         return work.run(job, store)

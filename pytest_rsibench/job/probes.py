@@ -23,6 +23,7 @@ from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.source_hashes import hash_files, source_files
 from pytest_rsibench.plan.suite_source import SuiteSource
+from pytest_rsibench.plan.traits import Traits
 from pytest_rsibench.problems.drawing import draw
 from pytest_rsibench.problems.identity import content_id
 from pytest_rsibench.problems.overlap import check_splits, sample
@@ -43,16 +44,19 @@ class SystemFacts:
     """Why the factory failed. This fails the checks, rather than being a usage error."""
     outage: bool = False
     """Whether that failure is a lasting outage, which stops the run."""
+    traits: dict[str, Traits] = field(default_factory=dict)
+    """For each factory that made a system, by its reference as written."""
 
     def control_probe(self, factory: Reference, seed: int, limits: Limits) -> "SystemProbe":
         """After an outage only the control's source files matter, so it is not waited for."""
         return SystemProbe(factory, seed, replace(limits, retry_for=0) if self.outage else limits)
 
     def with_control(self, control: "SystemFacts") -> "SystemFacts":
-        """These facts, with a control's source files and failure merged in."""
+        """These facts, with a control's source files, traits and failure merged in."""
         sources, failure = self.sources | control.sources, self.failure or control.failure
         outage = self.outage if self.failure else control.outage
-        return replace(self, sources=sources, failure=failure, outage=outage)
+        traits = self.traits | control.traits
+        return replace(self, sources=sources, failure=failure, outage=outage, traits=traits)
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,8 @@ class SystemProbe:
                 suite = self._suite(sandbox)
                 sandbox.call("factory", self.seed)
                 protocol, levels = sandbox.call("protocol"), sandbox.call("describe")
-                return SystemFacts(suite, sources, protocol, levels)
+                traits = {self.factory.text: sandbox.call("traits")}
+                return SystemFacts(suite, sources, protocol, levels, traits=traits)
 
         try:
             return Retrier(self.limits).call(f"the factory {self.factory}", look)

@@ -1,23 +1,29 @@
 """One live copy of a system, as training and exams drive it from the job."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.contract.outages import Outage
+from pytest_rsibench.job import shutdown
+from pytest_rsibench.job.idle_process import Use
 from pytest_rsibench.job.main import Job
-from pytest_rsibench.job.state_transfer import StateTransfer
+from pytest_rsibench.job.state_transfer import StateTransfer, stop_if_disk_is_full
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.seeding import derive
-from pytest_rsibench.sandbox.sandbox import Faulted
+from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
 from pytest_rsibench.sandbox.system_host import SystemHost
-from pytest_rsibench.store.entries import Fault, State
+from pytest_rsibench.store.entries import Fault, Phase, State
 from pytest_rsibench.store.store import Store
 
 
 class SandboxedSystem:
-    """A fresh process in which the factory has been called. Close it when done.
+    """A process in which the factory has just been called. Release or close it when done.
+
+    The process is new, unless `keep_for` names a phase. Then it may be the one that the last
+    system of that phase released, with whatever its module has loaded.
 
     A factory that fails leaves nothing to measure, and raises Unmeasurable. But if it is
     `restarting` after a fault, the same cause may be at work again, so that is one more Faulted.
@@ -34,20 +40,29 @@ class SandboxedSystem:
         host: type[SystemHost] = SystemHost,
         workdir: Path | None = None,
         restarting: bool = False,
+        keep_for: Phase | None = None,
     ) -> None:
-        self.sandbox = job.sandbox(factory, limits, host, workdir)
-        self._seed = seed
-        self._transfer = StateTransfer(self.sandbox, store)
+        self._job, self._seed, self._store = job, seed, store
+        self._use = Use(factory, limits, keep_for) if keep_for else None
+        self._first: tuple[State, dict[str, int]] | None = None
+        idle = job.idle_process.take(self._use) if self._use else None
+        if idle is not None:
+            with suppress(Faulted):  # It may have died while idle, so a new process gets a try.
+                self._make_system(idle)
+                return
         try:
-            self.sandbox.call("factory", seed)
-        except Outage:
-            self.close()
-            raise
+            with job.timer.starting_process(to_be_kept=keep_for is not None):
+                self._make_system(job.sandbox(factory, limits, host, workdir))
         except Faulted as faulted:
-            self.close()
             if restarting:
                 raise
             raise broken(f"The factory {factory} failed", faulted.fault) from None
+
+    def first_snapshot(self) -> tuple[State, dict[str, int]]:
+        """The state as the factory made it. Call this before anything that changes it."""
+        if self._first is None:
+            self._first = self.snapshot()
+        return self._first
 
     def snapshot(self, stored: Collection[str] = ()) -> tuple[State, dict[str, int]]:
         """Store the state, and return it with its parts' lengths. `stored` is not sent again."""
@@ -57,8 +72,42 @@ class SandboxedSystem:
         """Put the state's files in `workdir`, whatever is there now, and call `set_state`."""
         self._transfer.restore(state, self._seed, derive(self._seed, "restore"))
 
+    def release(self, wait: bool = True) -> None:
+        """Leave the process to the next system if it may be kept, and otherwise end it."""
+        if self._use is None or not self._reset():
+            self.sandbox.close(wait)
+            return
+        self.sandbox.take_usage()  # The next system should not be charged with it.
+        self._job.idle_process.keep(self._use, self.sandbox)
+
     def close(self) -> None:
         self.sandbox.close()
+
+    def _make_system(self, sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
+        self._transfer = StateTransfer(sandbox, self._store)
+        try:
+            sandbox.call("factory", self._seed)
+            if self._use is not None:
+                self.first_snapshot()
+        except Faulted as faulted:
+            sandbox.close()
+            stop_if_disk_is_full(faulted.fault, "the factory")
+            raise
+        except (Outage, Unmeasurable):
+            sandbox.close()
+            raise
+
+    def _reset(self) -> bool:
+        """Undo what this system did to its module's cached objects. Say whether that worked."""
+        if not self.sandbox.is_reusable or shutdown.stop_requested.is_set():
+            return False
+        try:
+            self.restore(self.first_snapshot()[0])
+            self.sandbox.call("discard")
+        except (Faulted, Outage, Unmeasurable):
+            return False
+        return self.sandbox.is_reusable
 
 
 def broken(what: str, fault: Fault) -> Unmeasurable:

@@ -11,6 +11,7 @@ import threading
 import time
 from typing import NoReturn
 
+from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.sandbox import process_tree
 from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.store.store import stop_logging
@@ -23,6 +24,11 @@ _FINISHING = 1.0
 stop_requested = threading.Event()
 finishing = threading.Lock()
 """Held by an exam. Once a stop is requested it starts no more calls, and stores its answers."""
+
+
+def stop_if_requested() -> None:
+    if stop_requested.is_set():
+        raise Unmeasurable("The run has ended.")
 
 
 def watch_parent(channel: Channel, scratch: str) -> None:

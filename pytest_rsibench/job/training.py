@@ -14,6 +14,7 @@ from pytest_rsibench.job.main import Job, LoggedWork
 from pytest_rsibench.job.meter import PracticeMeter
 from pytest_rsibench.job.remote_system import SandboxedSystem, broken
 from pytest_rsibench.job.retry import Retrier
+from pytest_rsibench.job.state_transfer import stop_if_disk_is_full
 from pytest_rsibench.plan.arms import Arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
@@ -98,7 +99,7 @@ class _TrainingLoop:
             return Cycle(0, self._training.first)
         self._job.costs.check(self._plan.limits.caps)
         try:
-            return Cycle(0, *self._start().snapshot())
+            return Cycle(0, *self._start().first_snapshot())
         except Outage:
             self._discard()
             raise
@@ -109,7 +110,7 @@ class _TrainingLoop:
         self._job.costs.check(self._plan.limits.caps)
         number = len(self._cycles)
         batches = self._training.batches(number)
-        # Each round of `best-round` is a run of one cycle, in a process of its own.
+        # Each round of `best-round` is a run of one cycle, by a new system.
         alone = self._training.arm.kind == "best-round"
         if alone and number > 1:
             self._discard()
@@ -137,6 +138,7 @@ class _TrainingLoop:
                 system.restore(allowed)
             cycle.state, cycle.lengths = allowed, lengths
         except Faulted as faulted:
+            stop_if_disk_is_full(faulted.fault, "modify()")
             cycle.faults.append(faulted.fault)
         except (Outage, RunStopped):
             self._abandon(cycle, meter)
@@ -191,7 +193,7 @@ class _TrainingLoop:
             self._log_event("cycle", number=cycle.number, cycles=1, failed=cycle.failed)
 
     def _log_event(self, event: str, **facts: object) -> None:
-        self._store.log_event(event, arm=self._training.arm.name, seed=self._seed, **facts)
+        self._job.timer.lap(event, arm=self._training.arm.name, seed=self._seed, **facts)
 
     def _wants_opinion(self, cycle: Cycle) -> bool:
         """Whether to call the system's `evaluate`. It may cost money, so only first and last."""
@@ -211,12 +213,18 @@ class _TrainingLoop:
     def _start(self) -> SandboxedSystem:
         factory = self._plan.factory(self._training.arm)
         self._system = SandboxedSystem(
-            self._job, factory, self._plan.limits, self._seed, self._store, restarting=self._started
+            self._job,
+            factory,
+            self._plan.limits,
+            self._seed,
+            self._store,
+            restarting=self._started,
+            keep_for="training" if self._plan.traits_of(factory).keep_loaded else None,
         )
         self._started = True
         return self._system
 
     def _discard(self) -> None:
         if self._system is not None:
-            self._system.close()
+            self._system.release()
             self._system = None

@@ -5,13 +5,14 @@ job.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from pytest_rsibench.plan.arms import IMPROVER, SYSTEM, Arm
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.suite_source import SuiteSource
+from pytest_rsibench.plan.traits import Traits
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class Plan:
     train: tuple[str, ...] = ()
     repeats_problem: bool = False
     """Whether each training task is one and the same problem, as a single objective is."""
+    traits: dict[str, Traits] = field(default_factory=dict)
+    """What each factory's systems declare, by its reference as written."""
 
     @property
     def has_improver(self) -> bool:
@@ -80,3 +83,6 @@ class Plan:
 
     def factory(self, arm: Arm) -> Reference:
         return arm.factory or self.system
+
+    def traits_of(self, factory: Reference) -> Traits:
+        return self.traits.get(factory.text, Traits())

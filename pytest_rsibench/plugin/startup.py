@@ -5,6 +5,7 @@ xdist, the first is in the main process and the other two are in each worker.
 """
 
 import pickle
+import re
 import sys
 from collections.abc import Callable, Generator
 
@@ -81,7 +82,9 @@ def _start_controller(config: pytest.Config, request: Request) -> None:
 
 def _local_jobs(config: pytest.Config, request: Request) -> Executor:
     sys.path[:] = request.context.import_path  # The fixtures import the user's code here too.
-    config.add_cleanup((local := local_jobs(request)).close)
+    worker_id = getattr(config, "workerinput", {}).get("workerid", "gw0")
+    local = local_jobs(request, worker=int(re.sub(r"\D", "", worker_id) or 0))
+    config.add_cleanup(local.close)
     return local
 
 

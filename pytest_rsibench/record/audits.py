@@ -22,7 +22,13 @@ _NOTICES = {
     "arms, so the optimizer had little to work with. Try the model alone, and mend its errors.",
     "no-edit": "No reply of the model's held an edit that applied and gave something new in {:,} "
     "of the cycles, counted over all arms. Check that it replies in the format that is asked for.",
+    "batch-failed": "{:,} calls of solve_batch() failed, and their problems were solved again one "
+    "at a time. The first failure: {example}",
 }
+_SLOW_START = 0.5
+"""Seconds to start one process. With less, keeping it loaded is not worth a user's trouble."""
+_LONG_WAIT = 10
+"""Seconds to start them all."""
 
 
 def audits(record: Record) -> list[Audit]:
@@ -106,7 +112,22 @@ def _cap_without_costs(record: Record) -> Iterator[Audit]:
 def _notices(record: Record) -> Iterator[Audit]:
     for kind, text in _NOTICES.items():
         if count := record.signs.notices.get(kind):
-            yield Audit(kind, text.format(count))
+            example = record.signs.notice_examples.get(kind, "")
+            yield Audit(kind, text.format(count, example=example))
+
+
+def _slow_start(record: Record) -> Iterator[Audit]:
+    startup = record.signs.startup
+    if startup is None:
+        return
+    least = max(startup.of_seconds / 2, _SLOW_START * startup.processes, _LONG_WAIT)
+    if startup.seconds > least:
+        yield Audit(
+            "slow-start",
+            f"Starting the system {startup.processes:,} times took "
+            f"{startup.seconds / startup.of_seconds:.0%} of the run. Set `keep_loaded = True` on "
+            "it, and load its model in a cached function, so that one process serves many trials.",
+        )
 
 
 def _practice_gap(record: Record) -> Iterator[Audit]:
@@ -224,6 +245,7 @@ _AUDITS: dict[str, tuple[Callable[[Record], Iterator[Audit]], ...]] = {
         _leak,
         _redone,
         _notices,
+        _slow_start,
         _cap_without_costs,
         _practice_gap,
         _practice_unscorable,

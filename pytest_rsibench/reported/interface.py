@@ -76,7 +76,8 @@ class EitherHost(ReportedHost):
         # If modify() takes an argument, treat it as measured, so that a missing solve() is
         # reported.
         modify = find(self._system, "modify")
-        four = modify and _accepts(modify) and not hasattr(self._system, "solve")
+        solves = hasattr(self._system, "solve") or hasattr(self._system, "solve_batch")
+        four = modify and _accepts(modify) and not solves
         return "reported" if four or isinstance(self._system, Mapping) else "measured"
 
     def describe(self) -> dict[str, int]:

@@ -88,7 +88,7 @@ class Pass(LoggedWork):
         # Nothing is logged until a try succeeds: a cluster cannot take back a line that it sent.
         for run in retrier.call("the system", lambda: self._try(job, store, retrier)):
             results.append(run)
-        store.log_event("trial", arm=self.arm, seed=self.seed)
+        job.timer.lap("trial", arm=self.arm, seed=self.seed)
 
     def _try(self, job: Job, store: Store, retrier: Retrier) -> list[AxisRun]:
         system = Subject(
@@ -101,7 +101,7 @@ class Pass(LoggedWork):
             for axis in self.axes:
                 runs.append(self._score(system, axis))
                 cycles = system.transcript.calls["modify"]
-                store.log_event("axis", arm=self.arm, seed=self.seed, axis=axis, cycles=cycles)
+                job.timer.lap("axis", arm=self.arm, seed=self.seed, axis=axis, cycles=cycles)
         except Outage:
             earlier = sum(run.calls.get("modify", 0) for run in runs)
             retrier.record_loss(units=earlier + system.transcript.calls["modify"])

@@ -74,7 +74,7 @@ class _Server:
         self._counting = threading.Lock()
 
     def run(self) -> None:
-        failed, overlapping = False, self._connection.overlapping
+        overlapping = self._connection.overlapping
         while message := self._channel.receive():
             match message:
                 case Reply(id=int(call_id)) if asker := overlapping.get(call_id):
@@ -82,8 +82,8 @@ class _Server:
                 case Call(overlaps=True):
                     overlapping[message.id] = JobConnection(self._channel, overlaps=True)
                     threading.Thread(target=self._overlap, args=[message], daemon=True).start()
-                case Call() if not (message.queued and failed):
-                    failed = self._answer(message, self._connection)
+                case Call():
+                    self._answer(message, self._connection)
 
     def report(self, violation: str) -> None:
         self._connection.of_call(call_id := overlapping_call.get()).refused = True
@@ -95,9 +95,9 @@ class _Server:
         self._answer(call, self._connection.overlapping[call.id])
         del self._connection.overlapping[call.id]
 
-    def _answer(self, call: Call, connection: JobConnection) -> bool:
-        """Make the call, send its result, and say whether it failed."""
-        started, value = time.monotonic(), None
+    def _answer(self, call: Call, connection: JobConnection) -> None:
+        """Make the call, and send its result."""
+        value = None
         fault: Fault | Outage | None = None
         connection.begin(call)
         try:
@@ -107,12 +107,10 @@ class _Server:
             outage = None if connection.refused else outage_behind(error, self._retry_on)
             fault = outage or _fault(error)
         connection.end()
-        seconds = time.monotonic() - started
         with self._counting:  # Each result takes the CPU time since the last, so they add up.
             total, peak = _usage()
             cpu, self._cpu = total - self._cpu, total
-        self._channel.send(Result(call.id, value, fault, seconds, cpu, peak))
-        return fault is not None
+        self._channel.send(Result(call.id, value, fault, cpu, peak))
 
 
 def _refuse_breakpoint(*args: object, **keywords: object) -> NoReturn:

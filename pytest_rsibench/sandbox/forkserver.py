@@ -1,7 +1,8 @@
 """The fork server: it imports the system once, and forks a child for each trial and exam.
 
 A job starts one for each factory, and sends it commands through `ForkServerClient`. It never sees
-a task, so no child can inherit one.
+a task, so no child can inherit one. If the system cannot be forked, the server that imported it
+ends. One that imports nothing takes its place, so that no idle copy of a model fills the memory.
 """
 
 import gc
@@ -22,11 +23,8 @@ from pytest_rsibench.sandbox.channel import COMMAND_BYTES, Channel, launch
 class ForkServer:
     """Has one child at a time."""
 
-    def __init__(self, control: Channel, adopts_orphans: bool) -> None:
-        self._control, self._adopts_orphans = control, adopts_orphans
-        # A fork keeps only the calling thread. If the system's module started others, each child
-        # has to be a new interpreter.
-        self.forks = not process_tree.portable() and not process_tree.has_other_threads()
+    def __init__(self, control: Channel, adopts_orphans: bool, forks: bool) -> None:
+        self._control, self._adopts_orphans, self.forks = control, adopts_orphans, forks
         self._started_by_imports = {process.pid for process in process_tree.descendants()}
         self._pid = 0
         self._status: int | None = None
@@ -100,15 +98,21 @@ def main() -> None:
     try:
         context, factory = control.receive()
         sys.path[:] = context.import_path
+        if factory is None:
+            ForkServer(control, adopts_orphans, forks=False).serve()
+            return
         reseed(0)
         try:
             files = factory.files(context.root)
         except InputError as error:
             control.send(([], False, str(error)))
             return
-        server = ForkServer(control, adopts_orphans)
-        control.send((files, server.forks, None))
-        server.serve()
+        # A fork keeps only the calling thread. If the system's module started others, each child
+        # has to be a new interpreter.
+        forks = not process_tree.portable() and not process_tree.has_other_threads()
+        control.send((files, forks, None))
+        if forks:
+            ForkServer(control, adopts_orphans, forks=True).serve()
     finally:
         # The job has gone, or is done with this system.
         process_tree.kill(process_tree.descendants())

@@ -18,14 +18,7 @@ class ForkServerClient:
 
     def __init__(self, context: ImportContext, factory: Reference) -> None:
         self.context, self.factory = context, factory
-        ours, theirs = socket.socketpair()
-        reading, writing = os.pipe()
-        self._process = launch(
-            forkserver.__name__, theirs, stdout=writing, stderr=writing, cwd=context.root
-        )
-        os.close(writing)
-        self.output = OutputTail(reading)
-        self._control = Channel(ours)
+        self._launch()
         try:
             self._control.send((context, factory))
             self.files, self.forks, problem = self._control.receive()
@@ -36,6 +29,21 @@ class ForkServerClient:
             self._control.close()
             self._process.wait()
             raise InputError(problem.rstrip())
+        if not self.forks:
+            self._control.close()
+            self._process.wait()
+            self._launch()
+            self._control.send((context, None))
+
+    def _launch(self) -> None:
+        ours, theirs = socket.socketpair()
+        reading, writing = os.pipe()
+        self._process = launch(
+            forkserver.__name__, theirs, stdout=writing, stderr=writing, cwd=self.context.root
+        )
+        os.close(writing)
+        self.output = OutputTail(reading)
+        self._control = Channel(ours)
 
     @property
     def alive(self) -> bool:

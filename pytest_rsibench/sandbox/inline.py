@@ -3,9 +3,7 @@
 import pickle
 import shutil
 import tempfile
-from collections.abc import Callable
 from contextlib import chdir
-from itertools import count
 from pathlib import Path
 from typing import Any, cast
 
@@ -37,20 +35,21 @@ class InlineSandbox:
         on_spend: spending.Receiver,
     ) -> None:
         self._scratch = scratch = Path(tempfile.mkdtemp()).resolve()
-        self._setup = Setup(context, limits, factory, host_type, workdir or scratch, scratch)
-        self._on_spend, self._ids = on_spend, count()
+        if workdir is None:
+            workdir = scratch / "workdir"
+            workdir.mkdir()
+        self._setup = Setup(context, limits, factory, host_type, workdir, scratch)
+        self._on_spend = on_spend
         self._channel = _DirectChannel(context.root)
         self._connection = JobConnection(cast(Channel, self._channel))
         self._host = host_type(self._setup, self._connection)
-        self.pending: dict[int, Callable[[], Any]] = {}
-        self.seconds: dict[str, float] = {}
-        """Always empty, so that an exam never queues a call."""
+        self.is_reusable = True
 
     def call(
         self, method: str, *args: object, handler: RequestHandler | None = None, **_: object
     ) -> Any:
         self._channel.handler = handler
-        self._connection.begin(Call(0, method, args, handler is not None, queued=False))
+        self._connection.begin(Call(0, method, args, handler is not None))
         try:
             with chdir(self._setup.workdir), spending.costs_sent_to(self._on_spend) as earlier:
                 self._channel.on_spend = earlier
@@ -58,16 +57,10 @@ class InlineSandbox:
         except Exception as error:
             if outage := outage_behind(error, self._setup.limits.retry_on):
                 raise outage from None
+            self.is_reusable = False  # The debugger should find the system as it failed.
             raise
         finally:
             self._connection.end()
-
-    def post(self, method: str, *args: object, **how: Any) -> int:
-        self.pending[call_id := next(self._ids)] = lambda: self.call(method, *args, **how)
-        return call_id
-
-    def wait(self, call_id: int) -> Any:
-        return self.pending.pop(call_id)()
 
     def take_usage(self) -> tuple[float, list[Fault]]:
         return 0.0, []

@@ -30,17 +30,14 @@ class Call(Struct):
     method: str
     args: tuple[object, ...]
     allows_requests: bool
-    queued: bool
-    """It was sent before the last call's result came, and is dropped if that call fails."""
     overlaps: bool = False
-    """It starts at once, in a thread. Every call after it must overlap too."""
+    """It starts at once, in a thread. Until it has ended, every other call must overlap too."""
 
 
 class Result(Struct):
     id: int
     value: object
     fault: Fault | Outage | None
-    seconds: float
     cpu: float
     peak_memory: int
 

@@ -5,7 +5,6 @@ call's doing: one that blocks the event loop makes all the others late too. So n
 here. Those in flight end as `Undecided`, and the caller repeats each of them alone.
 """
 
-import itertools
 import math
 import threading
 import time
@@ -25,6 +24,10 @@ class Undecided(Exception):
     """The call gave no result, and another call may be the cause."""
 
 
+class NotSent(Exception):
+    """The process was already lost, so the call was not made."""
+
+
 @dataclass
 class _InFlight:
     deadline: float
@@ -33,14 +36,14 @@ class _InFlight:
 
 
 class Overlap:
-    """Takes over a sandbox, and ends its process on `close`."""
+    """Takes over a sandbox until `close`. It ends the process if any call is left unfinished."""
 
     def __init__(self, sandbox: Sandbox, timeout: float | None) -> None:
         self._sandbox, self._timeout = sandbox, timeout or math.inf
-        self._ids = itertools.count()
         self._calls: dict[int, _InFlight] = {}
         self._lock = threading.Lock()
         self._closing = False
+        self._has_unfinished_call = False
         self.usable = True
         """False once a call is late or the process has gone. Those in flight may still finish."""
         self._reader = threading.Thread(target=self._read, daemon=True)
@@ -49,12 +52,14 @@ class Overlap:
     def call(
         self, method: str, *args: object, handler: RequestHandler | None, violations: list[Fault]
     ) -> Result:
-        """Make a call, and add to `violations` those that it makes. Raises Undecided."""
+        """Make a call, and add its violations to the list. Raises NotSent, or Undecided."""
         with self._lock:
             if not self.usable:
-                raise Undecided
-            call_id, call = next(self._ids), _InFlight(time.monotonic() + self._timeout, violations)
+                raise NotSent
+            call_id = self._sandbox.next_call_id()
+            call = _InFlight(time.monotonic() + self._timeout, violations)
             self._calls[call_id] = call
+        message = None
         try:
             self._sandbox.post_overlapping(call_id, method, *args, requests=handler is not None)
             while isinstance(message := call.inbox.get(), Request) and handler:
@@ -65,6 +70,7 @@ class Overlap:
         finally:
             with self._lock:
                 del self._calls[call_id]
+                self._has_unfinished_call |= not isinstance(message, Result)
         if not isinstance(message, Result) or _out_of_memory(message):
             raise Undecided
         return message
@@ -72,23 +78,23 @@ class Overlap:
     def close(self) -> None:
         """Call this once no call is in flight."""
         self._closing = True
-        self._sandbox.ask_to_end()
+        if self.usable:  # Any message wakes the reader.
+            self._sandbox.post_overlapping(self._sandbox.next_call_id(), "ready", requests=False)
         self._reader.join()
 
     def _read(self) -> None:
         try:
             with suppress(Faulted):
-                grace = math.inf
-                while time.monotonic() < grace and not self._only_late_calls_are_left():
+                while not self._closing and not self._only_late_calls_are_left():
                     self._pass_on(self._sandbox.listen())
-                    if self._closing:
-                        grace = min(grace, time.monotonic() + 1)
         finally:
             with self._lock:
+                is_sound = self.usable and self._closing and not self._has_unfinished_call
                 self.usable = False
                 for call in self._calls.values():
                     call.inbox.put(None)
-            self._sandbox.kill()
+            if not is_sound:
+                self._sandbox.kill()
 
     def _only_late_calls_are_left(self) -> bool:
         with self._lock:

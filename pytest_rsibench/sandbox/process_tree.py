@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-MARK = "PYTEST_RSIBENCH_JOB"
+MARK = "PYTEST_RSIBENCH_JOB_MARK"
 """The environment variable that identifies a job in all of its descendants."""
 
 _PR_SET_CHILD_SUBREAPER = 36

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pytest_rsibench.contract.failures import BrokenSuite, printable
 from pytest_rsibench.contract.notices import Notice, notify
@@ -41,12 +41,6 @@ class Faulted(Exception):
         self.fault = fault
 
 
-class _Pending(NamedTuple):
-    label: str
-    timeout: float
-    handler: RequestHandler | None
-
-
 class Sandbox:
     """A fresh process, in which a `host_type` wraps the system. Close it when done."""
 
@@ -61,10 +55,8 @@ class Sandbox:
         self._on_spend = on_spend
         self._forkserver, self._limits = forkserver, limits
         self._ids = itertools.count()
-        self.pending: dict[int, _Pending] = {}
-        """The calls that were posted and have no result yet, by id."""
-        self.seconds: dict[str, float] = {}
-        """How long the last call of each method took."""
+        self._has_misbehaved = False
+        self._is_in_call = False
         self._cpu = 0.0
         self._violations: dict[str, Fault] = {}
         forkserver.output.take()
@@ -82,36 +74,37 @@ class Sandbox:
     def alive(self) -> bool:
         return self._pid is not None
 
-    def call(self, method: str, *args: object, **how: Any) -> Any:
-        """Post a call, and wait for its result."""
-        return self.wait(self.post(method, *args, **how))
+    @property
+    def is_reusable(self) -> bool:
+        """Whether it is idle, and has had no crash, timeout or violation."""
+        return self.alive and not self._is_in_call and not self._has_misbehaved
 
-    def post(
+    def call(
         self,
         method: str,
         *args: object,
         handler: RequestHandler | None = None,
         timeout_factor: float = 1,
         label: str = "",
-    ) -> int:
-        """Ask for a call of the host's method, and return the call's id.
+    ) -> Any:
+        """Call the host's method, and return its result. Raises Faulted, or Outage.
 
-        It starts when those posted before it have ended, and is dropped if one of them fails.
-        `handler` answers the requests that the system makes during it.
+        `handler` answers the requests that the system makes during the call. `label` is the
+        call's name in a message, if that is not `method`.
         """
         if self._importing:
             # A child that was not forked imports the system first, which no timeout limits.
             self._importing = False
             self.call("ready", timeout_factor=math.inf)
-        call = Call(next(self._ids), method, args, handler is not None, queued=bool(self.pending))
+        call = Call(self.next_call_id(), method, args, handler is not None)
         timeout = (self._limits.timeout or math.inf) * timeout_factor
-        self.pending[call.id] = _Pending(label or method, timeout, handler)
+        self._is_in_call = True
         self._send(call)
-        return call.id
+        return self._wait(call.id, label or method, timeout, handler)
 
-    def wait(self, call_id: int) -> Any:
-        """The result of the oldest pending call. Raises Faulted, or Outage."""
-        label, timeout, handler = self.pending[call_id]
+    def _wait(
+        self, call_id: int, label: str, timeout: float, handler: RequestHandler | None
+    ) -> Any:
         now = time.monotonic()
         deadline, next_look = now + timeout, now + _TICK
         while True:
@@ -121,13 +114,8 @@ class Sandbox:
                 case Request() if handler:
                     self._reply(handler(message))
                     deadline += time.monotonic() - now  # The suite's time is not the system's.
-                # A queued call may have begun before this wait did, so its own clock decides.
-                case Result() if not handler and message.seconds > timeout:
-                    deadline = -math.inf
-                case Result():
+                case Result() if message.id == call_id:
                     return self._take(message)
-                case Notice(kind):
-                    notify(kind)
                 case Violation(text) if len(self._violations) < MOST_VIOLATIONS:
                     self._violations[text] = Fault("violation", printable(text))
             if now > min(deadline, next_look):
@@ -139,9 +127,12 @@ class Sandbox:
                     self._check_memory(process_tree.resident_bytes(self._pid), busy=True)
                 next_look = time.monotonic() + _TICK
 
+    def next_call_id(self) -> int:
+        return next(self._ids)
+
     def post_overlapping(self, call_id: int, method: str, *args: object, requests: bool) -> None:
         """Have a call start at once. Only `listen` reads the messages that follow."""
-        self._send(Call(call_id, method, args, requests, queued=False, overlaps=True))
+        self._send(Call(call_id, method, args, requests, overlaps=True))
 
     def reply(self, reply: Reply) -> None:
         self._send(reply)
@@ -149,18 +140,13 @@ class Sandbox:
     def listen(self) -> object:
         """The next message, or None after a moment. Raises Faulted if the process has ended."""
         message = self._receive(_TICK)
-        if isinstance(message, Notice):
-            notify(message.kind)
-        elif isinstance(message, Result):
+        if isinstance(message, Result):
             self._check_memory(message.peak_memory)
         elif message is None and self._gone():
             raise self._died()
         elif message is None and self._limits.memory and self._pid:
             self._check_memory(process_tree.resident_bytes(self._pid))
         return message
-
-    def ask_to_end(self) -> None:
-        self._send(None)
 
     def kill(self) -> None:
         self._end()
@@ -203,17 +189,23 @@ class Sandbox:
             return None
         except EOFError:
             raise self._died() from None
-        if isinstance(message, Spent):
-            self._on_spend(message.tokens, message.usd)
+        match message:
+            case Spent(tokens, usd):
+                self._on_spend(tokens, usd)
+            case Notice(kind, example):
+                notify(kind, example)
+            case Violation():
+                self._has_misbehaved = True
+            case Result(fault=Fault(kind=kind)) if kind != "answer":
+                self._has_misbehaved = True
         return message
 
     def _take(self, result: Result) -> object:
-        label = self.pending.pop(result.id).label
-        self.seconds[label] = result.seconds
+        self._is_in_call = False
         self._cpu += result.cpu
         self._check_memory(result.peak_memory)
-        if isinstance(fault := result.fault, Outage):
-            self.pending.clear()
+        fault = result.fault
+        if isinstance(fault, Outage):
             raise fault
         if fault:
             raise self._faulted(fault.kind, fault.message, fault.detail)
@@ -251,7 +243,6 @@ class Sandbox:
         return self._faulted("crash", f"the process {process_tree.cause_of_death(self._end())}")
 
     def _faulted(self, kind: str, message: str, traceback: str = "") -> Faulted:
-        self.pending.clear()
         output = self.take_output()
         detail = f"{traceback}\n--- output ---\n{output}" if output else traceback
         return Faulted(Fault(kind, printable(message), detail.strip()))

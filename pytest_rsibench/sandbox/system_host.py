@@ -1,8 +1,11 @@
 """Wraps the system in its own process, and makes its `practice`. `child` calls these methods."""
 
+import gc
 import math
+import os
 import pickle
-from collections.abc import Mapping
+import shutil
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from pathlib import Path
@@ -15,6 +18,7 @@ from pytest_rsibench.plan.arms import LEVELS
 from pytest_rsibench.plan.event_loop import awaited
 from pytest_rsibench.plan.factory import make_system
 from pytest_rsibench.plan.seeding import derive, reseed
+from pytest_rsibench.plan.traits import Traits, read_traits, solves_batches
 from pytest_rsibench.sandbox.connection import JobConnection, overlapping_call
 from pytest_rsibench.sandbox.messages import Setup
 from pytest_rsibench.store.state import WithFiles, decode, digest, encode
@@ -129,12 +133,25 @@ class SystemHost:
         setup, _trial_seed = self._setup, seed
         self._system = make_system(setup.factory, setup.context.root, seed, setup.workdir)
 
+    def discard(self) -> None:
+        """Drop the system and its files, so that the factory can be called again."""
+        self._system, self._parts = None, {}
+        gc.collect()
+        shutil.rmtree(self._workdir)
+        self._workdir.mkdir()
+        os.chdir(self._workdir)
+
+    def traits(self) -> Traits:
+        return read_traits(self._system)
+
     def protocol(self) -> str:
         return "measured"
 
     def describe(self) -> dict[str, int]:
         """Check the contract, and return each part's level."""
         for name, signature in METHODS.items():
+            if name == "solve" and solves_batches(self._system):
+                continue
             if not callable(getattr(self._system, name, None)):
                 raise InputError(_missing_method(self._system, name, signature))
         state = encode(awaited(self._system.get_state()), self._workdir)
@@ -172,12 +189,17 @@ class SystemHost:
             if not caused_by_budget(error) or outage_behind(error, self._setup.limits.retry_on):
                 raise
 
-    def solve(self, pickled_input: bytes, stream: int) -> bytes:
+    def solve(self, batch: list[tuple[bytes, int]]) -> list[bytes]:
+        """The packed answers to these problems, each given as its pickled input and its seed."""
         call_id = overlapping_call.get()
-        problem = ExamProblem(pickle.loads(pickled_input), None, stream, call_id)
+        problems = [ExamProblem(pickle.loads(given), None, seed, call_id) for given, seed in batch]
         if call_id is None:  # Reseeding would repeat the numbers of the other calls in flight.
-            reseed(stream)
-        return plain_data.pack(awaited(self._system.solve(problem)))
+            reseed(problems[0].seed)
+        if solves_batches(self._system):
+            answers = _one_each(awaited(self._system.solve_batch(problems)), len(batch))
+        else:
+            answers = [awaited(self._system.solve(problem)) for problem in problems]
+        return [plain_data.pack(answer) for answer in answers]
 
     def evaluate(self, stream: int) -> float | None:
         """The system's opinion of itself, if it has one that is a number."""
@@ -188,6 +210,19 @@ class SystemHost:
         if isinstance(opinion, Mapping):
             opinion = opinion.get("fitness", opinion.get("score"))
         return float(opinion) if isinstance(opinion, Real) and math.isfinite(opinion) else None
+
+
+def _one_each(returned: object, problems: int) -> list[Any]:
+    """What `solve_batch` returned, as a list with one answer for each problem."""
+    remedy = "It must return a list with one answer for each problem, in order."
+    if not isinstance(returned, Iterable) or isinstance(returned, str | bytes | Mapping | set):
+        raise InputError(f"solve_batch() returned {show(returned)}. {remedy}")
+    answers = list(returned)
+    if len(answers) != problems:
+        raise InputError(
+            f"solve_batch() returned a list of {len(answers)} for a batch of {problems}. {remedy}"
+        )
+    return answers
 
 
 def _problems(offers: list[Offer]) -> list[Problem]:

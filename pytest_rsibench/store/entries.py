@@ -99,6 +99,10 @@ class Attempt(Struct, frozen=True, array_like=True):
     faults: list[Fault]
     answer: Answer | None = None
     """None if `solve` gave none. Version 0.1 kept no answers."""
+    input_hash: str = ""
+    """Set if the system is deterministic, so that the answer can serve for this input again."""
+    reused: bool = False
+    """Whether the answer was taken from an earlier attempt, with no call to the system."""
 
     @property
     def key(self) -> tuple[str, int]:
@@ -190,6 +194,15 @@ class Spend(Struct):
         )
 
 
+class Startup(Struct):
+    """What it took to start the system's processes, unless they were kept loaded."""
+
+    processes: int = 0
+    seconds: float = 0.0
+    of_seconds: float = 0.0
+    """The time of all training and exams, summed over the jobs."""
+
+
 class Signs(Struct):
     """Observations of the system's finished trials. None of them enters a score."""
 
@@ -210,6 +223,9 @@ class Signs(Struct):
     """Crashed exam problems that `--rsi-redo` had solved again, over all resumes."""
     notices: dict[str, int] = {}
     """How often an adapter reported each kind of trouble with its model, over all arms."""
+    notice_examples: dict[str, str] = {}
+    """For some of those kinds, what went wrong the first time."""
+    startup: Startup | None = None
     calls_after_budget: int = 0
     """Calls that the budget refused, not counting the first of each cycle."""
     all_zero: list[str] | None = None

@@ -1,4 +1,4 @@
-"""Keeps adapters' notices among a run's events. Jobs log them, and the main process counts them."""
+"""Keeps notices among a run's events. Jobs log them, and the main process counts them."""
 
 import os
 from collections import Counter
@@ -9,10 +9,17 @@ from pytest_rsibench.store.store import Store
 
 def log_notice(store: Store, notice: Notice) -> None:
     # Without an id, two in the same millisecond would be read as one repeated line.
-    store.log_event("notice", kind=notice.kind, id=os.urandom(6).hex())
+    store.log_event("notice", kind=notice.kind, example=notice.example, id=os.urandom(6).hex())
 
 
-def count_notices(store: Store) -> dict[str, int]:
-    """By kind, over all arms and resumes."""
-    events = (event for event in store.events.read() if event.get("event") == "notice")
-    return dict(sorted(Counter(str(event.get("kind")) for event in events).items()))
+def read_notices(store: Store) -> tuple[dict[str, int], dict[str, str]]:
+    """For each kind, its count over all arms and resumes, and its first example if it has any."""
+    counts: Counter[str] = Counter()
+    examples: dict[str, str] = {}
+    for event in store.events.read():
+        if event.get("event") == "notice":
+            kind = str(event.get("kind"))
+            counts[kind] += 1
+            if event.get("example"):
+                examples.setdefault(kind, str(event["example"]))
+    return dict(sorted(counts.items())), examples

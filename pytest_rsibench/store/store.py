@@ -203,6 +203,10 @@ class Store:
     def blob(self, name: str) -> Path:
         return self.blobs / name
 
+    def is_content(self, path: Path) -> bool:
+        """Whether this file is named by its hash, so that every copy of it is the same."""
+        return path.parent == self.blobs and "." not in path.name
+
     def log(self, name: str, seed: int, line_type: type[Line]) -> Log[Line]:
         slug = re.sub(r"\W+", "-", name, flags=re.ASCII)[:40]
         if slug != name:

@@ -79,8 +79,9 @@ def _add_cycle(spend: Spend, cycle: Cycle, shift: bool) -> None:
 
 
 def _add_exam(spend: Spend, attempts: Sequence[Attempt]) -> None:
-    spend.calls["solve"] = spend.calls.get("solve", 0) + len(attempts)
-    spend.cpu_seconds += math.fsum(attempt.cpu for attempt in attempts)
+    solved = [attempt for attempt in attempts if not attempt.reused]
+    spend.calls["solve"] = spend.calls.get("solve", 0) + len(solved)
+    spend.cpu_seconds += math.fsum(attempt.cpu for attempt in solved)
 
 
 def _exam_failures(arm: Arm, seed: int, cycle: int, attempts: Sequence[Attempt]) -> list[Failure]:

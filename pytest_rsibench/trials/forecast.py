@@ -16,6 +16,8 @@ class Need(NamedTuple):
     """heldout, shifted, train or goals."""
     problems: int
     """0 if only the training is needed."""
+    if_improver_changed: bool = False
+    """Whether it is needed only if training changed a part that holds how the system learns."""
 
     def control(self, plan: Plan) -> Arm | None:
         """The control, if this exam is set against the system's at the end of training."""

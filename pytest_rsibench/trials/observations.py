@@ -14,9 +14,10 @@ from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.store.answers import packed_answer, readable_answer
 from pytest_rsibench.store.entries import Attempt, Cycle, Signs, changed_parts
 from pytest_rsibench.store.losses import count_redone
-from pytest_rsibench.store.notices import count_notices
+from pytest_rsibench.store.notices import read_notices
 from pytest_rsibench.store.readable import Readable
 from pytest_rsibench.store.store import Store
+from pytest_rsibench.store.timings import read_startup
 
 
 def read_signs(plan: Plan, store: Store) -> Signs:
@@ -34,7 +35,8 @@ def read_signs(plan: Plan, store: Store) -> Signs:
         if len(opinions := _opinions(cycles)) > 1:
             signs.opinions.append((opinions[0], opinions[-1]))
     signs.redone = count_redone(store)
-    signs.notices = count_notices(store)
+    signs.notices, signs.notice_examples = read_notices(store)
+    signs.startup = read_startup(store)
     signs.all_zero = _all_zero(plan, store)
     signs.distinct_states = len(states)
     signs.practice_score = fmean(practice) if practice else None

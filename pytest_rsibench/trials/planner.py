@@ -5,7 +5,8 @@ the store lacks. It runs in the caller's process, in any number of threads.
 """
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from statistics import fmean
@@ -15,6 +16,7 @@ from msgspec import structs
 from pytest_rsibench.contract.failures import RunStopped, Unmeasurable
 from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.job.exam import Exam, TaskOrGoal, finished, mean_score, name_of
+from pytest_rsibench.job.exam_log import reusable
 from pytest_rsibench.job.identify import Identify, ProblemSet, problems_log
 from pytest_rsibench.job.training import Training
 from pytest_rsibench.plan.arms import (
@@ -26,7 +28,9 @@ from pytest_rsibench.plan.arms import (
     knock_out,
 )
 from pytest_rsibench.plan.plan import Plan
+from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.store.entries import Attempt, Cycle, State, changed_parts
+from pytest_rsibench.trials.forecast import Need
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,10 @@ class Demand:
     """Seeds whose shift phase is needed."""
     controls: Mapping[int, Sequence[Arm]] = field(default_factory=dict)
     """For each seed, the arms whose final states are set against the system's, `frozen` last."""
+    needs: Mapping[int, Collection[Need]] = field(default_factory=dict)
+    """For each seed, the most that its checks can ask for."""
+    looks: Sequence[int] = ()
+    """The seeds before which `--rsi-stop-early` may end the run."""
 
 
 class Planner:
@@ -47,6 +55,8 @@ class Planner:
         self.plan, self.dispatcher, self._demand = plan, dispatcher, demand
         self._turns = {seed: threading.Lock() for seed in demand.controls}
         self._contrasted: set[int] = set()
+        self._training_ahead = threading.Lock()
+        self._trained_ahead: set[int] = set()
 
     def cycles(self, arm: Arm, seed: int, last: int) -> list[Cycle]:
         """Cycles 0 to `last` of an arm. One that equals another arm is not run."""
@@ -63,12 +73,18 @@ class Planner:
         }
         return special.get(arm.kind, self._train)(training)
 
+    def improver_changed(self, seed: int) -> bool:
+        """Whether training left a change in any part that holds how the system learns."""
+        first, *_, last = self.cycles(SYSTEM, seed, self.plan.sizes.cycles)
+        return any(self.plan.levels.get(part) in IMPROVER for part in changed_parts([first, last]))
+
     def examine_contrasts(self, seed: int) -> None:
         """Before any other exam of a seed, examine the system and its controls one after another.
 
         Odd seeds take them in reverse. A provider that fails or slows as time goes by, unseen by us
         if the system swallows its errors, then favours neither side.
         """
+        self._train_ahead(seed)
         if seed not in self._turns:
             return
         tasks = [task for task in self.plan.heldout if task in self._demand.tasks]
@@ -112,6 +128,10 @@ class Planner:
         along = {task for split in splits for task in split if task in self._demand.tasks}
         factory, failures = self.plan.factory(arm), self.dispatcher.failures
         log = self.dispatcher.store.exam(factory, seed, state)
+        is_deterministic = self.plan.traits_of(factory).deterministic
+        # The seeds' exams of one state take turns, so that each can use the others' answers.
+        lock_seed = self.plan.seeds[0] if is_deterministic else seed
+        lock = self.dispatcher.store.exam(factory, lock_seed, state).path
 
         def missing(done: dict[str, list[Attempt]]) -> Exam | None:
             if not (lacking := names - done.keys()):
@@ -120,13 +140,15 @@ class Planner:
             for name in sorted(name for name in lacking if (log.path, name) in failures):
                 raise failures[log.path, name].with_traceback(None)
             todo = {*tasks, *(task for task in along if (log.path, task) not in failures)}
-            exam = Exam(self.plan, factory, seed, state, tuple(sorted(todo, key=name_of)))
+            answered = self._answered(factory, seed, state) if is_deterministic else {}
+            in_order = tuple(sorted(todo, key=name_of))
+            exam = Exam(self.plan, factory, seed, state, in_order, answered)
             # The problems are kept first, so that no answer is ever stored without its input.
             with _unless_unmeasurable():
                 self.problem_ids(seed, [*map(ProblemSet, exam.tasks)])
             return exam
 
-        done = self.dispatcher.obtain(log.path, lambda: finished(log.read()), missing)
+        done = self.dispatcher.obtain(log.path, lambda: finished(log.read()), missing, lock)
         return {name: done[name] for name in map(name_of, tasks)}
 
     def scores(
@@ -138,6 +160,53 @@ class Planner:
             return fmean(map(mean_score, self.attempts(arm, seed, state, tasks).values()))
 
         return self.dispatcher.map(score, states)
+
+    def _answered(self, factory: Reference, seed: int, state: State) -> dict[str, Attempt]:
+        """The answers that this state has given at the other seeds."""
+        answered: dict[str, Attempt] = {}
+        for other in self.plan.seeds:
+            if other != seed:
+                answered |= reusable(self.dispatcher.store.exam(factory, other, state).read())
+        return answered
+
+    def _train_ahead(self, seed: int) -> None:
+        """For a system that is kept loaded, do the training that is due before this seed's exams.
+
+        A job loads the system again whenever it turns from training to exams, or back. So every
+        seed is trained first, up to the next look that could end the run.
+        """
+        if not self.plan.traits_of(self.plan.system).keep_loaded:
+            return
+        looks = self._demand.looks
+        stage = bisect_right(looks, seed)
+        with self._training_ahead:
+            if stage in self._trained_ahead:
+                return
+            seeds = [one for one in sorted(self._demand.needs) if bisect_right(looks, one) == stage]
+            needs = {
+                f"{one} {need.arm.name}": (one, need)
+                for one in seeds
+                for need in sorted(self._demand.needs[one], key=_training_order)
+            }
+            # Every control goes by the system's trial, so those come first.
+            self.dispatcher.share_out(self._train_system, {str(one): one for one in seeds})
+            self.dispatcher.share_out(lambda pair: self._train_for(*pair), needs)
+            self._trained_ahead.add(stage)
+
+    def _train_system(self, seed: int) -> None:
+        with _unless_unmeasurable():
+            self.cycles(SYSTEM, seed, self.plan.sizes.cycles)
+
+    def _train_for(self, seed: int, need: Need) -> None:
+        with _unless_unmeasurable():
+            if all(cycle.failed for cycle in self.cycles(SYSTEM, seed, self.plan.sizes.cycles)[1:]):
+                return  # The checks may find that there is nothing to measure.
+            if need.if_improver_changed and not self.improver_changed(seed):
+                return
+            if need.arm.kind == "best-round":  # Choosing among its rounds takes exams.
+                self._train(Training(self.plan, need.arm, seed, need.cycle))
+            else:
+                self.cycles(need.arm, seed, need.cycle)
 
     def _train(self, training: Training) -> list[Cycle]:
         wanted, log = training.last, self.dispatcher.store.trial(training.arm.name, training.seed)
@@ -233,6 +302,11 @@ class Planner:
             if cycle.scored
             for score in cycle.scores or [cycle.score_sum / cycle.scored] * cycle.scored
         )
+
+
+def _training_order(need: Need) -> tuple[str, bool, int]:
+    """A sort key. Of an arm's needs, the last is the longest that is sure to be asked for."""
+    return need.arm.name, not need.if_improver_changed, need.cycle
 
 
 @contextmanager

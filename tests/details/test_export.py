@@ -8,6 +8,7 @@ import pytest
 import pytest_rsibench
 from pytest_rsibench.details.parts import read_part
 from pytest_rsibench.details.problems import PROBLEM_COLUMNS
+from pytest_rsibench.store.store import Store
 
 pytestmark = pytest.mark.slow
 
@@ -79,7 +80,8 @@ def test_an_export_that_would_lose_a_file_is_refused(run, command, project):
     assert (data.read_text(), log.read_bytes()) == (rows, events)
 
 
-def test_a_part_that_json_would_alter_is_also_kept_as_a_pickle():
+def test_a_part_that_json_would_alter_is_also_kept_as_a_pickle(tmp_path):
+    store = Store(tmp_path)
     exact, altered = (pickle.dumps(value) for value in ({"a": [1]}, {1: (2,)}))
-    assert list(read_part(exact).files) == [".json"]
-    assert read_part(altered).files[".pickle"] == altered
+    assert list(read_part(store, store.put(exact)).files) == [".json"]
+    assert read_part(store, store.put(altered)).files[".pickle"] == altered

@@ -17,6 +17,7 @@ from pytest_rsibench.executors.cluster.controller import Cluster
 from pytest_rsibench.executors.cluster.ledger import Ledger
 from pytest_rsibench.executors.cluster.messages import Hello, Lines
 from pytest_rsibench.executors.cluster.project import pack
+from pytest_rsibench.executors.cluster.transfer import Senders
 from pytest_rsibench.job.training import Training
 from pytest_rsibench.plan.arms import SYSTEM
 from pytest_rsibench.plan.limits import ImportContext, Limits
@@ -165,7 +166,7 @@ def test_workers_are_checked_and_closing_cancels_their_work(project, dask, monke
 def test_a_task_run_that_was_given_up_appends_nothing(tmp_path):
     work, store = training("walker:Walker"), Store(tmp_path)
     first, second = (b'{"number":%d,"state":{}}\n' % number for number in (0, 1))
-    ledger = Ledger(work, store)
+    ledger = Ledger(work, store, Senders())
     ledger.begin(Hello("old"))
     ledger.keep(Lines("old", first, b""))
     assert ledger.begin(Hello("new")).files == (work.log(store).relative_to(tmp_path),)

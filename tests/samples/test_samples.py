@@ -97,6 +97,23 @@ def test_a_killed_run_resumes_to_the_figures_that_its_own_version_gave(project, 
         # A part that is pickled under another class name would count as changed.
         pickles = (path for path in folder.glob("states/*") if path.read_bytes()[0] == 0x80)
         assert sorted(path.name for path in pickles) == expected["states"]
+    if sample.name.startswith("files"):
+        # A part that is stored in another format would count as changed.
+        trials = (log.read_text() for log in folder.glob("trials/*-system.jsonl"))
+        states = [json.loads(line)["state"] for log in trials for line in log.splitlines()]
+        assert (len(states), len({state["tool"] for state in states})) == (8, 1)
+
+
+@pytest.mark.parametrize(
+    "sample", sorted(SAMPLES.glob("format-*/unfinished/files*")), ids=lambda path: path.name
+)
+def test_the_files_of_a_state_are_shown_and_exported(sample, tmp_path, capsys):
+    shutil.copytree(sample / "run", tmp_path / "run")
+    assert main(["show", str(tmp_path / "run")]) == 0
+    assert "@ 3.txt" in capsys.readouterr().out
+    assert main(["export", str(tmp_path / "run"), f"--state={tmp_path}"]) == 0
+    assert (tmp_path / "notes/3.txt").read_text() == "0.1"
+    assert (tmp_path / "tool.sh").stat().st_mode & 0o777 == 0o755
 
 
 def test_an_edit_of_the_data_is_still_refused(project, run):

@@ -19,7 +19,7 @@ def test_the_remaining_budget_is_asked_for_only_at_the_start_of_a_cycle():
         for cycle, questions in enumerate(
             [["remaining"] * 2 + ["score", "remaining"], ["remaining"]]
         ):
-            connection.begin(Call(cycle, "modify", (), True, queued=False))
+            connection.begin(Call(cycle, "modify", (), True))
             heard += [connection.ask(question) for question in questions]
             connection.end()
         assert heard == [10, 10, 0.5, 9, 20]

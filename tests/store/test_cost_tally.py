@@ -55,8 +55,7 @@ def test_an_old_records_zero_is_undeclared_but_a_declared_zero_is_not(store):
 
 def test_the_progress_line_shows_spend(store):
     pay(store, Cost(1200, 0.5))
-    (progress := Progress(store, 1, 1, lambda: 0))._catch_up()
-    assert progress._line(1, 0).endswith("0 exams, 1,200 tokens, 0.50 USD")
+    assert Progress(store, 1, 1, 1).line().endswith("0 solves, 1,200 tokens, 0.50 USD")
 
 
 @pytest.mark.parametrize("amount", [-1, math.nan, math.inf, "5"])

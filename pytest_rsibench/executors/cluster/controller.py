@@ -17,8 +17,19 @@ from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable, headline
 from pytest_rsibench.executors.caps import CapChecker
 from pytest_rsibench.executors.cluster.ledger import Ledger
-from pytest_rsibench.executors.cluster.messages import Done, Hello, Mailbox, MayCall, Want
+from pytest_rsibench.executors.cluster.messages import (
+    Done,
+    Hello,
+    Mailbox,
+    MayCall,
+    Offer,
+    Pieces,
+    WantFiles,
+    WantPieces,
+    WantProject,
+)
 from pytest_rsibench.executors.cluster.project import Order, pack
+from pytest_rsibench.executors.cluster.transfer import Senders
 from pytest_rsibench.job.main import LoggedWork, Work
 from pytest_rsibench.plan.limits import ImportContext
 from pytest_rsibench.store.store import Store
@@ -40,7 +51,7 @@ class Cluster:
         self._client = _connect(address)
         self._state, self._closing = threading.Condition(), threading.Lock()
         self._closed, self._callers = False, 0
-        self._caps = CapChecker()
+        self._caps, self._senders = CapChecker(), Senders()
         try:
             self._threads = self._admit_workers()
         except BaseException:
@@ -79,8 +90,8 @@ class Cluster:
             self._client.close()
 
     def _serve(self, inbox: Mailbox, task: Any, work: LoggedWork, store: Store) -> Done:
-        ledger, outboxes = Ledger(work, store), {}
-        with ExitStack() as stack:
+        ledger, outboxes = Ledger(work, store, self._senders), {}
+        with closing(ledger), ExitStack() as stack:
             while True:
                 message = inbox.receive(lambda: self._check(inbox, task))
                 self._check_open()
@@ -88,10 +99,15 @@ class Cluster:
                     outbox = stack.enter_context(closing(Mailbox(message.task_run, self._client)))
                     outboxes[message.task_run] = outbox
                     outbox.send(ledger.begin(message))
-                elif isinstance(message, Want):
-                    file = message.file
-                    wanted = self._project if file is None else (store.folder / file).read_bytes()
-                    outboxes[message.task_run].send(wanted)
+                elif isinstance(message, WantProject):
+                    outboxes[message.task_run].send(self._project)
+                elif isinstance(message, WantFiles | WantPieces):
+                    outboxes[message.task_run].send(ledger.next_pieces(message))
+                elif isinstance(message, Offer):
+                    outboxes[message.task_run].send(ledger.lacking(message))
+                elif isinstance(message, Pieces):
+                    ledger.keep_pieces(message)
+                    outboxes[message.task_run].send(None)
                 elif isinstance(message, MayCall):
                     outboxes[message.task_run].send(self._caps.refusal(store, message.caps))
                 elif not isinstance(message, Done):

@@ -1,9 +1,10 @@
 """The messages between the main process and a dask worker about one piece of work.
 
 Dask restarts a task when its worker dies, so each start has its own id, `task_run`. The worker
-sends `Hello` and gets `NeededFiles`. It fetches each file that it lacks with `Want`, sends `Blob`
-and `Lines` as results appear, and ends with `Done`. Under a cap, it sends `MayCall` before each
-call, and gets the reason for a refusal, or None.
+sends `Hello` and gets `NeededFiles`. It names those that it lacks in `WantFiles`, and fetches them
+with `WantPieces`. As results appear, it names its new files in an `Offer`, sends in `Pieces` those
+that the controller lacks, and then sends the `Lines` that refer to them. It ends with `Done`. Under
+a cap, it sends `MayCall` before each call, and gets the reason for a refusal, or None.
 """
 
 import pickle
@@ -14,6 +15,7 @@ from pathlib import Path
 from time import sleep
 from typing import TYPE_CHECKING, Any
 
+from pytest_rsibench.executors.cluster.transfer import Piece
 from pytest_rsibench.plan.limits import Caps
 
 if TYPE_CHECKING:
@@ -34,16 +36,46 @@ class NeededFiles:
 
 
 @dataclass(frozen=True)
-class Want:
+class WantProject:
     task_run: str
-    file: Path | None
-    """Relative to the store. None stands for the project."""
 
 
 @dataclass(frozen=True)
-class Blob:
+class WantFiles:
+    """The answer is the first pieces of these files."""
+
     task_run: str
-    data: bytes
+    files: tuple[Path, ...]
+
+
+@dataclass(frozen=True)
+class WantPieces:
+    """The answer is the next pieces of the files that were wanted."""
+
+    task_run: str
+
+
+@dataclass(frozen=True)
+class Offer:
+    """The answer is `Lacking`."""
+
+    task_run: str
+    files: tuple[Path, ...]
+
+
+@dataclass(frozen=True)
+class Lacking:
+    to_send: tuple[Path, ...]
+    to_offer_again: tuple[Path, ...]
+    """Another task is sending these, and may yet fail."""
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """The answer is None, once they are written."""
+
+    task_run: str
+    pieces: list[Piece]
 
 
 @dataclass(frozen=True)

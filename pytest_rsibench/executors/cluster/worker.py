@@ -20,23 +20,29 @@ from distributed import Reschedule, Status, get_client, get_worker
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.executors.cluster.messages import (
-    Blob,
     Done,
     Hello,
     Lines,
     Mailbox,
     MayCall,
-    Want,
+    Offer,
+    Pieces,
+    WantFiles,
+    WantPieces,
+    WantProject,
 )
 from pytest_rsibench.executors.cluster.project import Copy, Order, Project
+from pytest_rsibench.executors.cluster.transfer import Receiver, in_messages
 from pytest_rsibench.executors.local import LocalJobs
 from pytest_rsibench.plan.limits import Caps
-from pytest_rsibench.store.store import Store, whole_lines, write_atomically
+from pytest_rsibench.store.store import Store, storing, whole_lines
 
 _SENDING, _WATCHING = 0.05, 1.0
 """Seconds between checks for new results, and between checks that the run is still going."""
 
 _slots: dict[tuple[str, int], "_WorkerSlot"] = {}
+_fetching = threading.Lock()
+"""Threads fetch content in turn, so that each can use what the one before it fetched."""
 
 
 def run_task(run: str, order: bytes) -> None:
@@ -69,11 +75,45 @@ class _WorkerSlot:
             shutil.rmtree(self._folder, ignore_errors=True)
             raise
         self.store = Store(self._folder / "store")
+        self.delivered: set[str] = set()
+        """The names in its folder of states that the controller is known to have."""
+        self._unused: set[Path] = set()
+        """The content that its last piece of work did not need."""
         self.jobs = LocalJobs(self.copy.context)
         self.ended = False
         self._ending = threading.Lock()
         _slots[key] = self
         threading.Thread(target=self._watch, daemon=True).start()
+
+    def clear_for(self, files: tuple[Path, ...]) -> None:
+        """Empty the store for work that needs these files, but for content that may serve again.
+
+        Content goes once two pieces of work in a row have not needed it. So the disk does not fill
+        up, and a large file outlasts the one piece of work that comes between two of its exams.
+        """
+        needed = {self.store.folder / file for file in files}
+        unused = set()
+        for path in [path for path in self.store.folder.rglob("*") if path.is_file()]:
+            if not self.store.is_content(path):
+                path.unlink()
+                self.delivered.discard(path.name)
+            elif path in needed:
+                continue
+            elif path in self._unused:
+                path.unlink()
+            else:
+                unused.add(path)
+        self._unused = unused
+
+    def borrow(self, file: Path) -> bool:
+        """Link to another thread's copy of some content. Says whether there was one."""
+        path = self.store.folder / file
+        for (run, _), other in list(_slots.items()):
+            if run == self._key[0]:
+                with suppress(OSError):
+                    path.hardlink_to(other.store.folder / file)
+                    return True
+        return False
 
     def end(self) -> None:
         with self._ending:
@@ -104,21 +144,21 @@ class _TaskRun:
         self._name, self._inbox, self._outbox = name, inbox, outbox
         self._worker = get_worker()
         self._task = self._worker.get_current_task()
-        self._sent_blobs: set[Path] = set()
         self._sent_bytes: dict[Path, int] = {}
         self._sending = threading.Lock()
+        """While the job runs, two threads ask questions, and each must get its own answer."""
 
     def work(self, run: str, order: Order) -> object:
         needed_files = self._ask(Hello(self._name))
         key = (run, threading.get_ident())
-        slot = _slots.get(key) or _WorkerSlot(key, self._ask(Want(self._name, None)))
+        slot = _slots.get(key) or _WorkerSlot(key, self._ask(WantProject(self._name)))
         log = order.work.log(slot.store)
-        self._fetch(slot.store, needed_files.files, log)
+        self._fetch(slot, needed_files.files, log)
 
         def check_caps(caps: Caps) -> Any:
-            with self._sending:  # The controller must have this job's costs before it answers.
-                self._send_news(slot, log)
-            return self._ask(MayCall(self._name, caps))
+            with self._sending:
+                self._send_news(slot, log)  # The controller must have this job's costs to answer.
+                return self._ask(MayCall(self._name, caps))
 
         with ThreadPoolExecutor(1) as thread:
             work = slot.copy.receive(order, slot.store)
@@ -139,7 +179,7 @@ class _TaskRun:
             raise Reschedule  # We killed the job ourselves, so this is not the system's failure.
         return job.result()
 
-    def _ask(self, question: Hello | Want | MayCall) -> Any:
+    def _ask(self, question: object) -> Any:
         self._outbox.send(question)
         return self._inbox.receive(self._check)
 
@@ -149,26 +189,52 @@ class _TaskRun:
         if task is None or task.state == "cancelled" or self._worker.status == Status.closed:
             raise Reschedule
 
-    def _fetch(self, store: Store, files: tuple[Path, ...], log: Path) -> None:
-        """Make the store hold just these files, fetching none of the blobs that it has."""
-        needed = {store.folder / file for file in files}
-        for path in list(store.folder.rglob("*")):
-            if path.is_file() and (path == log or path not in needed):
-                path.unlink()
-        for path in needed:
-            if not path.exists():
-                write_atomically(path, self._ask(Want(self._name, path.relative_to(store.folder))))
-        self._sent_blobs = needed
-        self._sent_bytes[log] = log.stat().st_size if log in needed else 0
+    def _fetch(self, slot: _WorkerSlot, files: tuple[Path, ...], log: Path) -> None:
+        """Get these files. Content that any thread of this worker has is not fetched again."""
+        store = slot.store
+        slot.clear_for(files)
+        with storing(store.blobs):
+            store.blobs.mkdir(parents=True, exist_ok=True)
+        missing = [file for file in files if not (store.folder / file).exists()]
+        content = [file for file in missing if store.is_content(store.folder / file)]
+        if content:
+            with _fetching:
+                self._download(store, [file for file in content if not slot.borrow(file)])
+        self._download(store, [file for file in missing if not (store.folder / file).exists()])
+        slot.delivered.update(file.name for file in files)
+        self._sent_bytes[log] = log.stat().st_size if log.exists() else 0
+
+    def _download(self, store: Store, files: list[Path]) -> None:
+        if not files:
+            return
+        with closing(Receiver(store)) as receiver:
+            pieces = self._ask(WantFiles(self._name, tuple(files)))
+            receiver.write(pieces)
+            while not (pieces[-1].is_last and pieces[-1].file == files[-1]):
+                pieces = self._ask(WantPieces(self._name))
+                receiver.write(pieces)
+
+    def _upload(self, slot: _WorkerSlot) -> None:
+        """Return once the controller has every state, goal and answer that this slot has."""
+        store = slot.store
+        new = [path for path in store.blobs.glob("[!.]*") if path.name not in slot.delivered]
+        files = tuple(path.relative_to(store.folder) for path in new)
+        while files:
+            lacking = self._ask(Offer(self._name, files))
+            for pieces in in_messages(store, lacking.to_send):
+                self._ask(Pieces(self._name, pieces))
+            files = lacking.to_offer_again
+            if files:
+                time.sleep(_SENDING)
+                self._check()
+        slot.delivered.update(path.name for path in new)
 
     def _send_news(self, slot: _WorkerSlot, log: Path) -> None:
         # Read events, then the log, then blobs: the reverse of the order in which they are written.
         # That way no line that is sent refers to something that has not been sent.
         events, lines = self._new_lines(slot.store.events.path), self._new_lines(log)
-        for blob in set(slot.store.blob("any").parent.glob("[!.]*")) - self._sent_blobs:
-            self._outbox.send(Blob(self._name, blob.read_bytes()))
-            self._sent_blobs.add(blob)
         if lines or events:
+            self._upload(slot)
             # Tracebacks should point at the user's files, not at copies that will be gone.
             lines = lines.replace(_in_json(slot.copy.context.root), _in_json(slot.copy.original))
             self._outbox.send(Lines(self._name, lines, events))

@@ -1,0 +1,101 @@
+"""An exam's log, as the job that fills it sees it: what is done, and which answers are in hand."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Mapping
+
+from pytest_rsibench.job.questions import Question
+from pytest_rsibench.store.answers import keep_answer, packed_answer
+from pytest_rsibench.store.entries import Attempt, Fault, Printed, Unscored
+from pytest_rsibench.store.store import Log, Store
+
+
+class ExamLog:
+    """Any thread may use it.
+
+    `answered` has the attempts that a deterministic system made from this state at other seeds, by
+    the hash of their input.
+    """
+
+    def __init__(self, store: Store, log: Log[Attempt], answered: Mapping[str, Attempt]) -> None:
+        log.drop_partial_line()
+        attempts = log.read()
+        self._store, self._attempts, self._unscored = store, log, Log(log.path, Unscored)
+        self._done = {attempt.key for attempt in attempts}
+        self._kept = {line.key: line for line in self._unscored.read()}
+        self._answered = {**answered, **reusable(attempts)}
+        self._earlier_violations: defaultdict[tuple[str, int], list[Fault]] = defaultdict(list)
+        self._explained: set[tuple[str, str]] = set()
+        self._lock = threading.Lock()
+
+    def has(self, task: str, index: int) -> bool:
+        return (task, index) in self._done
+
+    def recall(self, question: Question) -> None:
+        """Give the question the answer that the system has already paid for, if there is one."""
+        kept = self._kept.get(question.key)
+        earlier = self._answered.get(question.input_hash)
+        if kept:
+            question.answer, question.cpu = kept.answer, kept.cpu
+            question.violations = list(kept.faults)
+        elif earlier and earlier.answer:
+            question.answer = packed_answer(self._store, earlier.answer)
+            question.cpu, question.reused = earlier.cpu, True
+            # An answer that was got by a violation is no cleaner the second time that it is used.
+            question.violations = [fault for fault in earlier.faults if fault.kind == "violation"]
+
+    def keep(self, question: Question) -> None:
+        """Store an answer that has to wait for its score, so that a resume need not pay for it."""
+        # An altered problem cannot be drawn again as it is now, so it has to be solved again.
+        is_worth_keeping = not (question.altered or question.reused or question.key in self._kept)
+        if isinstance(question.answer, bytes) and is_worth_keeping:
+            line = Unscored(*question.key, question.answer, question.cpu, question.violations)
+            self._kept[question.key] = line
+            self._unscored.append(line)
+
+    def note_lost_try(self, question: Question) -> None:
+        """Remember a try's violations. A second try that avoids them does not undo them."""
+        self._earlier_violations[question.key] += question.violations
+
+    def append(self, question: Question, score: float, fault: Fault | None) -> None:
+        answer = None
+        if isinstance(question.answer, bytes):
+            answer = keep_answer(self._store, question.answer, stands_alone=not question.altered)
+        with self._lock:
+            faults = [fault] if fault else []
+            faults += dict.fromkeys(self._earlier_violations[question.key] + question.violations)
+            task, index = question.key
+            attempt = Attempt(
+                task,
+                index,
+                question.of,
+                score,
+                question.cpu,
+                [self._without_repeated_detail(task, one) for one in faults],
+                answer,
+                question.input_hash,
+                question.reused,
+            )
+            self._attempts.append(attempt)
+            self._done.add(attempt.key)
+            self._answered |= reusable([attempt])
+
+    def append_output(self, output: str) -> None:
+        if output:
+            Log(self._attempts.path, Printed).append(Printed(output))
+
+    def _without_repeated_detail(self, task: str, fault: Fault) -> Fault:
+        """Keep a traceback for each kind of fault, not for each of a thousand problems."""
+        if (task, fault.kind) in self._explained:
+            return Fault(fault.kind, fault.message)
+        self._explained.add((task, fault.kind))
+        return fault
+
+
+def reusable(attempts: list[Attempt]) -> dict[str, Attempt]:
+    """The attempts whose answers can serve for the same input again, by the hash of that input."""
+    return {
+        attempt.input_hash: attempt
+        for attempt in attempts
+        if attempt.input_hash and attempt.answer and (attempt.answer.data or attempt.answer.blob)
+    }

@@ -1,0 +1,124 @@
+"""Puts many of an exam's batches to the system at once, from threads, under `--rsi-concurrency`.
+
+It runs in a job, and leaves two things undone: the calls that were in flight at a hang or a death,
+and any task whose suite failed. `job.exam` then takes those one at a time, so that each fault is
+charged to the problem or the task that caused it.
+"""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+from pytest_rsibench.contract.failures import RunStopped, Unmeasurable, printable
+from pytest_rsibench.contract.outages import Outage
+from pytest_rsibench.job.exam_log import ExamLog
+from pytest_rsibench.job.exam_process import ExamProcess
+from pytest_rsibench.job.exam_step import ExamStep
+from pytest_rsibench.job.questions import Question, call_arguments, charge
+from pytest_rsibench.job.retry import Retrier
+from pytest_rsibench.job.shutdown import stop_if_requested
+from pytest_rsibench.plan.limits import Limits
+from pytest_rsibench.sandbox.messages import Result
+from pytest_rsibench.sandbox.overlap import NotSent, Overlap, Undecided
+from pytest_rsibench.sandbox.sandbox import Faulted
+from pytest_rsibench.store.entries import Fault
+
+_DRAWN_PER_CALL = 50
+"""How many batches are drawn at a time, for each call in flight. Drawing seeds the global
+generators, which a scorer may use too, so it waits until nothing is in flight."""
+
+
+class _Skipped(Exception):
+    """The call was not started, because another call has stopped the exam or its task."""
+
+
+class OverlappingCalls:
+    overlaps = True
+
+    def __init__(
+        self, step: ExamStep, process: ExamProcess, limits: Limits, log: ExamLog, retrier: Retrier
+    ) -> None:
+        self._step, self._process, self._limits = step, process, limits
+        self._log, self._retrier = log, retrier
+        self._overlap: Overlap | None = None
+        self._starting = threading.Lock()
+        self._broken_tasks: set[str] = set()
+        self._stopped = False
+
+    def attempt_all(self, batches: Iterator[list[Question]]) -> None:
+        width = self._limits.concurrency
+        try:
+            while drawn := list(islice(batches, width * _DRAWN_PER_CALL)):
+                # With twice as many threads as calls, the scorer does not hold up the system.
+                with ThreadPoolExecutor(2 * width) as threads:
+                    attempts = [threads.submit(self._attempt, batch) for batch in drawn]
+                for attempt in attempts:
+                    attempt.result()
+        finally:
+            if self._overlap is not None:
+                self._overlap.close()
+
+    def solve(self, batch: list[Question]) -> list[bytes]:
+        result = self._call(batch)
+        charge(batch, result.cpu, [])
+        fault = result.fault
+        if isinstance(fault, Outage):
+            raise fault
+        if fault:
+            raise Faulted(Fault(fault.kind, printable(fault.message), fault.detail.strip()))
+        assert isinstance(result.value, list)
+        return result.value
+
+    def _attempt(self, batch: list[Question]) -> None:
+        try:
+            self._check_wanted(batch)
+            self._step.attempt(batch, self)
+        except _Skipped:
+            pass
+        except RunStopped:
+            self._stopped = True  # The calls in flight finish and are logged. No more start.
+            raise
+        except Undecided:
+            self._leave_for_later(batch)
+        except Unmeasurable:
+            self._broken_tasks.add(batch[0].problem.task.name)
+            self._leave_for_later(batch)
+        except BaseException:
+            self._stopped = True
+            raise
+
+    def _leave_for_later(self, batch: list[Question]) -> None:
+        stop_if_requested()
+        unanswered = [question for question in batch if question.answer is None]
+        if unanswered:
+            self._retrier.record_loss(retries=1)
+        for question in unanswered:
+            self._log.note_lost_try(question)
+
+    def _check_wanted(self, batch: list[Question]) -> None:
+        if self._stopped or batch[0].problem.task.name in self._broken_tasks:
+            raise _Skipped
+
+    def _call(self, batch: list[Question]) -> Result:
+        while True:
+            self._check_wanted(batch)
+            try:
+                return self._usable_overlap(batch).call(
+                    "solve",
+                    call_arguments(batch),
+                    handler=batch[0].meter,
+                    violations=batch[0].violations,
+                )
+            except NotSent:
+                continue  # The process was lost just now, so the next turn starts another.
+
+    def _usable_overlap(self, batch: list[Question]) -> Overlap:
+        """The state is set once for each process, since calls of several tasks may overlap."""
+        with self._starting:
+            if self._overlap is not None and not self._overlap.usable:
+                self._overlap.close()
+                self._overlap = None
+            if self._overlap is None:
+                self._overlap = Overlap(self._process.ready_for(batch), self._limits.timeout)
+            return self._overlap

@@ -1,0 +1,110 @@
+"""The one step of an exam: have a batch solved, score each answer, and log it. It runs in a job.
+
+Single, batched and overlapping calls all go through here. They differ only in their `Solver`.
+"""
+
+import threading
+from typing import Protocol
+
+from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.contract.notices import notify
+from pytest_rsibench.contract.outages import Outage
+from pytest_rsibench.job.exam_log import ExamLog
+from pytest_rsibench.job.main import Job
+from pytest_rsibench.job.questions import Question
+from pytest_rsibench.job.retry import Retrier
+from pytest_rsibench.job.shutdown import stop_if_requested
+from pytest_rsibench.job.state_transfer import stop_if_disk_is_full
+from pytest_rsibench.plan.limits import Limits
+from pytest_rsibench.plan.seeding import derive, reseed
+from pytest_rsibench.sandbox.sandbox import Faulted
+from pytest_rsibench.store.entries import Fault
+
+
+class Solver(Protocol):
+    overlaps: bool
+    """Whether other calls may be in flight beside this one."""
+
+    def solve(self, batch: list[Question]) -> list[bytes]:
+        """Make one call, and charge its usage to the batch. Raises Faulted, or Outage."""
+
+
+class ExamStep:
+    """Any number of threads may take it at once.
+
+    A fault costs the one problem that it happened on. In an outage, the one call that failed is
+    tried again. An answer that has to wait for its score is stored first, so that a resumed run
+    need not pay for it again.
+    """
+
+    def __init__(self, job: Job, limits: Limits, seed: int, log: ExamLog, retrier: Retrier) -> None:
+        self._job, self._limits, self._seed = job, limits, seed
+        self._log, self._retrier = log, retrier
+        self._solving = threading.Semaphore(limits.concurrency)
+        self._scoring = threading.Semaphore(limits.concurrency)
+
+    def attempt(self, batch: list[Question], solver: Solver) -> None:
+        """Solve, score and log these questions. Either all of them have an answer, or none."""
+        try:
+            if batch[0].answer is None:
+                with self._solving:
+                    self._retrier.call("solve()", lambda: self._solve(batch, solver))
+        except Faulted as faulted:
+            stop_if_requested()  # Whatever ended the run may have caused the fault.
+            stop_if_disk_is_full(faulted.fault, "solve()")
+            if len(batch) > 1:
+                self._repeat_singly(batch, solver, faulted.fault)
+                return
+            batch[0].answer = faulted.fault
+        if len(batch) > 1:
+            for question in batch:
+                self._log.keep(question)
+        for question in batch:
+            score, fault = self._score(question, solver)
+            self._log.append(question, score, fault)
+            self._job.timer.count_solve()
+
+    def _solve(self, batch: list[Question], solver: Solver) -> None:
+        stop_if_requested()
+        self._job.costs.check(self._limits.caps)
+        for question in batch:
+            question.begin_try(self._retrier)
+        if batch[0].meter and not solver.overlaps:
+            reseed(derive(self._seed, "oracle", *batch[0].key))
+        for question, answer in zip(batch, solver.solve(batch), strict=True):
+            question.take_answer(answer)
+
+    def _repeat_singly(self, batch: list[Question], solver: Solver, fault: Fault) -> None:
+        notify("batch-failed", fault.message)
+        self._retrier.record_loss(retries=1)
+        # A violation shows whose it is by happening again. The last question takes any other.
+        unclaimed, batch[0].violations = batch[0].violations, []
+        for question in batch:
+            question.cpu = 0.0
+            if question is batch[-1]:
+                question.violations += unclaimed
+            self.attempt([question], solver)
+            unclaimed = [fault for fault in unclaimed if fault not in question.violations]
+
+    def _score(self, question: Question, solver: Solver) -> tuple[float, Fault | None]:
+        if not isinstance(question.answer, bytes):
+            return 0.0, question.answer
+        if not self._scoring.acquire(blocking=False):
+            self._log.keep(question)
+            self._scoring.acquire()
+        try:
+            return self._retrier.call("the scorer", lambda: self._call_scorer(question, solver))
+        finally:
+            self._scoring.release()
+
+    def _call_scorer(self, question: Question, solver: Solver) -> tuple[float, Fault | None]:
+        assert isinstance(question.answer, bytes)
+        # Reseeding beside other calls would make them repeat their random numbers.
+        if not solver.overlaps:
+            reseed(derive(self._seed, "scoring", *question.key))
+        try:
+            self._job.costs.check(self._limits.caps)
+            return question.problem.score(question.answer, self._retrier.retry_on)
+        except (Outage, Unmeasurable):
+            self._log.keep(question)
+            raise
