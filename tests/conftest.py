@@ -72,6 +72,15 @@ def run(project):
     return run
 
 
+@pytest.fixture
+def dask(tmp_path_factory):
+    from scripted.dask_cluster import Dask  # It needs an extra.
+
+    cluster = Dask(tmp_path_factory.mktemp("dask"))
+    yield cluster
+    cluster.end()
+
+
 @pytest.fixture(params=["native", pytest.param("portable", marks=pytest.mark.slow)])
 def portable(request, monkeypatch):
     """Run the test on both ways of starting processes."""

@@ -71,6 +71,14 @@ class System(Protocol):
 
     It may also have `levels`, a mapping from part name to level (0 to 4), and `evaluate()`,
     its own opinion of itself, which is audited and never scored.
+
+    A system that is slow to load or to call may declare more:
+
+    - `keep_loaded = True`: one process serves many trials, or many exams.
+    - `deterministic = True`: an answer depends on the state and the input alone, so no state is
+      given the same input twice.
+    - `solve_batch(problems)`, which returns a list of answers in order, stands in for `solve`. It
+      gets at most `batch_size` problems, 32 by default.
     """
 
     def modify(self, practice: Practice, /) -> object:

@@ -8,13 +8,22 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 
-from pytest_rsibench.contract import plain_data
 from pytest_rsibench.contract.failures import LastingOutage
 from pytest_rsibench.contract.outages import Outage
-from pytest_rsibench.job.findings import SAME_SEED, Finding, finding, sampling, unavailable
-from pytest_rsibench.job.likeness import InspectedHost, alike, differing
+from pytest_rsibench.job.asking import Answers, ask_singly, count_differences
+from pytest_rsibench.job.declaration_check import DeclarationCheck
+from pytest_rsibench.job.findings import (
+    SAME_SEED,
+    Finding,
+    explained,
+    finding,
+    listed,
+    sampling,
+    unavailable,
+)
+from pytest_rsibench.job.likeness import InspectedHost, differing
 from pytest_rsibench.job.main import Job
-from pytest_rsibench.job.meter import ExamMeter, PracticeMeter
+from pytest_rsibench.job.meter import PracticeMeter
 from pytest_rsibench.job.remote_system import SandboxedSystem
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
@@ -22,11 +31,8 @@ from pytest_rsibench.problems.curriculum import Batch
 from pytest_rsibench.problems.drawing import draw
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.sandbox.system_host import Ticket
-from pytest_rsibench.store.entries import Cycle, Fault, State
+from pytest_rsibench.store.entries import Cycle, Fault, Phase, State
 from pytest_rsibench.store.store import Store
-
-Answers = list[bytes | Fault]
-
 
 _PRACTISED = 4
 """How many training problems are asked again, to detect a cache that is not in the state."""
@@ -56,7 +62,7 @@ class Inspection:
         try:
             inspector.inspect()
         except Faulted as faulted:
-            inspector.findings.found.append(finding(inspector.step, _explained(faulted.fault)))
+            inspector.findings.found.append(finding(inspector.step, explained(faulted.fault)))
         except (Outage, LastingOutage) as outage:
             inspector.findings.found.append(unavailable(outage))
         return inspector.findings
@@ -78,7 +84,7 @@ class _Inspector:
             live = self._answers(system)
         trained = cycles[-1].state
         self.findings.cycle = max(cycles, key=lambda cycle: cycle.valid_proposals)
-        faults = (f"In cycle {c.number}: {_explained(c.faults[0])}" for c in cycles if c.faults)
+        faults = (f"In cycle {c.number}: {explained(c.faults[0])}" for c in cycles if c.faults)
         self._record(next(faults, None))
         if trained == first:
             self._note(
@@ -110,9 +116,35 @@ class _Inspector:
 
         self.step = "the untrained system answers"
         with self._fresh() as system:
-            raised = [answer for answer in self._answers(system) if isinstance(answer, Fault)]
+            untrained = self._answers(system)
+        raised = [answer for answer in untrained if isinstance(answer, Fault)]
         self.findings.guesses = len(raised) < len(self._problems)
-        self._record(None if self.findings.guesses else f"Have it guess. {_explained(raised[0])}")
+        self._record(None if self.findings.guesses else f"Have it guess. {explained(raised[0])}")
+
+        self.step = "it does as it declares"
+        declarations = DeclarationCheck(self._plan, self._curriculum, self._start)
+        self.findings.found += declarations.findings(first, trained)
+        if self._plan.traits_of(self._plan.system).keep_loaded:
+            self.step = "a process that is kept loaded starts as a new one does"
+            self._record(self._reuse_fault(first, None if varies else untrained))
+
+    def _reuse_fault(self, first: State, untrained: Answers | None) -> str | None:
+        """Train in a process that is kept, and then set its next system against a new one.
+
+        `untrained` has a new one's answers, unless those vary anyway.
+        """
+        used = self._start(self._seed, keep_for="training")
+        try:
+            list(self._cycles(used))
+            self._answers(used)
+        finally:
+            used.release()
+        with closing(self._start(self._seed, keep_for="training")) as reused:
+            if parts := differing(reused, self._store, first, {}):
+                return f"After training, its next first state has another {listed(parts)}. {_UNDO}"
+            if untrained is not None and not _same(untrained, self._answers(reused)):
+                return f"After training, its next untrained system gives other answers. {_UNDO}"
+        return None
 
     def _round_trip(self, first: State, trained: State) -> str | None:
         with self._fresh() as system:
@@ -122,7 +154,7 @@ class _Inspector:
                 system.restore(state)
                 if lost := differing(system, self._store, state, before):
                     return (
-                        f"After set_state(), get_state() gives another {_listed(lost)}. "
+                        f"After set_state(), get_state() gives another {listed(lost)}. "
                         "set_state() must replace every part."
                     )
         return None
@@ -131,7 +163,7 @@ class _Inspector:
         pairs = zip(self._problems, answers, strict=True)
         faults = [a if isinstance(a, Fault) else problem.score(a)[1] for problem, a in pairs]
         if found := list(filter(None, faults)):
-            return f"{len(found)} of {len(faults)} failed. The first: {_explained(found[0])}"
+            return f"{len(found)} of {len(faults)} failed. The first: {explained(found[0])}"
         return None
 
     def _difference(self, cycles: list[Cycle], answers: Answers) -> str | None:
@@ -141,7 +173,7 @@ class _Inspector:
             for earlier, _ in zip(cycles, self._cycles(system), strict=True):
                 # Objects may differ in an id or a clock's reading, so their answers decide.
                 if certain := differing(system, self._store, earlier.state, {}):
-                    return f"Two runs differ in {_listed(certain)}."  # Calls may cost money.
+                    return f"Two runs differ in {listed(certain)}."  # Calls may cost money.
             return None if _same(answers, self._answers(system)) else _ANSWERS_VARY
 
     def _restored_answers(self, state: State) -> Answers:
@@ -150,11 +182,12 @@ class _Inspector:
             return self._answers(system)
 
     def _fresh(self) -> closing[SandboxedSystem]:
-        plan = self._plan
-        return closing(
-            SandboxedSystem(
-                self._job, plan.system, plan.limits, self._seed, self._store, InspectedHost
-            )
+        return closing(self._start(self._seed))
+
+    def _start(self, seed: int, keep_for: Phase | None = None) -> SandboxedSystem:
+        factory, limits = self._plan.system, self._plan.limits
+        return SandboxedSystem(
+            self._job, factory, limits, seed, self._store, InspectedHost, keep_for=keep_for
         )
 
     def _cycles(self, system: SandboxedSystem) -> Iterator[Cycle]:
@@ -175,18 +208,7 @@ class _Inspector:
             yield cycle
 
     def _answers(self, system: SandboxedSystem) -> Answers:
-        answers: Answers = []
-        for index, problem in enumerate(self._problems):
-            reseed(stream := derive(self._seed, "solve", index))
-            try:
-                meter = ExamMeter(problem)
-                [given] = system.sandbox.call("solve", [(problem.input, stream)], handler=meter)
-                answers.append(meter.answer(given))
-            except Faulted as faulted:
-                if not system.sandbox.alive:
-                    raise
-                answers.append(faulted.fault)
-        return answers
+        return ask_singly(system, self._problems, self._seed)
 
     def _record(self, fault: str | None) -> None:
         self.findings.found.append(finding(self.step, fault))
@@ -195,6 +217,10 @@ class _Inspector:
         self.findings.found.append(Finding(name, "note", message))
 
 
+_UNDO = (
+    "set_state() with the first state must undo all that training did to objects that the module "
+    "keeps, such as a cached model. Mend that, or remove `keep_loaded = True`."
+)
 _ANSWERS_VARY = "Two runs answer differently."
 _OUTSIDE = (
     "The trained system answers otherwise than a fresh one that is given its state. Put all that "
@@ -203,17 +229,4 @@ _OUTSIDE = (
 
 
 def _same(one: Answers, other: Answers) -> bool:
-    return all(
-        alike(a, b, plain_data.unpack)
-        if isinstance(a, bytes) and isinstance(b, bytes)
-        else type(a) is type(b)
-        for a, b in zip(one, other, strict=True)
-    )
-
-
-def _listed(parts: list[str]) -> str:
-    return ", ".join(map(repr, parts))
-
-
-def _explained(fault: Fault) -> str:
-    return f"{fault.message}\n{fault.detail}".rstrip()
+    return count_differences(one, other) == 0

@@ -10,7 +10,7 @@ from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.failures import BrokenSuite, Unmeasurable
 from pytest_rsibench.job import shutdown
 from pytest_rsibench.job.batching import Batcher
-from pytest_rsibench.job.exam_log import ExamLog
+from pytest_rsibench.job.exam_log import ExamLog, KnownAnswer
 from pytest_rsibench.job.exam_overlap import OverlappingCalls
 from pytest_rsibench.job.exam_process import ExamProcess
 from pytest_rsibench.job.exam_step import ExamStep
@@ -57,8 +57,8 @@ class Exam(LoggedWork):
     seed: int
     state: State
     tasks: tuple[TaskOrGoal, ...]
-    answered: Mapping[str, Attempt]
-    """A deterministic system's attempts from this state at other seeds, by their input's hash."""
+    answered: Mapping[str, KnownAnswer]
+    """A deterministic system's answers from this state at other seeds, by their input's hash."""
 
     def log(self, store: Store) -> Path:
         return store.exam(self.factory, self.seed, self.state).path
@@ -66,9 +66,7 @@ class Exam(LoggedWork):
     def needs(self, store: Store) -> list[Path]:
         """The files of the store that it reads: its log, the state, goals and earlier answers."""
         blobs = [task.digest for task in self.tasks if isinstance(task, Goal)]
-        for attempt in self.answered.values():
-            if attempt.answer and attempt.answer.blob:
-                blobs.append(attempt.answer.blob)
+        blobs += [known.answer.blob for known in self.answered.values() if known.answer.blob]
         return [self.log(store), *files_of(store, self.state, self.seed), *map(store.blob, blobs)]
 
     def next_step(self, store: Store) -> str | None:

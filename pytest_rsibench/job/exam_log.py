@@ -3,27 +3,38 @@
 import threading
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from pytest_rsibench.job.questions import Question
 from pytest_rsibench.store.answers import keep_answer, packed_answer
-from pytest_rsibench.store.entries import Attempt, Fault, Printed, Unscored
+from pytest_rsibench.store.entries import Answer, Attempt, Fault, Printed, Unscored
 from pytest_rsibench.store.store import Log, Store
+
+
+class KnownAnswer(NamedTuple):
+    """What a deterministic system said to an input, which can serve for that input again."""
+
+    answer: Answer
+    cpu: float
+    faults: list[Fault]
 
 
 class ExamLog:
     """Any thread may use it.
 
-    `answered` has the attempts that a deterministic system made from this state at other seeds, by
+    `answered` has the answers that a deterministic system gave from this state at other seeds, by
     the hash of their input.
     """
 
-    def __init__(self, store: Store, log: Log[Attempt], answered: Mapping[str, Attempt]) -> None:
+    def __init__(
+        self, store: Store, log: Log[Attempt], answered: Mapping[str, KnownAnswer]
+    ) -> None:
         log.drop_partial_line()
         attempts = log.read()
         self._store, self._attempts, self._unscored = store, log, Log(log.path, Unscored)
         self._done = {attempt.key for attempt in attempts}
         self._kept = {line.key: line for line in self._unscored.read()}
-        self._answered = {**answered, **reusable(attempts)}
+        self._answered = {**answered, **known_answers(log)}
         self._earlier_violations: defaultdict[tuple[str, int], list[Fault]] = defaultdict(list)
         self._explained: set[tuple[str, str]] = set()
         self._lock = threading.Lock()
@@ -38,7 +49,7 @@ class ExamLog:
         if kept:
             question.answer, question.cpu = kept.answer, kept.cpu
             question.violations = list(kept.faults)
-        elif earlier and earlier.answer:
+        elif earlier:
             question.answer = packed_answer(self._store, earlier.answer)
             question.cpu, question.reused = earlier.cpu, True
             # An answer that was got by a violation is no cleaner the second time that it is used.
@@ -49,7 +60,13 @@ class ExamLog:
         # An altered problem cannot be drawn again as it is now, so it has to be solved again.
         is_worth_keeping = not (question.altered or question.reused or question.key in self._kept)
         if isinstance(question.answer, bytes) and is_worth_keeping:
-            line = Unscored(*question.key, question.answer, question.cpu, question.violations)
+            line = Unscored(
+                *question.key,
+                question.answer,
+                question.cpu,
+                question.violations,
+                question.input_hash,
+            )
             self._kept[question.key] = line
             self._unscored.append(line)
 
@@ -78,7 +95,7 @@ class ExamLog:
             )
             self._attempts.append(attempt)
             self._done.add(attempt.key)
-            self._answered |= reusable([attempt])
+            self._answered |= _reusable([attempt])
 
     def append_output(self, output: str) -> None:
         if output:
@@ -92,10 +109,21 @@ class ExamLog:
         return fault
 
 
-def reusable(attempts: list[Attempt]) -> dict[str, Attempt]:
-    """The attempts whose answers can serve for the same input again, by the hash of that input."""
+def known_answers(log: Log[Attempt]) -> dict[str, KnownAnswer]:
+    """An exam's answers that can serve again, scored or not, by the hash of their input."""
+    unscored = {
+        line.input_hash: KnownAnswer(
+            Answer(len(line.answer), True, line.answer), line.cpu, line.faults
+        )
+        for line in Log(log.path, Unscored).read()
+        if line.input_hash
+    }
+    return unscored | _reusable(log.read())
+
+
+def _reusable(attempts: list[Attempt]) -> dict[str, KnownAnswer]:
     return {
-        attempt.input_hash: attempt
+        attempt.input_hash: KnownAnswer(attempt.answer, attempt.cpu, attempt.faults)
         for attempt in attempts
         if attempt.input_hash and attempt.answer and (attempt.answer.data or attempt.answer.blob)
     }

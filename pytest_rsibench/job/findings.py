@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from pytest_rsibench.contract.failures import LastingOutage
 from pytest_rsibench.contract.outages import Outage
+from pytest_rsibench.store.entries import Fault
 
 SAME_SEED = "the same seed gives the same result"
 
@@ -48,3 +49,11 @@ def sampling(difference: str) -> Finding:
         "`verify --rerun` cannot confirm its record. Otherwise, draw randomness from `seed`, "
         "or the global generator of `random`, NumPy or PyTorch.",
     )
+
+
+def listed(parts: list[str]) -> str:
+    return ", ".join(map(repr, parts))
+
+
+def explained(fault: Fault) -> str:
+    return f"{fault.message}\n{fault.detail}".rstrip()

@@ -119,13 +119,15 @@ class Attempt(Struct, frozen=True, array_like=True):
 
 
 class Unscored(Struct, frozen=True):
-    """An answer whose scorer was unavailable. It lies in the exam's log, among the attempts."""
+    """An answer that had to wait for its score. It lies in the exam's log, among the attempts."""
 
     task: str
     index: int
     answer: bytes
     cpu: float
     faults: list[Fault]
+    input_hash: str = ""
+    """As in an `Attempt`."""
 
     @property
     def key(self) -> tuple[str, int]:

@@ -16,7 +16,7 @@ from msgspec import structs
 from pytest_rsibench.contract.failures import RunStopped, Unmeasurable
 from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.job.exam import Exam, TaskOrGoal, finished, mean_score, name_of
-from pytest_rsibench.job.exam_log import reusable
+from pytest_rsibench.job.exam_log import KnownAnswer, known_answers
 from pytest_rsibench.job.identify import Identify, ProblemSet, problems_log
 from pytest_rsibench.job.training import Training
 from pytest_rsibench.plan.arms import (
@@ -161,12 +161,12 @@ class Planner:
 
         return self.dispatcher.map(score, states)
 
-    def _answered(self, factory: Reference, seed: int, state: State) -> dict[str, Attempt]:
+    def _answered(self, factory: Reference, seed: int, state: State) -> dict[str, KnownAnswer]:
         """The answers that this state has given at the other seeds."""
-        answered: dict[str, Attempt] = {}
+        answered: dict[str, KnownAnswer] = {}
         for other in self.plan.seeds:
             if other != seed:
-                answered |= reusable(self.dispatcher.store.exam(factory, other, state).read())
+                answered |= known_answers(self.dispatcher.store.exam(factory, other, state))
         return answered
 
     def _train_ahead(self, seed: int) -> None:

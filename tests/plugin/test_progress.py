@@ -11,7 +11,7 @@ from contextlib import suppress
 import pytest
 
 WALKER = ("--rsi-system=tracked:Walker", "--rsi-seeds=2", "--rsi-axes=itq")
-HELD = r"rsibench: 1/2 trials, 4/6 cycles, \d+ exams?, about \d+ s left"
+HELD = r"rsibench: 1/2 trials, 4/6 cycles, \d+ solves, about \d+ s (of training )?left"
 
 
 @pytest.fixture

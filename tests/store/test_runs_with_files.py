@@ -1,7 +1,5 @@
 """Whole runs of systems that keep their state in files."""
 
-import os
-
 import pytest
 from scripted.filers import MIB
 

@@ -19,6 +19,7 @@ from distributed import Reschedule, Status, get_client, get_worker
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.executors.cluster.job_numbers import JobNumber
 from pytest_rsibench.executors.cluster.messages import (
     Done,
     Hello,
@@ -71,6 +72,7 @@ class _WorkerSlot:
         self._folder = Path(tempfile.mkdtemp(dir=self._worker.local_directory)).resolve()
         try:
             self.copy = Copy(project, self._folder / "project")
+            self._number = JobNumber(run=key[0])
         except BaseException:
             shutil.rmtree(self._folder, ignore_errors=True)
             raise
@@ -79,7 +81,7 @@ class _WorkerSlot:
         """The names in its folder of states that the controller is known to have."""
         self._unused: set[Path] = set()
         """The content that its last piece of work did not need."""
-        self.jobs = LocalJobs(self.copy.context)
+        self.jobs = LocalJobs(self.copy.context, first_number=self._number.value)
         self.ended = False
         self._ending = threading.Lock()
         _slots[key] = self
@@ -121,6 +123,7 @@ class _WorkerSlot:
                 self.ended = True
                 del _slots[self._key]
                 self.jobs.close()
+                self._number.release()
                 shutil.rmtree(self._folder, ignore_errors=True)
 
     def _watch(self) -> None:
@@ -129,12 +132,18 @@ class _WorkerSlot:
             while not self.ended and self._run_goes_on():
                 time.sleep(_WATCHING)
         self.end()
+        with suppress(Exception):
+            if self._run_has_ended():
+                self._number.remove_locks()
 
     def _run_goes_on(self) -> bool:
         if self._worker.status in (Status.closing, Status.closed, Status.failed):
             return False
+        return not self._run_has_ended()
+
+    def _run_has_ended(self) -> bool:
         events = self._client.get_events(self._key[0])
-        return all(event.get("action") != "remove-client" for _, event in events)
+        return any(event.get("action") == "remove-client" for _, event in events)
 
 
 class _TaskRun:
