@@ -100,7 +100,7 @@ class CausalModel:
         ).to(network.device)
         inputs = {name: rows.repeat_interleave(samples, dim=0) for name, rows in batch.items()}
         if samples > 1 and _can_share_prompts(network, batch, generation):
-            inputs["past_key_values"] = _cache_of_prompts(network, batch, samples)
+            inputs["cache"] = _cache_of_prompts(network, batch, samples)
         ends = self.end_tokens(generation)
         rows = network.generate(**inputs, **{**generation, "eos_token_id": ends})
         return [_up_to_end(row, ends) for row in rows[:, batch["input_ids"].shape[1] :].tolist()]
@@ -111,7 +111,7 @@ def _can_share_prompts(network: Any, batch: Any, generation: Mapping[str, Any]) 
     if batch["input_ids"].shape[1] < 2 or not _CACHE_SETTINGS.isdisjoint(generation):
         return False
     parameters = inspect.signature(network.get_base_model().forward).parameters
-    if not {"past_key_values", "position_ids", "logits_to_keep"} <= parameters.keys():
+    if not {"cache", "position_ids", "logits_to_keep"} <= parameters.keys():
         return False
     layers = DynamicCache(config=network.config).layers
     return all(type(layer) is DynamicLayer for layer in layers)
@@ -129,7 +129,7 @@ def _cache_of_prompts(network: Any, batch: Any, samples: int) -> Any:
         input_ids=batch["input_ids"][:, :-1],
         attention_mask=mask,
         position_ids=(mask.cumsum(dim=1) - 1).clamp(min=0),
-        past_key_values=cache,
+        cache=cache,
         use_cache=True,
         logits_to_keep=1,
     )
