@@ -90,3 +90,7 @@ def users_traceback(error: BaseException) -> str:
 def printable(text: str) -> str:
     """Escape lone surrogates, which no file or socket can carry."""
     return text.encode(errors="backslashreplace").decode()
+
+
+class NoScore(Exception):
+    """A scorer declines to score one answer. That problem earns no gain, and the run goes on."""

@@ -11,7 +11,7 @@ from pytest_rsibench.contract.failures import users_traceback
 from pytest_rsibench.plan.references import Reference, locate, parameters_of, split_arguments
 
 _FROM_FILE = Reference.parse("pytest_rsibench.suites.data:from_file")
-_SCORERS = ("exact", "text", "number", "numeric", "choice")
+_SCORERS = ("exact", "text", "answer", "number", "numeric", "math", "choice")
 _DATA_FILE = re.compile(
     r"(?P<path>[^:]+\.(?:csv|tsv|jsonl|ndjson|json|txt|xlsx?|ods|parquet|gz))(?::(?P<scorer>.*))?",
     re.IGNORECASE,

@@ -18,7 +18,13 @@ import cloudpickle
 
 from pytest_rsibench.contract import Task, plain_data, tensors
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.contract.failures import BrokenSuite, Unmeasurable, headline, users_traceback
+from pytest_rsibench.contract.failures import (
+    BrokenSuite,
+    NoScore,
+    Unmeasurable,
+    headline,
+    users_traceback,
+)
 from pytest_rsibench.contract.outages import outage_behind
 from pytest_rsibench.contract.suite import scale_of, takes_input
 from pytest_rsibench.plan.event_loop import awaited
@@ -78,6 +84,8 @@ class DrawnProblem:
                 break
             # The scorer may have altered the answer that it was given.
             result = self.evaluated(plain_data.unpack(packed_answer), retry_on)
+        if isinstance(result, NoScore):
+            return 0.0, Fault("unscored", f"task {self.task.name!r} gave no score: {result}")
         if isinstance(result, BaseException):
             return 0.0, self._blame(result, answer, retry_on)
         return self._rescale(result, answer, retry_on)

@@ -18,6 +18,7 @@ from pytest_rsibench.suites._data.columns import Names, Sheet, check_names, read
 from pytest_rsibench.suites._data.examples import split_named
 from pytest_rsibench.suites._data.inspect_tasks import from_inspect
 from pytest_rsibench.suites._data.scoring import Scorer, Scoring
+from pytest_rsibench.suites._data.screening import Screening
 from pytest_rsibench.suites._data.source import Source
 from pytest_rsibench.tables import SeveralTables, read_rows, read_table
 
@@ -43,6 +44,7 @@ def from_file(
     heldout: float = 0.3,
     seed: int = 0,
     conflicts: str = "refuse",
+    invalid: str = "refuse",
     tolerance: float = 0.0,
     decimal: str | None = None,
     name: str | None = None,
@@ -53,15 +55,17 @@ def from_file(
 ) -> Suite:
     """A suite with one problem for each row of a CSV, TSV, JSON, Parquet or Excel file.
 
-    `scorer` is "exact" (the default), "text", "number", "numeric", "choice", or a function of
-    (answer, expected) that returns 0 to 1. `input`, `expected`, `task` and `split` name the
-    columns; several for `input` give a dict. `test`, `validation` and `shifted` are files for those
-    splits, beside `path`. With no split at all, `seed` picks the share `heldout` of each task's
-    rows. docs/data-suites.md has the rest.
+    `scorer` is "exact" (the default), "text", "answer", "number", "numeric", "math", "choice", or a
+    function of (answer, expected) that returns 0 to 1. `input`, `expected`, `task` and `split` name
+    the columns; several for `input` give a dict. `test`, `validation` and `shifted` are files for
+    those splits, beside `path`. With no split at all, `seed` picks the share `heldout` of each
+    task's rows. `invalid="drop"` leaves out the rows that cannot be used. docs/data-suites.md has
+    the rest.
     """
-    source = Source(path := Path(path), _given(locals(), from_file))
+    path = Path(path)
+    source = Source(path, _given(locals(), from_file))
     names: Names = {"input": input, "expected": expected, "task": task, "split": split}
-    scoring = Scoring(scorer, tolerance, decimal, source)
+    scoring, screening = Scoring(scorer, tolerance, decimal, source), Screening(invalid, source)
     sizes = {"cycles": cycles, "budget": budget, "problems": problems, "reveal": reveal}
     division = Division(heldout, seed, conflicts, sizes)
     check_names(names)
@@ -69,7 +73,8 @@ def from_file(
     if columns is not None and not is_names:
         raise InputError(f"columns is {show(columns)}. Give a list with a name for each column.")
     for option in ("test", "validation", "shifted", "table", "encoding"):
-        if not isinstance(given := source.arguments.get(option, ""), str | os.PathLike | None):
+        given = source.arguments.get(option)
+        if not isinstance(given, str | os.PathLike | None):
             raise InputError(f"{option} is {show(given)}. Give its name as text.")
     others = {"heldout": test, "validation": validation, "shifted": shifted}
     files = {part: _beside(path, Path(file)) for part, file in others.items() if file is not None}
@@ -88,7 +93,7 @@ def from_file(
                 f"{several} Name one, as in {source.reference(table=several.parts[0])}"
             ) from None
         sheets = [sheet(path, part, split_named(part)) for part in several.parts]
-    return assemble(sheets, scoring, division, name, [path, *files.values()])
+    return assemble(sheets, scoring, screening, division, name, [path, *files.values()])
 
 
 def from_rows(
@@ -102,6 +107,7 @@ def from_rows(
     heldout: float = 0.3,
     seed: int = 0,
     conflicts: str = "refuse",
+    invalid: str = "refuse",
     tolerance: float = 0.0,
     decimal: str | None = None,
     name: str | None = None,
@@ -116,14 +122,15 @@ def from_rows(
     """
     source = Source(None, _given(locals(), from_rows))
     names: Names = {"input": input, "expected": expected, "task": task, "split": split}
-    scoring = Scoring(scorer, tolerance, decimal, source)
+    scoring, screening = Scoring(scorer, tolerance, decimal, source), Screening(invalid, source)
     sizes = {"cycles": cycles, "budget": budget, "problems": problems, "reveal": reveal}
     check_names(names)
     parts = rows if isinstance(rows, Mapping) else {"": rows}
-    for part in (part for part in parts if part and not split_named(part)):
+    unknown = [part for part in parts if part and not split_named(part)]
+    if unknown:
         raise InputError(
-            f"rows has the key {show(part)}, which is no split. Give a list of dicts, or rows "
-            "under train, test, validation and shifted."
+            f"rows has the key {show(unknown[0])}, which is no split. Give a list of dicts, or "
+            "rows under train, test, validation and shifted."
         )
     sheets = [
         _sheet(
@@ -134,7 +141,7 @@ def from_rows(
         )
         for part, some in parts.items()
     ]
-    return assemble(sheets, scoring, Division(heldout, seed, conflicts, sizes), name, [])
+    return assemble(sheets, scoring, screening, Division(heldout, seed, conflicts, sizes), name, [])
 
 
 def _sheet(read: Any, names: Names, scoring: Scoring, split: str) -> Sheet:

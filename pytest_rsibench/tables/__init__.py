@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.tables._binary import parquet_rows, workbook_table
+from pytest_rsibench.tables._binary import parquet_table, workbook_table
 from pytest_rsibench.tables._delimited import delimited_table
 from pytest_rsibench.tables._json import is_json, json_table
 from pytest_rsibench.tables._numbers import decimal_marks, is_number, numbers, readings, spells
-from pytest_rsibench.tables._objects import object_table, python_rows
+from pytest_rsibench.tables._objects import python_rows, typed_table
 from pytest_rsibench.tables._rows import (
     Column,
     ColumnError,
@@ -25,6 +25,7 @@ from pytest_rsibench.tables._rows import (
     label,
     refuse,
 )
+from pytest_rsibench.tables._schemas import schema_of
 from pytest_rsibench.tables._text import decode, read_bytes
 
 __all__ = [
@@ -65,7 +66,7 @@ def read_table(
     """
     query, data = Query(path, columns, optional, names, part), read_bytes(path)
     if data.startswith(b"PAR1") and data.endswith(b"PAR1"):
-        table = object_table(query, enumerate(parquet_rows(path, data), 1), unit="row")
+        table = parquet_table(query, data)
     elif data.startswith(_WORKBOOK):
         table = workbook_table(query, data)
     else:
@@ -82,5 +83,4 @@ def read_rows(
     rows: object, name: str, columns: Sequence[Column], optional: Sequence[Column] = ()
 ) -> Table:
     """As `read_table`, for dicts, a DataFrame or a data set. Messages call them `name`."""
-    numbered = enumerate(python_rows(rows, name), 1)
-    return object_table(Query(name, columns, optional), numbered, unit="row")
+    return typed_table(Query(name, columns, optional), python_rows(rows, name), schema_of(rows))

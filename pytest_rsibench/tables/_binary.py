@@ -1,24 +1,29 @@
 """Reads Parquet files and workbooks, with the libraries of the extra `data`."""
 
 import io
-from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date, time
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import headline
 from pytest_rsibench.tables._delimited import HEADER_WITHIN, text_table
+from pytest_rsibench.tables._objects import typed_table
 from pytest_rsibench.tables._rows import Query, Table, choose_part, missing, no_column
+from pytest_rsibench.tables._schemas import arrow_schema
 
 
-def parquet_rows(path: Path, data: bytes) -> Iterator[Any]:
+def parquet_table(query: Query, data: bytes) -> Table:
+    path = query.path
     parquet = _library("pyarrow.parquet", f"{path} is a Parquet file")
     try:
-        for batch in parquet.ParquetFile(io.BytesIO(data)).iter_batches(use_threads=False):
-            yield from batch.to_pylist()
+        file = parquet.ParquetFile(io.BytesIO(data))
+        batches = file.iter_batches(use_threads=False)
+        rows = (row for batch in batches for row in batch.to_pylist())
+        return typed_table(query, rows, arrow_schema(file.schema_arrow))
+    except InputError:
+        raise
     except (OSError, ValueError, NotImplementedError) as error:
         raise InputError(f"{path} cannot be read ({headline(error)}). Get it again.") from None
 

@@ -51,7 +51,7 @@ def _lines(query: Query, text: str) -> Iterator[tuple[int, Any]]:
 
 def _rows_of(query: Query, document: object) -> list[Any]:
     if isinstance(document, list):
-        return document
+        return _unnested(query, document)
     lists = dict(_lists(document))
     is_row = isinstance(document, dict) and not missing(list(document), query.columns)
     if is_row or not lists:
@@ -63,9 +63,38 @@ def _rows_of(query: Query, document: object) -> list[Any]:
                 'list of objects: in pandas, to_json(orient="records").'
             )
         return [document]
+    lists = {key: _unnested(query, rows) for key, rows in lists.items()}
     fitting = [key for key, rows in lists.items() if not missing(list(rows[0]), query.columns)]
     longest_first = sorted(lists, key=lambda key: -len(lists[key]))
     return lists[choose_part(query, fitting, longest_first, "key")]
+
+
+def _unnested(query: Query, rows: list[Any]) -> list[Any]:
+    """The rows themselves or, if only those have the columns, the rows that are nested in them.
+
+    SQuAD has articles, which hold paragraphs, which hold questions. A nested row gets the other
+    fields of the rows around it, so each question has its paragraph's context.
+    """
+    level = rows
+    while level and all(isinstance(row, dict) for row in level):
+        if not missing(list({key for row in level for key in row}), query.columns):
+            return level
+        keys = {key for row in level for key, cell in row.items() if _is_list_of_objects(cell)}
+        if len(keys) != 1:
+            break
+        [key] = keys
+        level = [row for outer in level for row in _nested_rows(outer, key)]
+    return rows
+
+
+def _nested_rows(outer: dict[str, Any], key: str) -> list[Any]:
+    around = {name: cell for name, cell in outer.items() if name != key}
+    inner = outer[key] if _is_list_of_objects(outer.get(key)) else []
+    return [around | row for row in inner]
+
+
+def _is_list_of_objects(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(x, dict) for x in value)
 
 
 def _lists(value: object, path: str = "") -> Iterator[tuple[str, list[Any]]]:

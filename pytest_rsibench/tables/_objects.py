@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
@@ -18,6 +19,7 @@ from pytest_rsibench.tables._rows import (
     missing,
     no_column,
 )
+from pytest_rsibench.tables._schemas import Schema, shortest
 
 
 def object_table(query: Query, objects: Iterable[tuple[int, Any]], *, unit: str) -> Table:
@@ -64,6 +66,11 @@ def _names(
     return found
 
 
+def typed_table(query: Query, rows: Iterable[Any], schema: Schema) -> Table:
+    table = object_table(query, enumerate(schema.as_written(rows), 1), unit="row")
+    return replace(table, labels=schema.labels)
+
+
 def python_rows(rows: Any, name: str) -> Any:
     """pandas, polars, Arrow and Hugging Face are known by their methods, and never imported."""
     if hasattr(rows, "to_pylist"):
@@ -99,6 +106,8 @@ def _plain(value: Any, place: str) -> object:
         return value.isoformat()
     if isinstance(value, Decimal | str):
         return str(value)
+    if str(getattr(value, "dtype", "")) in ("float32", "float16"):
+        return _plain(shortest(value.tolist(), str(value.dtype)), place)
     if hasattr(value, "tolist"):
         return _plain(value.tolist(), place)
     raise InputError(

@@ -44,6 +44,8 @@ class Table:
     guessed_encoding: str | None = None
     decimal: str | None = None
     """The decimal mark, if the format settles it."""
+    labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each column of class labels, as the file calls it, the names of its numbers from 0."""
 
     def place(self, row: Row) -> str:
         return f"{self.unit} {row.line}"

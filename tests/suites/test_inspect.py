@@ -131,3 +131,87 @@ def test_a_solver_s_store_reaches_the_scorer(inspect_ai):
     ).train
     given, expected = task.generate(0)
     assert asyncio.run(task.evaluate("", expected, input=given)) == 0.25
+
+
+def scores(task, *replies):
+    [rows] = from_inspect(task).train
+    given, expected = rows.generate(0)
+    return given, [asyncio.run(rows.evaluate(reply, expected, input=given)) for reply in replies]
+
+
+def test_a_task_s_own_labels_and_system_message_are_used(inspect_ai):
+    from inspect_ai.dataset import Sample
+    from inspect_ai.model import GenerateConfig
+    from inspect_ai.scorer import Score, accuracy, scorer, value_to_float
+
+    def task(metric):
+        @scorer(metrics=[metric])
+        def verdict():
+            async def score(state, target):
+                return Score(value="PASS" if state.output.completion == "yes" else "FAIL")
+
+            return score
+
+        config = GenerateConfig(system_message="Be brief.")
+        return inspect_ai.Task([Sample("a"), Sample("b")], scorer=verdict(), config=config)
+
+    own = accuracy(to_float=value_to_float(correct="PASS", incorrect="FAIL"))
+    given, found = scores(task(own), "yes", "no")
+    assert (given[0], found) == ({"role": "system", "content": "Be brief."}, [1, 0])
+    with pytest.raises(RuntimeError, match="gave 'PASS', and no metric that says"):
+        scores(task(accuracy()), "yes")
+
+
+GRADED = """
+import os
+from inspect_ai import Task
+from inspect_ai.dataset import Sample
+from inspect_ai.model import get_model
+from inspect_ai.scorer import Score, accuracy, model_graded_qa, scorer
+from pytest_rsibench.suites.data import from_inspect
+
+def samples(numbers):
+    return [Sample(f"Twice {n}?", target=str(2 * n)) for n in numbers]
+
+def suite_of(judge):
+    train, test = (Task(samples(numbers), scorer=judge) for numbers in ([1, 2], range(10, 16)))
+    return from_inspect(train, test=test)
+
+def graded():
+    model = get_model("openai-api/local/judge", base_url=os.environ["JUDGE"], api_key="none")
+    return suite_of(model_graded_qa(model=model))
+
+@scorer(metrics=[accuracy()])
+def choosy():
+    async def score(state, target):
+        return Score.unscored(reason="refusal") if target.text == "20" else Score(value="C")
+    return score
+
+def abstaining():
+    return suite_of(choosy())
+"""
+GRADED_RUN = ("--rsi-system=replies:Replier", "--rsi-seeds=1", "--rsi-cycles=1", "--rsi-axes=none")
+
+
+def test_an_unscored_sample_is_counted_and_the_run_goes_on(run, project, inspect_ai):
+    project.makepyfile(replies=REPLIES, evals=GRADED)
+    done = run(*GRADED_RUN, "--rsi-suite=evals:abstaining")
+    assert done.code == 0, done.text
+    assert [(one["kind"], one["count"]) for one in done.record["failures"]] == [("unscored", 1)]
+
+
+def test_a_grader_is_capped_and_its_outage_is_the_run_s(run, project, inspect_ai, monkeypatch):
+    from scripted.model_server import serve
+
+    project.makepyfile(replies=REPLIES, evals=GRADED)
+    with serve(lambda prompt: "GRADE: C") as server:
+        monkeypatch.setenv("JUDGE", server.address)
+        capped = run(*GRADED_RUN, "--rsi-suite=evals:graded", "--rsi-max-tokens=100")
+        assert "--rsi-max-tokens" in capped.record["stopped"]
+        assert sum(spend["tokens"] for spend in capped.record["budget"].values()) == server.tokens
+        assert server.calls == 1
+
+        server.reply = lambda prompt: 1 / 0
+        down = run(*GRADED_RUN, "--rsi-suite=evals:graded", "--rsi-retry-for=0")
+    assert "is still unavailable after --rsi-retry-for=0" in down.record["stopped"]
+    assert down.record["failures"] == []

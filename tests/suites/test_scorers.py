@@ -1,4 +1,6 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -198,3 +200,68 @@ def test_no_list_of_numbers_earns_credit(values, gap):
 )
 def test_a_cell_s_own_text_is_right(value, scorer):
     assert score(scorer, cell := f"{value:,}", cell, decimal="point") == 1
+
+
+def test_replies_of_the_kinds_that_models_give():
+    """The replies are model-labelled."""
+    lines = Path(__file__).with_name("replies.jsonl").read_text("utf-8").splitlines()
+    misread = [
+        case["reply"]
+        for case in map(json.loads, lines)
+        if score(case["scorer"], case["reply"], case["expected"], case.get("input", "q"))
+        != case["right"]
+    ]
+    assert (len(lines), misread) == (79, [])
+
+
+def test_the_last_statement_counts_and_working_is_no_hedge():
+    right = [
+        "Final Answer: The final answer is $18$. I hope it is correct.",
+        "**Final Answer:**\n\n18\n\nThat took 3 steps.",
+        "The answer is 9 * 2 = 18, for 1 day.",
+        "The answer is 18 (9 eggs at 2 each).",
+        "Answer: 16 - 3 - 4 = 9 eggs are left.\nShe sells them for 9 * 2 = 18 dollars.",
+        "At first I got \\boxed{17}, but that forgot one egg. So it is \\boxed{18}.",
+        "<think>Perhaps \\boxed{17}.</think>It is 18.",
+        "Question: What is twice 9?\nAnswer: 18",
+        "It is 20 - 2, or \\boxed{18}.",
+        "<answer>\\boxed{18}</answer>",
+        "She has 9*2=<<9*2=18>>18 for 2 or 3 days\nA: 18",
+    ]
+    wrong = ["The answer is 18 * 2.", "The answer is 18. Or maybe 19.", "The answer is 18, 19"]
+    check("number", "18", right, wrong)
+
+
+def test_answer():
+    right = [
+        *("st. louis", "So the answer is St. Louis.", 'The answer is "St. Louis".'),
+        *("It is in Missouri.\n\nSt. Louis", r"\boxed{\text{St. Louis}}", "#### St. Louis"),
+        "Answer: St. Louis\n\nQ: And in France?\nAnswer: Paris",
+    ]
+    wrong = ["Not St. Louis", "Paris\nSt. Louis", "Answer: Paris\nAnswer: St. Louis", "", None]
+    check("answer", "St. Louis", right, wrong)
+    check("answer", "] ] >", ['We need "]", "]", ">". So the answer is ] ] >.'], ["] ]"])
+    check("answer", "(B)", ["(A) is too old. So the answer is (B)."], ["So the answer is (A)."])
+    check("answer", "yes", ["The answer is yes, because it is."], ["Answer: yes. Or maybe no."])
+    check("answer", 8, ["So the answer is 8.", 8], ["So the answer is 80."])
+
+
+def test_math():
+    right = [
+        *(0.5, "1/2", r"\frac12", r"It is $\dfrac{1}{2}$.", r"\boxed{\frac{1}{2}} or 0.5"),
+        "Final Answer: The final answer is $\\frac{2}{4}$. I hope it is correct.",
+        "The answer is:\n\\[\n\\frac{1}{2}\n\\]",
+        "So we get\n\\[\n\\frac{1}{2}\n\\]",
+    ]
+    wrong = [None, "", "2", r"\boxed{\frac{1}{2}} or $\frac{1}{3}$", r"It is $1/3$ or $1/2$."]
+    check("math", r"Halving gives $\boxed{\frac{1}{2}}$.", right, wrong)
+    check("math", "1, -2", [r"$\boxed{-2}$ and $\boxed{1}$", r"\boxed{-2,1}"], [r"\boxed{1}"])
+    check("math", "[1, 2]", [r"\boxed{\left[1,2\right]}"], ["1", r"\boxed{(1,2)}"])
+
+
+@pytest.mark.slow
+def test_no_reply_hangs_math_or_runs_as_code_in_any_thread(tmp_path):
+    replies = [r"\boxed{9^{9^{9^9}}}", f"\\boxed{{open('{tmp_path}/made', 'w')}}", r"\boxed{1+1}"]
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(lambda reply: score("math", reply, "2"), replies)) == [0, 0, 1]
+    assert list(tmp_path.iterdir()) == []

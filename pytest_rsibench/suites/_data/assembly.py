@@ -12,13 +12,13 @@ from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.contract.failures import printable
 from pytest_rsibench.contract.suite import SPLITS
 from pytest_rsibench.suites._data import tasks
-from pytest_rsibench.suites._data.choices import lettered
+from pytest_rsibench.suites._data.class_labels import labelled
 from pytest_rsibench.suites._data.columns import Sheet
-from pytest_rsibench.suites._data.examples import Example, examples, refuse_gaps
-from pytest_rsibench.suites._data.plain import as_list, canonical, is_list_of_text
+from pytest_rsibench.suites._data.examples import Example, complete_rows, examples
+from pytest_rsibench.suites._data.plain import canonical
 from pytest_rsibench.suites._data.scoring import Scorer, Scoring
+from pytest_rsibench.suites._data.screening import Screening
 from pytest_rsibench.suites._data.source import Source
-from pytest_rsibench.tables import refuse
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Division:
 def assemble(
     sheets: Sequence[Sheet],
     scoring: Scoring,
+    screening: Screening,
     division: Division,
     name: str | None,
     files: Sequence[Any],
@@ -53,30 +54,21 @@ def assemble(
     source, first = scoring.source, sheets[0]
     found: list[Example] = []
     for sheet in sheets:
-        refuse_gaps(sheet, source)
-        found += examples(sheet, scoring.answers(sheet), source)
-    if scoring.scorer == "choice":
-        found = [one._replace(expected=lettered(one.input, one.expected)) for one in found]
-    found, notices = _usable(found, first, division, source)
-    found = _divided(found, division)
+        usable = scoring.scorable_rows(complete_rows(sheet, screening, source), screening)
+        found += examples(usable, scoring.answers(usable), division.seed)
+    found = labelled(found, has_names=bool(first.labels), screening=screening)
+    found, on_validation = tasks.settle_validation(found)
+    found = scoring.scorable_examples(found, first, screening)
+    found = _divided(_without_conflicts(found, first, division, screening, source), division)
     for split in ("train", "heldout"):
         if all(one.split != split for one in found):
-            anew = f" To make a new split: {source.reference(split=False)}" * (
-                "split" in first.keys
-            )
-            if first.split:
-                raise InputError(
-                    f"None of the splits that were given is for {split}. Give one as "
-                    f"{'test' if split == 'heldout' else split}, or give the rows with no split."
-                )
-            raise InputError(
-                f"{first.table.path} has no {split} row. Mark some rows {split!r} in a split "
-                "column, or leave that column out and give a task two or more different inputs."
-                f"{anew}"
-            )
-    notices = _column_notices(sheets, source) | notices
-    is_several = is_list_of_text if scoring.name == "exact" else as_list
-    if scoring.name != "custom" and any(is_several(one.expected) for one in found):
+            raise InputError(f"{_empty_split(split, first, source)} {screening.notice}".rstrip())
+    notices = _column_notices(sheets, source)
+    if on_validation:
+        notices["validation-rows"] = on_validation
+    if screening.notice:
+        notices["rows-dropped"] = screening.notice
+    if any(scoring.accepts_several(one.expected) for one in found):
         notices["several-answers"] = (
             "An expected answer that is a list counts as several accepted ones: text that matches "
             "any one of them scores 1. If the whole list is the answer, give a scorer of your own."
@@ -87,7 +79,7 @@ def assemble(
     return build(
         name or f"{title}:{scoring.name}",
         found,
-        scoring.function(found, first),
+        scoring.function(first),
         division,
         facts,
         files,
@@ -126,24 +118,38 @@ def digest_of(found: Sequence[Example]) -> str:
     return total.hexdigest()[:32]
 
 
-def _usable(
-    found: list[Example], sheet: Sheet, division: Division, source: Source
-) -> tuple[list[Example], dict[str, str]]:
-    found, on_validation = tasks.settle_validation(found)
-    notices = {"validation-rows": on_validation} if on_validation else {}
+def _without_conflicts(
+    found: list[Example], sheet: Sheet, division: Division, screening: Screening, source: Source
+) -> list[Example]:
     found, conflicts = tasks.distinct(found)
-    if division.conflicts == "refuse" or not found:
-        remedy = "The system sees only the input, so keep one row for each."
-        if more := sheet.with_more_inputs():
-            remedy += f"\nTo give it more columns: {source.reference(input=more)}"
-        remedy += f"\nTo leave these rows out: {source.reference(conflicts='drop')}" * bool(found)
-        refuse(sheet.table.path, list(conflicts.values()), remedy)
-    elif conflicts:
-        notices["rows-dropped"] = (
+    if not conflicts:
+        return found
+    if found and (division.conflicts == "drop" or screening.drops):
+        screening.note(
             f"{len(conflicts):,} inputs are left out, since their rows disagree on the answer, "
             "the task or the split."
         )
-    return found, notices
+        return found
+    remedy = "The system sees only the input, so keep one row for each."
+    if more := sheet.with_more_inputs():
+        remedy += f"\nTo give it more columns: {source.reference(input=more)}"
+    screening.reject(sheet.table.path, list(conflicts.values()), remedy, any_left=bool(found))
+    return found
+
+
+def _empty_split(split: str, sheet: Sheet, source: Source) -> str:
+    if sheet.split:
+        return (
+            f"None of the splits that were given is for {split}. Give one as "
+            f"{'test' if split == 'heldout' else split}, or give the rows with no split."
+        )
+    message = (
+        f"{sheet.table.path} has no {split} row. Mark some rows {split!r} in a split column, or "
+        "leave that column out and give a task two or more different inputs."
+    )
+    if "split" in sheet.keys:
+        message += f" To make a new split: {source.reference(split=False)}"
+    return message
 
 
 def _divided(found: list[Example], division: Division) -> list[Example]:
@@ -156,7 +162,9 @@ def _divided(found: list[Example], division: Division) -> list[Example]:
 def _column_notices(sheets: Sequence[Sheet], source: Source) -> dict[str, str]:
     notices: dict[str, str] = {}
     for sheet in (sheet for sheet in sheets if sheet.unused):
-        names = ", ".join(map(show, sheet.unused[:12])) + ", and more" * (len(sheet.unused) > 12)
+        names = ", ".join(map(show, sheet.unused[:12]))
+        if len(sheet.unused) > 12:
+            names += ", and more"
         notice = f"The system does not see these columns: {names}."
         if more := sheet.with_more_inputs():
             notice += f" If it needs one, name it, as in {source.reference(input=more)}"

@@ -1,29 +1,20 @@
 """The scorer `choice`: which option of a multiple-choice problem a reply picks."""
 
 import re
-from collections.abc import Mapping, Sequence
-from functools import reduce
-from string import ascii_uppercase
-from typing import Any, Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from pytest_rsibench.suites._data.plain import accepted, as_json, as_list, canonical, fold
-from pytest_rsibench.tables import column_key, is_empty
-
-OPTION_COLUMNS = ("choices", "options", "endings", "answerchoices")
-LETTER_COLUMN = re.compile(r"(?:option|choice|answer|op)?[a-j]|(?:option|choice)\d")
-
-Style = Literal["letter", "index from 0", "index from 1", "text"]
-STYLES: tuple[Style, ...] = ("letter", "index from 0", "index from 1", "text")
-"""How a column writes the right option."""
-
-_LETTERED_LINE = re.compile(r"^[ \t]*\(?([A-Z])[.):][ \t]+(\S.*)", re.MULTILINE)
-_LISTED = re.compile(r"^Options:((?:\n- .*)+)", re.MULTILINE)
-_ANNOUNCED = re.compile(
-    r"(?<!wrong )(?<!incorrect )\b(?:answer|choice|option)\W{0,2}"
-    r"(?:\s+(?:is|(?:would|must|should) be)\b\s*:?|\s*:|(?=\n))|<answer>|\\boxed",
-    re.IGNORECASE,
+from pytest_rsibench.suites._data.options import (
+    Style,
+    folded_plainly,
+    options_of,
+    position,
+    without_markup,
 )
-_DECORATION = re.compile(r'\\text(?:bf)?\b|\\[()\[\]]|</answer>|[*`${}"]')
+from pytest_rsibench.suites._data.plain import accepted, as_json, canonical
+from pytest_rsibench.suites._data.stated import LONGEST, Statement, sentences, stated_answer
+
 _PREFIX = re.compile(r"^(?:option|choice) +", re.IGNORECASE)
 _LETTER_FIRST = re.compile(
     r"(?:[(\[]([A-Za-z])[)\]](?! is (?:not|wrong|incorrect))"
@@ -31,133 +22,156 @@ _LETTER_FIRST = re.compile(
     r"(.*)",
     re.DOTALL,
 )
-# "A" and "I" are words too, unless a verb or another option follows.
 _LETTER = re.compile(
-    r"(?<![\w'-])(?![AI] (?!(?:is|or|and|also|seems|works)\b)[a-z])([A-Z])(?![\w'-])"
-    r"|(?:\bor |\(|^)([a-z])\b(?! [a-z])"
+    r"""
+    (?<![0-9A-Za-z\u00c0-\u00ff'\u2019-])
+    (?! (?:^A|I)\ (?!(?:is|or|and|also|seems|works)\b) [a-z] )  # "A" and "I" are words too.
+    ([A-Z]) (?![0-9A-Za-z\u00c0-\u00ff'\u2019-])
+    | (?: \bor\  | \( | ^ ) ([a-z]) \b (?!\ [a-z])
+    """,
+    re.VERBOSE,
 )
 _DOUBT = re.compile(
-    r"\b(?:or|maybe|perhaps|possib\w*|also|could|might|may|either|both|wait|actually|instead"
-    r"|alternatively|equally|too\W*$|(?<!not )(?:correct|right))\b",
+    r"\b(?:or|oder|ou|o|maybe|perhaps|possibly|also|could|might|either|both|wait|actually|instead"
+    r"|alternatively|equally|too\W{0,4}$|(?<!not )(?:correct|right))\b|或",
     re.IGNORECASE,
 )
-_FILLER = re.compile(r"(?:\W|\d|\b(?:and|or|option)\b|\b[a-z]\b)*", re.IGNORECASE)
+_DENIAL = re.compile(r"\b(?:not|never|neither|cannot|wrong|incorrect|unlikely)\b|n't\b", re.I)
+_FILLER = re.compile(r"(?:\W|\d|\b(?:and|or|option)\b|\b[a-z]\b)*+", re.IGNORECASE)
 
 
-def options_of(given: object) -> list[Any]:
-    """The options in a problem's input: a list, a column for each, or lines of its text."""
-    if isinstance(given, Mapping):
-        for value in (x for key, x in given.items() if column_key(key) in OPTION_COLUMNS):
-            if isinstance(value, Mapping):  # ARC has {"text": [...], "label": [...]}.
-                return as_list(value.get("text")) or list(value.values())
-            return as_list(value) or []
-        found = [x for key, x in given.items() if LETTER_COLUMN.fullmatch(column_key(key))]
-        while found and is_empty(found[-1]):  # This problem has fewer options than others.
-            found.pop()
-        return found
-    if not isinstance(given, str):
-        return []
-    if listed := _LISTED.search(given):
-        return listed[1].split("\n- ")[1:]
-    lines = _LETTERED_LINE.findall(given)
-    in_order = "".join(letter for letter, _ in lines) == ascii_uppercase[: len(lines)]
-    return [option for _, option in lines] if in_order and len(lines) > 1 else []
-
-
-def lettered(given: object, expected: object) -> object:
-    """ARC labels a few problems' options 1 to 4, and the rest A to D. This makes all letters."""
-    options = given.get("choices") if isinstance(given, Mapping) else None
-    labels = as_list(options.get("label")) if isinstance(options, Mapping) else None
-    return (
-        ascii_uppercase[labels.index(expected)] if labels and expected in labels[:26] else expected
-    )
-
-
-def choice(answer: Any, expected: Any, input: Any = None, *, style: Style) -> float:
-    options = options_of(input)
-    picked = _picked(as_json(answer), options, style)
+def choice(
+    answer: Any, expected: Any, input: Any = None, *, style: Style, labels: Sequence[str] = ()
+) -> float:
+    """`labels` are the options of a problem whose input has none."""
+    options = options_of(input) or labels
+    place = picked(answer, options, style)
+    if place is None:
+        return 0.0
     rights = [position(one, options, style) for one in (expected, *accepted(expected))]
-    if picked is None or picked in rights:
-        return float(picked is not None)
+    if place in rights:
+        return 1.0
     # Some published problems list one option twice.
     texts = [canonical(options[right]) for right in rights if right is not None and options]
-    return float(bool(texts) and canonical(options[picked]) in texts)
+    return float(bool(texts) and canonical(options[place]) in texts)
 
 
-def position(value: object, options: Sequence[Any], style: Style) -> int | None:
-    """Which option a value is, read in this style alone."""
-    if style == "text":
-        # Options may differ in nothing but letter case, as Aa and AA do.
-        for form in (canonical, fold, _undecorated):
-            alike = [i for i, option in enumerate(options) if form(option) == form(value)]
-            if len({canonical(options[i]) for i in alike}) == 1:
-                return alike[0]
-        return None
-    word = fold(value).strip("()[]")
-    if style == "letter":
-        place = ascii_uppercase.find(word.upper()) if len(word) == 1 and word.isascii() else -1
-    else:
-        place = int(word) - (style == "index from 1") if re.fullmatch(r"\d{1,4}", word) else -1
-    return place if 0 <= place < (len(options) or len(ascii_uppercase)) else None
+def picked(answer: object, options: Sequence[Any], style: Style) -> int | None:
+    """The position of the one option that an answer picks."""
+    answer, reader = as_json(answer), _Reader(options, style)
+    if not isinstance(answer, str):
+        return reader.bare(answer)
+    whole = reader.bare(answer) if len(answer) <= LONGEST else None
+    return whole if whole is not None else reader.stated(stated_answer(answer))
 
 
-def _picked(answer: object, options: Sequence[Any], style: Style) -> int | None:
-    if (whole := _bare(answer, options, style)) is not None or not isinstance(answer, str):
-        return whole
-    first, *announced = (_DECORATION.sub("", part).strip() for part in _ANNOUNCED.split(answer))
-    stated = [one for part in announced or [first] if (one := _stated(part, options, style))]
-    if not stated and not announced:
-        reasoning, _, last = first.rpartition("\n")
-        place = _bare(last, options, style)
-        stated = [] if place is None else [(place, reasoning)]
-    places = {place for place, _ in stated}
-    is_hedged = any(_offers_another(rest, place, options) for place, rest in stated)
-    return places.pop() if len(places) == 1 and not is_hedged else None
+@dataclass(frozen=True)
+class _Reader:
+    """Reads replies to one problem. Its methods give an option's position, or None."""
 
+    options: Sequence[Any]
+    style: Style
 
-def _bare(value: object, options: Sequence[Any], style: Style) -> int | None:
-    """A value that is nothing but an option. A model sees options, and writes their text."""
-    index: Style = "index from 1" if style == "index from 1" else "index from 0"
-    order: tuple[Style, ...] = ("letter", "text", index)
-    if type(value) is int:
-        order = ("text", index) if style == "text" else (index, "text")
-    elif style == "text":
-        order = ("text", "letter", index)
-    places = (position(value, options, one) for one in order)
-    return next((place for place in places if place is not None), None)
+    def bare(self, value: object) -> int | None:
+        """A value that is nothing but an option. A model sees options, and writes their text."""
+        index: Style = "index from 1" if self.style == "index from 1" else "index from 0"
+        order: tuple[Style, ...] = ("letter", "text", index)
+        if type(value) is int:
+            order = ("text", index) if self.style == "text" else (index, "text")
+        elif self.style == "text":
+            order = ("text", "letter", index)
+        places = (position(value, self.options, style) for style in order)
+        return next((place for place in places if place is not None), None)
 
+    def stated(self, statement: Statement) -> int | None:
+        if statement.kind == "ending":
+            return self._at_the_end(without_markup(statement.ending))
+        text, after = without_markup(statement.text), statement.after
+        rest_of_line, _, next_lines = after.partition("\n")
+        # An option's own text may have several sentences.
+        place = self.bare(without_markup(statement.text + rest_of_line))
+        if place is None:
+            place = self._in_sentence(text)
+        else:
+            after = next_lines
+        if place is None:
+            is_about_options = statement.kind == "marked" or self._named(text)
+            return None if is_about_options else self._at_the_end(without_markup(statement.ending))
+        rivals = [without_markup(rival) for rival in (*statement.rivals, statement.later) if rival]
+        if any(self._named(rival) - {place} for rival in rivals):
+            return None
+        if self._offers_another(sentences(without_markup(after))[:1], place):
+            return None
+        return place
 
-def _stated(text: str, options: Sequence[Any], style: Style) -> tuple[int, str] | None:
-    """The option that the text starts with, and the rest of the text."""
-    line, _, rest = (text := _PREFIX.sub("", text)).partition("\n")
-    if (place := _bare(line, options, style)) is not None:
-        return place, rest
-    if match := _LETTER_FIRST.fullmatch(text) or re.fullmatch(r"([A-Z])()( (?:or|and) .*)", text):
-        place = position(match[1] or match[2], options, "letter")
-    return None if match is None or place is None else (place, match[3])
+    def _at_the_end(self, ending: str) -> int | None:
+        """A reply that opens with an option and explains it, or reasons and then names one."""
+        lines = [line.strip() for line in ending.splitlines() if line.strip()]
+        openings = [self._opening(line) for line in lines[-50:]]
+        listed = {opening[0] for opening in openings if opening}
+        if len(listed) > 1:
+            # It goes through the options. The last line is its verdict, unless it is one of them.
+            last, is_bare = openings[-1], [self.bare(line) is not None for line in lines[-2:]]
+            if last and is_bare != [False, True]:
+                return None
+        elif lines and (opening := self._opening(ending)):
+            place, rest = opening
+            return None if self._offers_another(sentences(rest)[:2], place) else place
+        naming = [sentence for sentence in sentences(ending)[-20:] if self._named(sentence)]
+        if not naming or (not ending.endswith(naming[-1]) and len(self._named(ending)) > 1):
+            return None
+        if naming[-1].endswith("?") or re.match(r"(?i)(?:or|maybe|perhaps)\b", naming[-1]):
+            return None
+        return self._in_sentence(naming[-1])
 
+    def _in_sentence(self, sentence: str) -> int | None:
+        opening = self._opening(sentence)
+        if opening:
+            place, rest = opening
+            return None if self._offers_another(sentences(rest), place) else place
+        named, rest = self._split_off_options(sentence)
+        return named.pop() if len(named) == 1 and not _DENIAL.search(rest) else None
 
-def _offers_another(text: str, place: int, options: Sequence[Any]) -> bool:
-    """Whether a sentence lists another option, or names one in doubt. It may argue against one."""
-    own = _undecorated(options[place]) if options else ""
-    others = {_undecorated(option) for option in options} - {own, ""}
-    for sentence in re.split(r"\n|(?<=[.!?]) ", text):
-        sentence = _without(own, sentence)
-        letters = {a or b for a, b in _LETTER.findall(sentence)}
-        named = {position(one, options or range(10), "letter") for one in letters} - {place, None}
-        rest = reduce(lambda left, other: _without(other, left), others, sentence)
-        is_list = _FILLER.fullmatch(rest)
-        if (named or rest != sentence or (is_list and re.search(r"\d", rest))) and (
-            is_list or _DOUBT.search(sentence)
-        ):
-            return True
-    return False
+    def _opening(self, text: str) -> tuple[int, str] | None:
+        """The option that the text starts with, and the rest of the text."""
+        text = _PREFIX.sub("", text)
+        line, _, rest = text.partition("\n")
+        place = self.bare(line)
+        if place is not None:
+            return place, rest
+        lettered = _LETTER_FIRST.fullmatch(text)
+        if lettered is None:
+            return None
+        place = position(lettered[1] or lettered[2], self.options, "letter")
+        return None if place is None else (place, lettered[3])
 
+    def _offers_another(self, following: Sequence[str], place: int) -> bool:
+        """Whether a sentence lists another option, or names one in doubt. It may argue against."""
+        for sentence in following:
+            named, rest = self._split_off_options(sentence)
+            is_list = bool(_FILLER.fullmatch(rest))
+            if is_list and (named - {place} or re.search(r"\d", rest)):
+                return True
+            if named - {place} and _DOUBT.search(rest) and not _DENIAL.search(rest):
+                return True
+        return False
 
-def _undecorated(value: object) -> str:
-    return fold(_DECORATION.sub("", canonical(value)))
+    def _named(self, text: str) -> set[int]:
+        whole = self.bare(text)
+        return {whole} if whole is not None else self._split_off_options(text)[0]
 
-
-def _without(words: str, text: str) -> str:
-    pattern = rf"(?<![\w.]){re.escape(words)}(?!\w|\.\d)"
-    return re.sub(pattern, " ", text, flags=re.IGNORECASE) if words else text
+    def _split_off_options(self, text: str) -> tuple[set[int], str]:
+        """The options that a text names, by their text or their letter, and the words left over."""
+        named = set()
+        texts = [folded_plainly(option) for option in self.options]
+        # The longest go first, so that "New York" is not also taken for "York".
+        for words in sorted(filter(None, set(texts)), key=lambda words: (-len(words), words)):
+            pattern = rf"(?<![\w.]){re.escape(words)}(?!\w|\.\d)"
+            text, count = re.subn(pattern, " ", text, flags=re.IGNORECASE)
+            if count:
+                named.add(texts.index(words))
+        for capital, small in set(_LETTER.findall(text)):
+            place = position(capital or small, self.options or range(10), "letter")
+            if place is not None:
+                named.add(place)
+        return named, text

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.suites._data.choices import LETTER_COLUMN, OPTION_COLUMNS
+from pytest_rsibench.suites._data.options import LETTER_COLUMN, OPTION_COLUMNS
 from pytest_rsibench.suites._data.source import Source
 from pytest_rsibench.tables import Column, ColumnError, Table, column_key, is_number
 
@@ -50,7 +50,10 @@ _KNOWN: dict[str, tuple[tuple[str, ...], ...]] = {
     "task": (("task",),),
     "split": (("split",),),
 }
-_ANSWER_LIKE = re.compile("answer|target|label|gold|truth|correct|solution|output|reference|ideal")
+_ANSWER_LIKE = re.compile(
+    "answer|target|label|gold|truth|correct|solution|output|reference|ideal|wrong|distractor"
+)
+_WRONG_ANSWER = re.compile(r"(?:(?:incorrect|wrong)(?:answer|option|choice)?|distractor)s?\d*")
 _INPUT_LIKE = re.compile("question|context|ctx|passage|instruction|prompt|text|review|sentence")
 _NUMBERING = re.compile("(id|idx|ind|index|unnamed:0)$")
 
@@ -65,11 +68,20 @@ class Sheet:
     """If there are any, the input is a dict of these columns."""
     split: str = ""
     """The split of all its rows, if it is a file or a sheet for one split."""
+    wrong: Sequence[str] = ()
+    """The columns of wrong answers, which with the right one are a problem's options."""
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The names of the expected answers, if those are the numbers of classes."""
+        return self.table.labels.get(self.used["expected"][0], ())
 
     @property
     def used(self) -> dict[str, list[str]]:
         """By role, what the file calls the columns."""
-        wanted = {"input": self.inputs} | {role: [key] for role, key in self.keys.items()}
+        wanted = {"input": self.inputs, "wrong answers": self.wrong} | {
+            role: [key] for role, key in self.keys.items()
+        }
         found = {
             role: [name for key in keys for name in self.table.found.get(key, ())]
             for role, keys in wanted.items()
@@ -99,10 +111,16 @@ def read_sheet(read: Reader, names: Names, source: Source, *, choosing: bool) ->
         sheet = _read(read, names)
     except ColumnError as error:
         raise InputError(f"{error}\n{_remedy(error, names, source)}") from None
+    if not choosing:
+        return sheet
     scores = [name for name in sheet.unused if column_key(name) == "targetscores"]
-    if choosing and scores and names["expected"] is None:  # Only that column has the options.
+    if scores and names["expected"] is None:  # Only that column has the options.
         return _read(read, {**names, "expected": scores[0]})
-    if choosing and names["input"] is None and (options := option_columns(sheet.unused)):
+    wrong = [name for name in sheet.unused if _WRONG_ANSWER.fullmatch(column_key(name))]
+    if wrong:
+        return _read(read, names, wrong)
+    options = option_columns(sheet.unused)
+    if options and names["input"] is None:
         return _read(read, {**names, "input": [*sheet.used["input"][:1], *options]})
     return sheet
 
@@ -115,22 +133,26 @@ def option_columns(names: Sequence[str]) -> list[str]:
 
 def check_names(names: Names) -> None:
     for role, name in names.items():
-        is_list = isinstance(name, list | tuple) and name and all(isinstance(n, str) for n in name)
-        allowed = is_list if role == "input" else role != "expected" and name is False
-        if not allowed and not isinstance(name, str | None):
-            more = ", or a list of names" * (role == "input")
-            raise InputError(f"{role} is {show(name)}. Give the name of one column{more}.")
-    if isinstance(name := names["expected"], str) and column_key(name) in map(
-        column_key, _listed(names["input"])
-    ):
-        raise InputError(f"input and expected are both the column {name!r}. Name two.")
+        if name is None or isinstance(name, str):
+            continue
+        if role == "input":
+            is_list = isinstance(name, list | tuple) and all(isinstance(n, str) for n in name)
+            if not name or not is_list:
+                raise InputError(
+                    f"input is {show(name)}. Give the name of one column, or a list of names."
+                )
+        elif role == "expected" or name is not False:
+            raise InputError(f"{role} is {show(name)}. Give the name of one column.")
+    expected, inputs = names["expected"], map(column_key, _listed(names["input"]))
+    if isinstance(expected, str) and column_key(expected) in inputs:
+        raise InputError(f"input and expected are both the column {expected!r}. Name two.")
 
 
 def _listed(name: Any) -> list[str]:
     return [name] if isinstance(name, str) else list(name or ())
 
 
-def _read(read: Reader, names: Names) -> Sheet:
+def _read(read: Reader, names: Names, wrong: Sequence[str] = ()) -> Sheet:
     # A column that was named for one role is not taken for another.
     taken = {column_key(name) for given in names.values() for name in _listed(given)}
     required: list[Column] = []
@@ -147,9 +169,10 @@ def _read(read: Reader, names: Names) -> Sheet:
             if usual := tuple(filter(None, usual)):
                 (required if role in ("input", "expected") else optional).append(usual)
                 keys[role] = usual[0][0]
-    table = read(required, optional)
+    table = read([*required, *wrong], optional)
     inputs = [] if "input" in keys else _listed(names["input"])
-    return Sheet(table, {role: key for role, key in keys.items() if key in table.found}, inputs)
+    present = {role: key for role, key in keys.items() if key in table.found}
+    return Sheet(table, present, inputs, wrong=wrong)
 
 
 def _remedy(error: ColumnError, names: Names, source: Source) -> str:

@@ -1,15 +1,17 @@
-"""Turns a table's rows into examples, and refuses those that cannot be used."""
+"""Turns a table's rows into examples, and finds the rows that lack something."""
 
+import hashlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 from pytest_rsibench.contract.errors import is_unicode, show
 from pytest_rsibench.suites._data.columns import Sheet
-from pytest_rsibench.suites._data.plain import canonical, tidy
+from pytest_rsibench.suites._data.plain import as_list, canonical, tidy
+from pytest_rsibench.suites._data.screening import Screening
 from pytest_rsibench.suites._data.source import Source
-from pytest_rsibench.tables import Row, Table, column_key, is_empty, is_number, label, refuse
+from pytest_rsibench.tables import Row, Table, column_key, is_empty, is_number, label
 
 VALIDATION = "validation"
 _SPLITS = {
@@ -30,8 +32,17 @@ class Example(NamedTuple):
     table: Table | None = None
     line: int = 0
 
+    @property
+    def path(self) -> str:
+        return str(self.table.path) if self.table else ""
 
-def split_named(word: object) -> str:
+    @property
+    def place(self) -> str:
+        return f"{self.table.unit if self.table else 'sample'} {self.line}"
+
+
+@lru_cache(maxsize=100)
+def split_named(word: Hashable) -> str:
     """Empty if the word names no split."""
     return _SPLITS.get(re.sub("[ _-]", "", label(word)), "")
 
@@ -40,12 +51,12 @@ def value(table: Table, cell: object) -> Any:
     return tidy(cell) if isinstance(cell, str) and not table.typed else cell
 
 
-def examples(sheet: Sheet, answers: Sequence[object], source: Source) -> Iterator[Example]:
+def examples(sheet: Sheet, answers: Sequence[object], seed: int) -> Iterator[Example]:
+    """`seed` orders the options, where the file has the right one in a column of its own."""
     table, keys = sheet.table, sheet.keys
-    # A table has few tasks and splits, so each name is worked out once.
-    task_of, split_of = cache(label), cache(split_named)
+    # A table has few tasks, so each name is worked out once.
+    task_of = cache(label)
     has_scores = is_scored_options(sheet)
-    unknown, garbled = [], []
     for row, answer in zip(table.rows, answers, strict=True):
         if sheet.inputs:
             given = {name: value(table, row.cells[name]) for name in sheet.inputs}
@@ -53,20 +64,11 @@ def examples(sheet: Sheet, answers: Sequence[object], source: Source) -> Iterato
             given = value(table, row.cells[keys["input"]])
         if has_scores:
             given, answer = _with_options(given, answer)
-        task, word = (_name(row, keys.get(role)) for role in ("task", "split"))
-        if word and not split_of(word):
-            unknown.append(f"{table.place(row)}: split is {show(word)}")
-        if task and not task.isascii() and not is_unicode(task):
-            garbled.append(f"{table.place(row)}: task is {show(task)}, with a lone surrogate")
-        split = sheet.split or split_of(word)
-        yield Example(canonical(given), given, answer, task_of(task), split, table, row.line)
-    refuse(table.path, garbled, "That is half of a character. Complete it, or remove it.")
-    refuse(
-        table.path,
-        unknown,
-        "Write train, test (or heldout), validation or shifted. To make a new split instead: "
-        f"{source.reference(split=False)}",
-    )
+        elif sheet.wrong:
+            given = _with_shuffled_options(sheet, row, given, answer, seed)
+        task = task_of(_name(row, keys.get("task")))
+        split = sheet.split or split_named(_name(row, keys.get("split")))
+        yield Example(canonical(given), given, answer, task, split, table, row.line)
 
 
 def is_scored_options(sheet: Sheet) -> bool:
@@ -77,27 +79,60 @@ def is_scored_options(sheet: Sheet) -> bool:
     )
 
 
-def refuse_gaps(sheet: Sheet, source: Source) -> None:
-    table = sheet.table
+def complete_rows(sheet: Sheet, screening: Screening, source: Source) -> Sheet:
+    """The sheet without the rows that lack a cell, or whose task or split cannot be used."""
+    fill = "Fill in each, or remove the row."
     for role, key in sheet.keys.items():
-        empty = [row for row in table.rows if is_empty(row.cells[key])]
-        if role in ("input", "expected") or len(empty) < len(table.rows):
-            remedy = "Fill in each, or remove the row."
-            if role in ("task", "split"):
-                remedy += f" To do without the column: {source.reference(**{role: False})}"
-            elif role == "input" and (several := sheet.with_more_inputs()):
-                remedy += f" To give the system more columns: {source.reference(input=several)}"
-            refuse(table.path, [f"{table.place(row)}: {role} is empty" for row in empty], remedy)
+        remedy = fill
+        if role in ("task", "split"):
+            if all(is_empty(row.cells[key]) for row in sheet.table.rows):
+                continue
+            remedy += f" To do without the column: {source.reference(**{role: False})}"
+        elif role == "input" and (several := sheet.with_more_inputs()):
+            remedy += f" To give the system more columns: {source.reference(input=several)}"
+        sheet = screening.usable_rows(sheet, partial(_gap, role, [key]), remedy)
     if sheet.inputs:
-        empty = [r for r in table.rows if all(is_empty(r.cells[name]) for name in sheet.inputs)]
-        faults = [f"{table.place(row)}: input is empty" for row in empty]
-        refuse(table.path, faults, "Fill in each, or remove the row.")
-    _refuse_total(sheet)
+        sheet = screening.usable_rows(sheet, partial(_gap, "input", sheet.inputs), fill)
+    if sheet.wrong:
+        sheet = screening.usable_rows(sheet, partial(_gap, "every wrong answer", sheet.wrong), fill)
+    if "task" in sheet.keys:
+        remedy = "That is half of a character. Complete it, or remove it."
+        sheet = screening.usable_rows(sheet, partial(_garbled_task, sheet.keys["task"]), remedy)
+    if "split" in sheet.keys:
+        remedy = (
+            "Write train, test (or heldout), validation or shifted. To make a new split instead: "
+            f"{source.reference(split=False)}"
+        )
+        sheet = screening.usable_rows(sheet, partial(_unknown_split, sheet.keys["split"]), remedy)
+    if _ends_in_total(sheet):
+        last = sheet.table.rows[-1]
+        fault = f"{show(_first_input(sheet, last))} looks like a total"
+        remedy = "Remove the row or, if it is a problem, move it up."
+        sheet = screening.usable_rows(sheet, lambda row: fault if row is last else None, remedy)
+    return sheet
+
+
+def _gap(role: str, keys: Sequence[str], row: Row) -> str | None:
+    return f"{role} is empty" if all(is_empty(row.cells[key]) for key in keys) else None
+
+
+def _garbled_task(key: str, row: Row) -> str | None:
+    task = _name(row, key)
+    if task.isascii() or is_unicode(task):
+        return None
+    return f"task is {show(task)}, with a lone surrogate"
+
+
+def _unknown_split(key: str, row: Row) -> str | None:
+    word = _name(row, key)
+    return f"split is {show(word)}" if word and not split_named(word) else None
 
 
 def _name(row: Row, key: str | None) -> str:
     cell = row.cells[key] if key else None
-    return "" if is_empty(cell) else cell if isinstance(cell, str) else label(cell)
+    if is_empty(cell):
+        return ""
+    return cell if isinstance(cell, str) else label(cell)
 
 
 def _with_options(given: Any, scores: Any) -> tuple[Any, Any]:
@@ -107,12 +142,33 @@ def _with_options(given: Any, scores: Any) -> tuple[Any, Any]:
     return given | {"choices": sorted(scores)}, best[0] if len(best) == 1 else best
 
 
-def _refuse_total(sheet: Sheet) -> None:
-    """Refuse a last row that looks like a spreadsheet's total, which would become a problem."""
-    table, last = sheet.table, sheet.table.rows[-1]
-    first = last.cells[sheet.inputs[0] if sheet.inputs else sheet.keys["input"]]
-    if table.typed or label(first).rstrip(":") not in ("total", "totals", "grand total"):
-        return
-    if all(is_number(row.cells[sheet.keys["expected"]]) for row in table.rows):
-        fault = f"{table.place(last)}: {show(first)} looks like a total"
-        refuse(table.path, [fault], "Remove the row or, if it is a problem, move it up.")
+def _with_shuffled_options(sheet: Sheet, row: Row, given: Any, right: object, seed: int) -> Any:
+    options = [right]
+    for name in sheet.wrong:
+        cell = value(sheet.table, row.cells[name])
+        holds_several = column_key(name).endswith("s") or isinstance(cell, list)
+        if not is_empty(cell):
+            options += (holds_several and as_list(cell)) or [cell]
+
+    def lot(option: object) -> bytes:
+        return hashlib.sha256(
+            ascii([int(seed), canonical(given), canonical(option)]).encode()
+        ).digest()
+
+    named = given if isinstance(given, dict) else {sheet.used["input"][0]: given}
+    return named | {"choices": sorted(options, key=lot)}
+
+
+def _ends_in_total(sheet: Sheet) -> bool:
+    """Whether the last row looks like a spreadsheet's total, which would become a problem."""
+    table = sheet.table
+    if table.typed or not table.rows:
+        return False
+    word = label(_first_input(sheet, table.rows[-1])).rstrip(":")
+    if word not in ("total", "totals", "grand total"):
+        return False
+    return all(is_number(row.cells[sheet.keys["expected"]]) for row in table.rows)
+
+
+def _first_input(sheet: Sheet, row: Row) -> object:
+    return row.cells[sheet.inputs[0] if sheet.inputs else sheet.keys["input"]]

@@ -12,10 +12,11 @@ from typing import Any
 
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError, show, suggest
-from pytest_rsibench.contract.failures import headline
+from pytest_rsibench.contract.failures import NoScore, headline
 from pytest_rsibench.suites._data import tasks
 from pytest_rsibench.suites._data.assembly import Division, build, digest_of
 from pytest_rsibench.suites._data.examples import Example
+from pytest_rsibench.suites._data.inspect_scores import as_number, metered_model_calls, name_of
 from pytest_rsibench.suites._data.plain import canonical
 
 _NEED_TOOLS = {"use_tools", "basic_agent", "react", "human_agent", "human_cli", "bridge"}
@@ -60,7 +61,7 @@ def from_inspect(
     first, *_ = evaluations.values()
     places = (Path(one.task.dataset.location or "") for one in evaluations.values())
     facts = dict[str, list[str]](), notices if conflicts else {}, digest_of(found)
-    title = name or f"{first.name}:{_name(first.scorer)}"
+    title = name or f"{first.name}:{name_of(first.scorer)}"
     return build(title, found, judge.score, division, facts, [p for p in places if p.is_file()])
 
 
@@ -83,7 +84,7 @@ class _Evaluation:
         self.name = self.task.name
         self.solvers = [*_unrolled(self.task.setup), *_unrolled(self.task.solver)]
         self._refuse_what_needs_more()
-        scorers = {_name(one): one for one in reversed(self.task.scorer or ())}
+        scorers = {name_of(one): one for one in reversed(self.task.scorer or ())}
         if not scorers or (scorer and scorer not in scorers):
             hint = suggest(scorer, scorers) if scorer else "Give it one."
             raise InputError(f"The Inspect task {self.name!r} has no such scorer. {hint}")
@@ -113,18 +114,19 @@ class _Evaluation:
         if any(part.type != "text" for part in parts):
             raise self._refusal("has a prompt that is not all text")
         chat = [{"role": message.role, "content": message.text} for message in messages]
+        if self.task.config.system_message:
+            chat.insert(0, {"role": "system", "content": self.task.config.system_message})
         return chat[0]["content"] if [one["role"] for one in chat] == ["user"] else chat
 
     async def score(self, sample: Any, reply: str) -> float:
-        from inspect_ai.scorer import value_to_float
-
         state = await self.replied(sample, reply)
-        score = await self.scorer(state, state.target)
-        if score is None or isinstance(score.value, dict | list):
-            raise self._refusal(
-                f"has a scorer that gave {show(score and score.value)}, not one value"
-            )
-        return float(value_to_float()(score.value))
+        with metered_model_calls():
+            score = await self.scorer(state, state.target)
+        if score is None:
+            raise NoScore("the Inspect task's scorer returned None")
+        if isinstance(score.value, dict | list):
+            raise self._refusal(f"has a scorer that gave {show(score.value)}, not one value")
+        return as_number(score, self.task, self.scorer)
 
     async def replied(self, sample: Any, reply: str) -> Any:
         """The state that the solvers leave, when the model gives this reply."""
@@ -174,7 +176,7 @@ class _Evaluation:
         if self.task.sandbox or any(one.sandbox or one.files or one.setup for one in samples):
             raise self._refusal("needs a sandbox")
         for solver in self.solvers:
-            if (name := _name(solver)) in _NEED_TOOLS:
+            if (name := name_of(solver)) in _NEED_TOOLS:
                 raise self._refusal(f"needs tools, for its solver {name}")
             if name == "self_critique":
                 raise self._refusal("calls the model more than once, in self_critique")
@@ -211,6 +213,8 @@ class _Judge:
         evaluation, sample = self._samples[canonical(input)]
         try:
             return await evaluation.score(sample, str(answer))
+        except NoScore:
+            raise
         except Exception as error:
             # Any text is a reply of the right shape, so this must not count against the system.
             raise RuntimeError(
@@ -223,12 +227,3 @@ def _unrolled(solver: Any) -> list[Any]:
     if isinstance(steps, Sequence):
         return [one for step in steps for one in _unrolled(step)]
     return [] if solver is None else [solver]
-
-
-def _name(thing: Any) -> str:
-    from inspect_ai._util.registry import is_registry_object, registry_info
-
-    name = (
-        registry_info(thing).name if is_registry_object(thing) else getattr(thing, "__name__", "")
-    )
-    return str(name).rpartition("/")[2]

@@ -9,16 +9,18 @@ from numbers import Real
 from typing import Any
 
 from pytest_rsibench.contract.errors import InputError, show, suggest
-from pytest_rsibench.suites._data import choices, plain
+from pytest_rsibench.suites._data import choices, math_answers, options, plain, stated_text
+from pytest_rsibench.suites._data.class_labels import by_name_or_number
 from pytest_rsibench.suites._data.columns import Sheet
 from pytest_rsibench.suites._data.examples import Example, is_scored_options, value
-from pytest_rsibench.suites._data.final_number import final_number, number
+from pytest_rsibench.suites._data.final_number import expected_number, number
+from pytest_rsibench.suites._data.screening import Screening
 from pytest_rsibench.suites._data.source import Source
-from pytest_rsibench.tables import Row, decimal_marks, is_number, numbers, refuse
+from pytest_rsibench.tables import Row, decimal_marks, is_number, numbers, readings, refuse
 
 Scorer = Callable[..., Any]
 
-NAMES = ("exact", "text", "number", "numeric", "choice")
+NAMES = ("exact", "text", "answer", "number", "numeric", "math", "choice")
 _MARKS = {None: None, "point": ".", "comma": ","}
 _WORKED = re.compile(r"\n####|####[^\n]*\Z|\\boxed\{")
 _LEADING_ZERO = re.compile(r"0\d+")
@@ -44,44 +46,99 @@ class Scoring:
             )
         if (tolerance or self.decimal) and scorer not in ("numeric", "number"):
             raise InputError('tolerance and decimal are for numbers. Add scorer="numeric".')
+        if scorer == "math":
+            math_answers.check_installed()
         self._mark: str | None = _MARKS[self.decimal]
+        self._style: options.Style = "text"
 
     @property
     def name(self) -> str:
         return "custom" if callable(self.scorer) else self.scorer or "exact"
 
+    def scorable_rows(self, sheet: Sheet, screening: Screening) -> Sheet:
+        """The sheet without the rows whose expected answer this scorer cannot read."""
+        key, reference = sheet.keys["expected"], self.source.reference
+        if self.scorer == "numeric":
+            remedy = (
+                "Write a plain number in each, or remove the row. "
+                f"To find it in text: {reference(scorer='number')}"
+            )
+            return screening.usable_rows(sheet, lambda row: _no_plain_number(row, key), remedy)
+        if self.scorer == "number":
+            self._mark = self._mark or decimal_marks(sheet.table, key)[0]
+            remedy = (
+                f"End each in #### and the number, or compare text: {reference(scorer='text')} "
+                f"To compare formulas: {reference(scorer='math')}"
+            )
+            return screening.usable_rows(sheet, partial(_no_final_number, key, self._mark), remedy)
+        return sheet
+
     def answers(self, sheet: Sheet) -> Sequence[object]:
         """The expected answer of each row."""
-        table, key = sheet.table, sheet.keys["expected"]
         if self.scorer == "numeric":
             return self._numbers(sheet)
-        cells = [value(table, row.cells[key]) for row in table.rows]
-        if self.scorer is None:
+        cells = [value(sheet.table, row.cells[sheet.keys["expected"]]) for row in sheet.table.rows]
+        if any(map(_is_annotated, cells)):
+            # SQuAD 2 lists no answers for a question that has none. Its empty reply is right.
+            cells = [{"text": [], "answer_start": []} if cell == [] else cell for cell in cells]
+        if self.scorer is None and cells:
             self._refuse_unclear(sheet, cells)
-        if self.scorer == "number":
-            marks = _MARKS[self.decimal] or decimal_marks(table, key)
-            mark = self._mark = self._mark or marks[0]
-            faults = [
-                f"{table.place(row)}: {show(cell)} has no single final number"
-                for row, cell in zip(table.rows, cells, strict=True)
-                if not all(final_number(one, mark) for one in plain.accepted(cell))
-            ]
-            other = self.source.reference(scorer="text")
-            refuse(table.path, faults, f"End each in #### and the number, or compare text: {other}")
         return cells
 
-    def function(self, examples: Sequence[Example], sheet: Sheet) -> Scorer:
+    def scorable_examples(
+        self, examples: list[Example], sheet: Sheet, screening: Screening
+    ) -> list[Example]:
+        """For `choice`, the examples whose expected answer is one of their options."""
+        if self.scorer != "choice" or sheet.wrong or is_scored_options(sheet):
+            return examples
+        examples = [
+            one._replace(expected=options.lettered(one.input, one.expected)) for one in examples
+        ]
+        self._style = _likeliest_style(examples)
+        kept = [one for one in examples if _fits(one, self._style)]
+        misfits = [one for one in examples if not _fits(one, self._style)]
+        remedy = "Write each as a letter, or each as an index, or each as the option's text."
+        if more := sheet.with_more_inputs():
+            remedy += f" If the options are in another column: {self.source.reference(input=more)}"
+        remedy += f" If there are none: {self.source.reference(scorer='text')}"
+        for path in dict.fromkeys(one.path for one in misfits):
+            faults = [
+                f"{one.place}: {show(one.expected)} is not one of its options"
+                for one in misfits
+                if one.path == path
+            ]
+            screening.reject(path, faults, remedy, any_left=bool(kept))
+        return kept
+
+    def function(self, sheet: Sheet) -> Scorer:
         if callable(self.scorer):
             return self.scorer
-        if self.scorer in ("numeric", "number"):
-            compare = number if self.scorer == "number" else plain.numeric
-            return partial(compare, tolerance=float(self.tolerance), mark=self._mark or ".")
         if self.scorer == "choice":
-            return partial(
-                choices.choice,
-                style="text" if is_scored_options(sheet) else self._style(examples, sheet),
-            )
-        return plain.text if self.scorer == "text" else plain.exact
+            return partial(choices.choice, style=self._style, labels=sheet.labels)
+        tolerance, mark = float(self.tolerance), self._mark or "."
+        for_text: dict[str, Scorer] = {
+            "exact": plain.exact,
+            "text": plain.text,
+            "answer": stated_text.answer,
+        }
+        for_numbers: dict[str, Scorer] = {
+            "numeric": partial(plain.numeric, tolerance=tolerance, mark=mark),
+            "number": partial(number, tolerance=tolerance, mark=mark),
+            "math": math_answers.math,
+        }
+        function = (for_text | for_numbers)[self.name]
+        if not sheet.labels:
+            return function
+        by_name = for_text.get(self.name, plain.text)
+        return partial(by_name_or_number, names=sheet.labels, by_name=by_name, by_number=function)
+
+    def accepts_several(self, expected: object) -> bool:
+        """Whether this scorer takes the expected answer for a list of accepted ones."""
+        if self.name == "exact":
+            return plain.is_list_of_text(expected)
+        if self.name == "math":  # The text [1, 2] is an interval.
+            return isinstance(expected, list)
+        return self.name != "custom" and bool(plain.as_list(expected))
 
     def _numbers(self, sheet: Sheet) -> list[object]:
         table, key = sheet.table, sheet.keys["expected"]
@@ -95,21 +152,16 @@ class Scoring:
             table = replace(table, rows=tuple(rows))
         option = " or ".join(self.source.reference(decimal=mark) for mark in ("point", "comma"))
         marks = _MARKS[self.decimal] or decimal_marks(table, key)
-        try:
-            found = iter(
-                numbers(table, key, decimal=marks if len(marks) == 1 else None, option=option)
-            )
-        except InputError as error:
-            finder = f" To find it in text: {self.source.reference(scorer='number')}"
-            raise InputError(f"{error}{finder * ('not a finite' in str(error))}") from None
-        self._mark = self._mark or (marks if len(marks) == 1 else None)
+        decimal = marks if len(marks) == 1 else None
+        found = iter(numbers(table, key, decimal=decimal, option=option))
+        self._mark = self._mark or decimal
         return [[next(found) for _ in some] if some else next(found) for some in lists]
 
     def _refuse_unclear(self, sheet: Sheet, cells: Sequence[object]) -> None:
         """With no scorer named, refuse answers on which a right system could score 0."""
         if all(isinstance(cell, str) and _WORKED.search(cell) for cell in cells):
             doubtful, what, meant = list(cells), "a worked solution", "number"
-        elif all(plain.is_annotated(c[0] if isinstance(c, list) and c else c) for c in cells):
+        elif all(map(_is_annotated, cells)):
             doubtful, what, meant = list(cells), "a record of accepted answers", "text"
         elif all(map(is_number, cells)):
             # Strings of bits start with 0 too, and are no numbers.
@@ -133,41 +185,45 @@ class Scoring:
         first, second = (self.source.reference(scorer=name) for name in (meant, "exact"))
         refuse(sheet.table.path, faults[:3], f"Name the scorer, as in {first} or {second}.")
 
-    def _style(self, examples: Sequence[Example], sheet: Sheet) -> choices.Style:
-        """The first style in which every expected answer is one of its problem's options."""
-        misfits: dict[choices.Style, list[Example]] = {}
-        for style in choices.STYLES:
-            misfits[style] = [one for one in examples if not _fits(one, style)]
-        fitting = [style for style in choices.STYLES if not misfits[style]]
-        are_text = all(isinstance(one.expected, str) for one in examples)
-        in_doubt = are_text and "text" in fitting[1:] and fitting[0] != "letter"
-        if in_doubt and any(_place(one, "text") != _place(one, fitting[0]) for one in examples):
-            raise InputError(
-                "Each expected answer could be an option's index or its text. Write letters."
-            )
-        if fitting:
-            return fitting[0]
-        faults = [
-            f"{sheet.table.unit} {one.line}: {show(one.expected)} is not one of its options"
-            for one in min(misfits.values(), key=len)
-        ]
-        remedy = "Write each as a letter, or each as an index, or each as the option's text."
-        if more := sheet.with_more_inputs():
-            remedy += f" If the options are in another column: {self.source.reference(input=more)}"
-        remedy += f" If there are none: {self.source.reference(scorer='text')}"
-        refuse(sheet.table.path, faults, remedy)
-        raise AssertionError("there was a fault to refuse")
+
+def _no_plain_number(row: Row, key: str) -> str | None:
+    for cell in plain.as_list(row.cells[key]) or [row.cells[key]]:
+        values = readings(cell, ".,").values()
+        if not values or not all(map(math.isfinite, values)):
+            return f"{key} is {show(cell)}, not a finite number"
+    return None
 
 
-def _place(example: Example, style: choices.Style) -> int | None:
-    return choices.position(example.expected, choices.options_of(example.input), style)
+def _no_final_number(key: str, mark: str, row: Row) -> str | None:
+    if all(expected_number(one, mark) for one in plain.accepted(row.cells[key])):
+        return None
+    return f"{show(row.cells[key])} has no single final number"
 
 
-def _fits(example: Example, style: choices.Style) -> bool:
-    options = choices.options_of(example.input)
-    rights = (
-        [example.expected]
-        if _place(example, style) is not None
-        else plain.accepted(example.expected)
-    )
-    return all(choices.position(one, options, style) is not None for one in rights)
+def _is_annotated(cell: object) -> bool:
+    return plain.is_annotated(cell[0] if isinstance(cell, list) and cell else cell)
+
+
+def _likeliest_style(examples: Sequence[Example]) -> options.Style:
+    """The first style in which the most expected answers are one of their problem's options."""
+    fitting = {style: sum(_fits(one, style) for one in examples) for style in options.STYLES}
+    best = max(options.STYLES, key=fitting.__getitem__)
+    are_text = all(isinstance(one.expected, str) for one in examples)
+    in_doubt = are_text and best.startswith("index") and fitting["text"] == fitting[best] > 0
+    if in_doubt and any(_place(one, "text") != _place(one, best) for one in examples):
+        raise InputError(
+            "Each expected answer could be an option's index or its text. Write letters."
+        )
+    return best
+
+
+def _place(example: Example, style: options.Style) -> int | None:
+    return options.position(example.expected, options.options_of(example.input), style)
+
+
+def _fits(example: Example, style: options.Style) -> bool:
+    if _place(example, style) is not None:
+        return True
+    given = options.options_of(example.input)
+    rights = plain.accepted(example.expected)
+    return all(options.position(one, given, style) is not None for one in rights)

@@ -5,17 +5,12 @@ stopped, and so that what it prints or changes globally stays out of the job. Wh
 scored, an audit hook refuses to run any text as code, whichever data set asks.
 """
 
-import contextlib
 import dataclasses
-import decimal
 import math
 import pickle
 import random
-import resource
-import signal
 import sys
 import traceback
-from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
@@ -25,8 +20,8 @@ from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.contract.failures import headline
 from pytest_rsibench.suites._reasoning_gym.client import DataSet, Problem, Unusable
 from pytest_rsibench.suites._reasoning_gym.scorers import REFUSED, REPLACED, Item, example_answer
+from pytest_rsibench.suites._worker import serve
 
-_MEMORY = 4 * 2**30
 _SIZE = 10
 """`acre` divides its size among three kinds of problem, and at 10 it keeps their proportions."""
 _NONSENSE = "?"
@@ -135,28 +130,5 @@ def _defaults(name: str) -> dict[str, Any]:
     return {key: getattr(defaults, key) for key in settings if key not in ("seed", "size")}
 
 
-def _main() -> None:
-    # Ctrl-C is for the client to handle. This process ends when the connection closes.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # A stricter limit may be in force already, and macOS refuses to limit memory.
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_AS, (_MEMORY, _MEMORY))
-    connection, worker = Connection(int(sys.argv[1])), _Worker()
-    with contextlib.suppress(EOFError, ConnectionError):
-        while True:
-            method, arguments, seconds = connection.recv()
-            # The timer's signal ends the process, even in native code. It counts processor time,
-            # so that a busy machine cannot cost an answer its score.
-            signal.setitimer(signal.ITIMER_PROF, seconds)
-            try:
-                # One generator changes the precision of decimals, which would affect the others.
-                with decimal.localcontext():
-                    reply = getattr(worker, method)(*arguments)
-            except InputError as error:
-                reply = error
-            signal.setitimer(signal.ITIMER_PROF, 0)
-            connection.send(reply)
-
-
 if __name__ == "__main__":
-    _main()
+    serve(_Worker())
