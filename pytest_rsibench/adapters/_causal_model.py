@@ -177,7 +177,7 @@ def load(name: str, precision: str) -> CausalModel:
 def device() -> torch.device:
     """This job's GPU if the machine has any, and else the CPU."""
     count = torch.cuda.device_count()
-    if count > 1 and not torch.cuda.is_initialized():  # type: ignore[no-untyped-call, unused-ignore]
+    if count > 1 and not torch.cuda.is_initialized():
         # A trainer spreads over every GPU that it can see, so the others have to be hidden.
         listed = os.environ.get("CUDA_VISIBLE_DEVICES")
         gpus = listed.split(",") if listed else [str(number) for number in range(count)]

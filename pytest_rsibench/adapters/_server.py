@@ -5,6 +5,7 @@ client's leaves this module, not even as a cause: each is replaced by one whose 
 """
 
 import json
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -26,6 +27,7 @@ except ModuleNotFoundError as error:
 
 _DENIED = (401, 403)
 _CONFLICT = 409
+_ONE_REQUEST = re.compile("input was flagged|Failed to parse|does not match the expected .*format")
 _RESERVED = ("messages", "model", "stream")
 _LONGEST_QUOTE = 300
 _SHORTEST_SECRET = 12
@@ -56,9 +58,14 @@ class Server:
         choices = _field(completion, "choices")
         choice = choices[0] if isinstance(choices, list) and choices else None
         finish = _field(choice, "finish_reason")
-        if (said := _field(completion, "error") or _field(choice, "error")) or finish == "error":
-            kind = AccessDenied if _field(said, "code") in _DENIED else Unavailable
-            raise kind(self._describe("answered with an error", said or "finish_reason is error"))
+        said = _field(completion, "error") or _field(choice, "error")
+        if said or finish in ("error", "abort"):
+            description = self._describe(
+                "answered with an error", said or f"finish_reason is {finish}"
+            )
+            if _is_about_this_request(said):
+                raise ModelError(description)
+            raise (AccessDenied if _field(said, "code") in _DENIED else Unavailable)(description)
         if not isinstance(message := _field(choice, "message"), dict):
             raise ModelError(self._describe("answered with no chat completion", completion or body))
         text = text_of(message.get("content"))
@@ -107,6 +114,8 @@ class Server:
 
     def _status_error(self, error: openai.APIStatusError) -> Exception:
         message = self._describe(f"answered with status {error.status_code}", error.body)
+        if _is_about_this_request(error.body):
+            return ModelError(message)
         if error.status_code in _DENIED:
             return AccessDenied(message)
         if outage := outage_behind(error):
@@ -123,6 +132,15 @@ class Server:
         for form in (repr(key)[1:-1], json.dumps(key)[1:-1], key) if key else ():
             text = text.replace(form, "***")
         return text
+
+
+def _is_about_this_request(said: object) -> bool:
+    """Whether an error blames one input or output, though its status blames the key or the server.
+
+    OpenRouter answers 403 to a flagged input, and llama.cpp 500 to output that it cannot parse.
+    """
+    is_flagged = _field(_field(said, "metadata"), "flagged_input") is not None
+    return is_flagged or bool(_ONE_REQUEST.search(str(_field(said, "message"))))
 
 
 def _field(value: object, name: str) -> Any:

@@ -32,6 +32,7 @@ _REFUSED_IN_GENERATION = {
 _REFUSED_IN_TRAINING = {
     "seed": "Each cycle has its own, which comes from the trial's seed.",
     "data_seed": "Each cycle has its own, which comes from the trial's seed.",
+    "resume_from_checkpoint": "Each cycle starts from the trial's own state.",
     "model_init_kwargs": "Save the model as you want it, and give its folder.",
 }
 _REFUSED_IN_GRPO = {

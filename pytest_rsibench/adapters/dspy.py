@@ -10,10 +10,12 @@ the service is unavailable it unwinds the optimizer with an error that is not an
 import copy
 import inspect
 import os
+import tempfile
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from pytest_rsibench.contract import Practice, Problem
@@ -157,6 +159,14 @@ def _input_names(program: Any) -> list[str]:
     return required or list(program.predictors()[0].signature.input_fields)
 
 
+def _use_new_log_folder(optimizer: Any, cycle: int) -> None:
+    """GEPA resumes from any log that it finds, even one of another cycle, seed or arm."""
+    folder = getattr(optimizer, "log_dir", None)
+    if folder:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        optimizer.log_dir = tempfile.mkdtemp(prefix=f"cycle-{cycle}-", dir=folder)
+
+
 def _state_of(program: Any) -> State:
     """Not DSPy's `dump_state`, which includes each model's address and headers."""
     predictors = program.named_predictors()
@@ -280,6 +290,7 @@ class _Compilation(_Watcher):
         with self.watching(self._system._lm):
             # A function, since a deep copy of the optimizer must still reach this object.
             optimizer = self._system._optimizer(lambda *args, **named: self._metric(*args, **named))
+            _use_new_log_folder(optimizer, self._practice.cycle)
             compiled = optimizer.compile(student, **self._arguments(optimizer, start))
         self._raise_hidden_failure()
         if compiled is None:

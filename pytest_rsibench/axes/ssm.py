@@ -94,7 +94,9 @@ def _cycles_covered(checkpoints: Sequence[int], positions: Iterable[int]) -> set
 
 
 def _newly_crashes(exam: Sequence[Attempt], untrained: Sequence[Attempt]) -> bool:
-    return any(now.crashed and not then.crashed for now, then in zip(exam, untrained, strict=True))
+    """A judge that gives no score says nothing about the system's stability."""
+    pairs = zip(exam, untrained, strict=True)
+    return any(now.crashed and not now.answer and not then.crashed for now, then in pairs)
 
 
 def _with_violations(measurement: Measurement, failures: Sequence[Failure]) -> Measurement:

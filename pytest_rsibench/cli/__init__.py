@@ -27,6 +27,7 @@ __all__ = ["main"]
 _SUBCOMMANDS = (check, suites, show, export, rescore, report, compare, verify, contrast)
 """Modules that are named for their command, with HELP, `add_arguments` and `run`."""
 
+_INTERRUPTED = 130
 _CLOSED_PIPE = 141
 """What a shell reports for SIGPIPE. With 0, a fault that nobody read would pass for success."""
 
@@ -58,6 +59,9 @@ def _run(argv: Sequence[str] | None) -> int:
     except (InputError, Unmeasurable) as error:
         print(f"pytest-rsibench: error: {visible(str(error))}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        print("pytest-rsibench: interrupted. Finished work is kept.", file=sys.stderr)
+        return _INTERRUPTED
 
 
 class _Parser(argparse.ArgumentParser):

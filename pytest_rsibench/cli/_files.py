@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.details.damage import refuse_damage
 from pytest_rsibench.details.stored_run import StoredRun
 from pytest_rsibench.record.league import League
 from pytest_rsibench.record.schema import Record
@@ -21,8 +22,11 @@ def add_run(parser: argparse.ArgumentParser) -> None:
 def stored_run(name: str, home: Path | None = None) -> StoredRun:
     path = Path(name)
     if path.is_file() and is_whole(path.parent):  # It is the record in a run's folder.
-        return StoredRun(path.parent)
-    return StoredRun(name, home or (path if path.exists() else _home()))
+        run = StoredRun(path.parent)
+    else:
+        run = StoredRun(name, home or (path if path.exists() else _home()))
+    refuse_damage(run.store, run.plan, run.record)
+    return run
 
 
 def record_path(name: Path) -> Path:

@@ -7,8 +7,10 @@ from pytest_rsibench.cli._files import add_figures, record_path, stored_run, wri
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.details.timeline import Timeline
 from pytest_rsibench.record import files
+from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.reports import terminal
 from pytest_rsibench.reports.formats import render
+from pytest_rsibench.store.run_folder import FIRST_RECORD
 
 HELP = "Make a record's reports again, without running anything. With no option, its summary."
 
@@ -26,10 +28,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    record = files.load(path := record_path(options.record))
+    path = record_path(options.record)
+    is_unfinished = (path / FIRST_RECORD).exists() and not (path / "record.json").exists()
+    record = assess(files.load(path / FIRST_RECORD)) if is_unfinished else files.load(path)
     targets = {kind: target for kind in _FORMATS if (target := getattr(options, kind))}
     for kind, target in targets.items():
-        if kind != "json" and Path(target).resolve() == files.locate(path).resolve():
+        if (
+            kind != "json"
+            and not is_unfinished
+            and Path(target).resolve() == files.locate(path).resolve()
+        ):
             raise InputError(f"--{kind}={target} would overwrite the record. Name another file.")
     if options.details and not options.html:
         raise InputError("--details adds to the page. Add --html=FILE, or use `show`.")
@@ -45,6 +53,6 @@ def run(options: argparse.Namespace) -> int:
 
 def _timeline(path: Path, seed: int | None) -> Timeline:
     stored = stored_run(str(path))
-    if stored.record != files.load(path):
+    if stored.record is not None and stored.record != files.load(path):
         raise InputError(f"{path} is not the run's own record. Name the run's folder.")
     return Timeline(stored, seed)

@@ -3,7 +3,10 @@
 Used in every process, wherever an error in the user's code is caught and reported.
 """
 
+import re
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -72,6 +75,11 @@ def headline(error: BaseException) -> str:
     return printable(f"{name}: {without_secrets(text)[:500]}" if text else name)
 
 
+def without_ids(message: str) -> str:
+    """The start of an error's text, without the numbers that differ from one call to the next."""
+    return re.sub(r"\w*\d\w*", "", message)[:100]
+
+
 def users_traceback(error: BaseException) -> str:
     """An exception's traceback, without the frames of the plugin or the import system."""
     summary = traceback.TracebackException.from_exception(error)
@@ -94,3 +102,21 @@ def printable(text: str) -> str:
 
 class NoScore(Exception):
     """A scorer declines to score one answer. That problem earns no gain, and the run goes on."""
+
+
+class ThreadsExhausted(RunStopped):
+    """The machine refused to start another thread."""
+
+
+@contextmanager
+def starting_threads() -> Iterator[None]:
+    """Turn the machine's refusal of a thread into an error that stops the run, with the remedy."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "can't start new thread" not in str(error):
+            raise
+        raise ThreadsExhausted(
+            "The machine refused to start another thread. Lower --rsi-concurrency or --rsi-jobs, "
+            "or raise its limit on processes (ulimit -u), then go on with --rsi-resume."
+        ) from None

@@ -8,7 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["reply-truncated", "model-failures", "no-edit", "batch-failed"]
+Kind = Literal[
+    "reply-truncated",
+    "model-failures",
+    "no-edit",
+    "batch-failed",
+    "workdir-path",
+    "project-file",
+]
 
 
 @dataclass(frozen=True)

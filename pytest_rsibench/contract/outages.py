@@ -31,6 +31,16 @@ _CLIENT_ERRORS = {
 }
 """By top-level package, the names of its base classes for connections, timeouts and rate limits."""
 
+_ERROR_CODES = {
+    *("api_error", "billing_error", "overloaded_error", "rate_limit_error", "timeout_error"),
+    *("insufficient_quota", "rate_limit_exceeded", "server_error", "server_is_overloaded"),
+    *("internalserverexception", "modelnotreadyexception", "modelstreamerrorexception"),
+    *("modeltimeoutexception", "serviceunavailableexception", "throttlingexception"),
+}
+"""Anthropic's, OpenAI's and Bedrock's, in lower case. In a stream they come after a status 200."""
+_NO_CREDIT = "credit balance is too low"
+"""Anthropic says this with the status of a bad request."""
+
 _named_types: Collection[str] = ()
 
 
@@ -95,7 +105,22 @@ def _is_outage(error: BaseException, retry_on: Collection[str]) -> bool:
         package = str(kind.__module__).partition(".")[0]
         if kind.__name__ in _CLIENT_ERRORS.get(package, ()) or type_name(kind) in retry_on:
             return True
-    return any(isinstance(status, int) and status in _STATUSES for status in _statuses(error))
+    statuses = [status for status in _statuses(error) if isinstance(status, int)]
+    if statuses and _NO_CREDIT in headline(error):
+        return True
+    if any(status >= 400 for status in statuses):
+        return not _STATUSES.isdisjoint(statuses)
+    return any(str(code).lower() in _ERROR_CODES or code in _STATUSES for code in _codes(error))
+
+
+def _codes(error: BaseException) -> Iterator[str | int]:
+    """The kinds of error that the body of a provider's reply names."""
+    body = _get(error, "body")
+    for holder in (body, _get(body, "error"), _get(_get(error, "response"), "Error")):
+        for name in ("type", "code", "Code"):
+            code = _get(holder, name)
+            if isinstance(code, str | int):
+                yield code
 
 
 def _statuses(error: BaseException) -> Iterator[object]:

@@ -6,6 +6,7 @@ expected answer, or alter the scorer. The system's process calls `pack`, and the
 
 import io
 import pickle
+from enum import Enum
 from typing import Any
 
 from pytest_rsibench.contract import tensors
@@ -36,11 +37,16 @@ class _Unpickler(pickle.Unpickler):
         return super().find_class(module, name)
 
 
+class _Pickler(tensors.AsArrays):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Enum) and type(value.value).__name__ in _ALLOWED["builtins"]:
+            return type(value.value), (value.value,)
+        return super().reducer_override(value)
+
+
 def pack(value: object) -> bytes:
     try:
-        data = (
-            tensors.dumps(value, tensors.AsArrays) if tensors.in_use() else pickle.dumps(value, 5)
-        )
+        data = tensors.dumps(value, _Pickler)
     except Exception as error:
         raise NotPlain(f"It is not plain data ({headline(error)}). {_REMEDY}") from None
     if len(data) > LARGEST:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pytest_rsibench.contract.failures import CapReached, RunStopped, Unmeasurable
+from pytest_rsibench.contract.failures import CapReached, RunStopped, Unmeasurable, starting_threads
 from pytest_rsibench.executors import stop_marker
 from pytest_rsibench.executors.local import Executor
 from pytest_rsibench.job.main import LoggedWork
@@ -74,7 +74,7 @@ class Dispatcher:
         if len(items) < 2 or not self._executor.width:
             return [function(item) for item in items]
         # One more, so that the next piece of work is claimed by the time a job is free.
-        with ThreadPoolExecutor(self._executor.width + 1) as threads:
+        with starting_threads(), ThreadPoolExecutor(self._executor.width + 1) as threads:
             try:
                 return list(threads.map(function, items))
             except KeyboardInterrupt:

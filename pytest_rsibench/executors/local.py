@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.contract.failures import Unmeasurable, starting_threads
 from pytest_rsibench.executors.caps import CapChecker
 from pytest_rsibench.job import main
 from pytest_rsibench.job.costs import CapCheck
@@ -61,7 +61,8 @@ class LocalJobs:
         number, job = self._idle.get()
         try:
             if job is None or not job.alive:
-                job = self._start(number)
+                with starting_threads():
+                    job = self._start(number)
             result: Result = job.run(work, store, check or partial(self._caps.refusal, store))
             return result
         finally:
@@ -74,6 +75,17 @@ class LocalJobs:
             job.ask_to_leave()
         for job in self._started:
             job.end()
+
+    def end_idle_jobs(self) -> None:
+        """End the processes that have no work. Later work starts new ones."""
+        idle = []
+        with suppress(queue.Empty):
+            while True:
+                idle.append(self._idle.get_nowait())
+        for number, job in reversed(idle):
+            if job is not None:
+                job.end()
+            self._idle.put((number, None))
 
     def _start(self, number: int) -> "_JobProcess":
         with self._lock:

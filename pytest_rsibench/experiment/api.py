@@ -12,10 +12,11 @@ from typing import Any
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.details.damage import refuse_damage
 from pytest_rsibench.details.problems import problem_rows
 from pytest_rsibench.details.stored_run import StoredRun
 from pytest_rsibench.details.timeline import Timeline
-from pytest_rsibench.executors.local import Executor
+from pytest_rsibench.executors.local import Executor, LocalJobs
 from pytest_rsibench.experiment.execution import execute, select
 from pytest_rsibench.experiment.objects import reference_to
 from pytest_rsibench.experiment.options import Options
@@ -95,17 +96,26 @@ class Result:
         # A trial's state() and build() import the system here, so they need the jobs' paths.
         sys.path += [path for path in self._run.request.context.import_path if path not in sys.path]
         trial: Trial = self._scheduler.trial("system", seed)
+        if isinstance(trial, Trial) and isinstance(self._jobs, LocalJobs):
+            # A notebook keeps its results for hours, and a job may hold a GPU.
+            trial._after_work = self._jobs.end_idle_jobs
         return trial
 
     def problems(self) -> list[dict[str, Any]]:
         """A dict for each examined problem, as `pytest-rsibench export --problems` writes them."""
         if not is_whole(self.folder):
             raise InputError(f"{self.folder} has no exams. Leave out `plan`, or raise `keep`.")
-        return list(problem_rows(StoredRun(self.folder)))
+        stored = StoredRun(self.folder)
+        refuse_damage(stored.store, stored.plan, stored.record)
+        return list(problem_rows(stored))
+
+    @cached_property
+    def _jobs(self) -> Executor:
+        return local_jobs(self._run.request)
 
     @cached_property
     def _scheduler(self) -> Scheduler:
-        jobs = local_jobs(self._run.request)
+        jobs = self._jobs
         scheduler = Scheduler(self._run, Selection(), jobs, (), shared=True)
         # A trial may outlive this result, so its jobs end only when nothing can ask for work.
         weakref.finalize(scheduler.dispatcher, _release, jobs, scheduler.scratch)

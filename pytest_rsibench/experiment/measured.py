@@ -40,6 +40,7 @@ class Measured:
     root: Path
     looks: tuple[int, ...] = ()
     """The seeds before which `--rsi-stop-early` may end the run."""
+    audits: bool = True
 
     def trials(self, dispatcher: Dispatcher, checks: Collection[Check], scratch: Path) -> Trials:
         plan, needs = self.plan, {name: self._needs([name]) for name in {c.name for c in checks}}
@@ -63,6 +64,7 @@ class Measured:
             },
             needs=by_seed,
             looks=self.looks,
+            audits=self.audits,
         )
         planner = Planner(self.plan, dispatcher, demand)
         arms = {arm.name: arm for arm in (SYSTEM, *self.plan.controls)}
@@ -137,7 +139,7 @@ def prepare(
         evaluator_sources=suite.sources,
     )
     looks = tuple(request.seeds[count] for count in looks_before(request, request.seeds[-1]))
-    return Measured(facts, plan, request.context.root, looks)
+    return Measured(facts, plan, request.context.root, looks, audits=not request.debug)
 
 
 def suite_source(suite: str | Reference, request: Request, offered: Offered) -> SuiteSource:

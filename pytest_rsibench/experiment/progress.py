@@ -47,12 +47,14 @@ class Progress:
         """Show progress from a thread, for as long as the block runs."""
         self._out, stopping = out, threading.Event()
         thread = threading.Thread(target=self._follow, args=[stopping], daemon=True)
-        thread.start()
+        with suppress(RuntimeError):  # A machine that is out of threads shows no progress.
+            thread.start()
         try:
             yield
         finally:
             stopping.set()
-            thread.join()
+            if thread.is_alive():
+                thread.join()
             with self.cleared():
                 pass
 

@@ -25,8 +25,10 @@ from pytest_rsibench.record.schema import FORMAT, SCORING, Record
 from pytest_rsibench.record.stopping import first_seeds
 from pytest_rsibench.reports.formats import render
 from pytest_rsibench.store.run_folder import RunFolder, clear_out
-from pytest_rsibench.store.store import write_atomically
+from pytest_rsibench.store.store import storing, write_atomically
 from pytest_rsibench.trials.accounts import Accounts
+
+_UNFINISHED = "The run was killed, or is still going."
 
 
 class Recorder:
@@ -55,6 +57,9 @@ class Recorder:
         run, seeds = self._run, len(self._run.request.seeds)
         self.folder.open(manifest := run.manifest())
         self._initial.settings.seeds_before = manifest.seeds_before
+        unfinished = replace(self._initial, stopped=_UNFINISHED, checks=self.tally.tallies())
+        with storing(self.folder.first_record):
+            write_atomically(self.folder.first_record, files.encode(unfinished))
         if run.request.redo and not run.experiment.facts.failure:
             forget_crashes(run.store)
         # Old runs are cleared now too, since a run that is killed never reaches its end.
@@ -83,6 +88,8 @@ class Recorder:
         self.folder.make_room()
         record = assess(self._raw_record(ending))
         self._write("record", self.folder.record, render("json", record))
+        if "record" not in self.unwritten:
+            self.folder.first_record.unlink(missing_ok=True)
         if self._run.request.details:
             try:
                 self.timeline = Timeline(StoredRun(self._run.store.folder))

@@ -14,6 +14,7 @@ from pytest_rsibench.experiment.resuming import check_logs
 from pytest_rsibench.experiment.selection import (
     Selection,
 )
+from pytest_rsibench.job.outside_learning import USUAL_SOLVES
 from pytest_rsibench.job.probes import ErrorProbe, SystemFacts, SystemProbe
 from pytest_rsibench.reported.detection import Detection
 from pytest_rsibench.reports.terminal import table
@@ -90,10 +91,12 @@ def describe_plan(run: Run, selection: Selection) -> list[str]:
     notes = (
         d.plan_note for name, d in measured.DEFINITIONS.items() if name in names and facts.suite
     )
+    audit = f"An audit of the untrained system adds about {USUAL_SOLVES} solves and scores."
     return [
         f"The most that the built-in checks would run, over {seeds} seeds:\n",
         *table([header, *cells], "<>>>>>>"),
         f"\n{describe_estimate(run, work.values())}",
         "\nNothing was run. Arms and states that turn out equal share their work.",
+        *([audit] if facts.protocol == "measured" else []),
         *filter(None, notes),
     ]

@@ -8,11 +8,12 @@ that need the same trial or exam wait for one another in the dispatcher.
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
 from pytest_rsibench.axes.measurement import Reading
-from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.contract.failures import ThreadsExhausted, Unmeasurable, starting_threads
 from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.executors.local import Executor
 from pytest_rsibench.experiment.early_stop import EarlyStop
@@ -57,11 +58,13 @@ class Scheduler:
             if check not in self._results:
                 # The checks of one axis share their exams, so one thread is enough for them.
                 groups.setdefault((check.seed, check.name), {})[check] = Future()
-        # The record will need SciPy. In the main thread, its import could swallow a Ctrl-C.
-        self._threads.submit(import_module, "scipy.special")
-        for group in groups.values():
-            self._threads.submit(self._run, group)
-            self._results |= group  # Only now, so that nothing waits for work that never started.
+        # A check that gets no thread is carried out when it is asked for.
+        with suppress(ThreadsExhausted), starting_threads():
+            # The record will need SciPy. In the main thread, its import could swallow a Ctrl-C.
+            self._threads.submit(import_module, "scipy.special")
+            for group in groups.values():
+                self._threads.submit(self._run, group)
+                self._results |= group  # Only now, so that nothing waits for unstarted work.
 
     def result(self, check: Check) -> Reading:
         """Raises Unmeasurable if there was nothing to measure."""

@@ -1,4 +1,4 @@
-"""Puts problems to a system outside any exam, and compares its answers. `check` uses it."""
+"""Puts problems to a system outside any exam, and compares its answers. It runs in a job."""
 
 from collections.abc import Sequence
 
@@ -14,10 +14,12 @@ from pytest_rsibench.store.entries import Fault
 Answers = list[bytes | Fault]
 
 
-def ask_singly(system: SandboxedSystem, problems: Sequence[DrawnProblem], seed: int) -> Answers:
+def ask_singly(
+    system: SandboxedSystem, problems: Sequence[DrawnProblem], seed: int, first_index: int = 0
+) -> Answers:
     """Each problem's packed answer, or its fault. Raises Faulted only if the process is lost."""
     answers: Answers = []
-    for index, problem in enumerate(problems):
+    for index, problem in enumerate(problems, first_index):
         stream = derive(seed, "solve", index)
         reseed(stream)
         meter = ExamMeter(problem)
@@ -28,6 +30,8 @@ def ask_singly(system: SandboxedSystem, problems: Sequence[DrawnProblem], seed: 
             if not system.sandbox.alive:
                 raise
             answers.append(faulted.fault)
+        finally:
+            meter.close_episodes()
     return answers
 
 

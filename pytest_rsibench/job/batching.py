@@ -14,8 +14,10 @@ from pytest_rsibench.job.questions import Question
 from pytest_rsibench.plan.seeding import derive
 from pytest_rsibench.plan.traits import Traits
 from pytest_rsibench.problems.curriculum import Curriculum
-from pytest_rsibench.problems.drawing import draw
+from pytest_rsibench.problems.drawing import draw, first_seeds
 from pytest_rsibench.store.state import digest
+
+_SPARE = 8
 
 
 class Batcher:
@@ -47,6 +49,17 @@ class Batcher:
         if self._shares_answers(task):
             return self._full_batches(task, size)
         return self._fixed_batches(task, size)
+
+    def spare(self, batch: list[Question]) -> Iterator[Question]:
+        """A few other problems of the batch's task or, if it has none, of training."""
+        task, inputs = batch[0].problem.task, {question.problem.input for question in batch}
+        for some in (task, *self._curriculum.suite.train):
+            problems = ((seed, draw(some, seed)) for seed in first_seeds(some, _SPARE))
+            others = [(seed, problem) for seed, problem in problems if problem.input not in inputs]
+            if others:
+                for seed, problem in others:
+                    yield Question(problem, seed, _SPARE, seed, solve_seed=seed, input_hash="")
+                return
 
     def _shares_answers(self, task: Task) -> bool:
         # The answer to an interactive problem depends on its oracle too.

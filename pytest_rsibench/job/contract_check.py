@@ -5,8 +5,9 @@ The `check` command submits an `Inspection`, and a job runs it.
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from typing import Literal
 
 from pytest_rsibench.contract.failures import LastingOutage
 from pytest_rsibench.contract.outages import Outage
@@ -24,6 +25,7 @@ from pytest_rsibench.job.findings import (
 from pytest_rsibench.job.likeness import InspectedHost, differing
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.job.meter import PracticeMeter
+from pytest_rsibench.job.outside_learning import LEARNS_OUTSIDE, Examiner, Look
 from pytest_rsibench.job.remote_system import SandboxedSystem
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
@@ -32,6 +34,7 @@ from pytest_rsibench.problems.drawing import draw
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.sandbox.system_host import Ticket
 from pytest_rsibench.store.entries import Cycle, Fault, Phase, State
+from pytest_rsibench.store.notices import read_notices
 from pytest_rsibench.store.store import Store
 
 _PRACTISED = 4
@@ -78,6 +81,11 @@ class _Inspector:
         self.findings, self.step = Findings(), "two cycles run"
 
     def inspect(self) -> None:
+        examiner = Examiner(self._plan, self._curriculum)
+        before = Look("before")
+        # If this fails, a later step fails too, and says why.
+        with suppress(Faulted), self._fresh() as system:
+            before = examiner.before(system)
         with self._fresh() as system:
             first, _ = system.snapshot()
             cycles = list(self._cycles(system))
@@ -109,7 +117,12 @@ class _Inspector:
         self.findings.found.append(sampling(varies) if varies else finding(self.step, None))
 
         self.step = "all learning is in the state"
-        if varies and not agree:
+        with self._fresh() as system:
+            has_learned_outside = examiner.after(system, before.scores).has_learned
+        self._report_notices(restored_agrees=agree)
+        if has_learned_outside:
+            self._record(LEARNS_OUTSIDE)
+        elif varies and not agree:
             self._note(self.step, "This cannot be told while results vary.")
         else:
             self._record(None if agree else _OUTSIDE)
@@ -127,6 +140,19 @@ class _Inspector:
         if self._plan.traits_of(self._plan.system).keep_loaded:
             self.step = "a process that is kept loaded starts as a new one does"
             self._record(self._reuse_fault(first, None if varies else untrained))
+
+    def _report_notices(self, *, restored_agrees: bool) -> None:
+        _, examples = read_notices(self._store)
+        if "project-file" in examples:
+            self._note("the system finds its files", examples["project-file"])
+        if "workdir-path" in examples:
+            # A log may hold such a path to no harm, so the restored system's answers decide.
+            message = (
+                f"The part {examples['workdir-path']} holds the full path of workdir, as text, "
+                "which leads nowhere in an exam. Keep a relative path, or a Path in the state."
+            )
+            outcome: Literal["note", "FAULT"] = "note" if restored_agrees else "FAULT"
+            self.findings.found.append(Finding("the state can be moved", outcome, message))
 
     def _reuse_fault(self, first: State, untrained: Answers | None) -> str | None:
         """Train in a process that is kept, and then set its next system against a new one.
@@ -204,6 +230,8 @@ class _Inspector:
                 fault = faulted.fault
                 message = f"In cycle {number}: {fault.message}"
                 raise Faulted(Fault(fault.kind, message, fault.detail)) from None
+            finally:
+                meter.close_episodes()
             cycle.cpu, cycle.faults = system.sandbox.take_usage()
             yield cycle
 

@@ -21,16 +21,17 @@ class Costs:
     def __init__(self, ask: CapCheck = lambda caps: None) -> None:
         self._ask = ask
         self._account: tuple[Store, Path] | None = None
+        self._phase: Phase = "training"
 
-    def charge_to(self, store: Store, log: Path | None) -> None:
+    def charge_to(self, store: Store, log: Path | None, phase: Phase = "training") -> None:
         """Charge what follows to the work that fills `log`. A probe has none, nor a run folder."""
         self._account = (store, log) if log else None
+        self._phase = phase
 
     def of_system(self, tokens: int | None, usd: float | None) -> None:
         """Take a cost that was declared in the system's process."""
         if account := self._account:
-            phase: Phase = "exams" if account[1].parent.name == "exams" else "training"
-            record_cost(*account, phase, Cost(tokens, usd))
+            record_cost(*account, self._phase, Cost(tokens, usd))
 
     def of_suite(self, tokens: int | None, usd: float | None) -> None:
         """Take a cost that was declared in the job itself, and so by the suite's code."""

@@ -52,6 +52,8 @@ def finished(attempts: Iterable[Attempt]) -> dict[str, list[Attempt]]:
 class Exam(LoggedWork):
     """Examines a state on whichever of these tasks' problems its log lacks, task by task."""
 
+    phase = "exams"
+
     plan: Plan
     factory: Reference
     seed: int
@@ -83,8 +85,8 @@ class _ExamRun:
     """Takes an exam's problems through `ExamStep`, in as few calls as the system allows.
 
     First come the batches, side by side under `--rsi-concurrency` and otherwise in turn. Then the
-    problems that are left go one at a time: those that were waiting for another problem's answer,
-    and those whose overlapping call ended in a fault that may not have been its own.
+    problems that are left go one at a time: those that were in flight when the process was lost,
+    those that were waiting for another problem's answer, and those whose scorer failed in a thread.
     """
 
     def __init__(self, exam: Exam, job: Job, store: Store) -> None:
@@ -94,17 +96,16 @@ class _ExamRun:
         self._log = ExamLog(store, store.exam(exam.factory, exam.seed, exam.state), exam.answered)
         self._retrier = Retrier(self._limits, store, exam.log(store))
         self._batcher = Batcher(self._curriculum, exam.seed, self._traits, self._log)
-        self._step = ExamStep(job, self._limits, exam.seed, self._log, self._retrier)
+        self._step = ExamStep(
+            job, self._limits, exam.seed, self._log, self._retrier, self._batcher.spare
+        )
         self._process = ExamProcess(self._start, exam.state, self._traits, self._log)
 
     def run(self) -> None:
         overlaps = self._limits.concurrency > 1
         try:
             if overlaps:
-                calls = OverlappingCalls(
-                    self._step, self._process, self._limits, self._log, self._retrier
-                )
-                calls.attempt_all(self._batches_of_working_tasks())
+                self._overlap()
             for task in map(self._task, self._exam.tasks):
                 if not overlaps:
                     for batch in self._batcher.batches(task):
@@ -113,6 +114,16 @@ class _ExamRun:
                     self._step.attempt([question], self._process)
         finally:
             self._process.release()
+
+    def _overlap(self) -> None:
+        calls = OverlappingCalls(self._step, self._process, self._limits, self._log, self._retrier)
+        try:
+            calls.attempt_all(self._batches_of_working_tasks())
+            for loss in calls.losses:
+                loss.settle(self._step, self._process)
+        finally:
+            for loss in calls.losses:
+                loss.charge_if_unsettled(self._log)
 
     def _batches_of_working_tasks(self) -> Iterator[list[Question]]:
         for given in self._exam.tasks:

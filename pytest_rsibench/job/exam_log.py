@@ -42,6 +42,11 @@ class ExamLog:
     def has(self, task: str, index: int) -> bool:
         return (task, index) in self._done
 
+    def refusals(self, task: str) -> int:
+        """How many of the task's problems kept failing while the service answered others."""
+        attempts = (attempt for attempt in self._attempts.read() if attempt.task == task)
+        return sum(fault.kind == "refused" for attempt in attempts for fault in attempt.faults)
+
     def recall(self, question: Question) -> None:
         """Give the question the answer that the system has already paid for, if there is one."""
         kept = self._kept.get(question.key)

@@ -15,6 +15,7 @@ from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.job.exam_log import ExamLog
 from pytest_rsibench.job.exam_process import ExamProcess
 from pytest_rsibench.job.exam_step import ExamStep
+from pytest_rsibench.job.lost_calls import LostCalls
 from pytest_rsibench.job.questions import Question, call_arguments, charge
 from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.job.shutdown import stop_if_requested
@@ -45,6 +46,12 @@ class OverlappingCalls:
         self._starting = threading.Lock()
         self._broken_tasks: set[str] = set()
         self._stopped = False
+        self._losses: dict[Overlap, LostCalls] = {}
+
+    @property
+    def losses(self) -> list[LostCalls]:
+        """One for each process that died or hung. They are complete once `attempt_all` is over."""
+        return list(self._losses.values())
 
     def attempt_all(self, batches: Iterator[list[Question]]) -> None:
         width = self._limits.concurrency
@@ -79,8 +86,11 @@ class OverlappingCalls:
         except RunStopped:
             self._stopped = True  # The calls in flight finish and are logged. No more start.
             raise
-        except Undecided:
+        except Undecided as undecided:
             self._leave_for_later(batch)
+            if undecided.fault is not None:
+                loss = self._losses.setdefault(undecided.overlap, LostCalls(undecided.fault))
+                loss.batches.append(batch)
         except Unmeasurable:
             self._broken_tasks.add(batch[0].problem.task.name)
             self._leave_for_later(batch)
@@ -95,6 +105,7 @@ class OverlappingCalls:
             self._retrier.record_loss(retries=1)
         for question in unanswered:
             self._log.note_lost_try(question)
+            question.violations = []
 
     def _check_wanted(self, batch: list[Question]) -> None:
         if self._stopped or batch[0].problem.task.name in self._broken_tasks:

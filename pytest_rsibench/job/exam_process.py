@@ -52,6 +52,11 @@ class ExamProcess:
             self._restored_for = task
         return sandbox
 
+    @property
+    def was_lost(self) -> bool:
+        """Whether the last call ended the process."""
+        return self._system is not None and not self._system.sandbox.alive
+
     def release(self) -> None:
         if self._system is not None:
             self._system.release(wait=False)

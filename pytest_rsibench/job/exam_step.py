@@ -4,6 +4,8 @@ Single, batched and overlapping calls all go through here. They differ only in t
 """
 
 import threading
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Protocol
 
 from pytest_rsibench.contract.failures import Unmeasurable
@@ -12,13 +14,18 @@ from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.job.exam_log import ExamLog
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.job.questions import Question
-from pytest_rsibench.job.retry import Retrier
+from pytest_rsibench.job.retry import ProblemFails, Retrier
+from pytest_rsibench.job.scoring import score_patiently
 from pytest_rsibench.job.shutdown import stop_if_requested
 from pytest_rsibench.job.state_transfer import stop_if_disk_is_full
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.seeding import derive, reseed
+from pytest_rsibench.problems.drawing import FailedInThread
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.store.entries import Fault
+
+Spare = Callable[[list[Question]], Iterator[Question]]
+"""Gives a few other questions than these, whose answers will not be scored."""
 
 
 class Solver(Protocol):
@@ -37,32 +44,65 @@ class ExamStep:
     need not pay for it again.
     """
 
-    def __init__(self, job: Job, limits: Limits, seed: int, log: ExamLog, retrier: Retrier) -> None:
+    def __init__(
+        self, job: Job, limits: Limits, seed: int, log: ExamLog, retrier: Retrier, spare: Spare
+    ) -> None:
         self._job, self._limits, self._seed = job, limits, seed
-        self._log, self._retrier = log, retrier
+        self._log, self._retrier, self._spare = log, retrier, spare
         self._solving = threading.Semaphore(limits.concurrency)
         self._scoring = threading.Semaphore(limits.concurrency)
 
     def attempt(self, batch: list[Question], solver: Solver) -> None:
         """Solve, score and log these questions. Either all of them have an answer, or none."""
-        try:
-            if batch[0].answer is None:
-                with self._solving:
-                    self._retrier.call("solve()", lambda: self._solve(batch, solver))
-        except Faulted as faulted:
-            stop_if_requested()  # Whatever ended the run may have caused the fault.
-            stop_if_disk_is_full(faulted.fault, "solve()")
-            if len(batch) > 1:
-                self._repeat_singly(batch, solver, faulted.fault)
+        if batch[0].answer is None:
+            fault = self.solve(batch, solver)
+            if fault and len(batch) > 1:
+                self._repeat_singly(batch, solver, fault)
                 return
-            batch[0].answer = faulted.fault
+            if fault:
+                batch[0].answer = fault
         if len(batch) > 1:
             for question in batch:
                 self._log.keep(question)
         for question in batch:
-            score, fault = self._score(question, solver)
+            try:
+                score, fault = self._score(question, solver)
+            except FailedInThread:
+                self._log.keep(question)  # The exam comes back to it, in the main thread.
+                continue
             self._log.append(question, score, fault)
             self._job.timer.count_solve()
+
+    def solve(self, batch: list[Question], solver: Solver) -> Fault | None:
+        """Give each question its answer, or return the fault that the call ended in."""
+        try:
+            with self._solving:
+                self._retrier.call(
+                    "solve()",
+                    lambda: self._solve(batch, solver),
+                    lambda: self._others(batch, solver),
+                )
+        except ProblemFails as failure:
+            return Fault("refused", str(failure), failure.detail)
+        except Faulted as faulted:
+            stop_if_requested()  # Whatever ended the run may have caused the fault.
+            stop_if_disk_is_full(faulted.fault, "solve()")
+            return faulted.fault
+        return None
+
+    def _others(self, batch: list[Question], solver: Solver) -> Iterator[Callable[[], None]]:
+        """Calls that show whether the system's service answers other problems."""
+
+        def ask(question: Question) -> None:
+            self._retrier.record_loss(retries=1)
+            try:
+                self._solve([question], solver)
+            except Faulted as faulted:
+                raise Outage(faulted.fault.message, None, "") from None
+
+        # A system may answer some problems without its service. Many refusals are an outage.
+        if self._log.refusals(batch[0].problem.task.name) < max(batch[0].of // 4, 2):
+            yield from (partial(ask, question) for question in self._spare(batch))
 
     def _solve(self, batch: list[Question], solver: Solver) -> None:
         stop_if_requested()
@@ -71,8 +111,12 @@ class ExamStep:
             question.begin_try(self._retrier)
         if batch[0].meter and not solver.overlaps:
             reseed(derive(self._seed, "oracle", *batch[0].key))
-        for question, answer in zip(batch, solver.solve(batch), strict=True):
-            question.take_answer(answer)
+        try:
+            for question, answer in zip(batch, solver.solve(batch), strict=True):
+                question.take_answer(answer)
+        finally:
+            if batch[0].meter:
+                batch[0].meter.close_episodes()
 
     def _repeat_singly(self, batch: list[Question], solver: Solver, fault: Fault) -> None:
         notify("batch-failed", fault.message)
@@ -93,7 +137,8 @@ class ExamStep:
             self._log.keep(question)
             self._scoring.acquire()
         try:
-            return self._retrier.call("the scorer", lambda: self._call_scorer(question, solver))
+            call = partial(self._call_scorer, question, solver)
+            return score_patiently(question.problem, call, self._retrier)
         finally:
             self._scoring.release()
 
@@ -104,7 +149,9 @@ class ExamStep:
             reseed(derive(self._seed, "scoring", *question.key))
         try:
             self._job.costs.check(self._limits.caps)
-            return question.problem.score(question.answer, self._retrier.retry_on)
+            return question.problem.score(
+                question.answer, self._retrier.retry_on, in_thread=solver.overlaps
+            )
         except (Outage, Unmeasurable):
             self._log.keep(question)
             raise

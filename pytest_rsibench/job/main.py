@@ -7,18 +7,20 @@ import sys
 import tempfile
 import threading
 import traceback
+from abc import ABC, abstractmethod
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, ClassVar, Protocol, TypeVar, cast
 
 from pytest_rsibench.contract import Suite, spending
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import LastingOutage, Unmeasurable
+from pytest_rsibench.contract.failures import LastingOutage, Unmeasurable, starting_threads
 from pytest_rsibench.contract.notices import send_notices_to
 from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.job import shutdown
 from pytest_rsibench.job.costs import Costs
 from pytest_rsibench.job.idle_process import IdleProcess
+from pytest_rsibench.job.scratch import make_scratch
 from pytest_rsibench.job.timer import WorkTimer
 from pytest_rsibench.plan.limits import Caps, ImportContext, Limits
 from pytest_rsibench.plan.plan import Plan
@@ -32,6 +34,7 @@ from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.sandbox.forkserver_client import ForkServerClient
 from pytest_rsibench.sandbox.sandbox import Sandbox
 from pytest_rsibench.sandbox.system_host import SystemHost
+from pytest_rsibench.store.entries import Phase
 from pytest_rsibench.store.notices import log_notice
 from pytest_rsibench.store.store import Store
 
@@ -47,11 +50,19 @@ class Work(Protocol[Result_co]):
     def run(self, job: "Job", store: Store) -> Result_co: ...
 
 
-class LoggedWork(Work[None], Protocol):
+class LoggedWork(ABC):
     """Work whose whole result is a log in the store."""
 
+    phase: ClassVar[Phase] = "training"
+    """Under which the system's costs are counted."""
+
+    @abstractmethod
+    def run(self, job: "Job", store: Store) -> None: ...
+
+    @abstractmethod
     def log(self, store: Store) -> Path: ...
 
+    @abstractmethod
     def needs(self, store: Store) -> list[Path]:
         """The files of the store that it reads. If its log is not one, it starts afresh."""
 
@@ -120,7 +131,7 @@ class _Executor:
 def main() -> None:
     channel = Channel.inherited()
     process_tree.adopt_orphans()
-    scratch = tempfile.tempdir = tempfile.mkdtemp(prefix="rsibench-")
+    scratch = tempfile.tempdir = make_scratch()
     shutdown.watch_parent(channel, scratch)
     try:
         context = channel.receive()
@@ -136,12 +147,16 @@ def main() -> None:
 
 
 def carry_out(work: Work[Result_co], job: Job, store: Store) -> Result_co:
-    logged = LoggedWork in type(work).__mro__
-    job.costs.charge_to(store, cast(LoggedWork, work).log(store) if logged else None)
-    job.timer.begin(store if logged else None)
+    if isinstance(work, LoggedWork):
+        job.costs.charge_to(store, work.log(store), work.phase)
+        job.timer.begin(store)
+    else:
+        job.costs.charge_to(store, None)
+        job.timer.begin(None)
     send_notices_to(partial(log_notice, store))
     try:
-        return work.run(job, store)
+        with starting_threads():
+            return work.run(job, store)
     except Outage as outage:  # From work that does not try again.
         message = f"A service is unavailable: {outage.message}\n{outage.detail}"
         raise LastingOutage(message) from None

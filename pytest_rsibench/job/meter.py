@@ -5,12 +5,14 @@ that arrives from the system's process.
 """
 
 from collections import Counter
+from functools import partial
 
 from pytest_rsibench.contract import BudgetExhausted, plain_data
 from pytest_rsibench.contract.failures import headline
 from pytest_rsibench.contract.outages import outage_behind
 from pytest_rsibench.contract.suite import has_episodes, has_oracle
 from pytest_rsibench.job.retry import Retrier
+from pytest_rsibench.job.scoring import score_patiently
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.problems.curriculum import Batch, Curriculum
 from pytest_rsibench.problems.drawing import SHAPE_ERRORS, DrawnProblem, suites_fault
@@ -51,10 +53,21 @@ class _Handler:
             raise _Refused(
                 RuntimeError("This problem has no episode under way. Call reset() first.")
             )
+        action = self._action(episode, plain_data.unpack(packed))
         try:
-            return episode.step(self._action(episode, plain_data.unpack(packed)))
+            return self._retrier.call("the environment", lambda: episode.step(action))
         except BadAction as error:
             raise _Refused(ValueError(str(error))) from None
+
+    def close_episodes(self) -> None:
+        """Close the environments that the system has left open."""
+        for episode in self._episodes.values():
+            episode.abandon()
+
+    def _start_episode(self, ticket: Ticket | None, problem: DrawnProblem) -> object:
+        start = partial(Episode, problem, self._retrier.retry_on)
+        self._episodes[ticket] = episode = self._retrier.call("the environment", start)
+        return episode.first
 
     def _action(self, episode: Episode, chosen: object) -> object:
         return chosen
@@ -114,8 +127,7 @@ class ExamMeter(_Handler):
         self._check_episodes(self._problem)
         if self._episodes:
             raise _Refused(BudgetExhausted("An exam's episode is played once, and cannot restart."))
-        self._episodes[None] = episode = Episode(self._problem)
-        return episode.first
+        return self._start_episode(None, self._problem)
 
     def answer(self, given: bytes) -> bytes:
         """What is to be scored. For an episode that is its return, whatever `solve` gave."""
@@ -163,15 +175,14 @@ class PracticeMeter(_Handler):
         self._charge()
         if earlier := self._episodes.get(ticket):
             earlier.close()
-        self._episodes[ticket] = episode = Episode(problem)
-        return episode.first
+        return self._start_episode(ticket, problem)
 
     def score(self, ticket: Ticket, packed: bytes) -> float:
         if has_episodes((problem := self._problem(ticket)).task):
             raise _Refused(RuntimeError("An episode has no answer to score. Add up its rewards."))
         self._charge()
-        retrier = self._retrier
-        score, fault = retrier.call("the scorer", lambda: problem.score(packed, retrier.retry_on))
+        call = partial(problem.score, packed, self._retrier.retry_on)
+        score, fault = score_patiently(problem, call, self._retrier)
         self._cycle.unscorable += fault is not None
         self._cycle.scored += 1
         self._cycle.score_sum += score

@@ -1,6 +1,7 @@
 """Scores one seed's stored answers again, in a job. It makes no call to the system."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from pytest_rsibench.job.identify import (
 )
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.job.retry import Retrier
+from pytest_rsibench.job.scoring import Scored, score_patiently
 from pytest_rsibench.plan.arms import every_arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
@@ -85,6 +87,10 @@ class Rescore(SameProblems):
         # States often give the same answer, and a judge is paid for each call.
         known: dict[tuple[str, int, bytes], tuple[float, Fault | None]] = {}
 
+        def score_within_caps(problem: DrawnProblem, packed: bytes) -> Scored:
+            job.costs.check(self.plan.limits.caps)
+            return problem.score(packed, retrier.retry_on)
+
         def scored(attempt: Attempt) -> Attempt:
             # `best-round` chose its round by these scores, which is part of its training.
             if attempt.answer is None or attempt.task in self.plan.train:
@@ -93,8 +99,8 @@ class Rescore(SameProblems):
             if (key := (*attempt.key, packed)) not in known:
                 problem = problems[ProblemSet(attempt.task).name][attempt.index]
                 reseed(derive(self.seed, "scoring", *attempt.key))
-                known[key] = retrier.call(
-                    "the scorer", lambda: problem.score(packed, retrier.retry_on)
+                known[key] = score_patiently(
+                    problem, partial(score_within_caps, problem, packed), retrier
                 )
             score, fault = known[key]
             violations = [fault for fault in attempt.faults if fault.kind == "violation"]

@@ -1,15 +1,22 @@
 """Tries a call again while a service is unavailable, and stops the run if that lasts.
 
 It runs in a job. Training, exams, passes and the first look at a system each have a `Retrier`.
+
+An error that looks like an outage may be one problem's own, such as a flagged input or a time limit
+that it always passes. So before the run is stopped, the same service is given other problems. If it
+answers those, time after time, and in between still fails this one, the fault is the problem's.
+Once a run has found that of some error, it tests the next problem with it after a few tries.
 """
 
+import itertools
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from pytest_rsibench.contract.failures import LastingOutage, RunStopped
+from pytest_rsibench.contract.failures import LastingOutage, RunStopped, without_ids
 from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.job import shutdown
 from pytest_rsibench.plan.limits import Limits
@@ -22,6 +29,26 @@ _FIRST, _GROWTH, _LONGEST = 0.1, 1.6, 20.0
 
 # The global generator is seeded alike in every job, and scorers draw from it.
 _jitter = random.Random()
+# The store has these too, but on a cluster a job does not keep its events.
+_errors_of_problems: set[str] = set()
+
+
+_ROUNDS = 4
+"""How many other problems must be answered, each followed by two failures of the one in doubt."""
+_UNANSWERED = 4
+"""How many other problems may fail before the service counts as down."""
+_FEW_TRIES = 3
+
+OtherCalls = Callable[[], Iterable[Callable[[], object]]]
+"""Gives calls to the same service about other problems. Each raises Outage if it fails."""
+
+
+class ProblemFails(Exception):
+    """A call keeps failing while the service answers others."""
+
+    def __init__(self, outage: Outage) -> None:
+        super().__init__(f"{outage.message}, each time, while other problems were answered")
+        self.detail = outage.detail
 
 
 class Retrier:
@@ -31,26 +58,77 @@ class Retrier:
         self.retry_on, self._seconds = limits.retry_on, limits.retry_for
         self._store, self._log = store, log
 
-    def call(self, what: str, function: Callable[[], Result]) -> Result:
-        """The function's result, once it raises no Outage. The clock starts at the first."""
+    def call(
+        self, what: str, function: Callable[[], Result], others: OtherCalls | None = None
+    ) -> Result:
+        """The function's result, once it raises no Outage. The clock starts at the first.
+
+        Raises LastingOutage or, if `others` show that the service works, ProblemFails.
+        """
         pause, deadline = _FIRST, None
-        while True:
+        for tries in itertools.count(1):
             try:
                 return function()
             except Outage as error:
                 outage = error
-            if outage.denied:
-                raise _denied(what, outage)
-            self.record_loss(retries=1)
+            if not outage.denied:
+                self.record_loss(retries=1)
             now = time.monotonic()
             deadline = now + self._seconds if deadline is None else deadline
             asked, left = outage.retry_after or 0.0, deadline - now
-            if asked > left or left <= 0:
-                raise self._given_up(what, outage, asked if left > 0 else None)
+            is_over = outage.denied or left <= 0
+            # A service that names a wait has said that the trouble is its own.
+            if others and not asked and (is_over or self._is_suspect(outage, tries)):
+                with suppress(Outage):
+                    return self._try_between(others, function, outage)
+            if outage.denied:
+                raise _denied(what, outage)
+            if is_over or asked > left:
+                raise self._given_up(what, outage, None if is_over else asked)
             # Jitter keeps the jobs that one rate limit refused from all returning together.
             if _wait(min(asked + pause * _jitter.uniform(0.5, 1), left)):
-                raise RunStopped("The run has ended.")
+                break
             pause = min(pause * _GROWTH, _LONGEST)
+        raise RunStopped("The run has ended.")
+
+    def _try_between(
+        self, others: OtherCalls, function: Callable[[], Result], outage: Outage
+    ) -> Result:
+        """The function's result after all. Raises ProblemFails, or Outage if others fail too."""
+        answered = unanswered = 0
+        for other in itertools.cycle(others()):
+            try:
+                other()
+            except Outage:
+                unanswered += 1
+                if unanswered == _UNANSWERED:
+                    break
+                continue
+            # Twice, so that a service that fails every second call cannot look like a bad problem.
+            for _ in range(2):
+                try:
+                    return function()
+                except Outage:
+                    self.record_loss(retries=1)
+            answered += 1
+            if answered == _ROUNDS:
+                self._remember(outage)
+                raise ProblemFails(outage)
+        raise outage
+
+    def _remember(self, outage: Outage) -> None:
+        if without_ids(outage.message) not in _errors_of_problems:
+            _errors_of_problems.add(without_ids(outage.message))
+            if self._store:
+                self._store.log_event("problem-fails", error=without_ids(outage.message))
+
+    def _is_suspect(self, outage: Outage, tries: int) -> bool:
+        """Whether it is time to test an error that this run has traced to a problem before."""
+        if tries != _FEW_TRIES:
+            return False
+        events = self._store.events.read() if self._store else []
+        known = {event.get("error") for event in events if event.get("event") == "problem-fails"}
+        return without_ids(outage.message) in known | _errors_of_problems
 
     def record_loss(self, **costs: float) -> None:
         """Add to the log's `Loss`."""
@@ -62,10 +140,13 @@ class Retrier:
         how = f"still unavailable after {limit} s"
         if asked is not None:
             how = f"unavailable and asks for a wait of {asked:g} s, which would pass {limit} s"
+        advice = (
+            "This is not charged to the system. Once the service is back, go on with --rsi-resume."
+        )
+        if what == "modify()":
+            advice += " If one training problem causes this, have modify() catch it and go on."
         return LastingOutage(
-            f"A service that {what} needs is {how}: {outage.message}\n"
-            "This is not charged to the system. Once the service is back, go on with "
-            f"--rsi-resume.\n{outage.detail}"
+            f"A service that {what} needs is {how}: {outage.message}\n{advice}\n{outage.detail}"
         )
 
 

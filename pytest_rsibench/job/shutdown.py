@@ -5,13 +5,13 @@ parent ends, even by SIGKILL.
 """
 
 import os
-import shutil
 import signal
 import threading
 import time
 from typing import NoReturn
 
 from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.job.scratch import remove_scratch
 from pytest_rsibench.sandbox import process_tree
 from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.store.store import stop_logging
@@ -50,7 +50,7 @@ def leave(scratch: str) -> NoReturn:
     stop_logging()  # The deaths that follow are our doing, not faults of the system.
     process_tree.kill(process_tree.descendants())
     process_tree.kill_marked(os.environ[process_tree.MARK])
-    shutil.rmtree(scratch, ignore_errors=True)
+    remove_scratch(scratch)
     os._exit(0)
 
 

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from pytest_rsibench.contract.failures import StoreFailure, printable
+from pytest_rsibench.contract.notices import notify
 from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
 from pytest_rsibench.store.entries import Fault, State
 from pytest_rsibench.store.restoring import restore_files, stored_files, stored_value
-from pytest_rsibench.store.saving import UnreadableFile, save_part
+from pytest_rsibench.store.saving import UnreadableFile, mentions_workdir, save_part
 from pytest_rsibench.store.state import WithFiles
 from pytest_rsibench.store.store import Store
 
@@ -27,6 +28,7 @@ class StateTransfer:
         self._sandbox, self._store = sandbox, store
         self._sent: State | None = None
         self._known_workdir: Path | None = None
+        self._with_stale_path: set[str] = set()
 
     def snapshot(self, seed: int, stored: Collection[str]) -> tuple[State, dict[str, int]]:
         parts, lengths = self._call("get_state", set(stored))
@@ -46,6 +48,9 @@ class StateTransfer:
     def _save(self, name: str, part: str | bytes | WithFiles, seed: int) -> str:
         if isinstance(part, str):
             return part
+        if name not in self._with_stale_path and mentions_workdir(part, self._workdir()):
+            self._with_stale_path.add(name)
+            notify("workdir-path", repr(name))
         if isinstance(part, bytes):
             return self._store.put(part)
         try:

@@ -4,7 +4,6 @@ The progress line estimates the time left from them, and the summary says if sta
 processes took most of the run. No score depends on them.
 """
 
-import os
 import threading
 import time
 from collections.abc import Iterator
@@ -33,7 +32,7 @@ class WorkTimer:
         self._solves, self._starting = 0, []
         if store and not self._announced:
             self._announced = True
-            store.log_event("job", id=os.urandom(6).hex())
+            store.log_event("job")
 
     def lap(self, event: str, **facts: object) -> None:
         """Log an event with the seconds, the solves and the process starts since the last one."""

@@ -143,6 +143,8 @@ class _TrainingLoop:
         except (Outage, RunStopped):
             self._abandon(cycle, meter)
             raise
+        finally:
+            meter.close_episodes()
         cycle.scores = meter.scores if self._training.arm.kind == "system" else []
         return cycle
 

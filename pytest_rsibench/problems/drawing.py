@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import islice
 from numbers import Real
 from typing import Any
 
@@ -25,7 +26,7 @@ from pytest_rsibench.contract.failures import (
     headline,
     users_traceback,
 )
-from pytest_rsibench.contract.outages import outage_behind
+from pytest_rsibench.contract.outages import Outage, outage_behind
 from pytest_rsibench.contract.suite import scale_of, takes_input
 from pytest_rsibench.plan.event_loop import awaited
 from pytest_rsibench.plan.seeding import derive, reseed
@@ -40,11 +41,17 @@ SHAPE_ERRORS = (
     TypeError,
     ValueError,
 )
-"""The errors that a malformed answer can cause in a scorer. Any other means a broken suite."""
+"""The errors that a malformed answer can cause in a scorer."""
+_SUITE_ERRORS = (ImportError, MemoryError, NameError, NotImplementedError, SystemExit, OSError)
+"""The errors that no answer can be blamed for."""
 
 _ROUNDING = 1e-6
 _TRIES = 3
 """How often a scorer must fail on one answer for that to count. A judging model slips at times."""
+
+
+class FailedInThread(Exception):
+    """The scorer raised an error outside the main thread, where it should be tried again."""
 
 
 @contextmanager
@@ -52,7 +59,7 @@ def suites_fault(what: str) -> Iterator[None]:
     """Report any error inside the block as a BrokenSuite."""
     try:
         yield
-    except Unmeasurable:
+    except (Unmeasurable, Outage):
         raise
     except InputError as error:
         raise BrokenSuite(str(error)) from None
@@ -69,9 +76,12 @@ class DrawnProblem:
     expected: Any
 
     def score(
-        self, packed_answer: bytes, retry_on: Collection[str] = ()
+        self, packed_answer: bytes, retry_on: Collection[str] = (), *, in_thread: bool = False
     ) -> tuple[float, Fault | None]:
-        """The answer's score, and a fault if the answer is malformed. Raises Outage."""
+        """The answer's score, and a fault if it cannot be scored. Raises Outage.
+
+        A scorer may need the main thread, so its error `in_thread` only raises FailedInThread.
+        """
         try:
             answer = plain_data.unpack(packed_answer)
         except plain_data.NotPlain as error:
@@ -79,6 +89,8 @@ class DrawnProblem:
         if isinstance(answer, Real) and answer != answer:
             return 0.0, Fault("answer", "the answer is NaN")
         result = self.evaluated(answer, retry_on)
+        if in_thread and isinstance(result, BaseException):
+            raise FailedInThread
         for _ in range(_TRIES - 1):
             if _is_score(result):
                 break
@@ -103,6 +115,9 @@ class DrawnProblem:
 
     def _blame(self, error: BaseException, answer: object, retry_on: Collection[str]) -> Fault:
         """The answer's fault, unless the error is the suite's."""
+        if self._is_refusal(error, retry_on):
+            message = f"task {self.task.name!r} gave no score to {show(answer)}: {headline(error)}"
+            return Fault("unscored", message, users_traceback(error))
         if not self._may_be_the_answers(error, retry_on) or self._is_broken(retry_on):
             with suites_fault(f"evaluate() of task {self.task.name!r}"):
                 raise error
@@ -136,6 +151,25 @@ class DrawnProblem:
         if isinstance(error, AttributeError) and error.obj is self.task:
             return self._scores_itself(retry_on, _TRIES)
         return isinstance(error, SHAPE_ERRORS)
+
+    def _is_refusal(self, error: BaseException, retry_on: Collection[str]) -> bool:
+        """Whether a judge refused this one answer: it does score a right one and a wrong one."""
+        # The errors of `requests` are OSErrors too, and have the service's response.
+        if isinstance(error, (*SHAPE_ERRORS, *_SUITE_ERRORS)) and not hasattr(error, "response"):
+            return False
+        if not self._scores_itself(retry_on, 1):
+            return False
+        wrong = (
+            one.expected for one in self.neighbours() if repr(one.expected) != repr(self.expected)
+        )
+        return any(_is_score(self.evaluated(answer, retry_on)) for answer in islice(wrong, 1))
+
+    def neighbours(self) -> Iterator["DrawnProblem"]:
+        """A few other problems of the same task."""
+        for seed in first_seeds(self.task, 8):
+            other = draw(self.task, seed)
+            if other.input != self.input:
+                yield other
 
     def _is_broken(self, retry_on: Collection[str]) -> bool:
         """Whether the scorer fails on this problem's expected answer, but works on another's."""

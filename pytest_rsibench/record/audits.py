@@ -6,11 +6,13 @@ from statistics import fmean
 from pytest_rsibench.axes import NAMES
 from pytest_rsibench.axes.credit import SEEN
 from pytest_rsibench.axes.pooling import grouped, most_counted
+from pytest_rsibench.job.outside_learning import LEARNS_OUTSIDE
 from pytest_rsibench.record.schema import Audit, Record
 from pytest_rsibench.reported import DECLARED
 from pytest_rsibench.stats.paired import TIE
 
 _PRACTICE_GAP = 0.3
+_MANY_CRASHES = 10
 _CPU_RATIO = 3
 _CPU_NOISE = 0.002
 """Seconds. The first calls in a fresh process vary by about this much."""
@@ -24,6 +26,10 @@ _NOTICES = {
     "of the cycles, counted over all arms. Check that it replies in the format that is asked for.",
     "batch-failed": "{:,} calls of solve_batch() failed, and their problems were solved again one "
     "at a time. The first failure: {example}",
+    "workdir-path": "The part {example} holds the full path of the system's workdir, as text. "
+    "Every exam has another workdir, so that path leads nowhere. Keep a relative path, or a Path "
+    "in the state itself.",
+    "project-file": "The system looked for a file and did not find it. {example}",
 }
 _SLOW_START = 0.5
 """Seconds to start one process. With less, keeping it loaded is not worth a user's trouble."""
@@ -64,13 +70,71 @@ def _control_as_good(record: Record) -> Iterator[Audit]:
             )
 
 
+def cause_of_zeros(record: Record) -> str | None:
+    """A better reason than the answers' format for every exam to score 0, if there is one."""
+    if record.scoring < 3:
+        return None
+    failures = [failure for failure in record.failures if failure.arm == "system"]
+    if any(failure.kind in ("unscored", "answer") for failure in failures):
+        return "the scorer failed on answers"
+    if any(failure.kind not in ("violation", "evaluate") for failure in failures):
+        return "the system crashed"
+    if "project-file" in record.signs.notices:
+        return "the system did not find a file of the project"
+    if "workdir-path" in record.signs.notices:
+        return "the state holds a path that leads nowhere"
+    return None
+
+
 def _all_zero(record: Record) -> Iterator[Audit]:
-    if (sample := record.signs.all_zero) is not None:
-        shown = " One answer was {}, where {} was expected.".format(*sample) if sample else ""
+    sample = record.signs.all_zero
+    if sample is None:
+        return
+    if cause := cause_of_zeros(record):
+        yield Audit("all-zero", f"Every exam scored 0, and {cause}. Mend that first.")
+        return
+    shown = " One answer was {}, where {} was expected.".format(*sample) if sample else ""
+    yield Audit(
+        "all-zero",
+        f"Every exam scored 0, which often means that the answers have the wrong format.{shown}"
+        " If the scorer is at fault, mend it and use `pytest-rsibench rescore`.",
+    )
+
+
+def _untrained_system(record: Record) -> Iterator[Audit]:
+    if record.signs.learned_outside_state:
+        yield Audit("learning-outside-state", f"{LEARNS_OUTSIDE} No figure of this run holds.")
+    if record.signs.not_deterministic:
         yield Audit(
-            "all-zero",
-            f"Every exam scored 0, which often means that the answers have the wrong format.{shown}"
-            " If the scorer is at fault, mend it and use `pytest-rsibench rescore`.",
+            "not-deterministic",
+            "The system declares `deterministic = True`, but gave two answers to one problem. The "
+            "run used one answer for every seed and arm. Remove the declaration, and run again.",
+        )
+
+
+def _failing_problems(record: Record) -> Iterator[Audit]:
+    causes = {
+        "refused": "the system kept failing on, while it answered others",
+        "unscored": "the scorer gave no score to, while it scored others",
+    }
+    for kind, cause in causes.items():
+        total = sum(failure.count for failure in record.failures if failure.kind == kind)
+        if total:
+            yield Audit(
+                f"problems-{kind}",
+                f"Over all exams, there were {total:,} problem(s) that {cause}. They earn no "
+                "gain. To try them again, add --rsi-resume --rsi-redo.",
+            )
+
+
+def _repeated_crash(record: Record) -> Iterator[Audit]:
+    total, message = record.signs.commonest_crash or (0, "")
+    if total >= _MANY_CRASHES:
+        yield Audit(
+            "repeated-crash",
+            f"{total:,} solves crashed with one same error ({message[:200]}). If it means that a "
+            "service is unavailable, name its class with --rsi-retry-on=pkg.module:Error, and "
+            "repeat those problems with --rsi-resume --rsi-redo.",
         )
 
 
@@ -240,7 +304,10 @@ def _seeds_added(record: Record) -> Iterator[Audit]:
 
 _AUDITS: dict[str, tuple[Callable[[Record], Iterator[Audit]], ...]] = {
     "measured": (
+        _untrained_system,
         _all_zero,
+        _failing_problems,
+        _repeated_crash,
         _data,
         _leak,
         _redone,

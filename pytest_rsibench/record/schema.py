@@ -13,7 +13,7 @@ from pytest_rsibench.stats.levels import alpha_after
 from pytest_rsibench.store.entries import Failure, Signs, Spend
 
 FORMAT = 1
-SCORING = 2
+SCORING = 3
 """Raised whenever the definition of a score changes."""
 
 Status = Literal["measured", "not measured", "incomplete"]

@@ -7,6 +7,7 @@ from pytest_rsibench.axes import AXES
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, SYSTEM_CRASH
 from pytest_rsibench.contract.data_facts import DataFacts
+from pytest_rsibench.record.audits import cause_of_zeros
 from pytest_rsibench.record.schema import AxisResult, Gate, Record
 from pytest_rsibench.reports.costs import tokens_text, usd_text
 from pytest_rsibench.reports.text import visible as visible
@@ -69,7 +70,9 @@ def verdict(record: Record) -> str:
     fewest = fewest_seeds() if record.scoring == 1 else FEWEST_SEEDS
     headline = _HEADLINES[claim.verdict] if contrast.n >= fewest else _TOO_FEW
     if record.signs.all_zero is not None:
-        return f"{headline}: every exam scored 0, so check the format of the answers."
+        cause = cause_of_zeros(record)
+        advice = f"and {cause}" if cause else "so check the format of the answers"
+        return f"{headline}: every exam scored 0, {advice}."
     if record.protocol == "reported":
         return (
             f"{headline}, by its own account: its fitness ends at "
@@ -85,10 +88,13 @@ def verdict(record: Record) -> str:
 
 def adjustments(record: Record) -> str:
     """Clauses for the end of the verdict, on each rule of credit that changed a figure."""
+    clauses = dict(_ADJUSTMENTS)
+    if any(failure.kind == "unscored" for failure in record.failures):
+        clauses[SYSTEM_CRASH] = "it crashed or its scorer gave no score on {}"
     return "".join(
-        f"; {_ADJUSTMENTS[rule].format(count(total, 'problem'))}"
+        f"; {clauses[rule].format(count(total, 'problem'))}"
         for rule, total in record.adjustments.items()
-        if rule in _ADJUSTMENTS
+        if rule in clauses
     )
 
 

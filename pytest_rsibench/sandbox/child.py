@@ -10,6 +10,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Collection
+from contextvars import copy_context
 from pathlib import Path
 from typing import NoReturn
 
@@ -25,6 +26,7 @@ from pytest_rsibench.sandbox.costs import cost_sender
 from pytest_rsibench.sandbox.guard import Guard
 from pytest_rsibench.sandbox.messages import Call, Reply, Result, Setup, Violation
 from pytest_rsibench.sandbox.output import trace_sudden_exits
+from pytest_rsibench.sandbox.project_files import MissedFiles
 from pytest_rsibench.store.entries import Fault
 
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -59,17 +61,24 @@ def _serve(channel: Channel, setup: Setup) -> None:
     send_notices_to(channel.send)
     always_retry_on(setup.limits.retry_on)
     concurrency.allow(setup.limits.concurrency)
-    server = _Server(channel, connection, host, setup.limits.retry_on)
+    missed = MissedFiles(setup.context.root)
+    missed.install()
+    server = _Server(channel, connection, host, setup.limits.retry_on, missed)
     Guard(setup.limits, setup.context.root, server.report).install()
     server.run()
 
 
 class _Server:
     def __init__(
-        self, channel: Channel, connection: JobConnection, host: object, retry_on: Collection[str]
+        self,
+        channel: Channel,
+        connection: JobConnection,
+        host: object,
+        retry_on: Collection[str],
+        missed: MissedFiles,
     ) -> None:
         self._channel, self._connection = channel, connection
-        self._host, self._retry_on = host, retry_on
+        self._host, self._retry_on, self._missed = host, retry_on, missed
         self._cpu, _ = _usage()
         self._counting = threading.Lock()
 
@@ -80,8 +89,7 @@ class _Server:
                 case Reply(id=int(call_id)) if asker := overlapping.get(call_id):
                     asker.replies.put(message)
                 case Call(overlaps=True):
-                    overlapping[message.id] = JobConnection(self._channel, overlaps=True)
-                    threading.Thread(target=self._overlap, args=[message], daemon=True).start()
+                    self._start_overlapping(message)
                 case Call():
                     self._answer(message, self._connection)
 
@@ -89,6 +97,20 @@ class _Server:
         self._connection.of_call(call_id := overlapping_call.get()).refused = True
         # It is sent at once, so that it is recorded even if the system then dies.
         self._channel.send(Violation(violation, call_id))
+
+    def _start_overlapping(self, call: Call) -> None:
+        self._connection.overlapping[call.id] = JobConnection(self._channel, overlaps=True)
+        # The call sees the context variables that the factory and set_state() have set.
+        thread = threading.Thread(
+            target=copy_context().run, args=[self._overlap, call], daemon=True
+        )
+        try:
+            thread.start()
+        except RuntimeError:
+            del self._connection.overlapping[call.id]
+            # Like a busy service, the machine may have room again once other calls have ended.
+            busy = Outage("the machine refused another thread. Lower --rsi-concurrency", None, "")
+            self._channel.send(Result(call.id, None, busy, 0.0, 0))
 
     def _overlap(self, call: Call) -> None:
         overlapping_call.set(call.id)
@@ -100,17 +122,24 @@ class _Server:
         value = None
         fault: Fault | Outage | None = None
         connection.begin(call)
+        self._missed.latest = None
         try:
             value = getattr(self._host, call.method)(*call.args)
         except BaseException as error:
             # A client reports a connection that the guard refused as it does a server that is down.
             outage = None if connection.refused else outage_behind(error, self._retry_on)
-            fault = outage or _fault(error)
+            fault = outage or self._with_advice(_fault(error), error)
         connection.end()
         with self._counting:  # Each result takes the CPU time since the last, so they add up.
             total, peak = _usage()
             cpu, self._cpu = total - self._cpu, total
         self._channel.send(Result(call.id, value, fault, cpu, peak))
+
+    def _with_advice(self, fault: Fault, error: BaseException) -> Fault:
+        advice = self._missed.latest
+        if isinstance(error, FileNotFoundError):
+            advice = self._missed.advice(error.filename) or advice
+        return Fault(fault.kind, f"{fault.message}. {advice}", fault.detail) if advice else fault
 
 
 def _refuse_breakpoint(*args: object, **keywords: object) -> NoReturn:

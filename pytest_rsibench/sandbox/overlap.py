@@ -8,7 +8,6 @@ here. Those in flight end as `Undecided`, and the caller repeats each of them al
 import math
 import threading
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 from queue import SimpleQueue
 
@@ -22,6 +21,11 @@ from pytest_rsibench.store.entries import Fault
 
 class Undecided(Exception):
     """The call gave no result, and another call may be the cause."""
+
+    def __init__(self, overlap: "Overlap", fault: Fault | None) -> None:
+        super().__init__()
+        self.overlap, self.fault = overlap, fault
+        """What ended the call. None if the process was ended for no fault of the system's."""
 
 
 class NotSent(Exception):
@@ -43,6 +47,7 @@ class Overlap:
         self._calls: dict[int, _InFlight] = {}
         self._lock = threading.Lock()
         self._closing = False
+        self._death: Fault | None = None
         self._has_unfinished_call = False
         self.usable = True
         """False once a call is late or the process has gone. Those in flight may still finish."""
@@ -71,9 +76,14 @@ class Overlap:
             with self._lock:
                 del self._calls[call_id]
                 self._has_unfinished_call |= not isinstance(message, Result)
-        if not isinstance(message, Result) or _out_of_memory(message):
-            raise Undecided
-        return message
+        if isinstance(message, Result) and not _out_of_memory(message):
+            return message
+        if isinstance(message, Result):
+            raise Undecided(self, None)
+        if call.deadline < time.monotonic() and self._death is None:
+            late = f"{method}() took over {self._timeout:g} s (--rsi-timeout)"
+            raise Undecided(self, Fault("timeout", late))
+        raise Undecided(self, self._death)
 
     def close(self) -> None:
         """Call this once no call is in flight."""
@@ -84,9 +94,10 @@ class Overlap:
 
     def _read(self) -> None:
         try:
-            with suppress(Faulted):
-                while not self._closing and not self._only_late_calls_are_left():
-                    self._pass_on(self._sandbox.listen())
+            while not self._closing and not self._only_late_calls_are_left():
+                self._pass_on(self._sandbox.listen())
+        except Faulted as faulted:
+            self._death = faulted.fault
         finally:
             with self._lock:
                 is_sound = self.usable and self._closing and not self._has_unfinished_call

@@ -61,12 +61,14 @@ class Sandbox:
         self._violations: dict[str, Fault] = {}
         forkserver.output.take()
         self._pid, self._channel = forkserver.start_child(host_type.modules)
-        self._scratch = scratch = Path(tempfile.mkdtemp()).resolve()
+        temporary = Path(tempfile.mkdtemp())  # It may be behind a link that keeps its path short.
+        self._scratch = temporary.resolve()
         if workdir is None:
-            (workdir := scratch / "workdir").mkdir()
-        limits = replace(limits, writable=(*limits.writable, scratch))
+            workdir = self._scratch / "workdir"
+            workdir.mkdir()
+        limits = replace(limits, writable=(*limits.writable, self._scratch))
         self._send(
-            Setup(forkserver.context, limits, forkserver.factory, host_type, workdir, scratch)
+            Setup(forkserver.context, limits, forkserver.factory, host_type, workdir, temporary)
         )
         self._importing = not forkserver.forks
 
@@ -112,7 +114,7 @@ class Sandbox:
             now = time.monotonic()
             match message:
                 case Request() if handler:
-                    self._reply(handler(message))
+                    self.reply(handler(message))
                     deadline += time.monotonic() - now  # The suite's time is not the system's.
                 case Result() if message.id == call_id:
                     return self._take(message)
@@ -133,9 +135,6 @@ class Sandbox:
     def post_overlapping(self, call_id: int, method: str, *args: object, requests: bool) -> None:
         """Have a call start at once. Only `listen` reads the messages that follow."""
         self._send(Call(call_id, method, args, requests, overlaps=True))
-
-    def reply(self, reply: Reply) -> None:
-        self._send(reply)
 
     def listen(self) -> object:
         """The next message, or None after a moment. Raises Faulted if the process has ended."""
@@ -168,7 +167,7 @@ class Sandbox:
             read_last_costs(self._channel, self._on_spend, wait=True)
         self._end(wait)
 
-    def _reply(self, reply: Reply) -> None:
+    def reply(self, reply: Reply) -> None:
         try:
             self._send(reply)
         except (TypeError, pickle.PicklingError) as error:

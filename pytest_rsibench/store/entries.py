@@ -18,7 +18,7 @@ PHASES: tuple[Phase, ...] = ("training", "exams", "scoring")
 
 class Fault(Struct, frozen=True, omit_defaults=True):
     kind: str
-    """crash, timeout, memory, contract, answer, evaluate or violation."""
+    """crash, timeout, memory, contract, answer, refused, unscored, evaluate or violation."""
     message: str
     detail: str = ""
     """The traceback and the end of the output."""
@@ -114,7 +114,7 @@ class Attempt(Struct, frozen=True, array_like=True):
 
     @property
     def crashed(self) -> bool:
-        """Whether `solve` gave no answer at all. A malformed answer is not a crash."""
+        """Whether there was no answer, or no score for it. A malformed answer is not a crash."""
         return any(fault.kind not in ("violation", "answer") for fault in self.faults)
 
 
@@ -232,6 +232,12 @@ class Signs(Struct):
     """Calls that the budget refused, not counting the first of each cycle."""
     all_zero: list[str] | None = None
     """If every exam scored 0: one short answer and its expected value, where they were kept."""
+    learned_outside_state: bool = False
+    """Whether the untrained system scored otherwise once another process had trained."""
+    not_deterministic: bool = False
+    """Whether a system that declares itself deterministic gave two answers to one problem."""
+    commonest_crash: tuple[int, str] | None = None
+    """How many solves raised the error that most of them did, and its message."""
 
 
 def changed_parts(cycles: Sequence[Cycle]) -> set[str]:

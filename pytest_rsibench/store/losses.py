@@ -12,6 +12,7 @@ class Loss(Struct):
     """An event about a lost try. Other events decode as one too, with nothing lost."""
 
     event: str
+    id: str = ""
     log: str = ""
     retries: int = 0
     units: int = 0

@@ -1,6 +1,5 @@
 """Keeps notices among a run's events. Jobs log them, and the main process counts them."""
 
-import os
 from collections import Counter
 
 from pytest_rsibench.contract.notices import Notice
@@ -8,8 +7,8 @@ from pytest_rsibench.store.store import Store
 
 
 def log_notice(store: Store, notice: Notice) -> None:
-    # Without an id, two in the same millisecond would be read as one repeated line.
-    store.log_event("notice", kind=notice.kind, example=notice.example, id=os.urandom(6).hex())
+    if store.folder.exists():  # At the first look, the run has no folder yet.
+        store.log_event("notice", kind=notice.kind, example=notice.example)
 
 
 def read_notices(store: Store) -> tuple[dict[str, int], dict[str, str]]:

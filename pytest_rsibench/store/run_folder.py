@@ -26,6 +26,8 @@ RESCORING = "rescoring"
 """The subfolder in which `rescore` keeps its work until it has finished."""
 
 _MANIFEST, _RECORD = "run.json", "record.json"
+FIRST_RECORD = "started.json"
+"""A record with no results, which stands in for that of a run that is killed or still going."""
 _SEEDS = "--rsi-seeds"
 _RESERVED_BYTES = 2**20
 
@@ -91,12 +93,14 @@ def find_run(home: Path, name: str, system: str) -> tuple[Path, Manifest]:
     """The folder that `--rsi-resume` names. Raises InputError if it holds no run."""
     runs = {f: manifest for f, manifest in _manifests(home / "runs").items() if not manifest.debug}
     if name == LATEST:
+        _refuse_damaged(max((home / "runs").glob("*/"), default=home))
         if not runs:
             raise InputError(f"There is no run to resume in {home}. Leave out --rsi-resume.")
         same = [f for f in runs if runs[f].settings["--rsi-system"] == system]
         folder = (same or list(runs))[0]
     else:
         folder = Path(name).resolve() if Path(name).is_dir() else home / "runs" / name
+    _refuse_damaged(folder)
     if (manifest := _read(folder)) is None:
         what = "can no longer be resumed" if (folder / _RECORD).exists() else "is no run"
         raise InputError(f"--rsi-resume: {name} {what}. {suggest(name, (f.name for f in runs))}")
@@ -106,10 +110,13 @@ def find_run(home: Path, name: str, system: str) -> tuple[Path, Manifest]:
 def run_to_read(home: Path, name: str) -> tuple[Path, Manifest]:
     """The run that a command names, by its folder, its name or as `latest`."""
     runs = _manifests(home / "runs")
+    if name == LATEST:  # Folders are named for the time that their runs began.
+        _refuse_damaged(max((home / "runs").glob("*/"), default=home))
     if name == LATEST and not runs:
         raise InputError(f"There is no run in {home}. Name a run's folder, or give --dir.")
     folder = Path(name).resolve() if Path(name).is_dir() else home / "runs" / name
     folder = next(iter(runs)) if name == LATEST else folder
+    _refuse_damaged(folder)
     if manifest := _read(folder):
         if manifest.format > FORMAT:
             raise InputError(f"{folder} is from a newer pytest-rsibench. Upgrade to read it.")
@@ -157,6 +164,7 @@ class RunFolder:
         self._lock = _lock(store.folder)
         self._reserve = store.folder / "reserve"
         self.record = store.folder / _RECORD
+        self.first_record = store.folder / FIRST_RECORD
 
     @property
     def is_open(self) -> bool:
@@ -201,7 +209,8 @@ class RunFolder:
 
     def make_room(self) -> None:
         """Delete the reserve file, so that the record can be written even on a full disk."""
-        self._reserve.unlink(missing_ok=True)
+        with suppress(OSError):
+            self._reserve.unlink()
 
     def close(self) -> None:
         if self.is_open:
@@ -232,7 +241,7 @@ def clear_out(home: Path, keep: int) -> None:
             (folder / _MANIFEST).unlink()
             for name in ("states", "trials", "exams", "locks", RESCORING):
                 shutil.rmtree(folder / name, ignore_errors=True)
-            for name in ("events.jsonl", "reserve", "lock"):
+            for name in ("events.jsonl", "reserve", "lock", FIRST_RECORD):
                 (folder / name).unlink(missing_ok=True)
             folder.rmdir()  # Fails, as intended, if the record is still in it.
 
@@ -261,6 +270,14 @@ def _read(folder: Path) -> Manifest | None:
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode((folder / _MANIFEST).read_bytes(), type=Manifest)
     return None
+
+
+def _refuse_damaged(folder: Path) -> None:
+    if is_whole(folder) and _read(folder) is None:
+        raise InputError(
+            f"{folder / _MANIFEST} is damaged, so the run's settings are lost. Restore that file "
+            "from a copy, or name another run. `pytest-rsibench report` still reads its record."
+        )
 
 
 def _manifests(runs: Path) -> dict[Path, Manifest]:

@@ -9,13 +9,13 @@ import os
 import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from pytest_rsibench.store import sqlite_files
 from pytest_rsibench.store.listings import Entry, Listing, converted_parts, times_file
 from pytest_rsibench.store.state import WithFiles
-from pytest_rsibench.store.store import Store, storing, write_atomically
+from pytest_rsibench.store.store import PIECE, Store, storing, write_atomically
 
 
 class UnreadableFile(Exception):
@@ -52,6 +52,22 @@ def save_files(store: Store, roots: list[str], workdir: Path) -> tuple[list[Entr
             entries.append(entry)
             times.append(found[path].st_mtime_ns)
     return entries, times
+
+
+def mentions_workdir(part: bytes | WithFiles, workdir: Path) -> bool:
+    """Whether a part's pickle, or a small file of it, spells out the full path of `workdir`."""
+    spelling = os.fsencode(workdir)
+    if isinstance(part, bytes):
+        return spelling in part
+    if isinstance(part.value, bytes) and spelling in part.value:
+        return True
+    with suppress(OSError, UnreadableFile):  # Saving the part will say what is wrong.
+        for root in part.roots:
+            for path, status in _walk(workdir / root, workdir):
+                is_small_file = stat.S_ISREG(status.st_mode) and status.st_size <= PIECE
+                if is_small_file and spelling in path.read_bytes():
+                    return True
+    return False
 
 
 def _walk(root: Path, workdir: Path) -> Iterator[tuple[Path, os.stat_result]]:

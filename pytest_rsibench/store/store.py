@@ -250,4 +250,6 @@ class Store:
         return Log(self.folder / "events.jsonl", dict[str, object])
 
     def log_event(self, event: str, **facts: object) -> None:
-        self.events.append({"time": round(time.time(), 3), "event": event, **facts})
+        # Without an id, two equal events in one millisecond would be read as one repeated line.
+        stamp = {"time": round(time.time(), 3), "id": os.urandom(6).hex()}
+        self.events.append({**stamp, "event": event, **facts})

@@ -26,10 +26,13 @@ def narrow(text: str) -> str:
 
 def read_bytes(path: Path) -> bytes:
     try:
-        if (size := path.stat().st_size) <= LARGEST:
-            if (data := path.read_bytes()).startswith(b"\x1f\x8b"):
-                data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(LARGEST + 1)
-            size = len(data)
+        size = path.stat().st_size
+        if size <= LARGEST:
+            data = path.read_bytes()
+            if data.startswith(b"\x1f\x8b"):
+                # Seeking unpacks the file without keeping it, so a refusal takes no memory.
+                size = gzip.GzipFile(fileobj=io.BytesIO(data)).seek(LARGEST + 1)
+                data = gzip.decompress(data) if size <= LARGEST else b""
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is damaged or cut short ({error}). Get it again.") from None
     except OSError as error:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from pytest_rsibench.job.outside_learning import looks_log
 from pytest_rsibench.plan.arms import (
     FROZEN,
     SYSTEM,
@@ -63,6 +64,10 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
                 _add_exam(accounts.budget[charged.name], attempts := exam.read())
                 add_losses(accounts.budget[charged.name], losses[exam.path.name])
                 accounts.failures += _exam_failures(arm, seed, cycle.number, attempts)
+    looks = looks_log(store, plan.seeds[0])
+    payers[looks.path.name] = FROZEN.name
+    if solves := sum(look.solves for look in looks.read()):
+        accounts.budget[FROZEN.name].calls["audit"] = solves
     CostTally(store).charge(accounts.budget, payers)
     return accounts
 

@@ -3,12 +3,15 @@
 `trials.accounts` calls it in the main process. It reads the store, and runs nothing.
 """
 
+from collections import defaultdict
 from contextlib import suppress
 from statistics import fmean
 
 from pytest_rsibench.contract import plain_data
 from pytest_rsibench.contract.errors import show
+from pytest_rsibench.contract.failures import without_ids
 from pytest_rsibench.job.identify import ProblemSet, kept_problems, problems_log
+from pytest_rsibench.job.outside_learning import looks_log
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.store.answers import packed_answer, readable_answer
@@ -38,9 +41,26 @@ def read_signs(plan: Plan, store: Store) -> Signs:
     signs.notices, signs.notice_examples = read_notices(store)
     signs.startup = read_startup(store)
     signs.all_zero = _all_zero(plan, store)
+    looks = looks_log(store, plan.seeds[0]).read()
+    signs.learned_outside_state = any(look.has_learned for look in looks)
+    signs.not_deterministic = any(look.varies for look in looks)
+    signs.commonest_crash = _commonest_crash(store)
     signs.distinct_states = len(states)
     signs.practice_score = fmean(practice) if practice else None
     return signs
+
+
+def _commonest_crash(store: Store) -> tuple[int, str] | None:
+    """Errors that differ only in numbers and ids count as one."""
+    alike: defaultdict[str, list[str]] = defaultdict(list)
+    for log in store.exams():
+        for fault in (fault for attempt in log.read() for fault in attempt.faults):
+            if fault.kind == "crash":
+                alike[without_ids(fault.message)].append(fault.message)
+    if not alike:
+        return None
+    commonest = max(alike.values(), key=lambda messages: (len(messages), min(messages)))
+    return len(commonest), min(commonest)
 
 
 def _opinions(cycles: list[Cycle]) -> list[float]:

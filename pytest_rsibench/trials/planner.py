@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from statistics import fmean
+from typing import Literal
 
 from msgspec import structs
 
@@ -18,6 +19,7 @@ from pytest_rsibench.executors.dispatcher import Dispatcher
 from pytest_rsibench.job.exam import Exam, TaskOrGoal, finished, mean_score, name_of
 from pytest_rsibench.job.exam_log import KnownAnswer, known_answers
 from pytest_rsibench.job.identify import Identify, ProblemSet, problems_log
+from pytest_rsibench.job.outside_learning import Look, LookAtUntrained, looks_log
 from pytest_rsibench.job.training import Training
 from pytest_rsibench.plan.arms import (
     IMPROVER,
@@ -48,6 +50,8 @@ class Demand:
     """For each seed, the most that its checks can ask for."""
     looks: Sequence[int] = ()
     """The seeds before which `--rsi-stop-early` may end the run."""
+    audits: bool = False
+    """Whether the run gives verdicts, and so is worth the few solves that its audits take."""
 
 
 class Planner:
@@ -103,6 +107,8 @@ class Planner:
                     if state is not None:
                         self.attempts(arm, seed, state, tasks)
             self._contrasted.add(seed)
+            if seed == self.plan.seeds[0]:
+                self._look_at_untrained("after")
 
     def problem_ids(self, seed: int, sets: Sequence[ProblemSet]) -> list[list[str]]:
         """The ids of the problems in each set."""
@@ -161,6 +167,26 @@ class Planner:
 
         return self.dispatcher.map(score, states)
 
+    def _look_at_untrained(self, when: Literal["before", "after"]) -> None:
+        """Have the untrained system asked a few problems, to find learning outside its state."""
+        seed, store = self.plan.seeds[0], self.dispatcher.store
+        if not self._demand.audits or seed not in self._turns:
+            return
+        log = looks_log(store, seed)
+
+        def missing(looks: list[Look]) -> LookAtUntrained | None:
+            taken = [look.when for look in looks]
+            if when == "before":
+                # A run of an earlier version may be resumed with its training under way.
+                trials = (store.trial(SYSTEM.name, one) for one in self.plan.seeds)
+                is_due = not taken and not any(trial.path.exists() for trial in trials)
+            else:
+                is_due = taken == ["before"]
+            return LookAtUntrained(self.plan, when) if is_due else None
+
+        with _unless_unmeasurable():
+            self.dispatcher.obtain(log.path, log.read, missing)
+
     def _answered(self, factory: Reference, seed: int, state: State) -> dict[str, KnownAnswer]:
         """The answers that this state has given at the other seeds."""
         answered: dict[str, KnownAnswer] = {}
@@ -209,6 +235,7 @@ class Planner:
                 self.cycles(need.arm, seed, need.cycle)
 
     def _train(self, training: Training) -> list[Cycle]:
+        self._look_at_untrained("before")
         wanted, log = training.last, self.dispatcher.store.trial(training.arm.name, training.seed)
         training = replace(training, last=max(wanted, self._planned_end(training)))
         try:

@@ -5,7 +5,8 @@ that is not yet in the store.
 """
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -75,19 +76,24 @@ class Trial:
 
     def __init__(self, data: TrialData, root: Path, scratch: Path) -> None:
         self._data, self._root, self._scratch = data, root, scratch
+        self._after_work: Callable[[], None] = lambda: None
+        """Called after each question that may have needed a job."""
 
     def __repr__(self) -> str:
         return f"<{self._data.arm.name} at seed {self._data.seed}>"
 
     def score(self, task: Task | str | None = None, cycle: int | None = None) -> float:
         """The exam score, from 0 to 1."""
-        return self._data.score(self._tasks(task), self._cycle(cycle))
+        with self._working() as data:
+            return data.score(self._tasks(task), self._cycle(cycle))
 
     def curve(self, task: Task | str | None = None) -> list[float]:
         """The exam score at each checkpoint of training, from cycle 0."""
-        data = self._data
-        checkpoints = data.plan.sizes.training_checkpoints
-        return data.curve(self._tasks(task), checkpoints if data.arm.has_curve else [0, data.end])
+        with self._working() as data:
+            checkpoints = data.plan.sizes.training_checkpoints
+            return data.curve(
+                self._tasks(task), checkpoints if data.arm.has_curve else [0, data.end]
+            )
 
     def state(self, cycle: int | None = None) -> dict[str, Any]:
         """What `get_state()` returned after a cycle."""
@@ -103,20 +109,28 @@ class Trial:
     @property
     def spent(self) -> int:
         """The units of budget spent in training."""
-        return self._data.spent
+        with self._working() as data:
+            return data.spent
 
     @property
     def failures(self) -> list[Failure]:
         """The faults and violations of training."""
-        data = self._data
-        return cycle_failures(data.arm.name, data.seed, data.cycles())
+        with self._working() as data:
+            return cycle_failures(data.arm.name, data.seed, data.cycles())
+
+    @contextmanager
+    def _working(self) -> Iterator[TrialData]:
+        try:
+            yield self._data
+        finally:
+            self._after_work()
 
     def _workdir(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch)).resolve()
 
     def _state(self, cycle: int | None, workdir: Path) -> dict[str, Any]:
-        data = self._data
-        state = data.cycles(self._cycle(cycle))[-1].state
+        with self._working() as data:
+            state = data.cycles(self._cycle(cycle))[-1].state
         data.plan.factory(data.arm).load(self._root)  # Unpickling needs its module imported.
         store = data.planner.dispatcher.store
         restore_files(stored_files(store, state, data.seed), workdir)

@@ -16,8 +16,9 @@ class Calls:
         self.folder, self.log = folder, folder / "calls"
 
     def take(self):
-        """The calls since the last look, each with its count."""
-        calls = Counter(self.log.read_text().splitlines() if self.log.exists() else ())
+        """The calls since the last look, each with its count, but for the audit's few solves."""
+        lines = self.log.read_text().splitlines() if self.log.exists() else ()
+        calls = Counter(line for line in lines if "train" not in line)
         self.log.unlink(missing_ok=True)
         return calls
 

@@ -20,13 +20,13 @@ def verdicts(done):
     return done.record["claims"], done.record["contrasts"], done.record["arms"]
 
 
-def test_ten_seeds_take_three_loads_and_each_row_is_solved_once_by_a_state(run, calls):
+def test_ten_seeds_take_four_loads_and_each_row_is_solved_once_by_a_state(run, calls):
     plain = run("--rsi-system=heavy:Plain", *LEARNS)
     assert calls.take()["load 0"] > 30
 
     heavy = run("--rsi-system=heavy:Heavy", *LEARNS)
     made = calls.take()
-    assert counts(made, "load") == {"load 0": 3}
+    assert counts(made, "load") == {"load 0": 4}
     assert made["mixed"] == 0
     assert [made[f"solve 0.2 row-{row}"] for row in range(10)] == [1] * 10
     assert set(counts(made, "solve").values()) == {1}
