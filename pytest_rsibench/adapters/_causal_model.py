@@ -100,7 +100,8 @@ class CausalModel:
         ).to(network.device)
         inputs = {name: rows.repeat_interleave(samples, dim=0) for name, rows in batch.items()}
         if samples > 1 and _can_share_prompts(network, batch, generation):
-            inputs["cache"] = _cache_of_prompts(network, batch, samples)
+            with torch.no_grad():
+                inputs["cache"] = _cache_of_prompts(network, batch, samples)
         ends = self.end_tokens(generation)
         rows = network.generate(**inputs, **{**generation, "eos_token_id": ends})
         return [_up_to_end(row, ends) for row in rows[:, batch["input_ids"].shape[1] :].tolist()]
@@ -117,7 +118,6 @@ def _can_share_prompts(network: Any, batch: Any, generation: Mapping[str, Any]) 
     return all(type(layer) is DynamicLayer for layer in layers)
 
 
-@torch.no_grad()
 def _cache_of_prompts(network: Any, batch: Any, samples: int) -> Any:
     """Read each prompt once for all of its samples. With short replies, that is most of the work.
 

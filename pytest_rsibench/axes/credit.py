@@ -50,7 +50,11 @@ class ProblemTable:
         """The gain that counts, on each row."""
         gains = []
         for row, (score, attempt) in enumerate(zip(ours, theirs, strict=True)):
-            rule = CONTROL_CRASH if attempt.crashed else LEAK if row in self._rows[SEEN] else None
+            rule = None
+            if attempt.crashed:
+                rule = CONTROL_CRASH
+            elif row in self._rows[SEEN]:
+                rule = LEAK
             if rule and abs(score - attempt.score) > TIE:
                 self._rows[rule].add(row)
             gains.append(0.0 if rule else score - attempt.score)

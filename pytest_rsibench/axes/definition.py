@@ -73,7 +73,8 @@ class Definition:
             return []
         arms = [SYSTEM, *(arm for arm in self.controls(plan) if arm != FROZEN)]
         declared = (need for arm in arms for need in self.needs(plan, arm))
-        return [*exams(plan, SYSTEM, [0] * self.is_gain + [plan.sizes.cycles]), *declared]
+        cycles = [0, plan.sizes.cycles] if self.is_gain else [plan.sizes.cycles]
+        return [*exams(plan, SYSTEM, cycles), *declared]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +100,7 @@ class AxisDefinition(Definition):
 
     def controls(self, plan: Plan) -> list[Arm]:
         shown = (arm for arm in plan.controls if arm.has_curve)
-        return [arm for arm in shown if arm.kind == "frozen" or not self.has_own_arms]
+        return [arm for arm in shown if not arm.trains or not self.has_own_arms]
 
 
 class FurtherTest(NamedTuple):

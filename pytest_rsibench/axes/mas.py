@@ -11,7 +11,7 @@ from pytest_rsibench.axes.credit import ProblemTable
 from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, mean_curve, mean_of, pool
-from pytest_rsibench.plan.arms import Arm
+from pytest_rsibench.plan.arms import SYSTEM, Arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.trials.forecast import Need, exams
 from pytest_rsibench.trials.trial import TrialData
@@ -37,7 +37,7 @@ def measure(trial: TrialData, task: str) -> Reading:
         lambda: trial.curve([task], cycles), lambda: trial.curve([task], [0])
     )
     details = {"cycles": cycles, "curve": curve, "untrained": untrained}
-    if trial.arm.kind == "system":
+    if trial.arm == SYSTEM:
         details["heldout"] = trial.curve(trial.plan.heldout, [cycles[0], cycles[-1]])
     return ProblemTable(trial, [task], cycles[-1]).mean_gain(trial, cycles, details)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from pytest_rsibench.contract.failures import RunStopped, Unmeasurable
 from pytest_rsibench.job.remote_system import broken
-from pytest_rsibench.plan.arms import Arm
+from pytest_rsibench.plan.arms import SYSTEM, Arm
 from pytest_rsibench.store.entries import Attempt, Cycle, Fault
 from pytest_rsibench.trials.trial import TrialData
 
@@ -18,7 +18,7 @@ def require_working(trial: TrialData, tasks: Sequence[str]) -> None:
     search stops at the first success, which is nearly always among results that the check needs
     anyway.
     """
-    who = "The system" if trial.arm.kind == "system" else f"The control {trial.arm.name}"
+    who = "The system" if trial.arm == SYSTEM else f"The control {trial.arm.name}"
 
     def cycles(some: TrialData) -> list[Cycle]:
         return some.cycles()[1:]
@@ -39,7 +39,7 @@ def require_working(trial: TrialData, tasks: Sequence[str]) -> None:
 def working_control(trial: TrialData, arm: Arm, tasks: Sequence[str]) -> TrialData:
     """A control at the trial's seed. One that the user wrote must work, as the system must."""
     control = trial.beside(arm)
-    if arm.kind == "factory":
+    if arm.factory is not None:
         require_working(control, tasks)
     return control
 

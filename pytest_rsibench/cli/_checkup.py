@@ -10,7 +10,7 @@ from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.cli._project import request_here
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import LastingOutage, Unmeasurable
-from pytest_rsibench.executors.local import LocalJobs
+from pytest_rsibench.dispatch.local import LocalJobs
 from pytest_rsibench.experiment import measured
 from pytest_rsibench.experiment.measured import DEFINITIONS
 from pytest_rsibench.experiment.run import probe
@@ -18,10 +18,10 @@ from pytest_rsibench.job.contract_check import Findings, Inspection
 from pytest_rsibench.job.findings import SAME_SEED, Finding, finding, sampling, unavailable
 from pytest_rsibench.job.suite_check import LeakSearch, LossSearch
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.reported.checks import EARNABLE, NEEDS_STATES
-from pytest_rsibench.reported.passes import Pass, ReportedPlan
-from pytest_rsibench.reported.trial import FITNESS_AXIS
 from pytest_rsibench.reports.data import describe_data
+from pytest_rsibench.self_reported.checks import EARNABLE, NEEDS_STATES
+from pytest_rsibench.self_reported.passes import Pass, ReportedPlan
+from pytest_rsibench.self_reported.trial import FITNESS_AXIS
 from pytest_rsibench.store.store import Store
 
 _PROBLEMS = 8

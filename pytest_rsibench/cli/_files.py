@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.details.damage import refuse_damage
-from pytest_rsibench.details.stored_run import StoredRun
 from pytest_rsibench.record.league import League
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import formats
 from pytest_rsibench.store.run_folder import LATEST, is_whole, run_to_read
+from pytest_rsibench.stored_runs.damage import refuse_damage
+from pytest_rsibench.stored_runs.stored_run import StoredRun
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:

@@ -39,7 +39,7 @@ def request_here(
 
 def runs_home() -> Path:
     """Where a run that is started here would be kept."""
-    return _configured(lambda config: options.read(config).path("dir") or config.rootpath / HOME)
+    return _configured(lambda config: options.read(config).read("dir") or config.rootpath / HOME)
 
 
 def _configured(read: Callable[[pytest.Config], Found], *, hooks: bool = False) -> Found:

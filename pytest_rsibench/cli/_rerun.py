@@ -8,7 +8,7 @@ from pytest_rsibench.axes import NAMES
 from pytest_rsibench.cli._project import request_here
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
-from pytest_rsibench.executors.local import LocalJobs
+from pytest_rsibench.dispatch.local import LocalJobs
 from pytest_rsibench.experiment.execution import execute
 from pytest_rsibench.experiment.run import open_run
 from pytest_rsibench.record.schema import Record
@@ -27,6 +27,7 @@ def repeat_seed(record: Record, seed: int) -> Record:
         "seeds": len(record.seeds),
         "first_seed": record.seeds[0],
         "claims": settings.claims,
+        "concurrency": settings.concurrency,
         "timeout": settings.timeout,
         "memory": settings.memory and f"{settings.memory / 2**20:f}M",
         "forbid": settings.forbid,

@@ -9,13 +9,20 @@ from typing import TextIO
 
 from pytest_rsibench.cli._files import add_run, refuse_inside, stored_run, write
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.details import problems
-from pytest_rsibench.details.parts import Content, StoredFile, copy, file_name, hash_of, read_part
-from pytest_rsibench.details.stored_run import NO_ANSWERS, StoredRun
 from pytest_rsibench.reports.phrases import count
 from pytest_rsibench.reports.rows import as_csv, as_json_lines
 from pytest_rsibench.reports.text import visible
 from pytest_rsibench.store.store import draft_in, file_digest
+from pytest_rsibench.stored_runs import problems
+from pytest_rsibench.stored_runs.parts import (
+    Content,
+    StoredFile,
+    copy,
+    file_name,
+    hash_of,
+    read_part,
+)
+from pytest_rsibench.stored_runs.stored_run import NO_ANSWERS, StoredRun
 
 HELP = "Write a run's examined problems, its curves, or one of its states, to files."
 

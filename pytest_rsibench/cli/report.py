@@ -5,12 +5,12 @@ from pathlib import Path
 
 from pytest_rsibench.cli._files import add_figures, record_path, stored_run, write, write_figures
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.details.timeline import Timeline
 from pytest_rsibench.record import files
 from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.reports import terminal
 from pytest_rsibench.reports.formats import render
 from pytest_rsibench.store.run_folder import FIRST_RECORD
+from pytest_rsibench.stored_runs.timeline import Timeline
 
 HELP = "Make a record's reports again, without running anything. With no option, its summary."
 

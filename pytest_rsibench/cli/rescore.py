@@ -18,6 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--jobs", metavar="N", help="how many seeds are scored at once (default: 1)")
     add("--retry-on", metavar="MODULE:ERROR", action="append", help="as --rsi-retry-on")
     add("--retry-for", metavar="SECONDS", help="as --rsi-retry-for")
+    add("--max-usd", metavar="USD", help="a cap on the run and this together (default: the run's)")
+    add("--max-tokens", metavar="N", help="the same, for tokens")
 
 
 def run(options: argparse.Namespace) -> int:
@@ -28,7 +30,8 @@ def run(options: argparse.Namespace) -> int:
     if options.json:
         refuse_inside(stored, options.json)
     # A request must name a system, though this one is never imported.
-    given = {name: getattr(options, name) for name in ("suite", "jobs", "retry_on", "retry_for")}
+    names = ("suite", "jobs", "retry_on", "retry_for", "max_usd", "max_tokens")
+    given = {name: getattr(options, name) for name in names}
     given["system"] = "unused:unused"
     with rescore(stored, *request_here(given, hooks=True)) as (record, notes):
         if options.json:

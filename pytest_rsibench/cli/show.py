@@ -5,8 +5,8 @@ import os
 import sys
 
 from pytest_rsibench.cli._files import add_run, stored_run
-from pytest_rsibench.details.timeline import Timeline
 from pytest_rsibench.reports.timeline import lines
+from pytest_rsibench.stored_runs.timeline import Timeline
 
 HELP = "Show what the system changed in each cycle, and which problems it fixed and broke."
 

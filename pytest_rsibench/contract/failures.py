@@ -15,7 +15,7 @@ from pytest_rsibench.contract.secrets import without_secrets
 _PACKAGE = Path(__file__).parents[1]
 _STAGES = (
     "trials",
-    "reported",
+    "self_reported",
     "contract",
     "tables",
     "plan",
@@ -23,7 +23,7 @@ _STAGES = (
     "problems",
     "sandbox",
     "job",
-    "executors",
+    "dispatch",
 )
 _MACHINERY = tuple(str(_PACKAGE / stage) for stage in _STAGES)
 _LONGEST = 4000

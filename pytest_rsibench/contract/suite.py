@@ -12,9 +12,9 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Protocol
 
-from pytest_rsibench.contract.bounds import MOST
 from pytest_rsibench.contract.data_facts import DataFacts
 from pytest_rsibench.contract.errors import InputError, check_unicode, show
+from pytest_rsibench.option_table import MOST
 
 SPLITS = ("train", "heldout", "shifted")
 
@@ -111,8 +111,11 @@ class Suite:
                     raise InputError(
                         f"Suite {self.name!r}: the splits overlap. Task {task.name!r} is in both "
                         f"{home} and {split}; keep it in one of them."
-                        + f" If they are two tasks, they share a name. {remedy}."
-                        * (first is not task)
+                        + (
+                            ""
+                            if first is task
+                            else f" If they are two tasks, they share a name. {remedy}."
+                        )
                     )
                 homes[task.name] = split, task
 

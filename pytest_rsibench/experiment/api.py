@@ -12,11 +12,7 @@ from typing import Any
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.contract.failures import Unmeasurable
-from pytest_rsibench.details.damage import refuse_damage
-from pytest_rsibench.details.problems import problem_rows
-from pytest_rsibench.details.stored_run import StoredRun
-from pytest_rsibench.details.timeline import Timeline
-from pytest_rsibench.executors.local import Executor, LocalJobs
+from pytest_rsibench.dispatch.local import Executor, LocalJobs
 from pytest_rsibench.experiment.execution import execute, select
 from pytest_rsibench.experiment.objects import reference_to
 from pytest_rsibench.experiment.options import Options
@@ -26,11 +22,16 @@ from pytest_rsibench.experiment.request import Request, make_request
 from pytest_rsibench.experiment.run import describe_plan, local_jobs, open_run
 from pytest_rsibench.experiment.scheduler import Scheduler
 from pytest_rsibench.experiment.selection import Selection
+from pytest_rsibench.option_table import OPTIONS
 from pytest_rsibench.record import files
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import formats, terminal
 from pytest_rsibench.reports.data import describe_data
 from pytest_rsibench.store.run_folder import is_whole
+from pytest_rsibench.stored_runs.damage import refuse_damage
+from pytest_rsibench.stored_runs.problems import problem_rows
+from pytest_rsibench.stored_runs.stored_run import StoredRun
+from pytest_rsibench.stored_runs.timeline import Timeline
 from pytest_rsibench.trials.trial import Trial
 
 
@@ -41,7 +42,21 @@ def run(system: Any, **options: Any) -> "Result":
     its configuration key without `rsi_`, as in `run(Agent, seeds=5, min={"itq": 0.3})`. Bad input
     raises InputError. A failed gate raises nothing: look at `Result.passed`.
     """
-    request = _request(system, options)
+    try:
+        return _run(_request(system, options))
+    except InputError as error:
+        error.args = (_with_arguments(str(error)),)
+        raise
+
+
+def _with_arguments(message: str) -> str:
+    """A message of the engine's, with each flag as the argument that `run()` takes for it."""
+    for option in sorted(OPTIONS.values(), key=lambda option: -len(option.flag)):
+        message = message.replace(option.flag, option.name)
+    return message
+
+
+def _run(request: Request) -> "Result":
     with closing(local_jobs(request)) as jobs:
         try:
             opened = open_run(request, jobs, {})
@@ -134,6 +149,9 @@ def _release(jobs: Executor, scratch: Any) -> None:
 
 
 def _request(system: Any, options: dict[str, Any]) -> Request:
+    unknown = sorted(options.keys() - OPTIONS.keys())
+    if unknown:
+        raise InputError(f"There is no option {unknown[0]!r}. {suggest(unknown[0], OPTIONS)}")
     given, taken = Options(options, Path.cwd()), set[str]()
     suite = options.get("suite")
     if not isinstance(suite, str | os.PathLike | Suite | None) and not callable(suite):
@@ -148,11 +166,7 @@ def _request(system: Any, options: dict[str, Any]) -> Request:
         if isinstance(suite, Suite) or callable(suite)
         else suite,
     }
-    request = make_request(given, given.root)
-    given.switch("only")  # There are no other tests to leave out.
-    for name in sorted(options.keys() - given.known):
-        raise InputError(f"There is no option {name!r}. {suggest(name, given.known)}")
-    return request
+    return make_request(given, given.root)
 
 
 def _factory(role: str, value: Any, taken: set[str]) -> object:

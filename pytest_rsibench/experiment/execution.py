@@ -7,7 +7,7 @@ from contextlib import closing, nullcontext
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import RunStopped, Unmeasurable
-from pytest_rsibench.executors.local import Executor
+from pytest_rsibench.dispatch.local import Executor
 from pytest_rsibench.experiment.protocol import Check, Run
 from pytest_rsibench.experiment.recording import Recorder
 from pytest_rsibench.experiment.run import executor

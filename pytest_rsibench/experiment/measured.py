@@ -10,13 +10,13 @@ from pytest_rsibench.axes.contrasts import control_check
 from pytest_rsibench.axes.definition import Definition
 from pytest_rsibench.axes.measurement import Reading
 from pytest_rsibench.contract import Task
-from pytest_rsibench.executors.dispatcher import Dispatcher
-from pytest_rsibench.executors.local import Executor
+from pytest_rsibench.dispatch.dispatcher import Dispatcher
+from pytest_rsibench.dispatch.local import Executor
 from pytest_rsibench.experiment.protocol import Check, Facts, Trials
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.experiment.selection import looks_before
 from pytest_rsibench.job.probes import SuiteProbe, SystemFacts
-from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm, parse_control
+from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm, own_control, parse_control
 from pytest_rsibench.plan.plan import Plan, Sizes
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.suite_source import SuiteSource, find_suite, installed_suites
@@ -48,7 +48,10 @@ class Measured:
         by_seed: dict[int, set[Need]] = {}
         for check in checks:
             by_seed.setdefault(check.seed, set()).update(needs[check.name])
-            tasks.update([check.task] if check.task else plan.heldout if needs[check.name] else ())
+            if check.task:
+                tasks.add(check.task)
+            elif needs[check.name]:
+                tasks.update(plan.heldout)
             for need in needs[check.name]:
                 if need.cycle > plan.sizes.cycles:
                     shifted.add(check.seed)
@@ -101,9 +104,9 @@ def prepare(
     for name, factory in request.controls.items():
         # A system that failed has no parts for a knock-out to name. Its checks will say why.
         if system.failure and not (factory and system.outage):
-            controls.append(Arm(name, "frozen"))
+            controls.append(Arm(name, trains=False))
         elif factory:
-            controls.append(Arm(name, "factory", factory=factory))
+            controls.append(own_control(name, factory))
             probe = system.control_probe(factory, request.seeds[0], request.limits)
             system = system.with_control(jobs.run(probe, store))
         else:

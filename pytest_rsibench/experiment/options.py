@@ -1,16 +1,29 @@
-"""Reading options as one type or another, whether they are text or Python's own values."""
+"""Reads each option as its entry in the table says, from text or from Python's own values."""
 
 import math
 import os
 import re
+import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from pytest_rsibench.contract.bounds import MOST
 from pytest_rsibench.contract.errors import InputError, show, suggest
+from pytest_rsibench.option_table import (
+    OPTIONS,
+    Choice,
+    Location,
+    Names,
+    Number,
+    NumberPerAxis,
+    Option,
+    Size,
+    Switch,
+    Text,
+    Whole,
+)
 from pytest_rsibench.reports.formats import require
 
 _UNITS = {"k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
@@ -28,11 +41,39 @@ class Options:
     file_folder: Path | None = None
     spell: Callable[[str], str] = str
     """An option's name as its user writes it, for messages."""
-    known: set[str] = field(default_factory=set)
-    """The names that have been read."""
+
+    def read(self, name: str) -> Any:
+        """The checked value, or the option's default. Raises InputError for a bad one."""
+        option = OPTIONS[name]
+        value = self._parsed(option)
+        return option.default if value is None else value
+
+    def _parsed(self, option: Option) -> Any:
+        name = option.name
+        match option.kind:
+            case Switch():
+                return self._switch(name)
+            case Text():
+                return self.items(name) if option.repeats else self.text(name)
+            case Whole(most, least):
+                return self._whole(name, least, most)
+            case Number(rule, allows):
+                return self._number(name, rule, allows)
+            case NumberPerAxis(rule, allows):
+                return self._pairs(name, rule, allows)
+            case Size():
+                return self._size(name)
+            case Names(known):
+                return self._names(name, known)
+            case Choice(known):
+                return self._choice(name, known)
+            case Location() if option.repeats:
+                return tuple(self._locate(name, str(text)) for text in self.items(name))
+            case Location(is_output):
+                return self._output(name) if is_output else self._path(name)
 
     def value(self, name: str) -> Any:
-        self.known.add(name)
+        """As it was given."""
         return self.in_file.get(name) if self.given.get(name) is None else self.given[name]
 
     def home(self, name: str) -> Path | None:
@@ -46,51 +87,60 @@ class Options:
     def text(self, name: str) -> str | None:
         return ",".join(map(_written, self.items(name))).strip() or None
 
-    def switch(self, name: str) -> bool:
-        if (value := self.value(name)) not in (None, False, True):
+    def _switch(self, name: str) -> bool:
+        value = self.value(name)
+        if value not in (None, False, True):
             raise InputError(f"{self.spell(name)} must be True or False, not {show(value)}.")
         return bool(value)
 
-    def names(self, name: str) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((self.text(name) or "").replace(",", " ").split()))
+    def _names(self, name: str, known: Collection[str] | None) -> tuple[str, ...]:
+        words = tuple(dict.fromkeys((self.text(name) or "").replace(",", " ").split()))
+        for word in words:
+            if known is not None and word not in known:
+                raise InputError(
+                    f"{self.spell(name)} does not take {word!r}. {suggest(word, known)}"
+                )
+        return words
 
-    def choices(self, name: str, known: Collection[str]) -> tuple[str, ...]:
-        for word in (word for word in self.names(name) if word not in known):
-            raise InputError(f"{self.spell(name)} does not take {word!r}. {suggest(word, known)}")
-        return self.names(name)
-
-    def choice(self, name: str, known: Collection[str]) -> str | None:
-        if len(words := self.choices(name, known)) > 1:
+    def _choice(self, name: str, known: Collection[str]) -> str | None:
+        words = self._names(name, known)
+        if len(words) > 1:
             raise InputError(f"{self.spell(name)} takes {' or '.join(known)}, not both.")
         return words[0] if words else None
 
-    def whole(self, name: str, least: int = 1) -> int | None:
-        if (text := self.text(name)) is None:
+    def _whole(self, name: str, least: int, most: int) -> int | None:
+        text = self.text(name)
+        if text is None:
             return None
+        if (name, text) == ("jobs", "auto"):
+            return min(_cores(), most)
         # As a float, since int() refuses thousands of digits. Within the limits it is exact.
         if not text.isdecimal() or float(text) < least:
             raise self._wrong(name, f"a whole number, {least} or more")
-        if float(text) > MOST[name]:
-            raise self._wrong(name, f"at most {MOST[name]:,}")
+        if float(text) > most:
+            raise self._wrong(name, f"at most {most:,}")
         return int(float(text))
 
-    def number(self, name: str, rule: str, allowed: Callable[[float], bool]) -> float | None:
-        if (text := self.text(name)) is not None and not allowed(_number(text)):
+    def _number(self, name: str, rule: str, allowed: Callable[[float], bool]) -> float | None:
+        text = self.text(name)
+        if text is None:
+            return None
+        if not allowed(_as_float(text)):
             raise self._wrong(name, rule)
-        return None if text is None else float(text)
+        return float(text)
 
-    def size(self, name: str) -> int | None:
+    def _size(self, name: str) -> int | None:
         """In bytes. A bare number is of mebibytes."""
-        if (text := self.text(name)) is None:
+        text = self.text(name)
+        if text is None:
             return None
         match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]?)i?b?", text.lower())
         if not match or not 0 < float(match[1]) < 2**63:
             raise self._wrong(name, "a size such as 512M or 4G")
         return int(float(match[1]) * _UNITS[match[2] or "m"])
 
-    def pairs(self, name: str, rule: str, allowed: Callable[[float], bool]) -> dict[str, float]:
+    def _pairs(self, name: str, rule: str, allowed: Callable[[float], bool]) -> dict[str, float]:
         """A mapping, or NAME=NUMBER entries. Those that are given override the file's by name."""
-        self.known.add(name)
         found: dict[str, float] = {}
         for value in (self.in_file.get(name), self.given.get(name)):
             words = (
@@ -101,7 +151,7 @@ class Options:
             entries, layer = re.sub(r" *= *", "=", " ".join(map(str, words))), {}
             for entry in filter(None, re.split(r"\s+|,(?!\d)", entries)):
                 key, _, text = entry.partition("=")
-                if not key or not allowed(_number(text)):
+                if not key or not allowed(_as_float(text)):
                     example = '{"itq": 0.5}' if self.spell(name) == name else "itq=0.5"
                     raise InputError(
                         f"{self.spell(name)}={entry}: write an axis and a number {rule}, "
@@ -113,15 +163,14 @@ class Options:
             found |= layer
         return found
 
-    def path(self, name: str) -> Path | None:
-        return None if (text := self.text(name)) is None else self._locate(name, text)
+    def _path(self, name: str) -> Path | None:
+        text = self.text(name)
+        return None if text is None else self._locate(name, text)
 
-    def paths(self, name: str) -> tuple[Path, ...]:
-        return tuple(self._locate(name, str(text)) for text in self.items(name))
-
-    def output(self, name: str) -> Path | None:
+    def _output(self, name: str) -> Path | None:
         """A file to write at the end. Finding out then that it cannot be would be too late."""
-        if (path := self.path(name)) is not None:
+        path = self._path(name)
+        if path is not None:
             require(name)
             holder = next((parent for parent in path.parents if parent.exists()), path)
             if path.is_dir() or not holder.is_dir() or not os.access(holder, os.W_OK):
@@ -146,8 +195,12 @@ def _written(value: object) -> str:
     return str(Decimal(value) if type(value) is int else value)
 
 
-def _number(text: str) -> float:
+def _as_float(text: str) -> float:
     try:
         return float(text)
     except ValueError:
         return math.nan
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -11,11 +11,12 @@ from pytest_rsibench.axes.measurement import Reading
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.data_facts import DataFacts
 from pytest_rsibench.contract.failures import LastingOutage, Unmeasurable, printable
-from pytest_rsibench.executors.dispatcher import Dispatcher
+from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.experiment.request import Request
+from pytest_rsibench.option_table import OPTIONS
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.record.evidence import contrast_topic
-from pytest_rsibench.store.run_folder import Manifest
+from pytest_rsibench.store.manifest import Manifest, SuiteIdentity
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.accounts import Accounts
 from pytest_rsibench.trials.forecast import Workload
@@ -108,27 +109,26 @@ class Run:
             inside = Path(path).is_relative_to(root)
             return printable(os.path.relpath(path, root) if inside else str(path))
 
-        settings = {
+        # These are compared as the run found them to be, and not as they were written.
+        values = {
+            **request.values,
             "system": request.system.text,
             "protocol": facts.protocol,
             "suite": facts.suite,
             "control": list(request.controls),
             "seeds": len(request.seeds),
-            "first-seed": request.seeds[0],
+            "first_seed": request.seeds[0],
             **facts.sizes,
-            "chain-axes": request.chain_axes,
-            "timeout": request.limits.timeout,
-            "memory": request.limits.memory,
             "forbid": sorted(request.limits.forbid),
-            "allow-write": sorted(map(portable, request.limits.writable)),
+            "allow_write": sorted(map(portable, request.limits.writable)),
         }
         return Manifest(
-            settings={
-                **{f"--rsi-{name}": value for name, value in settings.items()},
-                "the task split": {split: list(tasks) for split, tasks in facts.split.items()},
-                "the suite's list of arguments": facts.suite_arguments,
-                "the hash of the suite's rows": facts.data and facts.data.digest,
-            },
+            settings={one.flag: values[one.name] for one in OPTIONS.values() if one.fixed},
+            suite=SuiteIdentity(
+                {split: list(tasks) for split, tasks in facts.split.items()},
+                facts.suite_arguments,
+                facts.data.digest if facts.data else None,
+            ),
             sources={
                 owner: {portable(path): sha256 for path, sha256 in some.items()}
                 for owner, some in self.sources().items()

@@ -11,8 +11,6 @@ from msgspec.structs import replace
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import StoppedBy, Unmeasurable
-from pytest_rsibench.details.stored_run import StoredRun
-from pytest_rsibench.details.timeline import Timeline
 from pytest_rsibench.experiment.progress import Progress
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.resuming import forget_crashes
@@ -26,6 +24,8 @@ from pytest_rsibench.record.stopping import first_seeds
 from pytest_rsibench.reports.formats import render
 from pytest_rsibench.store.run_folder import RunFolder, clear_out
 from pytest_rsibench.store.store import storing, write_atomically
+from pytest_rsibench.stored_runs.stored_run import StoredRun
+from pytest_rsibench.stored_runs.timeline import Timeline
 from pytest_rsibench.trials.accounts import Accounts
 
 _UNFINISHED = "The run was killed, or is still going."
@@ -42,7 +42,7 @@ class Recorder:
         self.tally = CheckTally(selection)
         self.measurements: list[Measurement] = []
         self._mishap: str | None = None
-        """Something that no gate may pass after, unless every check finishes anyway."""
+        """Why the run was cut short. If checks are missing, every gate fails with this reason."""
         self._stopped_by: StoppedBy | None = None
         self.first_error: str | None = None
         """In full, for where pytest is not there to show it."""

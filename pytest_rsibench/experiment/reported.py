@@ -9,16 +9,16 @@ from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.measurement import Reading
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.executors.dispatcher import Dispatcher
-from pytest_rsibench.executors.local import Executor
+from pytest_rsibench.dispatch.dispatcher import Dispatcher
+from pytest_rsibench.dispatch.local import Executor
 from pytest_rsibench.experiment.protocol import Check, Facts
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.job.probes import SystemFacts
-from pytest_rsibench.reported import checks
-from pytest_rsibench.reported.accounts import read_accounts
-from pytest_rsibench.reported.detection import Detection
-from pytest_rsibench.reported.passes import ReportedPlan
-from pytest_rsibench.reported.trial import Passes, ReportedTrial
+from pytest_rsibench.self_reported import checks
+from pytest_rsibench.self_reported.accounts import read_accounts
+from pytest_rsibench.self_reported.detection import Detection
+from pytest_rsibench.self_reported.passes import ReportedPlan
+from pytest_rsibench.self_reported.trial import Passes, ReportedTrial
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.accounts import Accounts
 from pytest_rsibench.trials.forecast import Workload

@@ -1,24 +1,24 @@
 """What the user asked for: every option with its default, checked before anything runs."""
 
-import math
-import os
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pytest_rsibench.axes.claims import CLAIMS
-from pytest_rsibench.contract.bounds import MOST
 from pytest_rsibench.contract.errors import InputError, check_unicode, show
 from pytest_rsibench.contract.outages import type_name
 from pytest_rsibench.experiment.options import Options
+from pytest_rsibench.option_table import OPTIONS
 from pytest_rsibench.plan.arms import names_a_factory
-from pytest_rsibench.plan.limits import FORBIDDABLE, RETRY_FOR, Caps, ImportContext, Limits
+from pytest_rsibench.plan.limits import Caps, ImportContext, Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.reports.formats import FORMATS
 from pytest_rsibench.stats.paired import FEWEST_SEEDS
 from pytest_rsibench.store.run_folder import HOME, LATEST
 
+_SIZES = ("cycles", "budget", "problems", "checkpoints")
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
@@ -59,87 +59,100 @@ class Request:
     outputs: dict[str, Path]
     details: bool
     dry_run: bool
+    values: Mapping[str, Any]
+    """Every option's checked value, by its name in the table."""
     debug: bool = False
 
 
 def make_request(given: Options, project: Path) -> Request:
     """Raises InputError for a bad option. `project` is the root, where the system may not write."""
-    first, seeds = given.whole("first_seed", least=0) or 0, given.whole("seeds") or 10
     for name in ("system", "suite", "control", "allow_write", "baseline"):  # These are recorded.
         check_unicode(given.text(name) or "", given.spell(name))
-    folder = given.path("dir") or project / HOME
-    required = _claims(given, "require")
-    if required and seeds < FEWEST_SEEDS:
+    values = {name: given.read(name) for name in OPTIONS}
+    required = _with_all(values["require"])
+    claims = {"improves", *required, *_with_all(values["claims"])}
+    resume = {"true": LATEST, "false": None}.get(str(values["resume"]).lower(), values["resume"])
+    _check_together(given, values, required, resume)
+    folder, suite = values["dir"] or project / HOME, given.value("suite")
+    error_names, error_references = _errors(given)
+    request = Request(
+        context=_import_context(given),
+        system=_factory(given.value("system"), given.home("system")),
+        protocol=values["protocol"],
+        chain_axes=values["chain_axes"],
+        suite=suite if isinstance(suite, Reference) else values["suite"],
+        suite_home=given.home("suite" if suite else "system"),
+        controls={
+            str(arm): _factory(arm, given.home("control")) if names_a_factory(str(arm)) else None
+            for arm in values["control"] or ["frozen"]
+        },
+        axes=() if values["axes"] == ("none",) else values["axes"] or None,
+        weights=values["weight"],
+        seeds=tuple(range(values["first_seed"], values["first_seed"] + values["seeds"])),
+        stop_early=values["stop_early"],
+        claims=tuple(claim for claim in CLAIMS if claim in claims),
+        required=required,
+        sizes={name: values[name] for name in _SIZES if values[name] is not None},
+        minimums=values["min"],
+        gate_on=values["gate_on"],
+        baseline=values["baseline"],
+        max_drop=values["max_drop"],
+        limits=_limits(values, (project, given.root, folder, _PACKAGE), error_names),
+        retry_on=error_references,
+        jobs=values["jobs"],
+        cluster=values["cluster"],
+        folder=folder,
+        keep=values["keep"],
+        resume=resume,
+        redo=values["redo"],
+        outputs={name: values[name] for name in FORMATS if values.get(name)},
+        details=values["details"],
+        dry_run=values["plan"],
+        # The errors may be classes of a notebook, which xdist's workers could not be sent.
+        values=values | {"retry_on": None, "control": None},
+    )
+    return _for_debugging(request, given) if values["debug"] else request
+
+
+def _check_together(
+    given: Options, values: Mapping[str, Any], required: tuple[str, ...], resume: str | None
+) -> None:
+    """Refuse options that are each valid, and make no sense together."""
+    if required and values["seeds"] < FEWEST_SEEDS:
         raise InputError(
             f"{given.spell('require')}={required[0]} can never pass with {given.spell('seeds')}="
-            f"{seeds}: no result of so few is significant. Use at least {FEWEST_SEEDS} seeds."
+            f"{values['seeds']}: no result of so few is significant. "
+            f"Use at least {FEWEST_SEEDS} seeds."
         )
-    claims = {"improves", *required, *_claims(given, "claims")}
-    sizes = ("cycles", "budget", "problems", "checkpoints")
-    suite, resume = given.value("suite"), given.text("resume")
-    resume = {"true": LATEST, "false": None}.get(str(resume).lower(), resume)
-    if given.switch("redo") and not resume:
+    if values["redo"] and not resume:
         raise InputError(
             f"{given.spell('redo')} repeats the crashed exam problems of an earlier run. "
             f"Add {given.spell('resume')}, or leave it out."
         )
-    retry_for = given.number("retry_for", "0 to 1,000,000 seconds", lambda x: 0 <= x <= 1e6)
-    error_names, error_references = _errors(given)
+
+
+def _import_context(given: Options) -> ImportContext:
     root = [] if str(given.root) in sys.path else [str(given.root)]
     # A module that the configuration file names may lie beside that file.
-    importing = ("system", "suite", "control", "retry_on")
-    homes = {str(home) for name in importing if (home := given.home(name))}
-    request = Request(
-        context=ImportContext(given.root, (*root, *sys.path, *homes)),
-        system=_factory(given.value("system"), given.home("system")),
-        protocol=given.choice("protocol", ("measured", "reported")),
-        chain_axes=given.switch("chain_axes"),
-        suite=suite if isinstance(suite, Reference) else given.text("suite"),
-        suite_home=given.home("suite" if suite else "system"),
-        controls={
-            str(arm): _factory(arm, given.home("control")) if names_a_factory(str(arm)) else None
-            for arm in given.items("control") or ["frozen"]
-        },
-        axes=() if given.names("axes") == ("none",) else given.names("axes") or None,
-        weights=given.pairs("weight", "above 0", lambda weight: 0 < weight < math.inf),
-        seeds=tuple(range(first, first + seeds)),
-        stop_early=given.switch("stop_early"),
-        claims=tuple(claim for claim in CLAIMS if claim in claims),
-        required=required,
-        sizes={name: size for name in sizes if (size := given.whole(name)) is not None},
-        minimums=given.pairs("min", "from 0 to 1", lambda score: 0 <= score <= 1),
-        gate_on="lower" if given.choice("gate_on", ("score", "lower")) == "lower" else "score",
-        baseline=given.path("baseline"),
-        max_drop=given.number("max_drop", "a score from 0 to below 1", lambda x: 0 <= x < 1) or 0.0,
-        limits=Limits(
-            timeout=given.number(
-                "timeout", "a number of seconds above 0", lambda x: 0 < x < math.inf
-            ),
-            memory=given.size("memory"),
-            forbid=given.choices("forbid", FORBIDDABLE),
-            protected=tuple(
-                path.resolve()
-                for path in (project, given.root, folder, _PACKAGE)
-                if path != Path(path.anchor)
-            ),
-            writable=given.paths("allow_write"),
-            retry_for=RETRY_FOR if retry_for is None else retry_for,
-            retry_on=error_names,
-            concurrency=given.whole("concurrency") or 1,
-            caps=_caps(given),
-        ),
-        retry_on=error_references,
-        jobs=_cores() if given.text("jobs") == "auto" else given.whole("jobs") or 1,
-        cluster=given.text("cluster"),
-        folder=folder,
-        keep=given.whole("keep") or 10,
-        resume=resume,
-        redo=given.switch("redo"),
-        outputs={name: path for name in FORMATS if (path := given.output(name))},
-        details=given.switch("details"),
-        dry_run=given.switch("plan"),
+    homes = {given.home(name) for name in ("system", "suite", "control", "retry_on")}
+    return ImportContext(given.root, (*root, *sys.path, *(str(home) for home in homes if home)))
+
+
+def _limits(
+    values: Mapping[str, Any], protected: tuple[Path, ...], retry_on: tuple[str, ...]
+) -> Limits:
+    usd, tokens = values["max_usd"], values["max_tokens"]
+    return Limits(
+        timeout=values["timeout"],
+        memory=values["memory"],
+        forbid=values["forbid"],
+        protected=tuple(path.resolve() for path in protected if path != Path(path.anchor)),
+        writable=values["allow_write"],
+        retry_for=values["retry_for"],
+        retry_on=retry_on,
+        concurrency=values["concurrency"],
+        caps=Caps(usd, tokens) if usd or tokens else None,
     )
-    return _for_debugging(request, given) if given.switch("debug") else request
 
 
 def _for_debugging(request: Request, given: Options) -> Request:
@@ -174,17 +187,8 @@ def _errors(given: Options) -> tuple[tuple[str, ...], tuple[Reference, ...]]:
     return tuple(names), tuple(references)
 
 
-def _caps(given: Options) -> Caps | None:
-    usd = given.number("max_usd", "a number of dollars above 0", lambda x: 0 < x < math.inf)
-    tokens = given.whole("max_tokens")
-    return Caps(usd, tokens) if usd or tokens else None
-
-
-def _cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return min(cores, MOST["jobs"])
-
-
-def _claims(given: Options, name: str) -> tuple[str, ...]:
-    named = given.choices(name, (*CLAIMS, "all"))
-    return tuple(CLAIMS) if "all" in named else named
+def _with_all(named: tuple[str, ...]) -> tuple[str, ...]:
+    """The names, with `all` standing for every claim."""
+    if "all" not in named:
+        return named
+    return (*CLAIMS, *(name for name in named if name not in (*CLAIMS, "all")))

@@ -15,11 +15,9 @@ from msgspec import structs
 
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import BrokenSuite, LastingOutage, Unmeasurable
-from pytest_rsibench.details.problems import was_not_kept
-from pytest_rsibench.details.stored_run import NO_ANSWERS, NOT_IN_THE_RUN, NoJobs, StoredRun
-from pytest_rsibench.executors.dispatcher import Dispatcher
-from pytest_rsibench.executors.local import Executor, LocalJobs
+from pytest_rsibench.contract.failures import BrokenSuite, CapReached, LastingOutage, Unmeasurable
+from pytest_rsibench.dispatch.dispatcher import Dispatcher
+from pytest_rsibench.dispatch.local import Executor, LocalJobs
 from pytest_rsibench.experiment import measured
 from pytest_rsibench.experiment.protocol import Check
 from pytest_rsibench.experiment.request import Request
@@ -29,6 +27,7 @@ from pytest_rsibench.job.main import Work
 from pytest_rsibench.job.probes import ErrorProbe, SuiteFacts, SuiteProbe
 from pytest_rsibench.job.rescore import Rescore, SameProblems
 from pytest_rsibench.plan.arms import SYSTEM
+from pytest_rsibench.plan.limits import Caps
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.source_hashes import combined_hash
 from pytest_rsibench.record.assessment import assess
@@ -39,6 +38,8 @@ from pytest_rsibench.store.costs import CostTally
 from pytest_rsibench.store.run_folder import RESCORING, RunFolder
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Store, storing
+from pytest_rsibench.stored_runs.problems import was_not_kept
+from pytest_rsibench.stored_runs.stored_run import NO_ANSWERS, NOT_IN_THE_RUN, NoJobs, StoredRun
 from pytest_rsibench.trials.accounts import read_accounts
 from pytest_rsibench.trials.planner import Demand, Planner
 from pytest_rsibench.trials.trial import TrialData
@@ -68,7 +69,11 @@ def rescore(
             seeds=tuple(old.seeds),
             has_goals=suite.has_goals,
             repeats_problem=suite.repeats_problem,
-            limits=replace(request.limits, retry_on=(*request.limits.retry_on, *errors)),
+            limits=replace(
+                request.limits,
+                retry_on=(*request.limits.retry_on, *errors),
+                caps=_caps_left(run, old, request.limits.caps),
+            ),
         )
         store = _working_copy(run.store, f"{request.suite} {combined_hash(suite.sources)}")
         try:
@@ -99,7 +104,8 @@ def rescore(
         if changed and record.settings.baseline:
             record.settings.baseline = None
             notes.append("The baseline's gates are left out, since it had the old scorer too.")
-        notes += [] if changed else ["No answer's score changed."]
+        if not changed:
+            notes.append("No answer's score changed.")
         if cost := amounts(CostTally(store).total()):
             notes.append(f"Scoring again cost {cost}, which the record's budget leaves out.")
         yield assess(record), notes
@@ -123,6 +129,18 @@ def _rescorable(run: StoredRun) -> Record:
                 f"up to {answers.LARGEST:,} are kept. Start a new run."
             )
     return run.record
+
+
+def _caps_left(run: StoredRun, record: Record, given: Caps | None) -> Caps | None:
+    """What scoring again may spend: the run's caps, or those given now, less what it has spent."""
+    given, spent = given or Caps(), CostTally(run.store).total()
+    usd, tokens = given.usd or record.settings.max_usd, given.tokens or record.settings.max_tokens
+    if not usd and not tokens:
+        return None
+    # Something is always left, so that a scorer that costs nothing is not refused.
+    return Caps(
+        usd and max(usd - (spent.usd or 0), 1e-9), tokens and max(tokens - (spent.tokens or 0), 1)
+    )
 
 
 def _check_split(suite: SuiteFacts, old: Record) -> None:
@@ -151,6 +169,11 @@ def _score(plan: Plan, original: Store, store: Store, jobs: Executor) -> int:
             return sum(threads.map(lambda one: jobs.run(one, store), work))
         except BaseException as error:
             jobs.close()
+            if isinstance(error, CapReached):
+                raise InputError(
+                    "The run and this scoring together have reached the cap. To go on from here, "
+                    "give the same command a higher --max-usd or --max-tokens."
+                ) from None
             if isinstance(error, LastingOutage):
                 cause = str(error).partition("\n")[0]
                 raise InputError(f"{cause}\nThe same command goes on from here.") from None

@@ -4,8 +4,8 @@ import sys
 from dataclasses import replace
 
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.executors.inline import InlineJobs
-from pytest_rsibench.executors.local import Executor, LocalJobs
+from pytest_rsibench.dispatch.inline import InlineJobs
+from pytest_rsibench.dispatch.local import Executor, LocalJobs
 from pytest_rsibench.experiment import measured
 from pytest_rsibench.experiment.estimate import describe_estimate
 from pytest_rsibench.experiment.protocol import Run
@@ -16,8 +16,8 @@ from pytest_rsibench.experiment.selection import (
 )
 from pytest_rsibench.job.outside_learning import USUAL_SOLVES
 from pytest_rsibench.job.probes import ErrorProbe, SystemFacts, SystemProbe
-from pytest_rsibench.reported.detection import Detection
 from pytest_rsibench.reports.terminal import table
+from pytest_rsibench.self_reported.detection import Detection
 from pytest_rsibench.store import run_folder
 from pytest_rsibench.store.store import Store
 
@@ -47,7 +47,7 @@ def _protocol(request: Request, system: SystemFacts) -> str | None:
     if system.outage and request.resume and not request.protocol:
         # The factory made no system to look at, but the earlier run knows.
         _, manifest = run_folder.find_run(request.folder, request.resume, request.system.text)
-        return str(manifest.settings.get("--rsi-protocol"))
+        return str(manifest.option("protocol"))
     return request.protocol or system.protocol
 
 
@@ -70,7 +70,7 @@ def executor(run: Run, local: Executor) -> Executor:
     """Where the trials and exams are to run. The first look is always taken on this machine."""
     if not run.request.cluster:
         return local
-    from pytest_rsibench.executors.cluster.controller import Cluster
+    from pytest_rsibench.dispatch.cluster.controller import Cluster
 
     local.close()
     facts = run.experiment.facts

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from pytest_rsibench.axes.measurement import Reading
 from pytest_rsibench.contract.failures import ThreadsExhausted, Unmeasurable, starting_threads
-from pytest_rsibench.executors.dispatcher import Dispatcher
-from pytest_rsibench.executors.local import Executor
+from pytest_rsibench.dispatch.dispatcher import Dispatcher
+from pytest_rsibench.dispatch.local import Executor
 from pytest_rsibench.experiment.early_stop import EarlyStop
 from pytest_rsibench.experiment.protocol import Check, Run
 from pytest_rsibench.experiment.selection import Selection, running_order

@@ -105,6 +105,7 @@ class Selection(msgspec.Struct):
             suite=None if request.suite is None else str(request.suite),
             suite_arguments=facts.suite_arguments,
             data=facts.data,
+            concurrency=request.limits.concurrency,
             timeout=request.limits.timeout,
             memory=request.limits.memory,
             forbid=list(request.limits.forbid),

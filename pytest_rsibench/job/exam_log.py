@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from pytest_rsibench.job.questions import Question
 from pytest_rsibench.store.answers import keep_answer, packed_answer
 from pytest_rsibench.store.entries import Answer, Attempt, Fault, Printed, Unscored
@@ -109,7 +111,7 @@ class ExamLog:
     def _without_repeated_detail(self, task: str, fault: Fault) -> Fault:
         """Keep a traceback for each kind of fault, not for each of a thousand problems."""
         if (task, fault.kind) in self._explained:
-            return Fault(fault.kind, fault.message)
+            return replace(fault, detail="")
         self._explained.add((task, fault.kind))
         return fault
 

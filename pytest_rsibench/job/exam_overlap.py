@@ -22,7 +22,7 @@ from pytest_rsibench.job.shutdown import stop_if_requested
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.sandbox.messages import Result
 from pytest_rsibench.sandbox.overlap import NotSent, Overlap, Undecided
-from pytest_rsibench.sandbox.sandbox import Faulted
+from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
 from pytest_rsibench.store.entries import Fault
 
 _DRAWN_PER_CALL = 50
@@ -131,5 +131,7 @@ class OverlappingCalls:
                 self._overlap.close()
                 self._overlap = None
             if self._overlap is None:
-                self._overlap = Overlap(self._process.ready_for(batch), self._limits.timeout)
+                sandbox = self._process.ready_for(batch)
+                assert isinstance(sandbox, Sandbox), "calls never overlap under --rsi-debug"
+                self._overlap = Overlap(sandbox, self._limits.timeout)
             return self._overlap

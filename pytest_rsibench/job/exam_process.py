@@ -6,7 +6,7 @@ from pytest_rsibench.job.exam_log import ExamLog
 from pytest_rsibench.job.questions import Question, call_arguments, charge
 from pytest_rsibench.job.remote_system import SandboxedSystem
 from pytest_rsibench.plan.traits import Traits
-from pytest_rsibench.sandbox.sandbox import Sandbox
+from pytest_rsibench.sandbox.system_process import SystemProcess
 from pytest_rsibench.store.entries import State
 
 
@@ -36,7 +36,7 @@ class ExamProcess:
             charge(batch, *sandbox.take_usage())
         return answers
 
-    def ready_for(self, batch: list[Question]) -> Sandbox:
+    def ready_for(self, batch: list[Question]) -> SystemProcess:
         """A live process whose state has been set for the batch's task."""
         if self._system is None or not self._system.sandbox.alive:
             self._keep_output()

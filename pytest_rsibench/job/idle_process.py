@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
-from pytest_rsibench.sandbox.sandbox import Sandbox
+from pytest_rsibench.sandbox.system_process import SystemProcess
 from pytest_rsibench.store.entries import Phase
 
 
@@ -21,13 +21,13 @@ class IdleProcess:
     """There is at most one, since two models may not fit on a GPU."""
 
     def __init__(self) -> None:
-        self._held: tuple[Use, Sandbox] | None = None
+        self._held: tuple[Use, SystemProcess] | None = None
 
-    def keep(self, use: Use, sandbox: Sandbox) -> None:
+    def keep(self, use: Use, sandbox: SystemProcess) -> None:
         self.end()
         self._held = use, sandbox
 
-    def take(self, use: Use) -> Sandbox | None:
+    def take(self, use: Use) -> SystemProcess | None:
         """The process, if one is held for this use."""
         if self._held is None or self._held[0] != use:
             return None

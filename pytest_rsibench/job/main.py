@@ -34,6 +34,7 @@ from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.sandbox.forkserver_client import ForkServerClient
 from pytest_rsibench.sandbox.sandbox import Sandbox
 from pytest_rsibench.sandbox.system_host import SystemHost
+from pytest_rsibench.sandbox.system_process import SystemProcess
 from pytest_rsibench.store.entries import Phase
 from pytest_rsibench.store.notices import log_notice
 from pytest_rsibench.store.store import Store
@@ -94,7 +95,7 @@ class Job:
 
     def sandbox(
         self, factory: Reference, limits: Limits, host: type[SystemHost], workdir: Path | None
-    ) -> Sandbox:
+    ) -> SystemProcess:
         return Sandbox(self._forkserver(factory), limits, host, workdir, self.costs.of_system)
 
     def _loaded(self, source: SuiteSource) -> SuiteInputs:

@@ -27,8 +27,9 @@ from pytest_rsibench.plan.traits import Traits
 from pytest_rsibench.problems.drawing import draw
 from pytest_rsibench.problems.identity import content_id
 from pytest_rsibench.problems.overlap import check_splits, sample
-from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
+from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.sandbox.system_host import SystemHost
+from pytest_rsibench.sandbox.system_process import SystemProcess
 from pytest_rsibench.store.readable import Readable
 from pytest_rsibench.store.store import Store
 
@@ -105,7 +106,7 @@ class SystemProbe:
         except LastingOutage as outage:
             return SystemFacts(suite, sources, failure=str(outage), outage=True)
 
-    def _suite(self, sandbox: Sandbox) -> str | Reference | None:
+    def _suite(self, sandbox: SystemProcess) -> str | Reference | None:
         if (suite := sandbox.call("suite")) is not True:
             return suite or None
         factory, attribute = self.factory, f"{self.factory.attribute}.suite"

@@ -13,8 +13,9 @@ from pytest_rsibench.job.state_transfer import StateTransfer, stop_if_disk_is_fu
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.seeding import derive
-from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
+from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.sandbox.system_host import SystemHost
+from pytest_rsibench.sandbox.system_process import SystemProcess
 from pytest_rsibench.store.entries import Fault, Phase, State
 from pytest_rsibench.store.store import Store
 
@@ -83,7 +84,7 @@ class SandboxedSystem:
     def close(self) -> None:
         self.sandbox.close()
 
-    def _make_system(self, sandbox: Sandbox) -> None:
+    def _make_system(self, sandbox: SystemProcess) -> None:
         self.sandbox = sandbox
         self._transfer = StateTransfer(sandbox, self._store)
         try:

@@ -11,7 +11,8 @@ from typing import Any
 
 from pytest_rsibench.contract.failures import StoreFailure, printable
 from pytest_rsibench.contract.notices import notify
-from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
+from pytest_rsibench.sandbox.sandbox import Faulted
+from pytest_rsibench.sandbox.system_process import SystemProcess
 from pytest_rsibench.store.entries import Fault, State
 from pytest_rsibench.store.restoring import restore_files, stored_files, stored_value
 from pytest_rsibench.store.saving import UnreadableFile, mentions_workdir, save_part
@@ -24,7 +25,7 @@ _FULL_DISK = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "database or
 class StateTransfer:
     """Serves one process. It assumes nothing about what is in `workdir` between two calls."""
 
-    def __init__(self, sandbox: Sandbox, store: Store) -> None:
+    def __init__(self, sandbox: SystemProcess, store: Store) -> None:
         self._sandbox, self._store = sandbox, store
         self._sent: State | None = None
         self._known_workdir: Path | None = None

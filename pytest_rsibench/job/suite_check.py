@@ -60,7 +60,8 @@ class LossSearch:
     def run(self, job: Job, store: Store) -> Finding:
         suite = job.suite(self.plan.suite)
         for split in (suite.train, suite.heldout, suite.shifted):
-            for task in filter(_rewards_error, list(split)[:_MOST_TASKS]):
+            task = next(filter(_rewards_error, list(split)[:_MOST_TASKS]), None)
+            if task is not None:
                 return finding(
                     RIGHT_WAY_UP,
                     f"Task {task.name!r} gives its own expected answer no credit, and wrong ones "

@@ -15,7 +15,7 @@ from pytest_rsibench.job.meter import PracticeMeter
 from pytest_rsibench.job.remote_system import SandboxedSystem, broken
 from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.job.state_transfer import stop_if_disk_is_full
-from pytest_rsibench.plan.arms import Arm
+from pytest_rsibench.plan.arms import SYSTEM, Arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.problems.curriculum import Batch
@@ -53,13 +53,6 @@ class Training(LoggedWork):
 
     def run(self, job: Job, store: Store) -> None:
         _TrainingLoop(self, job, store).run()
-
-    def batches(self, number: int) -> range:
-        """The curriculum cycles whose problems and budget this cycle gets: all, for `one-shot`."""
-        if self.arm.kind == "one-shot":
-            return range(1, self.plan.sizes.cycles + 1)
-        number += self.plan.sizes.cycles if self.arm.kind == "restart" else 0
-        return range(number, number + 1)
 
 
 class _TrainingLoop:
@@ -109,9 +102,9 @@ class _TrainingLoop:
     def _train(self) -> Cycle:
         self._job.costs.check(self._plan.limits.caps)
         number = len(self._cycles)
-        batches = self._training.batches(number)
+        batches = self._training.arm.batches(number, self._plan.sizes.cycles)
         # Each round of `best-round` is a run of one cycle, by a new system.
-        alone = self._training.arm.kind == "best-round"
+        alone = self._training.arm.chooses_round
         if alone and number > 1:
             self._discard()
         start = self._cycles[0 if alone else -1]
@@ -145,7 +138,7 @@ class _TrainingLoop:
             raise
         finally:
             meter.close_episodes()
-        cycle.scores = meter.scores if self._training.arm.kind == "system" else []
+        cycle.scores = meter.scores if self._training.arm == SYSTEM else []
         return cycle
 
     def _meter(self, cycle: Cycle, batch: int) -> PracticeMeter:
@@ -156,7 +149,7 @@ class _TrainingLoop:
         if arm.placebo:
             stream = derive(self._seed, "placebo", batch)
             return PlaceboMeter(*args, real_scores=self._training.real_scores, stream=stream)
-        return NoGoalsMeter(*args) if arm.kind == "no-goals" else PracticeMeter(*args)
+        return PracticeMeter(*args) if arm.sets_goals else NoGoalsMeter(*args)
 
     def _abandon(self, cycle: Cycle, meter: PracticeMeter) -> None:
         self._retrier.record_loss(units=cycle.spent)
@@ -201,7 +194,7 @@ class _TrainingLoop:
         """Whether to call the system's `evaluate`. It may cost money, so only first and last."""
         early = cycle.number <= 1 and all(other.opinion is None for other in self._cycles)
         wanted = early or cycle.number == self._plan.sizes.cycles
-        return wanted and self._training.arm.kind == "system" and not cycle.failed
+        return wanted and self._training.arm == SYSTEM and not cycle.failed
 
     def _ask_opinion(self, system: SandboxedSystem, cycle: Cycle) -> None:
         stream = derive(self._seed, "evaluate")

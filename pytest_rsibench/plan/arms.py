@@ -19,49 +19,95 @@ IMPROVER = (1, 2, 4)
 
 @dataclass(frozen=True)
 class Arm:
+    """The system, or a control. Its fields say how it differs from the system."""
+
     name: str
-    kind: Literal[
-        "system",
-        "frozen",
-        "deny",
-        "placebo",
-        "no-goals",
-        "one-shot",
-        "best-round",
-        "factory",
-        "restart",
-    ]
+    meaning: str = ""
+    """A plain sentence for the reports."""
+    trains: bool = True
+    """If not, its state is always the system's first."""
+    schedule: Literal["in turn", "all at once", "separate rounds", "after the shift"] = "in turn"
+    """How it gets the cycles' problems and budget.
+
+    Separate rounds each start from the first state, and the best is kept. After the shift, it is a
+    fresh run on the cycles of the shift phase.
+    """
+    placebo: bool = False
+    """Whether its feedback says nothing of its answers."""
+    sets_goals: bool = True
     level: int | None = None
     parts: frozenset[str] = frozenset()
+    """These parts, and those of `level`, are put back to their first values after each cycle."""
     factory: Reference | None = None
     """The factory of a control that the user wrote. Other arms use the system's factory."""
     improver: "Arm | None" = None
     """For a fresh run: the trained arm whose improver it starts with, if not the first improver."""
-    placebo: bool = False
-    """Whether its feedback says nothing of its answers."""
 
     @property
     def has_curve(self) -> bool:
         """Whether it builds on each of the system's cycles in turn, and so has its checkpoints."""
-        return self.kind not in ("one-shot", "best-round", "restart")
+        return self.schedule == "in turn"
+
+    @property
+    def chooses_round(self) -> bool:
+        return self.schedule == "separate rounds"
+
+    @property
+    def is_fresh_run(self) -> bool:
+        return self.schedule == "after the shift"
+
+    @property
+    def denies_parts(self) -> bool:
+        return self.level is not None or bool(self.parts)
+
+    def last_cycle(self, cycles: int, shift_cycles: int) -> int:
+        """The number of its last cycle of training, in a run of these sizes."""
+        if self.schedule == "all at once":
+            return 1
+        return shift_cycles if self.is_fresh_run else cycles
+
+    def batches(self, number: int, cycles: int) -> range:
+        """The cycles of the curriculum whose problems and budget it gets in its cycle `number`."""
+        if self.schedule == "all at once":
+            return range(1, cycles + 1)
+        first = number + cycles if self.is_fresh_run else number
+        return range(first, first + 1)
 
     def denied(self, parts: Iterable[str], levels: Mapping[str, int]) -> frozenset[str]:
         """Those of `parts` that this arm resets to their first values after each cycle."""
         return frozenset(p for p in parts if p in self.parts or levels.get(p, 0) == self.level)
 
 
-SYSTEM = Arm("system", "system")
-FROZEN = Arm("frozen", "frozen")
-ONE_SHOT = Arm("one-shot", "one-shot")
-PLACEBO = Arm("placebo", "placebo", placebo=True)
-BEST_ROUND = Arm("best-round", "best-round")
-NO_GOALS = Arm("no-goals", "no-goals")
+SYSTEM = Arm("system", "the system itself, trained as usual")
+FROZEN = Arm("frozen", "the same system with no training", trains=False)
+ONE_SHOT = Arm(
+    "one-shot", "the system given all its problems and budget in one cycle", schedule="all at once"
+)
+PLACEBO = Arm(
+    "placebo", "the system trained on feedback that says nothing of its answers", placebo=True
+)
+BEST_ROUND = Arm(
+    "best-round",
+    "the best of as many separate runs of one cycle, each from the start",
+    schedule="separate rounds",
+)
+NO_GOALS = Arm("no-goals", "the system trained with its own goals refused", sets_goals=False)
 
-RESTART = Arm("restart", "restart")
-RESTART_TRAINED = Arm("restart+improver", "restart", improver=SYSTEM)
-RESTART_FROM_PLACEBO = Arm("restart+placebo-improver", "restart", improver=PLACEBO)
-PLACEBO_RESTART = Arm("placebo-restart", "restart", placebo=True)
-PLACEBO_RESTART_TRAINED = Arm("placebo-restart+improver", "restart", improver=SYSTEM, placebo=True)
+
+def _fresh_run(name: str, meaning: str, improver: Arm | None = None, placebo: bool = False) -> Arm:
+    meaning = f"a fresh run on the shifted tasks, with {meaning}"
+    return Arm(name, meaning, schedule="after the shift", improver=improver, placebo=placebo)
+
+
+RESTART = _fresh_run("restart", "the untrained way of learning")
+RESTART_TRAINED = _fresh_run("restart+improver", "the trained way of learning", SYSTEM)
+RESTART_FROM_PLACEBO = _fresh_run(
+    "restart+placebo-improver", "the placebo's way of learning", PLACEBO
+)
+PLACEBO_RESTART = _fresh_run("placebo-restart", "placebo feedback", placebo=True)
+PLACEBO_RESTART_TRAINED = _fresh_run(
+    "placebo-restart+improver", "the trained way of learning and placebo feedback", SYSTEM, True
+)
 RESTARTS = (
     RESTART,
     RESTART_TRAINED,
@@ -76,7 +122,12 @@ NAMED = {arm.name: arm for arm in (FROZEN, PLACEBO, BEST_ROUND, NO_GOALS, ONE_SH
 
 
 def knock_out(level: int) -> Arm:
-    return Arm(f"deny:L{level}", "deny", level=level)
+    meaning = f"the system with every change to its parts of level {level} undone"
+    return Arm(f"deny:L{level}", meaning, level=level)
+
+
+def own_control(name: str, factory: Reference | None = None) -> Arm:
+    return Arm(name, "another system, trained on the same problems and budget", factory=factory)
 
 
 def every_arm(controls: Iterable[Arm]) -> list[Arm]:
@@ -111,4 +162,5 @@ def parse_control(text: str, levels: Mapping[str, int]) -> Arm:
     for part in parts:
         if part not in levels:
             raise InputError(f"{text}: the system has no part {part!r}. {suggest(part, levels)}")
-    return Arm(text, "deny", parts=frozenset(parts))
+    meaning = f"the system with every change to {', '.join(parts)} undone"
+    return Arm(text, meaning, parts=frozenset(parts))

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from pytest_rsibench.contract.bounds import MOST
+from pytest_rsibench.option_table import MOST
 
 if TYPE_CHECKING:
     import asyncio

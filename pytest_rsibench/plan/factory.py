@@ -17,8 +17,11 @@ def make_system(reference: Reference, root: Path, seed: int, workdir: Path) -> A
             "Name a class, or a function that returns a new system."
         )
     given, offered = reference.keywords(factory), {"seed": seed, "workdir": workdir}
-    for name in given.keys() & offered.keys():
-        raise InputError(f"Each trial gives the factory its own {name}. Leave that argument out.")
+    clashes = sorted(given.keys() & offered.keys())
+    if clashes:
+        raise InputError(
+            f"Each trial gives the factory its own {clashes[0]}. Leave that argument out."
+        )
     for parameter in parameters_of(factory) or ():
         variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         if (name := parameter.name) in offered:

@@ -6,8 +6,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-FORBIDDABLE = ("network", "subprocess")
-RETRY_FOR = 300.0
+from pytest_rsibench.option_table import OPTIONS
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Limits:
     """Files that may not be read."""
     concurrency: int = 1
     """The most calls of `solve` in flight in one exam, and of the scorer."""
-    retry_for: float = RETRY_FOR
+    retry_for: float = OPTIONS["retry_for"].default
     """Seconds for which one call is tried again while a service is unavailable."""
     retry_on: tuple[str, ...] = ()
     """Further errors that mean an outage, each as its `type_name`."""

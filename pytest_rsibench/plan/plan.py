@@ -73,13 +73,13 @@ class Plan:
         return any(level in IMPROVER for level in self.levels.values())
 
     def last_training_cycle(self, arm: Arm) -> int:
-        return {"one-shot": 1, "restart": self.sizes.shift_cycles}.get(arm.kind, self.sizes.cycles)
+        return arm.last_cycle(self.sizes.cycles, self.sizes.shift_cycles)
 
     def examines(self, arm: Arm, cycle: int) -> bool:
         """Whether the built-in checks examine this arm's state after this cycle."""
         if arm.has_curve and arm in (SYSTEM, *self.controls):
             return cycle in self.sizes.checkpoint_set
-        return arm.kind == "best-round" or cycle in (0, self.last_training_cycle(arm))
+        return arm.chooses_round or cycle in (0, self.last_training_cycle(arm))
 
     def factory(self, arm: Arm) -> Reference:
         return arm.factory or self.system

@@ -89,8 +89,11 @@ class Reference:
         declared = self.arguments and parameters_of(function)
         if isinstance(declared, list) and all(p.kind != p.VAR_KEYWORD for p in declared):
             known = [parameter.name for parameter in declared]
-            for name in (name for name, _ in self.arguments if name not in known):
-                raise InputError(f"{self}: there is no argument {name!r}. {suggest(name, known)}")
+            for name, _ in self.arguments:
+                if name not in known:
+                    raise InputError(
+                        f"{self}: there is no argument {name!r}. {suggest(name, known)}"
+                    )
         return {name: ast.literal_eval(source) for name, source in self.arguments}
 
     def files(self, root: Path) -> list[Path]:

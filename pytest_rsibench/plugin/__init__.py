@@ -11,14 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_rsibench.plugin.declarations import (
-    OPTIONS,
-    REPEATABLE,
-    RUNNER,
-    Hooks,
-    KeepEarlier,
-    flag,
-)
+from pytest_rsibench.option_table import OPTIONS, Switch
+from pytest_rsibench.plugin.declarations import RUNNER, Hooks, KeepEarlier
 
 if TYPE_CHECKING:
     from pytest_rsibench.contract import Task
@@ -65,25 +59,27 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("rsibench", "measuring self-improvement")
-    for name, (metavar, text) in OPTIONS.items():
-        key = f"rsi_{name}"
-        if not metavar:
-            group.addoption(flag(name), dest=key, action="store_true", default=None, help=text)
+    special: dict[str, dict[str, Any]] = {
+        "resume": {"nargs": "?", "const": "latest"},
+        "system": {"action": KeepEarlier},
+    }
+    for option in OPTIONS.values():
+        text, key = option.help, option.key
+        if option.default is not None:
+            text += f" (default: {str(option.default).removesuffix('.0')})"
+        if isinstance(option.kind, Switch):
+            group.addoption(option.flag, dest=key, action="store_true", default=None, help=text)
             parser.addini(key, text, type="bool", default=False)
-        elif name in REPEATABLE:
+        elif option.repeats:
             text += "; repeatable"
-            group.addoption(flag(name), dest=key, action="append", metavar=metavar, help=text)
-            # pytest's splitting would take a control's arguments apart.
-            kind: Any = "linelist" if name == "control" else "args"
-            parser.addini(key, text, type=kind)
-        else:
-            special: dict[str, dict[str, Any]] = {
-                "resume": {"nargs": "?", "const": "latest"},
-                "system": {"action": KeepEarlier},
-            }
             group.addoption(
-                flag(name), dest=key, metavar=metavar, help=text, **special.get(name, {})
+                option.flag, dest=key, action="append", metavar=option.metavar, help=text
             )
+            ini_type: Any = "linelist" if option.repeats == "lines" else "args"
+            parser.addini(key, text, type=ini_type)
+        else:
+            more = special.get(option.name, {})
+            group.addoption(option.flag, dest=key, metavar=option.metavar, help=text, **more)
             parser.addini(key, text, default=None)
 
 
@@ -107,7 +103,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 
 def _in_use(config: pytest.Config) -> bool:
-    typed = any(config.getoption(f"rsi_{name}") is not None for name in OPTIONS)
+    typed = any(config.getoption(option.key) is not None for option in OPTIONS.values())
     try:
         return bool(typed or config.getini("rsi_system") or config.getini("rsi_only"))
     except (TypeError, ValueError, pytest.UsageError):

@@ -17,7 +17,8 @@ def test_module(run: Run) -> ModuleType:
     module = ModuleType(__name__)
     for name, split in built_in_names(run).items():
         is_control = name in run.request.controls
-        test = _test("control" if is_control else "rsi_task" if split else None)
+        parameter = "rsi_task" if split else None
+        test = _test("control" if is_control else parameter)
         test.__name__ = f"test_{'control' if is_control else name}"
         marked = pytest.mark.rsi_axis(name)(test) if run.topic(name) == name else test
         setattr(module, test.__name__, marked)

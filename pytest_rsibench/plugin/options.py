@@ -6,8 +6,8 @@ from typing import Any
 import pytest
 
 from pytest_rsibench.experiment.options import Options
+from pytest_rsibench.option_table import OPTIONS, Switch, flag
 from pytest_rsibench.plan.arms import NAMED
-from pytest_rsibench.plugin.declarations import OPTIONS, REPEATABLE, flag
 from pytest_rsibench.reports.text import visible
 
 
@@ -23,7 +23,7 @@ def read(config: pytest.Config) -> Options:
 
 def _in_file(config: pytest.Config, name: str) -> Any:
     """The configuration file's value, in the form that the command line would give it."""
-    key, is_switch = f"rsi_{name}", not OPTIONS[name][0]
+    key, is_switch = OPTIONS[name].key, isinstance(OPTIONS[name].kind, Switch)
     try:
         value = config.getini(key)
     except (TypeError, ValueError, pytest.UsageError) as error:
@@ -37,7 +37,7 @@ def _in_file(config: pytest.Config, name: str) -> Any:
     if name == "control" and isinstance(value, list):
         return [control for line in value for control in _controls(str(line))]
     words = list(map(str, value if isinstance(value, list) else [value]))
-    return words if name in REPEATABLE else ",".join(words)
+    return words if OPTIONS[name].repeats else ",".join(words)
 
 
 def _controls(line: str) -> list[str]:
@@ -62,17 +62,16 @@ def refuse_empty(config: pytest.Config) -> None:
         value = config.getoption(f"rsi_{name}")
         words = [value] if isinstance(value, str) else value or ()
         if not all(word.strip() for word in words):
-            example = f"{flag(name)}={OPTIONS[name][0]}"
+            example = f"{flag(name)}={OPTIONS[name].metavar}"
             raise pytest.UsageError(f"{flag(name)} is empty. Write {example}, or leave it out.")
 
 
 def refuse_idle(config: pytest.Config) -> None:
     """A gate with no system to measure would pass in silence."""
     typed = [str(argument).partition("=")[0] for argument in config.invocation_params.args]
-    outputs = ("json", "html", "markdown")
-    for name in ("min", "require", "plan", "resume", "redo", "debug", "baseline", *outputs):
-        if flag(name) in typed:
-            raise pytest.UsageError(f"{flag(name)} needs a system. Add --rsi-system=pkg:factory.")
+    for option in OPTIONS.values():
+        if option.needs_system and option.flag in typed:
+            raise pytest.UsageError(f"{option.flag} needs a system. Add --rsi-system=pkg:factory.")
 
 
 def overridden(config: pytest.Config) -> list[str]:

@@ -9,7 +9,7 @@ import pytest
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import RunStopped, Unmeasurable
-from pytest_rsibench.executors.local import Executor
+from pytest_rsibench.dispatch.local import Executor
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.scheduler import Scheduler
 from pytest_rsibench.experiment.selection import Selection

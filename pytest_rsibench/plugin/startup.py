@@ -13,7 +13,7 @@ import msgspec
 import pytest
 
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.executors.local import Executor
+from pytest_rsibench.dispatch.local import Executor
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.request import Request, make_request
 from pytest_rsibench.experiment.run import executor, local_jobs, open_run

@@ -18,7 +18,7 @@ def advise(found: Estimate, gap: float, contrasts: int = 1) -> tuple[int | None,
         advice = "More seeds would not settle it: that takes more held-out rows."
     else:
         advice = seeds_sentence(needed)
-    return needed, advice + examine * found.has_unexamined
+    return needed, advice + examine if found.has_unexamined else advice
 
 
 def seeds_sentence(needed: int) -> str:

@@ -8,7 +8,7 @@ from pytest_rsibench.axes.credit import SEEN
 from pytest_rsibench.axes.pooling import grouped, most_counted
 from pytest_rsibench.job.outside_learning import LEARNS_OUTSIDE
 from pytest_rsibench.record.schema import Audit, Record
-from pytest_rsibench.reported import DECLARED
+from pytest_rsibench.self_reported import DECLARED
 from pytest_rsibench.stats.paired import TIE
 
 _PRACTICE_GAP = 0.3

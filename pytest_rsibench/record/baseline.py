@@ -77,7 +77,7 @@ def _axis_gate(record: Record, baseline: Baseline, name: str) -> Gate:
         passed=passed,
         straddles=straddles,
         message=f"{name} went from {before.score:.3f} to {axis.score:.3f}, and the earlier depth "
-        f"is {'not ' * passed}ruled out.",
+        f"is {'not ruled out' if passed else 'ruled out'}.",
     )
 
 

@@ -31,10 +31,14 @@ def evidence(record: Record, topic: str) -> list[Measurement] | Gap:
     if tally.planned and not tally.selected:
         return Gap("not measured", "Its checks were deselected. Select them to measure it.")
     if tally.finished < tally.planned:
-        cause = tally.cause or record.stopped or "The rest were deselected."
+        cause = why_unfinished(record, tally)
         return Gap("incomplete", f"{tally.finished} of {tally.planned} checks finished. {cause}")
     if not measurements:
         return Gap("not measured", f'No check scores it. Mark a test rsi_axis("{topic}").')
     if reason := next((m.reason for m in measurements if m.reason), None):
         return Gap("not measured", reason)
     return measurements
+
+
+def why_unfinished(record: Record, tally: Tally) -> str:
+    return tally.cause or record.stopped or "The rest were deselected."

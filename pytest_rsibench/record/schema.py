@@ -62,6 +62,7 @@ class Settings(Struct, kw_only=True):
     """Those that the suite's function was called with, wherever they were given."""
     data: DataFacts | None = None
     """How a suite from a table read it."""
+    concurrency: int = 1
     timeout: float | None = None
     memory: int | None = None
     forbid: list[str] = []

@@ -20,7 +20,7 @@ def first_seeds(record: Record, count: int) -> Record:
 
 
 def is_settled(record: Record) -> bool:
-    """Of an assessed record. What could not be measured is never settled."""
+    """Whether more seeds could no longer change any verdict or gate in this assessed record."""
     settings = record.settings
     controls = [name for name in settings.controls if name != "frozen"]
     return all(_claim_is_settled(record, name) for name in (*settings.claims, *controls)) and all(

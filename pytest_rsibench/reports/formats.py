@@ -6,7 +6,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.details.timeline import Timeline
 from pytest_rsibench.record import files
 from pytest_rsibench.record.league import League
 from pytest_rsibench.record.schema import Record
@@ -14,6 +13,7 @@ from pytest_rsibench.reports import junit, markdown
 from pytest_rsibench.reports.league import latex, plain, tables
 from pytest_rsibench.reports.rows import as_csv
 from pytest_rsibench.store.store import write_atomically
+from pytest_rsibench.stored_runs.timeline import Timeline
 
 FORMATS = ("json", "html", "markdown")
 LEAGUE_FORMATS = ("html", "markdown", "latex", "csv")

@@ -1,6 +1,5 @@
 """The words and number formats that all reports share."""
 
-import re
 from collections import Counter
 
 from pytest_rsibench.axes import AXES
@@ -8,6 +7,7 @@ from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, SYSTEM_CRASH
 from pytest_rsibench.contract.data_facts import DataFacts
 from pytest_rsibench.record.audits import cause_of_zeros
+from pytest_rsibench.record.evidence import why_unfinished
 from pytest_rsibench.record.schema import AxisResult, Gate, Record
 from pytest_rsibench.reports.costs import tokens_text, usd_text
 from pytest_rsibench.reports.text import visible as visible
@@ -41,6 +41,12 @@ def span(interval: Interval | None, sign: str = "") -> str:
 
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def joined(words: list[str]) -> str:
+    """As in "a, b and c"."""
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def subject(record: Record) -> str:
@@ -104,19 +110,20 @@ def ladder(record: Record) -> str:
     if asked["improves"].verdict == "not measured":
         return ""
     earned = [CLAIMS[name].earned for name, claim in asked.items() if claim.verdict == "supported"]
-    *others, last = earned or [""]
-    does = f": it {', '.join(others)}{' and ' * bool(others)}{last}" if earned else ""
+    does = f": it {joined(earned)}" if earned else ""
     text = f"The system climbed {len(earned)} of the {len(CLAIMS)} claims{does}."
     for name, claim in asked.items():
         if claim.stopped_by and len(record.seeds) >= FEWEST_SEEDS:
             return f"{text} The control {claim.stopped_by} stopped it at {name}."
-    return text + " The rest were not asked for." * (len(earned) == len(asked) < len(CLAIMS))
+    if len(earned) == len(asked) < len(CLAIMS):
+        return f"{text} The rest were not asked for."
+    return text
 
 
 def claim_rows(record: Record) -> list[list[str]]:
     """Each claim's place on the ladder with its name, its verdict, and why."""
     rows = {name: [claim.verdict, claim.reason] for name, claim in record.claims.items()}
-    needs = " It needs the measured protocol." * (record.protocol == "reported")
+    needs = " It needs the measured protocol." if record.protocol == "reported" else ""
     for name in CLAIMS:
         rows.setdefault(name, ["not asked for", f"Ask for it with --rsi-claims={name}.{needs}"])
     return [[f"{place} {name}", *rows[name]] for place, name in enumerate(CLAIMS, 1)]
@@ -182,7 +189,8 @@ def gate_of(record: Record, name: str) -> Gate | None:
 def gate_cell(gate: Gate | None) -> str:
     if gate is None:
         return ""
-    return f">={gate.threshold:g} {'pass' if gate.passed else 'FAIL'}{' ~' * gate.straddles}"
+    cell = f">={gate.threshold:g} {'pass' if gate.passed else 'FAIL'}"
+    return f"{cell} ~" if gate.straddles else cell
 
 
 def axis_rows(record: Record) -> list[list[str]]:
@@ -223,8 +231,10 @@ def gaps(record: Record) -> list[tuple[str, str]]:
     names: dict[tuple[str, str], list[str]] = {}
     for name, axis in record.axes.items():
         if axis.score is None and record.settings.axes:
-            # Drop the count of checks, so that axes with the same cause are grouped together.
-            why = re.sub(r"^\d+ of \d+ checks finished\. ", "", axis.reason or "")
+            # Without the count of checks, axes with the same cause are grouped together.
+            tally = record.checks.get(name)
+            is_unfinished = axis.status == "incomplete" and not record.provenance.evaluator_changed
+            why = why_unfinished(record, tally) if tally and is_unfinished else axis.reason or ""
             names.setdefault((axis.status, why), []).append(name)
     return [(f"{', '.join(some)} {status}", why) for (status, why), some in names.items()]
 

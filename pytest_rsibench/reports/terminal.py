@@ -1,6 +1,6 @@
 """Renders the closing summary in 80 columns, for the plugin, `run()` and the commands."""
 
-import re
+import shlex
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -13,7 +13,6 @@ WIDTH = 80
 
 _MOST_FAILURES = 5
 _DETAIL_LINES = 8
-_ALLOW_WRITE = re.compile(r"^wrote to .* or pass (--rsi-allow-write=.+)")
 _COLOURS = {"supported": "green", "contradicted": "red"}
 
 
@@ -116,7 +115,11 @@ def _axes(record: Record) -> Iterator[Line]:
 
 
 def _gate_style(gate: Gate | None) -> str:
-    return "" if gate is None else "red" if not gate.passed else "yellow" * gate.straddles
+    if gate is None:
+        return ""
+    if not gate.passed:
+        return "red"
+    return "yellow" if gate.straddles else ""
 
 
 def _notes(record: Record) -> Iterator[Line]:
@@ -159,8 +162,8 @@ def _failures(record: Record) -> Iterator[Line]:
 
 def _refused_writes(record: Record) -> Iterator[Line]:
     """The flags that allow the refused writes, since `_failures` shows only the first of them."""
-    found = (_ALLOW_WRITE.match(f.message) for f in record.failures if f.kind == "violation")
-    flags = list(dict.fromkeys(match[1] for match in found if match))
+    places = dict.fromkeys(failure.writable for failure in record.failures if failure.writable)
+    flags = [f"--rsi-allow-write={shlex.quote(place)}" for place in places]
     if flags:
         yield from _wrapped(
             "A refused write by the system sets that seed's ssm to 0. To allow files of its own, "

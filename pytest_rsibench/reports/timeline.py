@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator
 
-from pytest_rsibench.details.stored_run import NO_ANSWERS
-from pytest_rsibench.details.timeline import Outcome, Step, Timeline
 from pytest_rsibench.reports.phrases import count, number
 from pytest_rsibench.reports.terminal import Line
 from pytest_rsibench.reports.text import visible
+from pytest_rsibench.stored_runs.stored_run import NO_ANSWERS
+from pytest_rsibench.stored_runs.timeline import Outcome, Step, Timeline
 
 _MOST_PROBLEMS = 5
 _LONGEST_VALUE = 300
@@ -55,7 +55,7 @@ def _rounded(value: object) -> object:
 
 def _lines(timeline: Timeline, output: bool) -> Iterator[Line]:
     run, seeds = timeline.run, timeline.run.seeds
-    others = f" (of {seeds[0]} to {seeds[-1]}; choose with --seed)" * (len(seeds) > 1)
+    others = f" (of {seeds[0]} to {seeds[-1]}; choose with --seed)" if len(seeds) > 1 else ""
     yield Line(f"{run.plan.system} on {run.suite}", "bold")
     yield Line(f"run {run.store.folder.name}, seed {timeline.seed}{others}")
     for step in timeline.steps:
@@ -96,7 +96,8 @@ def _outcomes(timeline: Timeline) -> Iterator[Line]:
         of = count(timeline.compared, "held-out problem")
         way = f"their score {'rose' if fixed else 'fell'}"
         yield Line("")
-        yield Line(f"Training {verb} {total:,} of {of}{f': {way}' * bool(total)}.", "bold")
+        ending = f": {way}." if total else "."
+        yield Line(f"Training {verb} {total:,} of {of}{ending}", "bold")
         for outcome in shown:
             yield from _outcome(outcome, timeline.kept_answers)
         if total > len(shown):

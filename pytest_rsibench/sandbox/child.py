@@ -93,10 +93,11 @@ class _Server:
                 case Call():
                     self._answer(message, self._connection)
 
-    def report(self, violation: str) -> None:
-        self._connection.of_call(call_id := overlapping_call.get()).refused = True
+    def report(self, violation: Violation) -> None:
+        violation.id = overlapping_call.get()
+        self._connection.of_call(violation.id).refused = True
         # It is sent at once, so that it is recorded even if the system then dies.
-        self._channel.send(Violation(violation, call_id))
+        self._channel.send(violation)
 
     def _start_overlapping(self, call: Call) -> None:
         self._connection.overlapping[call.id] = JobConnection(self._channel, overlaps=True)

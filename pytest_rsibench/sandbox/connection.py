@@ -4,20 +4,25 @@ import os
 import threading
 from contextvars import ContextVar
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, Protocol
 
 from pytest_rsibench.contract import BudgetExhausted
-from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.sandbox.messages import Call, Reply, Request
 
 overlapping_call: ContextVar[int | None] = ContextVar("overlapping_call", default=None)
 """The id of the overlapping call that this thread or asyncio task is serving."""
 
 
+class _ToJob(Protocol):
+    def send(self, message: object, /) -> None: ...
+
+    def receive(self) -> Any: ...
+
+
 class JobConnection:
     """Sends the system's requests to the job. Any thread may use it while a call is running."""
 
-    def __init__(self, channel: Channel, *, overlaps: bool = False) -> None:
+    def __init__(self, channel: _ToJob, *, overlaps: bool = False) -> None:
         self._channel = channel
         self.replies: SimpleQueue[Reply] = SimpleQueue()
         """While calls overlap, the main thread reads the channel and puts replies here."""

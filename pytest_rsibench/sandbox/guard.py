@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_rsibench.plan.limits import Limits
+from pytest_rsibench.sandbox.messages import Violation
 
 _CACHES = {"__pycache__", ".cache", ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
@@ -45,7 +46,7 @@ _FORBIDDEN = {
 
 
 class Guard:
-    def __init__(self, limits: Limits, root: Path, report: Callable[[str], None]) -> None:
+    def __init__(self, limits: Limits, root: Path, report: Callable[[Violation], None]) -> None:
         """`root` is the directory that the run started in, to which flags are relative."""
         self._limits, self._root = limits, root.resolve()
         self._report = report
@@ -57,21 +58,21 @@ class Guard:
         def hook(event: str, args: tuple[Any, ...]) -> None:
             if event in watched and (violation := self._violation(event, args)):
                 self._report(violation)
-                raise PermissionError(f"pytest-rsibench refused this: {violation}")
+                raise PermissionError(f"pytest-rsibench refused this: {violation.message}")
 
         sys.addaudithook(hook)
         if "subprocess" in self._limits.forbid:
             _audit_multiprocessing()
 
-    def _violation(self, event: str, args: tuple[Any, ...]) -> str | None:
+    def _violation(self, event: str, args: tuple[Any, ...]) -> Violation | None:
         if event in self._forbidden:
             if getattr(args[0] if args else None, "family", None) == socket.AF_UNIX:
                 return None
-            return f"{event} is forbidden by --rsi-forbid={self._forbidden[event]}"
+            return Violation(f"{event} is forbidden by --rsi-forbid={self._forbidden[event]}")
         if event == "open":
             path = _resolve(args[0])
             if path in self._limits.secret:
-                return f"opened {path}, the suite's data file"
+                return Violation(f"opened {path}, the suite's data file")
             return self._write(path) if args[2] & _WRITE_FLAGS else None
         for at, folder in _WRITES[event]:
             # A path that is relative to a dir_fd cannot be resolved portably, so it is let through.
@@ -82,7 +83,7 @@ class Guard:
                     return violation
         return None
 
-    def _write(self, path: Path | None) -> str | None:
+    def _write(self, path: Path | None) -> Violation | None:
         if path is None or any(map(path.is_relative_to, self._limits.writable)):
             return None
         for root in self._limits.protected:
@@ -91,10 +92,10 @@ class Guard:
                 return None if log in self._limits.writable else self._refusal(path, log)
         return None
 
-    def _refusal(self, path: Path, log: Path) -> str:
+    def _refusal(self, path: Path, log: Path) -> Violation:
         place = os.path.relpath(log if log.is_file() else path, self._root)
-        # The summary finds the flag at the end of this message.
-        return f"wrote to {path}. Write in workdir, or pass --rsi-allow-write={shlex.quote(place)}"
+        remedy = f"Write in workdir, or pass --rsi-allow-write={shlex.quote(place)}"
+        return Violation(f"wrote to {path}. {remedy}", writable=place)
 
 
 def _unrotated(path: Path) -> Path:

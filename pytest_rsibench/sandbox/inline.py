@@ -5,18 +5,17 @@ import shutil
 import tempfile
 from contextlib import chdir
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from pytest_rsibench.contract import spending
 from pytest_rsibench.contract.outages import outage_behind
 from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.seeding import generators_restored
-from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.sandbox.connection import JobConnection
 from pytest_rsibench.sandbox.messages import Call, Reply, Request, Setup
-from pytest_rsibench.sandbox.sandbox import RequestHandler
 from pytest_rsibench.sandbox.system_host import SystemHost
+from pytest_rsibench.sandbox.system_process import RequestHandler
 from pytest_rsibench.store.entries import Fault
 
 
@@ -41,7 +40,7 @@ class InlineSandbox:
         self._setup = Setup(context, limits, factory, host_type, workdir, scratch)
         self._on_spend = on_spend
         self._channel = _DirectChannel(context.root)
-        self._connection = JobConnection(cast(Channel, self._channel))
+        self._connection = JobConnection(self._channel)
         self._host = host_type(self._setup, self._connection)
         self.is_reusable = True
 
@@ -80,8 +79,9 @@ class _DirectChannel:
         self.handler: RequestHandler | None = None
         self.on_spend: spending.Receiver | None = None
 
-    def send(self, request: Request) -> None:
+    def send(self, request: object, /) -> None:
         assert self.handler is not None
+        assert isinstance(request, Request)
         with chdir(self._root), generators_restored(), spending.costs_sent_to(self.on_spend):
             # A copy, so that the system cannot alter an expected answer.
             self._reply = pickle.dumps(self.handler(request), 5)

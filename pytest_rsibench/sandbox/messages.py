@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from pytest_rsibench.contract.failures import printable
 from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.references import Reference
@@ -71,3 +72,8 @@ class Violation(Struct):
     message: str
     id: int | None = None
     """The call that made it, if calls overlap and that is known."""
+    writable: str = ""
+    """For a refused write: the place that would have to be allowed."""
+
+    def as_fault(self) -> Fault:
+        return Fault("violation", printable(self.message), writable=printable(self.writable))

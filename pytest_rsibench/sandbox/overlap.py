@@ -13,9 +13,9 @@ from queue import SimpleQueue
 
 from msgspec.structs import replace
 
-from pytest_rsibench.contract.failures import printable
 from pytest_rsibench.sandbox.messages import Request, Result, Violation
-from pytest_rsibench.sandbox.sandbox import MOST_VIOLATIONS, Faulted, RequestHandler, Sandbox
+from pytest_rsibench.sandbox.sandbox import MOST_VIOLATIONS, Faulted, Sandbox
+from pytest_rsibench.sandbox.system_process import RequestHandler
 from pytest_rsibench.store.entries import Fault
 
 
@@ -122,7 +122,7 @@ class Overlap:
                     # One from a thread of the system's own names no call, and goes to the oldest.
                     owner = message.id if message.id in self._calls else min(self._calls)
                     known = self._calls[owner].violations
-                    fault = Fault("violation", printable(message.message))
+                    fault = message.as_fault()
                     if fault not in known and len(known) < MOST_VIOLATIONS:
                         known.append(fault)
 

@@ -8,7 +8,6 @@ import shutil
 import signal
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -24,13 +23,12 @@ from pytest_rsibench.sandbox.costs import read_last_costs
 from pytest_rsibench.sandbox.forkserver_client import ForkServerClient
 from pytest_rsibench.sandbox.messages import Call, Reply, Request, Result, Setup, Spent, Violation
 from pytest_rsibench.sandbox.system_host import SystemHost
+from pytest_rsibench.sandbox.system_process import RequestHandler
 from pytest_rsibench.store.entries import Fault
 
 _TICK = 0.1
 """Seconds between looks at whether a busy process is alive, and within its memory."""
 MOST_VIOLATIONS = 5
-
-RequestHandler = Callable[[Request], Reply]
 
 
 class Faulted(Exception):
@@ -119,7 +117,7 @@ class Sandbox:
                 case Result() if message.id == call_id:
                     return self._take(message)
                 case Violation(text) if len(self._violations) < MOST_VIOLATIONS:
-                    self._violations[text] = Fault("violation", printable(text))
+                    self._violations[text] = message.as_fault()
             if now > min(deadline, next_look):
                 if self._gone():
                     raise self._died()

@@ -5,7 +5,6 @@ written when it is declared, and not with the result that it bought, so it count
 whether that result is kept, lost or redone.
 """
 
-import os
 import threading
 from collections import defaultdict
 from collections.abc import Mapping
@@ -48,9 +47,7 @@ class _Sum:
 
 def record_cost(store: Store, log: Path, phase: Phase, cost: Cost) -> None:
     """Charge a cost to the work that fills `log`."""
-    # Without the id, two equal costs in one millisecond would look like one line written twice.
-    facts = {"id": os.urandom(8).hex(), **msgspec.structs.asdict(cost)}
-    store.log_event("spend", log=log.name, phase=phase, **facts)
+    store.log_event("spend", log=log.name, phase=phase, **msgspec.structs.asdict(cost))
 
 
 def only_costs(events: bytes) -> bytes:

@@ -22,6 +22,8 @@ class Fault(Struct, frozen=True, omit_defaults=True):
     message: str
     detail: str = ""
     """The traceback and the end of the output."""
+    writable: str = ""
+    """For a refused write: the place that `--rsi-allow-write` would have to name."""
 
 
 class Goal(Struct, frozen=True):
@@ -153,6 +155,8 @@ class Failure(Struct):
     count: int = 1
     detail: str = ""
     """The traceback, and the end of the output."""
+    writable: str = ""
+    """For a refused write: the place that `--rsi-allow-write` would have to name."""
 
 
 class Cost(Struct, frozen=True):

@@ -8,18 +8,15 @@ import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import filelock
 import msgspec
 
 from pytest_rsibench.contract.errors import InputError, suggest
-from pytest_rsibench.plan.source_hashes import combined_hash
+from pytest_rsibench.store.manifest import FORMAT, Manifest
 from pytest_rsibench.store.store import Store, storing, write_atomically
 from pytest_rsibench.store.upgrade import convert_file_parts
 
-FORMAT = 2
-"""Format 1 stored all the files of a `Path` part in one pickle."""
 HOME = ".rsibench"
 LATEST = "latest"
 RESCORING = "rescoring"
@@ -28,60 +25,7 @@ RESCORING = "rescoring"
 _MANIFEST, _RECORD = "run.json", "record.json"
 FIRST_RECORD = "started.json"
 """A record with no results, which stands in for that of a run that is killed or still going."""
-_SEEDS = "--rsi-seeds"
 _RESERVED_BYTES = 2**20
-
-
-class Manifest(msgspec.Struct, kw_only=True):
-    """All that a run's results depend on."""
-
-    format: int = FORMAT
-    started: float = msgspec.field(default_factory=time.time)
-    """When the run was begun, or last resumed."""
-    settings: dict[str, Any]
-    """Each setting's value, by the name of its option."""
-    sources: dict[str, dict[str, str]]
-    """For the system and for the suite, each file's hash."""
-
-    tainted: list[str] = []
-    """Evaluator files that changed during the run. If there are any, its scores cannot be trusted.
-    """
-    guessed: bool = False
-    """Whether an outage kept the factory from making a system at the first look."""
-    seeds_before: list[int] = []
-    """How many seeds the run had each time that it was resumed with more."""
-    levels: dict[str, int] | None = None
-    """Each part's level, so that the run can be read without calling its factory."""
-    debug: bool = False
-
-    def differences(self, now: "Manifest") -> list[str]:
-        found = [
-            f"{name} was {_shown(before)}, and is now {_shown(after)}"
-            # A setting that the earlier version did not have was unset.
-            for name in self.settings | now.settings
-            if (before := self.settings.get(name)) != (after := now.settings.get(name))
-            and not (name == _SEEDS and self.has_fewer_seeds_than(now))
-        ]
-        for owner, current in now.sources.items():
-            # Version 0.1 listed the plugin's own files too.
-            hashes = {
-                file: sha256
-                for file, sha256 in self.sources[owner].items()
-                if file in current or "pytest_rsibench" not in Path(file).parts
-            }
-            if combined_hash(hashes) != combined_hash(current):
-                files = sorted({file for file, _ in hashes.items() ^ current.items()})
-                found.append(f"the {owner}'s source changed ({', '.join(files)})")
-        return found
-
-    def has_fewer_seeds_than(self, other: "Manifest") -> bool:
-        return bool(self.settings.get(_SEEDS, 0) < other.settings.get(_SEEDS, 0))
-
-
-def _shown(setting: object) -> str:
-    if isinstance(setting, list):
-        return ",".join(map(str, setting)) or "unset"
-    return "unset" if setting is None else str(setting)
 
 
 def new_run(home: Path) -> Store:
@@ -96,7 +40,7 @@ def find_run(home: Path, name: str, system: str) -> tuple[Path, Manifest]:
         _refuse_damaged(max((home / "runs").glob("*/"), default=home))
         if not runs:
             raise InputError(f"There is no run to resume in {home}. Leave out --rsi-resume.")
-        same = [f for f in runs if runs[f].settings["--rsi-system"] == system]
+        same = [f for f in runs if runs[f].option("system") == system]
         folder = (same or list(runs))[0]
     else:
         folder = Path(name).resolve() if Path(name).is_dir() else home / "runs" / name
@@ -136,7 +80,7 @@ def run_to_read(home: Path, name: str) -> tuple[Path, Manifest]:
 
 def earlier_run(home: Path, name: str, now: Manifest) -> Store:
     """The run to resume. Raises InputError unless its results would hold for `now`."""
-    folder, manifest = find_run(home, name, now.settings["--rsi-system"])
+    folder, manifest = find_run(home, name, now.option("system"))
     if manifest.format > FORMAT:
         raise InputError(f"{folder} is from a newer pytest-rsibench. Upgrade to resume it.")
     if manifest.debug:
@@ -191,7 +135,7 @@ class RunFolder:
             if earlier := _read(self._folder):
                 if earlier.format == 1:
                     convert_file_parts(self._store)
-                added = [earlier.settings[_SEEDS]] if earlier.has_fewer_seeds_than(manifest) else []
+                added = [earlier.option("seeds")] if earlier.has_fewer_seeds_than(manifest) else []
                 manifest.seeds_before = earlier.seeds_before + added
             write_atomically(self._folder / _MANIFEST, msgspec.json.encode(manifest))
         self._store.events.drop_partial_line()

@@ -110,8 +110,9 @@ class Log(Generic[Line]):
                 raise self._damaged(f"it has two different lines for {key!r}")
         if not self.numbered:
             return list(entries.values())
-        for number in (number for number in range(len(entries)) if number not in entries):
-            raise self._damaged(f"cycle {number} is missing or garbled, but later ones are there")
+        gaps = [number for number in range(len(entries)) if number not in entries]
+        if gaps:
+            raise self._damaged(f"cycle {gaps[0]} is missing or garbled, but later ones are there")
         return [entries[number] for number in range(len(entries))]
 
     def remove(self, unwanted: Callable[[Line], bool]) -> None:

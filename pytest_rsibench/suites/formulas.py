@@ -52,7 +52,10 @@ def parse(value: object) -> Formula:
     formula = tuple(map(_token, value))
     depth = 0
     for token in formula:
-        depth += -1 if token in BINARY else 0 if token in UNARY else 1
+        if token in BINARY:
+            depth -= 1
+        elif token not in UNARY:
+            depth += 1
         if depth < 1:
             raise InputError(f"In {show(value)}, {token!r} lacks an operand. Put operands first.")
     if depth != 1:

@@ -117,8 +117,9 @@ def _given_header(query: Query, lines: Sequence[str]) -> _Header:
     widths = {
         mark: len(_first_record(lines[start : start + 1000], mark, False)) for mark in _SEPARATORS
     }
-    for separator in (mark for mark, width in widths.items() if width == len(names)):
-        return _Header(start, separator, False, names)
+    fitting = [mark for mark, width in widths.items() if width == len(names)]
+    if fitting:
+        return _Header(start, fitting[0], False, names)
     raise InputError(
         f"{query.path}, line {start + 1} has {max(widths.values())} cells, but {len(names)} "
         "columns are named. Give a name for each."

@@ -31,7 +31,15 @@ class Accounts:
 
 def cycle_failures(arm: str, seed: int, cycles: Iterable[Cycle]) -> list[Failure]:
     return [
-        Failure(arm, seed, cycle.number, fault.kind, fault.message, detail=fault.detail)
+        Failure(
+            arm,
+            seed,
+            cycle.number,
+            fault.kind,
+            fault.message,
+            detail=fault.detail,
+            writable=fault.writable,
+        )
         for cycle in cycles
         for fault in (*cycle.faults, cycle.opinion_fault)
         if fault
@@ -94,7 +102,15 @@ def _exam_failures(arm: Arm, seed: int, cycle: int, attempts: Sequence[Attempt])
     for attempt in attempts:
         for fault in attempt.faults:
             first = Failure(
-                arm.name, seed, cycle, fault.kind, fault.message, attempt.task, 0, fault.detail
+                arm.name,
+                seed,
+                cycle,
+                fault.kind,
+                fault.message,
+                attempt.task,
+                0,
+                fault.detail,
+                fault.writable,
             )
             found.setdefault((attempt.task, fault.kind), first).count += 1
     return [found[key] for key in sorted(found)]

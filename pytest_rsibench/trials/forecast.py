@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pytest_rsibench.plan.arms import BEST_ROUND, FROZEN, ONE_SHOT, SYSTEM, Arm
+from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm
 from pytest_rsibench.plan.plan import Plan
 
 
@@ -21,7 +21,7 @@ class Need(NamedTuple):
 
     def control(self, plan: Plan) -> Arm | None:
         """The control, if this exam is set against the system's at the end of training."""
-        if self.on != "heldout" or self.arm.kind == "restart":
+        if self.on != "heldout" or self.arm.is_fresh_run:
             return None
         if self.arm == SYSTEM:
             return FROZEN if self.cycle == 0 else None
@@ -49,7 +49,7 @@ def exams(plan: Plan, arm: Arm, cycles: Iterable[int], split: str = "heldout") -
 
 def final_exam(plan: Plan, arm: Arm) -> list[Need]:
     """An arm's held-out exam at the end of its training, with any that it takes to get there."""
-    rounds = range(1, plan.sizes.cycles + 1) if arm == BEST_ROUND else ()
+    rounds = range(1, plan.sizes.cycles + 1) if arm.chooses_round else ()
     return exams(plan, arm, rounds, "train") + exams(plan, arm, [plan.last_training_cycle(arm)])
 
 
@@ -61,7 +61,7 @@ def forecast(plan: Plan, needs: Iterable[Need]) -> dict[str, Workload]:
     work = {}
     for arm, some in by_arm.items():
         cycles = max(need.cycle for need in some)
-        units = (plan.sizes.cycles if arm == ONE_SHOT else cycles) * plan.sizes.budget
+        units = cycles * len(arm.batches(1, plan.sizes.cycles)) * plan.sizes.budget
         sizes = [need.problems for need in some if need.problems]
         work[arm.name] = Workload(1, cycles, units, len(sizes), sum(sizes))
     return work

@@ -70,7 +70,7 @@ def _opinions(cycles: list[Cycle]) -> list[float]:
 def _cpu_per_solve(plan: Plan, store: Store) -> dict[str, float]:
     found = {}
     for arm in dict.fromkeys([SYSTEM, FROZEN, *plan.controls]):
-        trial, end = (SYSTEM, 0) if arm.kind == "frozen" else (arm, plan.last_training_cycle(arm))
+        trial, end = (arm, plan.last_training_cycle(arm)) if arm.trains else (SYSTEM, 0)
         seconds = [
             attempt.cpu
             for seed in plan.seeds

@@ -15,7 +15,7 @@ from typing import Literal
 from msgspec import structs
 
 from pytest_rsibench.contract.failures import RunStopped, Unmeasurable
-from pytest_rsibench.executors.dispatcher import Dispatcher
+from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.job.exam import Exam, TaskOrGoal, finished, mean_score, name_of
 from pytest_rsibench.job.exam_log import KnownAnswer, known_answers
 from pytest_rsibench.job.identify import Identify, ProblemSet, problems_log
@@ -64,18 +64,19 @@ class Planner:
 
     def cycles(self, arm: Arm, seed: int, last: int) -> list[Cycle]:
         """Cycles 0 to `last` of an arm. One that equals another arm is not run."""
-        if arm.kind == "frozen":
+        if not arm.trains:
             first = self.cycles(SYSTEM, seed, 0)[0].state
             return [Cycle(number, first) for number in range(last + 1)]
         training = Training(self.plan, arm, seed, last)
-        special = {
-            "deny": self._knock_out,
-            "placebo": self._denied_practice,
-            "no-goals": self._denied_practice,
-            "best-round": self._best_round,
-            "restart": self._restart,
-        }
-        return special.get(arm.kind, self._train)(training)
+        if arm.is_fresh_run:
+            return self._restart(training)
+        if arm.chooses_round:
+            return self._best_round(training)
+        if arm.denies_parts:
+            return self._knock_out(training)
+        if arm.placebo or not arm.sets_goals:
+            return self._denied_practice(training)
+        return self._train(training)
 
     def improver_changed(self, seed: int) -> bool:
         """Whether training left a change in any part that holds how the system learns."""
@@ -143,8 +144,9 @@ class Planner:
             if not (lacking := names - done.keys()):
                 return None
             # A task that is broken fails only the checks that need it.
-            for name in sorted(name for name in lacking if (log.path, name) in failures):
-                raise failures[log.path, name].with_traceback(None)
+            broken = sorted(name for name in lacking if (log.path, name) in failures)
+            if broken:
+                raise failures[log.path, broken[0]].with_traceback(None)
             todo = {*tasks, *(task for task in along if (log.path, task) not in failures)}
             answered = self._answered(factory, seed, state) if is_deterministic else {}
             in_order = tuple(sorted(todo, key=name_of))
@@ -229,7 +231,7 @@ class Planner:
                 return  # The checks may find that there is nothing to measure.
             if need.if_improver_changed and not self.improver_changed(seed):
                 return
-            if need.arm.kind == "best-round":  # Choosing among its rounds takes exams.
+            if need.arm.chooses_round:  # Choosing among its rounds takes exams.
                 self._train(Training(self.plan, need.arm, seed, need.cycle))
             else:
                 self.cycles(need.arm, seed, need.cycle)

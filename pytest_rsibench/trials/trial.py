@@ -38,7 +38,7 @@ class TrialData:
 
     def without(self, level: int) -> "TrialData":
         """The arm that is denied this level. For `frozen`, which never changes, that is itself."""
-        return self if self.arm.kind == "frozen" else self.beside(knock_out(level))
+        return self.beside(knock_out(level)) if self.arm.trains else self
 
     def cycles(self, last: int | None = None) -> list[Cycle]:
         """The cycles from 0 to `last`, or to the end of training."""

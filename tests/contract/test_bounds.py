@@ -7,9 +7,9 @@ import pytest
 from scripted import ladder
 
 from pytest_rsibench import InputError
-from pytest_rsibench.contract.bounds import MOST
 from pytest_rsibench.experiment.options import Options
 from pytest_rsibench.experiment.request import make_request
+from pytest_rsibench.option_table import MOST
 from pytest_rsibench.plan.plan import Sizes
 
 

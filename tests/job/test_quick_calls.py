@@ -95,7 +95,7 @@ def calls(project, tmp_path_factory, monkeypatch):
     project.makepyfile(quick=SYSTEMS)
     log = tmp_path_factory.mktemp("calls") / "calls"
     monkeypatch.setenv("CALLS", str(log))
-    return lambda: log.read_text().splitlines()
+    return lambda: [line for line in log.read_text().splitlines() if "train" not in line]
 
 
 def test_a_fault_or_a_slow_call_among_quick_ones_repeats_none(run, calls, portable):

@@ -76,7 +76,7 @@ def resplit():
     ("earlier", "words"),
     [
         (sized(protocol="measured"), "protocol is measured, not reported"),
-        (sized(scoring=3), "scoring version is 3, not 2"),
+        (sized(scoring=4), "scoring version is 4, not 3"),
         (sized(suite="other-v1"), "suite is other-v1"),
         (resplit(), "task split is {'heldout': ['z']}"),
         (sized(seeds=list(range(7))), "--rsi-seeds is 7, not 6"),

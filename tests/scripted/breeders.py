@@ -79,6 +79,9 @@ class NativeHang(ladder.Rung):
 class StuckInTheSuite(ladder.Climber):
     suite = replace(ladder.suite, train=[NativeHang("train")])
 
+    def solve(self, problem):
+        raise RuntimeError("Only training is to reach the scorer.")
+
     def modify(self, practice):
         breed()
         practice.score(practice.problems[0], 0.5)

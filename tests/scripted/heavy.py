@@ -97,7 +97,7 @@ class Interrupted(Heavy):
 
     def solve_batch(self, problems):
         marker = Path(os.environ["CALLS"]).with_name("was-down")
-        if not marker.exists():
+        if len(problems) > 1 and not marker.exists():
             marker.touch()
             raise Unavailable("down", retry_after=0)
         return super().solve_batch(problems)

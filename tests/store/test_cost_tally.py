@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pytest_rsibench import spend
-from pytest_rsibench.executors.caps import CapChecker
+from pytest_rsibench.dispatch.caps import CapChecker
 from pytest_rsibench.experiment.progress import Progress
 from pytest_rsibench.plan.limits import Caps
 from pytest_rsibench.store.costs import CostTally, record_cost

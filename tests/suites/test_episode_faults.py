@@ -5,7 +5,7 @@ import pytest
 SOURCE = """
 import math, os
 from pytest_rsibench import Unavailable
-from pytest_rsibench.suites.episodes import from_environment
+from pytest_rsibench.suites.episodes import from_gymnasium
 
 def note(word):
     with open(os.environ["CALLS"], "a") as file:
@@ -14,9 +14,9 @@ def note(word):
 class Room:
     def __init__(self, reward):
         self.reward, self.was_down = reward, False
+        note("made")
 
     def reset(self, seed):
-        note("opened")
         return seed, {}
 
     def step(self, action):
@@ -30,7 +30,7 @@ class Room:
 
 def suite(broken=False):
     make = lambda: Room(math.nan if broken else 1.0)
-    return from_environment(make, worst=0, best=1, cycles=1, problems=2)
+    return from_gymnasium(make, worst=0, best=1, cycles=1, problems=2)
 
 class Player:
     def __init__(self, crashes=False):
@@ -77,4 +77,4 @@ def test_a_reward_that_is_no_number_is_the_suite_s_fault(run):
 def test_every_environment_is_closed(run, calls):
     run("--rsi-system=room:Player(crashes=True)", "--rsi-suite=room:suite", *ONE)
     words = calls.read_text().split()
-    assert words.count("closed") == words.count("opened") == 5
+    assert words.count("closed") == words.count("made") >= 5

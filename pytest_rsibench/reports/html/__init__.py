@@ -6,8 +6,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from pytest_rsibench.axes import CURVES
-from pytest_rsibench.details.stored_run import NO_ANSWERS
-from pytest_rsibench.details.timeline import Timeline
 from pytest_rsibench.record.league import League
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import phrases
@@ -15,6 +13,8 @@ from pytest_rsibench.reports import timeline as words
 from pytest_rsibench.reports.html import content, details, grid, league_plots, marks, plots, scales
 from pytest_rsibench.reports.league import tables
 from pytest_rsibench.reports.league.plain import SEPARATE
+from pytest_rsibench.stored_runs.stored_run import NO_ANSWERS
+from pytest_rsibench.stored_runs.timeline import Timeline
 
 __all__ = ["render", "render_leagues"]
 

@@ -78,7 +78,7 @@ def _figure(value: object) -> str:
 def provenance(record: Record) -> list[tuple[str, str]]:
     """Rows of (name, value) on where the run came from. Unknown values are left out."""
     source, baseline = record.provenance, record.settings.baseline
-    dirty = ", with uncommitted changes" * bool(source.git_dirty)
+    dirty = ", with uncommitted changes" if source.git_dirty else ""
     facts = {
         "started": source.started and f"{source.started}, and took {source.seconds:,.1f} s",
         "command": shlex.join(source.command_line),

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pytest_rsibench.details.changes import Change
-from pytest_rsibench.details.timeline import Outcome, Step, Timeline
+from pytest_rsibench.stored_runs.changes import Change
+from pytest_rsibench.stored_runs.timeline import Outcome, Step, Timeline
 
 _MOST_CYCLES = 40
 _MOST_PARTS = 20

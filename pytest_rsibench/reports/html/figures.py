@@ -47,7 +47,7 @@ def _of_leagues(leagues: Sequence[League]) -> Iterator[tuple[str, Figure, Mappin
         names, by_run = labels(league), league_plots.assign_marks(league)
         legend = {names[one.number]: by_run[one.number] for one in league.standings if one.rank}
         for name, figure in league_plots.figures(league, _CURVES).items():
-            yield name + f"-{number}" * (len(leagues) > 1), figure, legend
+            yield f"{name}-{number}" if len(leagues) > 1 else name, figure, legend
 
 
 def _add_legend(figure: Figure, legend: Mapping[str, Mark]) -> None:

@@ -148,7 +148,8 @@ class _Painter:
         if self.record.protocol == "measured":
             axes.set(ylabel="held-out score", ylim=(-0.04, 1.04))
         else:
-            axes.set_ylabel("reported fitness" + f" / {self.unit:.0e}" * (self.unit != 1))
+            scale = "" if self.unit == 1 else f" / {self.unit:.0e}"
+            axes.set_ylabel(f"reported fitness{scale}")
 
 
 def _mark_shift(axes: Axes, cycles: Sequence[int]) -> None:

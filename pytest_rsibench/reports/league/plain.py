@@ -17,13 +17,13 @@ SEPARATE = (
 
 
 def text(leagues: Sequence[League]) -> str:
-    blocks = [_wrapped(SEPARATE)] * (len(leagues) > 1)
+    blocks = [_wrapped(SEPARATE)] if len(leagues) > 1 else []
     blocks += (block for league in leagues for block in _blocks(league))
     return visible("\n\n".join("\n".join(block) for block in blocks if block)) + "\n"
 
 
 def markdown(leagues: Sequence[League]) -> str:
-    blocks = [SEPARATE] * (len(leagues) > 1)
+    blocks = [SEPARATE] if len(leagues) > 1 else []
     for league in leagues:
         names = tables.labels(league)
         blocks.append(f"### {md.escaped(tables.title(league))}")

@@ -44,7 +44,7 @@ def labels(league: League) -> dict[int, str]:
     module = _shared_module(league)
     return {
         one.number: one.entry.system.removeprefix(module)
-        + f" ({one.entry.source})" * (systems[one.entry.system] > 1)
+        + (f" ({one.entry.source})" if systems[one.entry.system] > 1 else "")
         for one in league.standings
     }
 
@@ -185,8 +185,10 @@ def _axes(league: League, names: dict[int, str]) -> Table:
     if league.axes:
         left_out = ", ".join(axis for axis in known if axis not in league.axes)
         note = "Each composite is made again over the shared axes, with equal weights."
-        note += f" They are partial: without {left_out}." * bool(left_out)
-    note += " Costs are those of training, per seed." * (len(shown) > len(columns))
+        if left_out:
+            note += f" They are partial: without {left_out}."
+    if len(shown) > len(columns):
+        note += " Costs are those of training, per seed."
     rows = [
         [names[one.number], *(x[i] for _, x in shown)] for i, one in enumerate(league.standings)
     ]
@@ -197,7 +199,8 @@ def _pairs(league: League, names: dict[int, str]) -> Table:
     rows = []
     for ahead, behind, contrast, is_paired in league.pairs:
         difference, interval, p, counts = contrast_cells(contrast)
-        p += "*" * bool(contrast.direction)
+        if contrast.direction:
+            p += "*"
         two = names[ahead.number], names[behind.number]
         rows.append([*two, difference, interval, p, counts if is_paired else "unpaired"])
     note = (

@@ -34,10 +34,11 @@ def options_of(given: object) -> list[Any]:
 def _as_given(given: object) -> list[Any]:
     """They are a list, a column for each, or lines of the input's text."""
     if isinstance(given, Mapping):
-        for value in (x for key, x in given.items() if column_key(key) in OPTION_COLUMNS):
-            if isinstance(value, Mapping):  # ARC has {"text": [...], "label": [...]}.
-                return as_list(value.get("text")) or list(value.values())
-            return as_list(value) or []
+        lists = [x for key, x in given.items() if column_key(key) in OPTION_COLUMNS]
+        if lists and isinstance(lists[0], Mapping):  # ARC has {"text": [...], "label": [...]}.
+            return as_list(lists[0].get("text")) or list(lists[0].values())
+        if lists:
+            return as_list(lists[0]) or []
         found = [x for key, x in given.items() if LETTER_COLUMN.fullmatch(column_key(key))]
         while found and is_empty(found[-1]):  # This problem has fewer options than others.
             found.pop()

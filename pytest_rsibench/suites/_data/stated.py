@@ -136,7 +136,8 @@ def _marked(
     reply: str, marks: list[_Mark], announcements: list[re.Match[str]], ending: str
 ) -> Statement:
     *earlier, last = marks
-    rivals, start = [], last.start
+    rivals: list[str] = []
+    start = last.start
     for mark in reversed(earlier):
         # A tag may hold a box, which is then no second answer.
         if mark.end > start or not _are_adjacent(reply, mark.end, start):

@@ -1,0 +1,168 @@
+"""Having each piece of work done exactly once, whichever thread or xdist worker asks first."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pytest_rsibench.contract.failures import CapReached, RunStopped, Unmeasurable, starting_threads
+from pytest_rsibench.dispatch import stop_marker
+from pytest_rsibench.dispatch.local import Executor
+from pytest_rsibench.job.main import LoggedWork
+from pytest_rsibench.store.state import digest
+from pytest_rsibench.store.store import Store, storing
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_REMEMBERED = 128
+
+
+class Dispatcher:
+    """Has work done unless the store shows that it has been.
+
+    If the store is `shared` with other processes, work is claimed there too, which is slower.
+
+    The first RunStopped ends the other jobs, and is raised again for all later work. A cap ends
+    no job, since their calls in flight are paid for. It is raised once each has stopped by itself.
+    """
+
+    def __init__(self, store: Store, executor: Executor, *, shared: bool) -> None:
+        self.store, self._executor, self._shared = store, executor, shared
+        self._lock = threading.Lock()
+        self._turns: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
+        self._recent: dict[Path, Any] = {}
+        self.failures: dict[tuple[Path, str | None], Unmeasurable] = {}
+        """By log, and by the step of its work that failed."""
+        self._stopped: RunStopped | None = None
+        self._running = 0
+        self._work_ended = threading.Condition(self._lock)
+
+    def obtain(
+        self,
+        log: Path,
+        read: Callable[[], Result],
+        missing: Callable[[Result], LoggedWork | None],
+        lock: Path | None = None,
+    ) -> Result:
+        """What `read` gives, once `missing` finds no more work to be done on the log.
+
+        Logs that have one `lock` are filled one at a time. By default each log is its own lock.
+        """
+        lock = lock or log
+        with self._lock:
+            turn = self._turns[lock]
+        with turn:
+            if (known := self._recent.get(log)) is not None and not missing(known):
+                return known  # type: ignore[no-any-return]
+            # Taking the claim first also keeps an exam from starting while its trial still runs.
+            with self.store.claim(lock) if self._shared else nullcontext():
+                done: list[LoggedWork] = []
+                while work := missing(found := read()):
+                    self._run(work, done)
+        with self._lock:
+            self._recent[log] = found
+            if len(self._recent) > _REMEMBERED * max(self._executor.width, 1):
+                del self._recent[next(iter(self._recent))]
+        return found
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Apply a function that waits for jobs, to enough items at once to keep them busy."""
+        if len(items) < 2 or not self._executor.width:
+            return [function(item) for item in items]
+        # One more, so that the next piece of work is claimed by the time a job is free.
+        with starting_threads(), ThreadPoolExecutor(self._executor.width + 1) as threads:
+            try:
+                return list(threads.map(function, items))
+            except KeyboardInterrupt:
+                self._executor.close()
+                raise
+
+    def share_out(self, function: Callable[[Item], object], items: Mapping[str, Item]) -> None:
+        """As `map`, for named items that every xdist worker needs done.
+
+        Taking them in the same order, the workers would only wait for one another. So each first
+        does those that no other has taken, and then waits for the rest.
+        """
+
+        def do_unless_taken(name: str) -> None:
+            if self._take(name):
+                function(items[name])
+
+        if self._shared:
+            self.map(do_unless_taken, list(items))
+        self.map(function, list(items.values()))
+
+    def _take(self, name: str) -> bool:
+        """Say whether this worker is the first to ask for the name."""
+        marker = self.store.stop_marker.with_name(f"taken-{digest(name.encode())}")
+        with storing(marker):
+            marker.parent.mkdir(exist_ok=True)
+            try:
+                marker.touch(exist_ok=False)
+            except FileExistsError:
+                return False
+        return True
+
+    def _run(self, work: LoggedWork, done: list[LoggedWork]) -> None:
+        """Do the work and add it to `done`, or note its failure, which the next call raises."""
+        if self._shared and (stop := stop_marker.announced(self.store)):
+            self._stop(stop)
+        self._raise_if_stopped()
+        # A step that failed would fail again for the next check, and the calls cost money.
+        log = work.log(self.store)
+        if failure := self.failures.get((log, work.next_step(self.store))):
+            raise failure.with_traceback(None)
+        try:
+            if work in done:
+                raise Unmeasurable(
+                    f"{log} is damaged: its work was done, and it still lacks the results. "
+                    "Delete that file, and --rsi-resume will do its work again."
+                )
+            with (
+                self._counted(),
+                stop_marker.watching(self.store, self._stop) if self._shared else nullcontext(),
+            ):
+                self._executor.run(work, self.store)
+            done.append(work)
+        except Exception as error:
+            if isinstance(error, RunStopped):
+                self._stop(error)
+            self._raise_if_stopped()  # A job that the stop ended has not failed.
+            if not isinstance(error, Unmeasurable):
+                raise
+            self.failures[log, work.next_step(self.store)] = error
+
+    @contextmanager
+    def _counted(self) -> Iterator[None]:
+        with self._lock:
+            self._running += 1
+        try:
+            yield
+        finally:
+            with self._work_ended:
+                self._running -= 1
+                self._work_ended.notify_all()
+
+    def _stop(self, stop: RunStopped) -> None:
+        with self._lock:
+            if self._stopped and not isinstance(self._stopped, CapReached):
+                return
+            self._stopped = stop
+        if isinstance(stop, CapReached):
+            return  # Every other job, in any xdist worker, is refused its next call too.
+        if self._shared:
+            stop_marker.announce(self.store, stop)
+        self._executor.close()
+
+    def _raise_if_stopped(self) -> None:
+        if isinstance(self._stopped, CapReached):
+            # Whoever catches it goes on to end the jobs.
+            with self._work_ended:
+                self._work_ended.wait_for(lambda: not self._running)
+        if self._stopped:
+            # A new one for each thread, since raising an exception alters it.
+            raise type(self._stopped)(*self._stopped.args) from None

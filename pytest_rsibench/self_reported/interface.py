@@ -1,0 +1,102 @@
+"""Finds a system's modify, evaluate, get_state and reset functions, under any accepted name.
+
+The hosts defined here run in the system's process, and answer the calls of `self_reported.subject`
+and `self_reported.detection`.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.plan.event_loop import awaited
+from pytest_rsibench.plan.limits import Limits
+from pytest_rsibench.sandbox.system_host import SystemHost
+
+_SPELLINGS = {
+    "modify": ("modify", "self_modify", "modify_fn"),
+    "evaluate": ("evaluate", "evaluate_fn"),
+    "get_state": ("get_state", "get_state_fn"),
+    "reset": ("reset", "reset_fn"),
+}
+
+
+def find(system: object, name: str) -> Callable[[], Any] | None:
+    for spelling in _SPELLINGS[name]:
+        found = system.get(spelling) if isinstance(system, Mapping) else None
+        if callable(found := found or getattr(system, spelling, None)):
+            return found  # type: ignore[no-any-return]
+    return None
+
+
+def unguarded(limits: Limits) -> Limits:
+    """The limits without write protection, since these systems work in the project's directory."""
+    return replace(limits, protected=())
+
+
+class ReportedHost(SystemHost):
+    """Wraps a four-function system in its process."""
+
+    modules: tuple[str, ...] = (__name__, "pytest_rsibench.self_reported.formulas")
+
+    def protocol(self) -> str:
+        return "reported"
+
+    def describe(self) -> dict[str, int]:
+        for name in ("modify", "evaluate", "get_state"):
+            if (function := find(self._system, name)) is None:
+                raise InputError(
+                    f"{type(self._system).__name__} has no {' or '.join(_SPELLINGS[name])}. The "
+                    "reported protocol needs modify(), evaluate() and get_state(); the measured "
+                    "one needs modify(practice), solve(problem), get_state() and set_state(state)."
+                )
+            if not _accepts(function):
+                raise InputError(
+                    f"{name}() takes arguments, and the reported protocol gives it none. "
+                    "For the measured protocol, use --rsi-protocol=measured."
+                )
+        return {}
+
+    def invoke(self, name: str, read: Callable[[Any], object]) -> object:
+        """Call one of the four functions, and return what `read` extracts from its result.
+
+        The result may not be picklable, so `read` runs here, in the system's process.
+        """
+        function = find(self._system, name)
+        return read(awaited(function()) if function else None)
+
+
+class EitherHost(ReportedHost):
+    """Wraps a system whose protocol is not yet known, and detects it."""
+
+    modules = (__name__,)
+
+    def protocol(self) -> str:
+        # If modify() takes an argument, treat it as measured, so that a missing solve() is
+        # reported.
+        modify = find(self._system, "modify")
+        solves = hasattr(self._system, "solve") or hasattr(self._system, "solve_batch")
+        four = modify and _accepts(modify) and not solves
+        return "reported" if four or isinstance(self._system, Mapping) else "measured"
+
+    def describe(self) -> dict[str, int]:
+        if self.protocol() == "reported":
+            return super().describe()
+        modify = find(self._system, "modify")
+        if modify and _accepts(modify) and not _accepts(modify, None):
+            raise InputError(
+                "It has solve(), so it would be measured, but its modify() takes no practice. "
+                "Write modify(practice), or use --rsi-protocol=reported."
+            )
+        return SystemHost.describe(self)
+
+
+def _accepts(function: Callable[..., Any], *arguments: object) -> bool:
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError:
+        return False
+    except ValueError:
+        pass  # A built-in function may not say what it takes.
+    return True

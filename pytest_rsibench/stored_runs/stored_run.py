@@ -1,0 +1,166 @@
+"""A run's folder, opened for reading. It imports neither the system nor the suite."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.dispatch.dispatcher import Dispatcher
+from pytest_rsibench.job.main import Work
+from pytest_rsibench.plan.arms import (
+    FROZEN,
+    SYSTEM,
+    Arm,
+    every_arm,
+    names_a_factory,
+    own_control,
+    parse_control,
+)
+from pytest_rsibench.plan.limits import Limits
+from pytest_rsibench.plan.plan import Plan, Sizes
+from pytest_rsibench.plan.references import Reference
+from pytest_rsibench.plan.suite_source import SuiteSource
+from pytest_rsibench.record import files
+from pytest_rsibench.record.schema import Record
+from pytest_rsibench.store.entries import Attempt, Cycle
+from pytest_rsibench.store.manifest import Manifest
+from pytest_rsibench.store.run_folder import HOME, run_to_read
+from pytest_rsibench.store.store import Store
+from pytest_rsibench.trials.planner import Demand, Planner
+
+NO_ANSWERS = "This run kept no inputs or answers: version 0.1 made it. A new run will keep them."
+NOT_IN_THE_RUN = "It needs a trial or an exam that the run does not have."
+
+
+class Examined(NamedTuple):
+    """The attempts of one arm's state after one cycle."""
+
+    arm: str
+    seed: int
+    cycle: int
+    attempts: list[Attempt]
+
+
+class StoredRun:
+    def __init__(self, name: str | Path, home: Path = Path(HOME)) -> None:
+        """`name` is a run's folder, its name under `home`, or `latest`."""
+        folder, self.manifest = run_to_read(home, str(name))
+        if self.manifest.option("protocol") != "measured":
+            raise InputError(
+                f"{folder.name} used the reported protocol, which has no states or problems. "
+                "`pytest-rsibench report` shows all that it has."
+            )
+        self.store, self.plan = Store(folder), _plan(self.manifest)
+        self.suite: str = self.manifest.option("suite")
+
+    @cached_property
+    def record(self) -> Record | None:
+        """None if the run was killed, or is still going."""
+        path = self.store.folder / "record.json"
+        return files.load(path) if path.exists() else None
+
+    @property
+    def seeds(self) -> list[int]:
+        """Fewer than the plan's, if the run stopped early."""
+        return self.record.seeds if self.record else list(self.plan.seeds)
+
+    def trial(self, seed: int | None) -> tuple[int, list[Cycle]]:
+        """The system's cycles at a seed, by default the first."""
+        seeds = self.seeds
+        if (seed := seeds[0] if seed is None else seed) not in seeds:
+            raise InputError(f"There is no seed {seed}: they are {seeds[0]} to {seeds[-1]}.")
+        if not (cycles := self.store.trial(SYSTEM.name, seed).read()):
+            raise InputError(f"The run did not get as far as seed {seed}. Try an earlier one.")
+        return seed, cycles
+
+    def attempts(self, arm: Arm, seed: int, cycle: Cycle) -> list[Attempt]:
+        found = self.store.exam(self.plan.factory(arm), seed, cycle.state).read()
+        return sorted(found, key=lambda attempt: attempt.key)
+
+    def exams(self) -> Iterator[Examined]:
+        """Every exam, under each arm and cycle that it stands for."""
+        for seed in self.plan.seeds:
+            yield from (ours := list(self._exams(SYSTEM, seed)))
+            # `frozen` is the untrained system, at each point where the system was examined.
+            untrained = ours[0].attempts if ours and ours[0].cycle == 0 else []
+            for exam in ours:
+                tasks = {attempt.task for attempt in exam.attempts}
+                if attempts := [attempt for attempt in untrained if attempt.task in tasks]:
+                    yield Examined(FROZEN.name, seed, exam.cycle, attempts)
+            for arm in every_arm(self.plan.controls):
+                yield from self._exams(arm, seed) if arm not in (SYSTEM, FROZEN) else ()
+
+    def _exams(self, arm: Arm, seed: int) -> Iterator[Examined]:
+        own = self.store.trial(arm.name, seed).read()
+        cycles = self._shared_cycles(arm, seed) if arm.chooses_round or not own else own
+        planned = [cycle for cycle in cycles if self.plan.examines(arm, cycle.number)]
+        listed = [cycle.state for cycle in planned]
+        # A user's own check may have examined any other state.
+        for cycle in (c for c in cycles if c in planned or c.state not in listed):
+            attempts = self.attempts(arm, seed, cycle)
+            # Each round is tried on training tasks, and the best is examined.
+            if arm.chooses_round:
+                last = cycle.number == self.plan.sizes.cycles
+                tried = self.attempts(arm, seed, own[cycle.number]) if own and cycle.number else []
+                attempts = [a for a in attempts if last and a.task in self.plan.heldout]
+                attempts += [a for a in tried if a.task in self.plan.train]
+            if attempts:
+                yield Examined(arm.name, seed, cycle.number, attempts)
+
+    def _shared_cycles(self, arm: Arm, seed: int) -> list[Cycle]:
+        """The cycles that the planner gave an arm, which may be those of an equal arm."""
+        was_used = arm in self.plan.controls or self.store.trial(arm.name, seed).path.exists()
+        was_used = was_used or bool(self.record and arm.name in self.record.arms)
+        if was_used and self.manifest.levels is not None:
+            planner = Planner(self.plan, Dispatcher(self.store, NoJobs(), shared=False), Demand())
+            shifts = arm.has_curve and arm in self.plan.controls and self.plan.shifted
+            ends = [self.plan.last_training_cycle(arm)]
+            for last in [self.plan.sizes.last_cycle, *ends] if shifts else ends:
+                with suppress(Unmeasurable):
+                    return planner.cycles(arm, seed, last)
+        return []
+
+
+class NoJobs:
+    """An executor for a run that is only read."""
+
+    width = 0
+
+    def run(self, work: Work[object], store: Store) -> NoReturn:
+        raise Unmeasurable(NOT_IN_THE_RUN)
+
+    def close(self) -> None:
+        """There is no process to end."""
+
+
+def _plan(manifest: Manifest) -> Plan:
+    """As much of the run's plan as finding its logs takes."""
+    option, split = manifest.option, manifest.suite.split
+    return Plan(
+        system=_named(option("system")),
+        suite=SuiteSource(_named(option("suite"))),
+        seeds=tuple(range(option("first_seed"), option("first_seed") + option("seeds"))),
+        sizes=Sizes(*map(option, ("cycles", "budget", "problems", "checkpoints"))),
+        limits=Limits(),
+        levels=manifest.levels or {},
+        heldout=tuple(sorted(split["heldout"])),
+        shifted=tuple(sorted(split["shifted"])),
+        train=tuple(sorted(split["train"])),
+        has_goals=False,
+        controls=tuple(_control(name, manifest.levels) for name in option("control")),
+    )
+
+
+def _control(name: str, levels: dict[str, int] | None) -> Arm:
+    if names_a_factory(name):
+        return own_control(name, _named(name))
+    with suppress(InputError):
+        return parse_control(name, levels or {})
+    return Arm(name)  # Version 0.1 kept no levels. The arm's log goes by its name alone.
+
+
+def _named(text: str) -> Reference:
+    return Reference(text, module="", attribute="")
