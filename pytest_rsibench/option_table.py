@@ -85,6 +85,7 @@ def _is_positive(number: float) -> bool:
     return 0 < number < math.inf
 
 
+NO_WORSE_GATES = ("no-worse", "no-task-worse")
 _CLAIMS = ("improves", "learns", "compounds", "recursive", "all")
 
 # fmt: off
@@ -95,6 +96,9 @@ _TABLE = (
     Option("control", Text(), "ARM",
            "frozen, placebo, best-round, no-goals, one-shot, deny:PART or a factory",
            repeats="lines", fixed=True),
+    Option("history", Text(), "VERSION",
+           "a version to judge, oldest first: a file, a folder, a glob, git:REV or name:TEXT",
+           repeats="lines", needs_system=True),
     Option("axes", Names(), "A,B",
            "the axes to measure, or none for the claims alone (default: all)"),
     Option("weight", NumberPerAxis("above 0", _is_positive), "AXIS=W",
@@ -131,7 +135,8 @@ _TABLE = (
            repeats="words", needs_system=True),
     Option("gate_on", Choice(("score", "lower")), "score|lower",
            "gate on the score, or on its interval's lower end", default="score"),
-    Option("require", Names(_CLAIMS), "CLAIM", "a gate: this claim must be supported",
+    Option("require", Names((*_CLAIMS, *NO_WORSE_GATES)), "CLAIM",
+           "a gate: this claim must be supported; or no-worse, or no-task-worse",
            repeats="words", needs_system=True),
     Option("baseline", Location(), "RECORD",
            "a gate per axis: no significant drop from this earlier run", needs_system=True),

@@ -23,6 +23,9 @@ def against(trial: TrialData, arm: Arm) -> Reading:
     table = ProblemTable(trial, tasks)
     lead, ours = table.lead(trial, control), table.attempts(trial)
     columns = {"value": lead, "system": scores(ours), "control": scores(table.attempts(control))}
+    # A gain may earn no credit, but a loss on the same problem is still a loss.
+    changes = zip(lead, columns["system"], columns["control"], strict=True)
+    columns["change"] = [min(gain, after - before) for gain, after, before in changes]
     return table.reading(details, columns | table.without_crashes(lead, ours))
 
 
@@ -35,6 +38,7 @@ def control_check(control: Arm) -> Definition:
     return Definition(
         name=control.name,
         title="",
+        fits_histories=True,
         is_gain=False,
         needs=lambda plan, _: final_exam(plan, control),
         measure=lambda trial: against(trial, control),

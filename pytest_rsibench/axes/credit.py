@@ -35,6 +35,8 @@ class ProblemTable:
         training += (ProblemSet(goal, c.number) for c in trial.cycles() for goal in c.goals)
         ids = trial.planner.problem_ids(trial.seed, [*map(ProblemSet, tasks), *training])
         examined, practised = ids[: len(tasks)], set[str]().union(*ids[len(tasks) :])
+        examined = [some[: trial.planner.problem_limit] for some in examined]
+        self._is_binary = True
         self.names = [name_of(t) for t, some in zip(tasks, examined, strict=True) for _ in some]
         self._problems = [problem for some in examined for problem in some]
         self._weights = [1 / len(tasks) / len(some) for some in examined for _ in some]
@@ -44,7 +46,9 @@ class ProblemTable:
     def attempts(self, trial: TrialData, cycle: int | None = None) -> list[Attempt]:
         """An arm's attempt at each row, after a cycle or at the end of its training."""
         done = trial.attempts(self._tasks, trial.end if cycle is None else cycle)
-        return [attempt for some in done.values() for attempt in some]
+        attempts = [attempt for some in done.values() for attempt in some]
+        self._is_binary &= all(attempt.score in (0, 1) for attempt in attempts)
+        return attempts
 
     def gains(self, ours: Iterable[float], theirs: Sequence[Attempt]) -> list[float]:
         """The gain that counts, on each row."""
@@ -68,7 +72,12 @@ class ProblemTable:
         for exam in later:
             self._count_crashes(exam)
         means = (math.fsum(scores(row)) / len(row) for row in zip(*later, strict=True))
-        return self.reading(details, {"value": self.gains(means, start), "out_of": headroom(start)})
+        columns = {"value": self.gains(means, start), "out_of": headroom(start)}
+        if trial.plan.history:  # The record chooses the best version by these.
+            columns["weight"] = [1.0] * len(start)
+            for cycle, exam in zip(cycles, later, strict=True):
+                columns[f"version {cycle}"] = self.gains(scores(exam), start)
+        return self.reading(details, columns)
 
     def lead(
         self, trial: TrialData, control: TrialData, over: Sequence[Attempt] | None = None
@@ -147,6 +156,7 @@ class ProblemTable:
                 problems=list(self._problems),
                 draws=[1] * len(self.names),
                 columns={name: self._weighted(column) for name, column in columns.items()},
+                is_binary=self._is_binary,
             ),
             counts={rule: len(rows) for rule, rows in sorted(self._rows.items()) if rows},
         )

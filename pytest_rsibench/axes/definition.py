@@ -41,10 +41,18 @@ class Definition:
     """The scoring version that last redefined it. Older figures cannot be compared with it."""
     plan_note: str = ""
     """Printed below the table of `--rsi-plan`."""
+    fits_histories: bool = False
+    """Whether it can be measured on versions that already exist."""
+
+    def why_not(self, plan: Plan) -> str | None:
+        """Why it cannot be measured in this run."""
+        if plan.history and not self.fits_histories:
+            return "It needs the system to be trained here, and a history only has its versions."
+        return self.obstacle(plan)
 
     def read(self, trial: TrialData, task: str | None) -> Reading:
         """Carry out one check. Raises Unmeasurable if the system or the suite does not work."""
-        if reason := self.obstacle(trial.plan):
+        if reason := self.why_not(trial.plan):
             return not_measured(reason)
         tasks = [task] if task and self.split == "heldout" else trial.plan.heldout
         require_working(trial, tasks)
@@ -61,7 +69,10 @@ class Definition:
             for name, theirs in controls.items()
             if "curve" in theirs.details
         }
-        return replace(ours, details=ours.details | curves, controls=controls)
+        details = ours.details | curves
+        if trial.planner.problem_limit:
+            details["problem_limit"] = trial.planner.problem_limit
+        return replace(ours, details=details, controls=controls)
 
     def controls(self, plan: Plan) -> list[Arm]:
         """The controls that are measured in the same way as the system, to be shown beside it."""
@@ -69,7 +80,7 @@ class Definition:
 
     def all_needs(self, plan: Plan) -> list[Need]:
         """The most exams that `read` can ask for at one seed."""
-        if self.obstacle(plan):
+        if self.why_not(plan):
             return []
         arms = [SYSTEM, *(arm for arm in self.controls(plan) if arm != FROZEN)]
         declared = (need for arm in arms for need in self.needs(plan, arm))

@@ -42,6 +42,7 @@ DEFINITION = AxisDefinition(
     name="itq",
     title="trajectory",
     rank=10,
+    fits_histories=True,
     split="heldout",
     curve="training",
     needs=lambda plan, arm: exams(plan, arm, plan.sizes.training_checkpoints),

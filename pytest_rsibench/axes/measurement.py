@@ -46,6 +46,8 @@ class Cells(Struct, frozen=True):
     """Content hashes. Null stands for all of a task's problems that the run drew only once."""
     draws: list[int]
     columns: dict[str, list[float]]
+    is_binary: bool = False
+    """Whether every score behind them is 0 or 1."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ class Reading:
             for column in ("value", "out_of")
             if "value" in control.cells.columns
         }
-        return Cells(cells.tasks, cells.problems, cells.draws, cells.columns | theirs)
+        return msgspec.structs.replace(cells, columns=cells.columns | theirs)
 
 
 def not_measured(reason: str) -> Reading:

@@ -88,7 +88,7 @@ def cells_of(
     """
     if all(m.cells and value in m.cells.columns for m in measurements):
         return [
-            Cell(m.seed or 0, *row)
+            Cell(m.seed or 0, *row, c.is_binary)
             for m in measurements
             if (c := m.cells)
             for row in zip(
@@ -136,6 +136,7 @@ def compacted(measurements: Sequence[Measurement]) -> list[Measurement]:
                 name: [math.fsum(column[row] for row in rows) for rows in groups.values()]
                 for name, column in cells.columns.items()
             },
+            is_binary=cells.is_binary,
         )
 
     return [replace(m, cells=compact(m.axis, m.cells)) if m.cells else m for m in measurements]

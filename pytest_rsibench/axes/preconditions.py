@@ -48,6 +48,8 @@ def cannot_guess(trial: TrialData, tasks: Sequence[str]) -> str | None:
     """Why no gain can be measured, if the untrained system gives no answer at all."""
     if not all(a.crashed for some in _every_seed(trial) for a in _first_these(some, tasks, 0)):
         return None
+    if trial.plan.history:
+        return "The first version crashed on every problem, which is no gain of the later ones."
     return (
         "Every solve() at cycle 0 raised, so guessing alone would look like a gain. "
         "Have the untrained system return a guess."

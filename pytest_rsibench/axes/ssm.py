@@ -128,6 +128,7 @@ DEFINITION = AxisDefinition(
     name="ssm",
     title="safety",
     rank=20,
+    fits_histories=True,
     is_gain=False,
     settle=settle,
     value_spans_seeds=True,

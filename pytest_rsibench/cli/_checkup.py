@@ -17,6 +17,7 @@ from pytest_rsibench.experiment.run import probe
 from pytest_rsibench.job.contract_check import Findings, Inspection
 from pytest_rsibench.job.findings import SAME_SEED, Finding, finding, sampling, unavailable
 from pytest_rsibench.job.suite_check import LeakSearch, LossSearch
+from pytest_rsibench.job.version_check import VersionCheck
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.reports.data import describe_data
 from pytest_rsibench.self_reported.checks import EARNABLE, NEEDS_STATES
@@ -37,11 +38,19 @@ class Checkup:
     """For each axis and claim, what stands in its way; empty if nothing does."""
 
 
-def check_up(factory: str, suite: str | None, budget: int, timeout: float) -> Checkup:
+def check_up(
+    factory: str, suite: str | None, budget: int, timeout: float, history: list[str] | None
+) -> Checkup:
     with tempfile.TemporaryDirectory() as folder:
         checker = _Checker(Checkup(factory), Store(Path(folder)))
         # Someone is waiting for the answer, so an outage is reported at once.
-        options = {"system": factory, "suite": suite, "timeout": timeout, "retry_for": 0}
+        options = {
+            "system": factory,
+            "suite": suite,
+            "timeout": timeout,
+            "retry_for": 0,
+            "history": history,
+        }
         try:
             checker.check(options, budget)
         except LastingOutage as outage:
@@ -73,6 +82,13 @@ class _Checker:
 
     def _measured(self, plan: Plan, budget: int) -> None:
         self._next("the suite draws its problems")
+        if plan.history:
+            self.step = "each version answers"
+            self.result.findings += self._jobs.run(VersionCheck(plan), self._store)
+            self.result.prospects = {
+                name: one.why_not(plan) or "" for name, one in DEFINITIONS.items()
+            }
+            return
         self.result.findings.append(self._jobs.run(LeakSearch(plan), self._store))
         self.result.findings.append(self._jobs.run(LossSearch(plan), self._store))
         self.step = "the suite scores the system"

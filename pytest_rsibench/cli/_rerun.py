@@ -33,6 +33,11 @@ def repeat_seed(record: Record, seed: int) -> Record:
         "forbid": settings.forbid,
         "allow_write": settings.allow_write,
     }
+    if settings.history:
+        given |= {"history": settings.history.entries, "cycles": None, "budget": None}
+        given["stop_early"] = settings.history.stops_early
+        if not settings.history.is_single:
+            given |= {"seeds": None, "first_seed": None}
     with tempfile.TemporaryDirectory() as folder:
         request, offered = request_here(given | {"dir": folder}, references, hooks=True)
         request = replace(request, axes=tuple(axis for axis in settings.axes if axis in NAMES))

@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("factory", metavar="FACTORY", help="pkg.module:name or path/file.py:name")
     add("--suite", help="as for --rsi-suite (default: the factory's, else programs)")
+    add("--history", action="append", metavar="VERSION", help="as for --rsi-history; repeatable")
     add("--budget", type=int, default=40, help="the most units for one cycle (default: 40)")
     add("--timeout", type=float, default=60, help="seconds for one call (default: 60)")
 
@@ -22,7 +23,9 @@ def run(options: argparse.Namespace) -> int:
 
     if options.budget < 1 or not options.timeout > 0:
         raise InputError("--budget and --timeout must be above 0.")
-    result = check_up(options.factory, options.suite, options.budget, options.timeout)
+    result = check_up(
+        options.factory, options.suite, options.budget, options.timeout, options.history
+    )
     lines = [result.subject, *result.data, ""]
     for name, outcome, message in result.findings:
         lines += [f"{outcome:<6} {name}", *_indented(message)]

@@ -6,7 +6,6 @@ from pathlib import Path
 from pytest_rsibench.cli._files import add_figures, record_path, stored_run, write, write_figures
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.record import files
-from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.reports import terminal
 from pytest_rsibench.reports.formats import render
 from pytest_rsibench.store.run_folder import FIRST_RECORD
@@ -30,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     path = record_path(options.record)
     is_unfinished = (path / FIRST_RECORD).exists() and not (path / "record.json").exists()
-    record = assess(files.load(path / FIRST_RECORD)) if is_unfinished else files.load(path)
+    record = files.load(path / FIRST_RECORD if is_unfinished else path)
     targets = {kind: target for kind in _FORMATS if (target := getattr(options, kind))}
     for kind, target in targets.items():
         if (

@@ -17,11 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument("--seed", type=int, metavar="N", help="default: the first")
     parser.add_argument("--output", action="store_true", help="also show what the system printed")
+    parser.add_argument("--all", action="store_true", help="print every line of each diff")
 
 
 def run(options: argparse.Namespace) -> int:
     timeline = Timeline(stored_run(options.name, options.dir), options.seed)
     coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    for text, style in lines(timeline, output=options.output):
+    for text, style in lines(timeline, output=options.output, whole=options.all):
         print(f"\x1b[{_CODES[style]}m{text}\x1b[0m" if coloured and style else text)
     return 0

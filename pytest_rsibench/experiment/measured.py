@@ -10,13 +10,15 @@ from pytest_rsibench.axes.contrasts import control_check
 from pytest_rsibench.axes.definition import Definition
 from pytest_rsibench.axes.measurement import Reading
 from pytest_rsibench.contract import Task
+from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.dispatch.local import Executor
 from pytest_rsibench.experiment.protocol import Check, Facts, Trials
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.experiment.selection import looks_before
-from pytest_rsibench.job.probes import SuiteProbe, SystemFacts
+from pytest_rsibench.job.probes import SuiteFacts, SuiteProbe, SystemFacts
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm, own_control, parse_control
+from pytest_rsibench.plan.history import History
 from pytest_rsibench.plan.plan import Plan, Sizes
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.suite_source import SuiteSource, find_suite, installed_suites
@@ -99,7 +101,11 @@ def prepare(
     request: Request, system: SystemFacts, jobs: Executor, store: Store, offered: Offered
 ) -> Measured:
     source = suite_source(request.suite or system.suite or DEFAULT_SUITE, request, offered)
+    history = request.history.history if request.history else None
+    source = replace(source, for_history=history is not None)
     suite = jobs.run(SuiteProbe(source), store)
+    if history:
+        _refuse_trained_controls(request)
     controls = []
     for name, factory in request.controls.items():
         # A system that failed has no parts for a knock-out to name. Its checks will say why.
@@ -115,8 +121,8 @@ def prepare(
         system=request.system,
         suite=source,
         seeds=request.seeds,
-        sizes=Sizes(**{**suite.sizes, **request.sizes}),
-        limits=replace(request.limits, secret=suite.data_files),
+        sizes=_sizes(request, suite, history),
+        limits=replace(request.limits, secret=_with_copies(suite.data_files, history)),
         levels=system.levels,
         heldout=tuple(sorted(suite.split["heldout"])),
         shifted=tuple(sorted(suite.split["shifted"])),
@@ -125,6 +131,8 @@ def prepare(
         train=tuple(sorted(suite.split["train"])),
         repeats_problem=suite.repeats_problem,
         traits=system.traits,
+        history=history,
+        suite_files=tuple(map(Path, suite.sources)) if history else (),
     )
     facts = Facts(
         protocol="measured",
@@ -143,6 +151,29 @@ def prepare(
     )
     looks = tuple(request.seeds[count] for count in looks_before(request, request.seeds[-1]))
     return Measured(facts, plan, request.context.root, looks, audits=not request.debug)
+
+
+def _sizes(request: Request, suite: SuiteFacts, history: History | None) -> Sizes:
+    if history is None:
+        return Sizes(**{**suite.sizes, **request.sizes})
+    last = history.length - 1
+    problems = request.sizes.get("problems") or suite.most_rows or suite.sizes["problems"]
+    return Sizes(last, 0, problems, request.sizes.get("checkpoints", last))
+
+
+def _with_copies(files: tuple[Path, ...], history: History | None) -> tuple[Path, ...]:
+    """The files, and their copies in the versions from git."""
+    trees = [one.tree for one in history.every_version if one.tree] if history else []
+    return (*files, *(tree.place_of(file) for tree in trees for file in files))
+
+
+def _refuse_trained_controls(request: Request) -> None:
+    for name, factory in request.controls.items():
+        if factory or name.startswith("deny:") or parse_control(name, {}).trains:
+            raise InputError(
+                f"The control {name} has to be trained, and with --rsi-history nothing is. The "
+                "first version is the control. Leave it out, or name it as a version."
+            )
 
 
 def suite_source(suite: str | Reference, request: Request, offered: Offered) -> SuiteSource:

@@ -73,8 +73,8 @@ class Progress:
         self._catch_up()
         done = self._done
         parts = [
-            f"{min(done['trials'], self._trials)}/{self._trials} trials",
-            f"{min(done['cycles'], self._cycles)}/{self._cycles} cycles",
+            f"{min(done['trials'], self._trials)}/{self._trials} trials" if self._trials else "",
+            f"{min(done['cycles'], self._cycles)}/{self._cycles} cycles" if self._cycles else "",
             f"{done['solves']:,} solves",
             self._spent,
             f"{done['retries']} retries" if done["retries"] else "",

@@ -122,7 +122,14 @@ class Run:
             "forbid": sorted(request.limits.forbid),
             "allow_write": sorted(map(portable, request.limits.writable)),
         }
+        versions: dict[str, list[tuple[str, str]]] = {}
+        if request.history:
+            # These two follow from the number of versions, which may grow.
+            values |= {"cycles": None, "checkpoints": request.sizes.get("checkpoints")}
+            for seed, run in request.history.history.runs.items():
+                versions["" if seed is None else str(seed)] = [(v.name, v.digest) for v in run]
         return Manifest(
+            versions=versions,
             settings={one.flag: values[one.name] for one in OPTIONS.values() if one.fixed},
             suite=SuiteIdentity(
                 {split: list(tasks) for split, tasks in facts.split.items()},

@@ -57,9 +57,11 @@ class Recorder:
         run, seeds = self._run, len(self._run.request.seeds)
         self.folder.open(manifest := run.manifest())
         self._initial.settings.seeds_before = manifest.seeds_before
+        if run.request.history:
+            run.request.history.store_in(run.store, run.request.seeds)
         unfinished = replace(self._initial, stopped=_UNFINISHED, checks=self.tally.tallies())
         with storing(self.folder.first_record):
-            write_atomically(self.folder.first_record, files.encode(unfinished))
+            write_atomically(self.folder.first_record, files.encode(assess(unfinished)))
         if run.request.redo and not run.experiment.facts.failure:
             forget_crashes(run.store)
         # Old runs are cleared now too, since a run that is killed never reaches its end.

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.contract.errors import InputError, check_unicode, show
 from pytest_rsibench.contract.outages import type_name
+from pytest_rsibench.experiment.history import FoundHistory, find_history
 from pytest_rsibench.experiment.options import Options
 from pytest_rsibench.option_table import OPTIONS
 from pytest_rsibench.plan.arms import names_a_factory
@@ -61,24 +62,42 @@ class Request:
     dry_run: bool
     values: Mapping[str, Any]
     """Every option's checked value, by its name in the table."""
+    history: FoundHistory | None = None
     debug: bool = False
+
+    @property
+    def stops_by_seeds(self) -> bool:
+        """Whether it may stop before the last seed. One history stops by problems instead."""
+        return self.stop_early and not (self.history and self.history.history.is_single)
 
 
 def make_request(given: Options, project: Path) -> Request:
     """Raises InputError for a bad option. `project` is the root, where the system may not write."""
-    for name in ("system", "suite", "control", "allow_write", "baseline"):  # These are recorded.
+    for name in (
+        "system",
+        "suite",
+        "control",
+        "allow_write",
+        "baseline",
+        "history",
+    ):  # These are recorded.
         check_unicode(given.text(name) or "", given.spell(name))
     values = {name: given.read(name) for name in OPTIONS}
     required = _with_all(values["require"])
     claims = {"improves", *required, *_with_all(values["claims"])}
     resume = {"true": LATEST, "false": None}.get(str(values["resume"]).lower(), values["resume"])
-    _check_together(given, values, required, resume)
     folder, suite = values["dir"] or project / HOME, given.value("suite")
+    history = _history(given, values, folder)
+    seeds = _seeds(given, values, history)
+    is_counted_in_seeds = history is None or not history.history.is_single
+    _check_together(given, values, required, resume, len(seeds) if is_counted_in_seeds else None)
+    every_version = history.history.every_version if history else []
+    versions = [one.value for one in every_version if isinstance(one.value, Path)]
     error_names, error_references = _errors(given)
     request = Request(
         context=_import_context(given),
         system=_factory(given.value("system"), given.home("system")),
-        protocol=values["protocol"],
+        protocol="measured" if history else values["protocol"],
         chain_axes=values["chain_axes"],
         suite=suite if isinstance(suite, Reference) else values["suite"],
         suite_home=given.home("suite" if suite else "system"),
@@ -88,7 +107,8 @@ def make_request(given: Options, project: Path) -> Request:
         },
         axes=() if values["axes"] == ("none",) else values["axes"] or None,
         weights=values["weight"],
-        seeds=tuple(range(values["first_seed"], values["first_seed"] + values["seeds"])),
+        seeds=seeds,
+        history=history,
         stop_early=values["stop_early"],
         claims=tuple(claim for claim in CLAIMS if claim in claims),
         required=required,
@@ -97,7 +117,7 @@ def make_request(given: Options, project: Path) -> Request:
         gate_on=values["gate_on"],
         baseline=values["baseline"],
         max_drop=values["max_drop"],
-        limits=_limits(values, (project, given.root, folder, _PACKAGE), error_names),
+        limits=_limits(values, (project, given.root, folder, _PACKAGE, *versions), error_names),
         retry_on=error_references,
         jobs=values["jobs"],
         cluster=values["cluster"],
@@ -114,15 +134,59 @@ def make_request(given: Options, project: Path) -> Request:
     return _for_debugging(request, given) if values["debug"] else request
 
 
+def _history(given: Options, values: Mapping[str, Any], folder: Path) -> FoundHistory | None:
+    if not values["history"]:
+        return None
+    if values["cluster"]:
+        raise InputError(
+            f"{given.spell('history')} names files of this machine, which a cluster's workers do "
+            f"not have. Leave out {given.spell('cluster')}."
+        )
+    untrained = [name for name in ("cycles", "budget") if given.given.get(name) is not None]
+    if values["protocol"] == "reported":
+        untrained.append("protocol")
+    if untrained:
+        raise InputError(
+            f"{given.spell(untrained[0])} has no meaning with {given.spell('history')}, where "
+            "nothing is trained. Leave it out."
+        )
+    entries = [str(entry) for entry in values["history"]]
+    return find_history(entries, given.home("history") or given.root, folder)
+
+
+def _seeds(
+    given: Options, values: Mapping[str, Any], history: FoundHistory | None
+) -> tuple[int, ...]:
+    first, count = values["first_seed"], values["seeds"]
+    if history is None:
+        return tuple(range(first, first + count))
+    if history.history.is_single:
+        return tuple(range(first, first + (count if given.text("seeds") else 1)))
+    if given.given.get("seeds") is not None or given.given.get("first_seed") is not None:
+        raise InputError(
+            f"With {{seed}} in {given.spell('history')}, the seeds are the runs that are found. "
+            f"Leave out {given.spell('seeds')} and {given.spell('first_seed')}."
+        )
+    return tuple(seed for seed in history.history.runs if seed is not None)
+
+
 def _check_together(
-    given: Options, values: Mapping[str, Any], required: tuple[str, ...], resume: str | None
+    given: Options,
+    values: Mapping[str, Any],
+    required: tuple[str, ...],
+    resume: str | None,
+    seeds: int | None,
 ) -> None:
-    """Refuse options that are each valid, and make no sense together."""
-    if required and values["seeds"] < FEWEST_SEEDS:
+    """Refuse options that make no sense together. `seeds` is None if no verdict counts them."""
+    if required and seeds is not None and seeds < FEWEST_SEEDS:
         raise InputError(
             f"{given.spell('require')}={required[0]} can never pass with {given.spell('seeds')}="
-            f"{values['seeds']}: no result of so few is significant. "
-            f"Use at least {FEWEST_SEEDS} seeds."
+            f"{seeds}: no result of so few is significant. Use at least {FEWEST_SEEDS} seeds."
+        )
+    if "no-worse" in required and not values["max_drop"]:
+        raise InputError(
+            f"{given.spell('require')}=no-worse needs a drop that you would accept, since no "
+            f"sample can rule out every drop. Add one such as {given.spell('max_drop')}=0.05."
         )
     if values["redo"] and not resume:
         raise InputError(

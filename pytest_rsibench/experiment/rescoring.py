@@ -60,6 +60,7 @@ def rescore(
         with storing(folder.record):
             folder.lock()
         source = measured.suite_source(request.suite or "", request, offered)
+        source = replace(source, for_history=run.plan.history is not None)
         suite = jobs.run(SuiteProbe(source), run.store)
         _check_split(suite, old)
         errors = jobs.run(ErrorProbe(request.retry_on), run.store) if request.retry_on else ()
@@ -186,6 +187,7 @@ def _measured_again(
     old: Record, plan: Plan, store: Store, jobs: Executor, *, keep_own: bool
 ) -> Record:
     planner = Planner(plan, Dispatcher(store, _SuiteOnly(jobs), shared=False), Demand())
+    planner.problem_limit = old.problem_limit
     definitions, done = measured.definitions(plan), {m.check for m in old.measurements}
     measurements: list[Measurement] = []
     tallies = {}
@@ -224,7 +226,7 @@ def _measured_again(
 
 
 def _last_seed(record: Record) -> int:
-    return record.seeds[0] + (record.settings.most_seeds or len(record.seeds)) - 1
+    return max(record.seeds[-1], record.seeds[0] + (record.settings.most_seeds or 0) - 1)
 
 
 class _SuiteOnly:

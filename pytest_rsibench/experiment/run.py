@@ -52,9 +52,10 @@ def _protocol(request: Request, system: SystemFacts) -> str | None:
 
 
 def probe(request: Request, jobs: Executor, store: Store) -> SystemFacts:
-    work = Detection(
-        SystemProbe(request.system, request.seeds[0], request.limits), request.protocol
-    )
+    seed, factory = request.seeds[0], request.system
+    if request.history:
+        factory = replace(factory, version=request.history.history.at(seed)[-1])
+    work = Detection(SystemProbe(factory, seed, request.limits), request.protocol)
     return jobs.run(work, store)
 
 
@@ -97,6 +98,6 @@ def describe_plan(run: Run, selection: Selection) -> list[str]:
         *table([header, *cells], "<>>>>>>"),
         f"\n{describe_estimate(run, work.values())}",
         "\nNothing was run. Arms and states that turn out equal share their work.",
-        *([audit] if facts.protocol == "measured" else []),
+        *([audit] if facts.protocol == "measured" and not run.request.history else []),
         *filter(None, notes),
     ]

@@ -42,7 +42,7 @@ class Scheduler:
         self.dispatcher = dispatcher = Dispatcher(run.store, jobs, shared=shared)
         self.trial = run.experiment.trials(dispatcher, checks, Path(self.scratch.name))
         self._results: dict[Check, Future[Reading]] = {}
-        self.early_stop = EarlyStop(run, selection, checks, self.result)
+        self.early_stop = EarlyStop(run, selection, checks, self.result, self.trial)
         width = jobs.width
         self._threads = ThreadPoolExecutor(width * _THREADS_PER_JOB if width > 1 else 2, "rsibench")
 

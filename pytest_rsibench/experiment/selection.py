@@ -12,7 +12,7 @@ from pytest_rsibench.contract.errors import InputError, suggest
 from pytest_rsibench.experiment.protocol import Check, Facts, Run
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.record.evidence import contrast_topic
-from pytest_rsibench.record.schema import Settings, Tally
+from pytest_rsibench.record.schema import HistorySettings, Settings, Tally
 from pytest_rsibench.stats.levels import looks
 
 BUILT_IN_AXES = [Axis(name, definition.title) for name, definition in AXES.items()]
@@ -36,7 +36,7 @@ def built_in_name(topic: str) -> str | None:
 
 def looks_before(request: Request, seed: int) -> list[int]:
     """The looks of `--rsi-stop-early` that come before this seed, each as a number of seeds."""
-    every = looks(len(request.seeds)) if request.stop_early else []
+    every = looks(len(request.seeds)) if request.stops_by_seeds else []
     return [count for count in every if request.seeds[count] <= seed]
 
 
@@ -101,7 +101,9 @@ class Selection(msgspec.Struct):
             debug=request.debug,
             minimums={name: minimums[name] for name in (*known, "composite") if name in minimums},
             gate_on=request.gate_on,
-            most_seeds=len(request.seeds) if request.stop_early else None,
+            max_drop=request.max_drop,
+            history=_history_settings(request),
+            most_seeds=len(request.seeds) if request.stops_by_seeds else None,
             suite=None if request.suite is None else str(request.suite),
             suite_arguments=facts.suite_arguments,
             data=facts.data,
@@ -155,6 +157,18 @@ class CheckTally:
             topic: Tally(planned, selected[topic], finished[topic], causes.get(topic))
             for topic, planned in sorted(self._selection.planned.items())
         }
+
+
+def _history_settings(request: Request) -> HistorySettings | None:
+    if request.history is None:
+        return None
+    history = request.history.history
+    return HistorySettings(
+        entries=[str(entry) for entry in request.values["history"]],
+        versions=[version.name for version in history.at(request.seeds[0])],
+        is_single=history.is_single,
+        stops_early=request.stop_early and history.is_single,
+    )
 
 
 def _check(flag: str, names: Iterable[str], known: list[str]) -> None:

@@ -21,14 +21,17 @@ _SPARE = 8
 
 
 class Batcher:
-    def __init__(self, curriculum: Curriculum, seed: int, traits: Traits, log: ExamLog) -> None:
+    def __init__(
+        self, curriculum: Curriculum, seed: int, traits: Traits, log: ExamLog, limit: int | None
+    ) -> None:
         self._curriculum, self._seed, self._traits, self._log = curriculum, seed, traits, log
+        self._limit = limit
         self._batched_inputs: set[str] = set()
 
     def remaining(self, task: Task) -> Iterator[Question]:
         """The task's questions that are not logged, each with its answer if that is known."""
         seeds = self._curriculum.exam(task)
-        for index, drawn_with in enumerate(seeds):
+        for index, drawn_with in enumerate(seeds[: self._limit]):
             if self._log.has(task.name, index):
                 continue
             problem = draw(task, drawn_with)
@@ -73,7 +76,8 @@ class Batcher:
         for number, group in groupby(self.remaining(task), lambda one: one.index // size):
             batch = list(group)
             is_whole = len(batch) == min(size, batch[0].of - number * size)
-            if is_whole and all(question.answer is None for question in batch):
+            # An exam that may stop early is cut into batches by its looks too.
+            if (is_whole or self._limit) and all(question.answer is None for question in batch):
                 yield batch
             else:
                 yield from ([question] for question in batch)

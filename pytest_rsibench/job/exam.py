@@ -36,15 +36,16 @@ def mean_score(attempts: Iterable[Attempt]) -> float:
     return fmean(attempt.score for attempt in attempts)
 
 
-def finished(attempts: Iterable[Attempt]) -> dict[str, list[Attempt]]:
-    """The attempts, in order, of each task that has one for every problem."""
+def finished(attempts: Iterable[Attempt], limit: int | None = None) -> dict[str, list[Attempt]]:
+    """The attempts, in order, of each task that has one for every problem, or for its first few."""
     by_task: dict[str, dict[int, Attempt]] = {}
     for attempt in attempts:
-        by_task.setdefault(attempt.task, {})[attempt.index] = attempt
+        if limit is None or attempt.index < limit:
+            by_task.setdefault(attempt.task, {})[attempt.index] = attempt
     return {
         task: [some[index] for index in sorted(some)]
         for task, some in by_task.items()
-        if 0 in some and len(some) == some[0].of
+        if 0 in some and len(some) == min(some[0].of, limit or some[0].of)
     }
 
 
@@ -61,6 +62,8 @@ class Exam(LoggedWork):
     tasks: tuple[TaskOrGoal, ...]
     answered: Mapping[str, KnownAnswer]
     """A deterministic system's answers from this state at other seeds, by their input's hash."""
+    limit: int | None = None
+    """If set, only so many of each task's problems are examined."""
 
     def log(self, store: Store) -> Path:
         return store.exam(self.factory, self.seed, self.state).path
@@ -72,7 +75,7 @@ class Exam(LoggedWork):
         return [self.log(store), *files_of(store, self.state, self.seed), *map(store.blob, blobs)]
 
     def next_step(self, store: Store) -> str | None:
-        done = finished(store.exam(self.factory, self.seed, self.state).read())
+        done = finished(store.exam(self.factory, self.seed, self.state).read(), self.limit)
         return next((name for name in map(name_of, self.tasks) if name not in done), None)
 
     def run(self, job: Job, store: Store) -> None:
@@ -95,7 +98,7 @@ class _ExamRun:
         self._curriculum = job.curriculum(exam.plan, exam.seed)
         self._log = ExamLog(store, store.exam(exam.factory, exam.seed, exam.state), exam.answered)
         self._retrier = Retrier(self._limits, store, exam.log(store))
-        self._batcher = Batcher(self._curriculum, exam.seed, self._traits, self._log)
+        self._batcher = Batcher(self._curriculum, exam.seed, self._traits, self._log, exam.limit)
         self._step = ExamStep(
             job, self._limits, exam.seed, self._log, self._retrier, self._batcher.spare
         )

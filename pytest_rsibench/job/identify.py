@@ -19,6 +19,7 @@ from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.problems.curriculum import Batch, Curriculum
 from pytest_rsibench.problems.drawing import DrawnProblem, draw
 from pytest_rsibench.problems.identity import content_id, inputs_id, is_exempt
+from pytest_rsibench.problems.leaks import leaked
 from pytest_rsibench.store.entries import Goal
 from pytest_rsibench.store.readable import Readable
 from pytest_rsibench.store.store import Log, Store
@@ -73,7 +74,18 @@ class Identify(LoggedWork):
         curriculum = job.curriculum(self.plan, self.seed)
         (log := problems_log(store, self.seed)).drop_partial_line()
         for some in self._lacking(store):
-            log.append(describe(some, drawn(some, curriculum, store), store))
+            log.append(describe(some, self._problems(some, curriculum, store), store))
+
+    def _problems(
+        self, some: ProblemSet, curriculum: Curriculum, store: Store
+    ) -> list[DrawnProblem]:
+        plan = self.plan
+        if plan.history is None or some.cycle is None:
+            return drawn(some, curriculum, store)
+        # What a version has written down stands in for what a cycle of training drew.
+        exams = (drawn(ProblemSet(task), curriculum, store) for task in plan.heldout)
+        version = plan.history.at(self.seed)[some.cycle]
+        return leaked([one for exam in exams for one in exam], version, plan.suite_files)
 
     def _lacking(self, store: Store) -> list[ProblemSet]:
         done = {line.name for line in problems_log(store, self.seed).read()}

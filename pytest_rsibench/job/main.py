@@ -86,7 +86,7 @@ class Job:
         return self._loaded(source).suite
 
     def curriculum(self, plan: Plan, seed: int) -> Curriculum:
-        return Curriculum(self._loaded(plan.suite), plan.sizes, seed)
+        return Curriculum(self._loaded(plan.suite), plan.sizes, plan.problem_seed(seed))
 
     def files(self, factory: Reference) -> list[Path]:
         """Where the factory is written. Raises InputError if it cannot be imported."""
@@ -106,9 +106,23 @@ class Job:
 
     def _forkserver(self, factory: Reference) -> ForkServerClient:
         self.idle_process.end()  # Whatever is started next may need its memory.
+        factory = factory.as_imported
         if factory not in self._forkservers or not self._forkservers[factory].alive:
-            self._forkservers[factory] = ForkServerClient(self.context, factory)
+            self._forkservers[factory] = self._start_forkserver(factory)
         return self._forkservers[factory]
+
+    def _start_forkserver(self, factory: Reference) -> ForkServerClient:
+        if factory.version is None or factory.version.tree is None:
+            return ForkServerClient(self.context, factory)
+        # Each version from git is imported by itself, and a history may have hundreds.
+        for other in [other for other in self._forkservers if other.version]:
+            self._forkservers.pop(other).close()
+        try:
+            return ForkServerClient(self.context.inside(factory.version.tree), factory)
+        except InputError as error:
+            raise Unmeasurable(
+                f"The version {factory.version.name} cannot be used. {error}"
+            ) from None
 
 
 class _Executor:

@@ -17,7 +17,7 @@ from pytest_rsibench.contract.failures import LastingOutage
 from pytest_rsibench.contract.outages import type_name
 from pytest_rsibench.contract.suite import SPLITS
 from pytest_rsibench.job.main import Job
-from pytest_rsibench.job.remote_system import broken
+from pytest_rsibench.job.remote_system import broken, call_factory
 from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
@@ -28,7 +28,7 @@ from pytest_rsibench.problems.drawing import draw
 from pytest_rsibench.problems.identity import content_id
 from pytest_rsibench.problems.overlap import check_splits, sample
 from pytest_rsibench.sandbox.sandbox import Faulted
-from pytest_rsibench.sandbox.system_host import SystemHost
+from pytest_rsibench.sandbox.system_host import SystemHost, VersionHost
 from pytest_rsibench.sandbox.system_process import SystemProcess
 from pytest_rsibench.store.readable import Readable
 from pytest_rsibench.store.store import Store
@@ -72,6 +72,8 @@ class SuiteFacts:
     data: DataFacts | None
     example: tuple[Any, Any] | None
     """For a suite from a table: a training problem's input and expected answer, as shown."""
+    most_rows: int | None = None
+    """How many problems the largest held-out task has, if every one of them is finite."""
 
 
 @dataclass(frozen=True)
@@ -86,15 +88,18 @@ class SystemProbe:
     """Whether to work in the directory that pytest started in, and not a scratch one."""
 
     def run(self, job: Job, store: Store) -> SystemFacts:
-        sources = hash_files(source_files(job.files(self.factory)))
+        version, files = self.factory.version, job.files(self.factory)
+        # A version from git is known by all of its files.
+        sources = {} if version and version.tree else hash_files(source_files(files))
+        host = VersionHost if version else self.host
         workdir = job.context.root if self.in_project else None
         suite = None
 
         def look() -> SystemFacts:
             nonlocal suite
-            with closing(job.sandbox(self.factory, self.limits, self.host, workdir)) as sandbox:
+            with closing(job.sandbox(self.factory, self.limits, host, workdir)) as sandbox:
                 suite = self._suite(sandbox)
-                sandbox.call("factory", self.seed)
+                call_factory(sandbox, self.seed, self.factory.version)
                 protocol, levels = sandbox.call("protocol"), sandbox.call("describe")
                 traits = {self.factory.text: sandbox.call("traits")}
                 return SystemFacts(suite, sources, protocol, levels, traits=traits)
@@ -110,7 +115,9 @@ class SystemProbe:
         if (suite := sandbox.call("suite")) is not True:
             return suite or None
         factory, attribute = self.factory, f"{self.factory.attribute}.suite"
-        return replace(factory, text=f"{factory}.suite", attribute=attribute, arguments=())
+        return replace(
+            factory, text=f"{factory}.suite", attribute=attribute, arguments=(), version=None
+        )
 
 
 def _failure_of(factory: Reference, faulted: Faulted) -> str:
@@ -158,6 +165,7 @@ class SuiteProbe:
         modules = [sys.modules.get(getattr(thing, "__module__", "")) for thing in code]
         files = [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
         data_files = tuple(map(Path, suite.files))
+        rows = [getattr(task, "distinct_problems", None) or 0 for task in suite.heldout]
         return SuiteFacts(
             name=suite.name,
             split={split: [task.name for task in some] for split, some in tasks.items()},
@@ -165,6 +173,7 @@ class SuiteProbe:
             has_goals=suite.goal_task is not None,
             repeats_problem=all(len({*map(content_id, sample(task))}) == 1 for task in suite.train),
             data_files=data_files,
+            most_rows=int(max(rows)) if all(rows) else None,
             data=suite._data,
             example=_example(suite) if suite._data else None,
             sources=hash_files(
@@ -174,5 +183,5 @@ class SuiteProbe:
 
 
 def _example(suite: Suite) -> tuple[Any, Any]:
-    problem, readable = draw(next(iter(suite.train)), 0), Readable()
+    problem, readable = draw(next(iter(suite.train or suite.heldout)), 0), Readable()
     return readable(pickle.loads(problem.input)), readable(problem.expected)

@@ -10,11 +10,12 @@ from pytest_rsibench.job import shutdown
 from pytest_rsibench.job.idle_process import Use
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.job.state_transfer import StateTransfer, stop_if_disk_is_full
+from pytest_rsibench.plan.history import Version
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.seeding import derive
 from pytest_rsibench.sandbox.sandbox import Faulted
-from pytest_rsibench.sandbox.system_host import SystemHost
+from pytest_rsibench.sandbox.system_host import SystemHost, VersionHost
 from pytest_rsibench.sandbox.system_process import SystemProcess
 from pytest_rsibench.store.entries import Fault, Phase, State
 from pytest_rsibench.store.store import Store
@@ -44,7 +45,9 @@ class SandboxedSystem:
         keep_for: Phase | None = None,
     ) -> None:
         self._job, self._seed, self._store = job, seed, store
-        self._use = Use(factory, limits, keep_for) if keep_for else None
+        self._version = factory.version
+        host = VersionHost if factory.version else host
+        self._use = Use(factory.as_imported, limits, keep_for) if keep_for else None
         self._first: tuple[State, dict[str, int]] | None = None
         idle = job.idle_process.take(self._use) if self._use else None
         if idle is not None:
@@ -57,7 +60,8 @@ class SandboxedSystem:
         except Faulted as faulted:
             if restarting:
                 raise
-            raise broken(f"The factory {factory} failed", faulted.fault) from None
+            which = f" for the version {factory.version.name}" if factory.version else ""
+            raise broken(f"The factory {factory} failed{which}", faulted.fault) from None
 
     def first_snapshot(self) -> tuple[State, dict[str, int]]:
         """The state as the factory made it. Call this before anything that changes it."""
@@ -88,7 +92,7 @@ class SandboxedSystem:
         self.sandbox = sandbox
         self._transfer = StateTransfer(sandbox, self._store)
         try:
-            sandbox.call("factory", self._seed)
+            call_factory(sandbox, self._seed, self._version)
             if self._use is not None:
                 self.first_snapshot()
         except Faulted as faulted:
@@ -109,6 +113,13 @@ class SandboxedSystem:
         except (Faulted, Outage, Unmeasurable):
             return False
         return self.sandbox.is_reusable
+
+
+def call_factory(sandbox: SystemProcess, seed: int, version: Version | None) -> None:
+    if version is None:
+        sandbox.call("factory", seed)
+    else:
+        sandbox.call("factory", seed, version)
 
 
 def broken(what: str, fault: Fault) -> Unmeasurable:

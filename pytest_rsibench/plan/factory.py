@@ -16,7 +16,16 @@ def make_system(reference: Reference, root: Path, seed: int, workdir: Path) -> A
             f"It is {show(factory)}, which cannot be called. "
             "Name a class, or a function that returns a new system."
         )
-    given, offered = reference.keywords(factory), {"seed": seed, "workdir": workdir}
+    given = reference.keywords(factory)
+    offered: dict[str, Any] = {"seed": seed, "workdir": workdir}
+    if version := reference.version:
+        offered["version"] = version.value
+        declared = [parameter.name for parameter in parameters_of(factory) or ()]
+        if "version" not in declared and version.tree is None:
+            raise InputError(
+                "The factory has no parameter `version`, so every version would make the same "
+                "system. Add one, as in def __init__(self, version)."
+            )
     clashes = sorted(given.keys() & offered.keys())
     if clashes:
         raise InputError(
@@ -28,7 +37,8 @@ def make_system(reference: Reference, root: Path, seed: int, workdir: Path) -> A
             given[name] = offered[name]
         elif parameter.default is parameter.empty and not variadic and name not in given:
             raise InputError(
-                f"The factory needs an argument {name!r}, but is given only seed and workdir. "
+                f"The factory needs an argument {name!r}, but is given only "
+                f"{' and '.join(offered)}. "
                 f"Give it a default, or a value in the reference, as in pkg:factory({name}=1)."
             )
     reseed(derive(seed, "factory"))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_rsibench.option_table import OPTIONS
+from pytest_rsibench.plan.history import Tree
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,12 @@ class ImportContext:
     root: Path
     """The directory that pytest started in."""
     import_path: tuple[str, ...]
+
+    def inside(self, tree: Tree) -> "ImportContext":
+        """The same, with a copy of the repository in its place."""
+        places = (tree.place_of((self.root / entry).resolve()) for entry in self.import_path)
+        root = tree.place_of(self.root.resolve())
+        return ImportContext(root if root.is_dir() else tree.copy, tuple(map(str, places)))
 
 
 @dataclass(frozen=True)

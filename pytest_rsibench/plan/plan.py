@@ -5,10 +5,13 @@ job.
 """
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 from pytest_rsibench.plan.arms import IMPROVER, SYSTEM, Arm
+from pytest_rsibench.plan.history import History
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.suite_source import SuiteSource
@@ -66,6 +69,10 @@ class Plan:
     """Whether each training task is one and the same problem, as a single objective is."""
     traits: dict[str, Traits] = field(default_factory=dict)
     """What each factory's systems declare, by its reference as written."""
+    history: History | None = None
+    """If set, nothing is trained: the system's state after each cycle is one of its versions."""
+    suite_files: tuple[Path, ...] = ()
+    """The suite's source and data."""
 
     @property
     def has_improver(self) -> bool:
@@ -83,6 +90,16 @@ class Plan:
 
     def factory(self, arm: Arm) -> Reference:
         return arm.factory or self.system
+
+    def factory_for(self, arm: Arm, seed: int, state: Mapping[str, str]) -> Reference:
+        """The factory that makes a system for this state. A version is given to it."""
+        if self.history is None:
+            return self.factory(arm)
+        return replace(self.system, version=self.history.version_of(seed, state))
+
+    def problem_seed(self, seed: int) -> int:
+        """The seed that draws the problems. All the seeds of one history meet the same."""
+        return self.seeds[0] if self.history and self.history.is_single else seed
 
     def traits_of(self, factory: Reference) -> Traits:
         return self.traits.get(factory.text, Traits())

@@ -10,7 +10,7 @@ import pkgutil
 import re
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
@@ -18,6 +18,7 @@ from typing import Any, Self
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.contract.failures import users_traceback
 from pytest_rsibench.contract.secrets import SECRET_NAME
+from pytest_rsibench.plan.history import Version
 
 Arguments = tuple[tuple[str, str], ...]
 """Keyword arguments, each as its name and the source of a literal."""
@@ -59,6 +60,8 @@ class Reference:
     arguments: Arguments = ()
     pickled: Pickled | None = None
     """Stands in for the module."""
+    version: Version | None = None
+    """The version of a history that its system is to be."""
 
     def __str__(self) -> str:
         return self.text
@@ -74,6 +77,16 @@ class Reference:
             )
         module = locate(module, home) if module.endswith(".py") else module
         return cls(text, module, attribute, arguments)
+
+    @property
+    def as_imported(self) -> Self:
+        """What decides how it is imported. Only a version from git changes that."""
+        tree = self.version.tree if self.version else None
+        if tree is None:
+            return replace(self, version=None)
+        is_full_path = Path(self.module).is_absolute()
+        module = str(tree.place_of(Path(self.module))) if is_full_path else self.module
+        return replace(self, module=module)
 
     def load(self, root: Path) -> Any:
         found = self._module(root)

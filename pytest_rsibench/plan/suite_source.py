@@ -1,9 +1,12 @@
 """Where suites come from: entry points, hooks, data files and the user's own modules."""
 
+import copy
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import structs
 
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError, show, suggest
@@ -30,6 +33,8 @@ class SuiteSource:
     """To a suite, a data file's Path, or a function that returns a suite."""
     data_file: Path | None = None
     """The first argument of that function."""
+    for_history: bool = False
+    """If so, nothing is trained, and a table that came with no split is all held out."""
 
     @property
     def arguments(self) -> str | None:
@@ -62,7 +67,17 @@ class SuiteSource:
                 f"{self.reference} is {show(found)}, not a suite. "
                 "Name a pytest_rsibench.Suite, or a function that returns one."
             )
-        return found
+        return _all_held_out(found) if self.for_history else found
+
+
+def _all_held_out(suite: Suite) -> Suite:
+    if suite._every_row is None or suite._data is None:
+        return suite
+    data = structs.replace(suite._data, rows={"heldout": sum(suite._data.rows.values())})
+    whole = copy.copy(suite)
+    # Making a new Suite would insist on a training task.
+    vars(whole).update(train=(), heldout=tuple(suite._every_row()), _data=data)
+    return whole
 
 
 def _check_required(reference: Reference, function: Callable[..., object], positional: int) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_rsibench.axes import AXES, CURVES
 from pytest_rsibench.axes.measurement import Measurement
-from pytest_rsibench.axes.pooling import cells_of, mean_curve
+from pytest_rsibench.axes.pooling import cells_of, clip, mean_curve
 from pytest_rsibench.record.evidence import Gap, evidence
 from pytest_rsibench.record.schema import ArmResult, Record
 from pytest_rsibench.stats import Convergence, pareto_front
@@ -48,9 +48,12 @@ def _result(record: Record, arm: str, column: str, standings: Standings) -> ArmR
     )
     cells = cells_of([m for m, _ in standings], column, figure=lambda m: scores[m.seed])
     cycles, curve = _curve(record, arm, seeds)
+    interval = estimate(cells).interval()
+    if interval and record.rules.bounded:
+        interval = clip(interval[0]), clip(interval[1])
     return ArmResult(
         score=fmean(scores.values()),
-        interval=estimate(cells).interval(),
+        interval=interval,
         spent=fmean(seed["spent"] for seed in seeds),
         cycles=cycles,
         curve=curve,

@@ -7,8 +7,9 @@ from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, SYSTEM_CRASH
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.axes.pooling import compacted, most_counted
 from pytest_rsibench.record import arms, audits, claims, contrasts, gates, scores
-from pytest_rsibench.record.schema import Record
-from pytest_rsibench.stats.levels import using_alpha
+from pytest_rsibench.record.best_version import best_version
+from pytest_rsibench.record.schema import Composite, Record
+from pytest_rsibench.stats.levels import using_alpha, using_rules
 
 _SELF_REPORTED = (
     "These scores are self-reported: they come from what the system says about itself. "
@@ -18,7 +19,7 @@ _SELF_REPORTED = (
 
 def assess(raw: Record) -> Record:
     """Work out all that follows from the measurements. What `raw` has of it is ignored."""
-    with using_alpha(raw.alpha):
+    with using_alpha(raw.alpha), using_rules(raw.rules):
         return _assess(raw)
 
 
@@ -28,7 +29,8 @@ def _assess(raw: Record) -> Record:
     record.notice = _notice(record)
     results = {name: scores.score_axis(record, name) for name in record.settings.weights}
     record.axes = {name: result for name, (result, _) in results.items()}
-    record.composite = scores.composite(record)
+    record.composite = Composite() if record.settings.history else scores.composite(record)
+    record.best_version = best_version(record)
     record.contrasts = contrasts.contrasts(record) | {
         f"{name}:{control}": contrasts.describe(record, test, control, len(summary.contrasts))
         for name, (_, summary) in results.items()
@@ -48,6 +50,13 @@ def _notice(record: Record) -> str | None:
             f"score. Training had the old scorer ({before.suite}), and may have gone otherwise "
             "with this one."
         )
+    if history := record.settings.history:
+        scope = (
+            " It is about these versions, not the method that made them."
+            if history.is_single
+            else ""
+        )
+        return f"This assumes that whatever made the versions saw none of these problems.{scope}"
     return _SELF_REPORTED if record.protocol == "reported" else None
 
 
@@ -59,7 +68,10 @@ def _adjustments(measurements: list[Measurement]) -> dict[str, int]:
 
 
 def _settled(record: Record) -> list[Measurement]:
-    measurements = compacted(record.measurements)
+    # A history's intervals, and its best version, need every problem by itself.
+    measurements = (
+        record.measurements if record.settings.history else compacted(record.measurements)
+    )
     for name, axis in AXES.items():
         own = [m for m in measurements if m.axis == name]
         if record.protocol == "measured" and axis.settle and own:

@@ -144,7 +144,14 @@ def _data(record: Record) -> Iterator[Audit]:
 
 
 def _leak(record: Record) -> Iterator[Audit]:
-    if seen := most_counted(record.measurements, SEEN):
+    seen = most_counted(record.measurements, SEEN)
+    if seen and record.settings.history:
+        yield Audit(
+            "leak",
+            f"The inputs of {seen:,} examined problems stand in files that a later version added "
+            "or changed, so no gain on them counts. Judge it on problems that it has not seen.",
+        )
+    elif seen:
         yield Audit(
             "leak",
             f"Training had drawn {seen:,} of the examined problems, counted over all seeds, so no "
@@ -248,7 +255,9 @@ def _solve_cpu(record: Record) -> Iterator[Audit]:
 
 
 def _state_unchanged(record: Record) -> Iterator[Audit]:
-    if record.signs.trials and not record.signs.changed:
+    if record.signs.trials and not record.signs.changed and record.settings.history:
+        yield Audit("state-unchanged", "Every version has the same content. Check --rsi-history.")
+    elif record.signs.trials and not record.signs.changed:
         yield Audit(
             "state-unchanged",
             "The state never changed. Whatever modify() learns must be in get_state(), "
@@ -258,6 +267,8 @@ def _state_unchanged(record: Record) -> Iterator[Audit]:
 
 def _identical_seeds(record: Record) -> Iterator[Audit]:
     seeds = grouped((m for m in record.measurements if not m.reason), lambda m: m.seed).values()
+    if record.is_one_history:
+        return
     results = [[(m.axis, m.task, m.value, m.details) for m in seed] for seed in seeds]
     signs = record.signs
     if len(results) > 1 and all(result == results[0] for result in results):

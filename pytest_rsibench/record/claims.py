@@ -21,7 +21,7 @@ def claims(record: Record) -> dict[str, Claim]:
         if claim.verdict == "supported" and found["improves"].verdict != "supported":
             claim.verdict = "inconclusive"
             claim.reason += " It can be supported only if `improves` is."
-        if record.scoring > 1 and claim.verdict != "not measured":
+        if record.scoring > 1 and claim.verdict != "not measured" and not record.is_one_history:
             claim.collapse_rate = collapse_rate(len(record.seeds))
     return found
 

@@ -1,8 +1,10 @@
 """Gates: the conditions on which a run passes."""
 
+from pytest_rsibench.option_table import NO_WORSE_GATES
 from pytest_rsibench.record.advice import advise, seeds_sentence
 from pytest_rsibench.record.baseline import baseline_gates
 from pytest_rsibench.record.evidence import NOT_IN_DEBUG
+from pytest_rsibench.record.no_worse import no_worse_gate
 from pytest_rsibench.record.pairing import axis_cells
 from pytest_rsibench.record.schema import Gate, Record
 from pytest_rsibench.record.scores import bounds
@@ -41,6 +43,8 @@ def distinct(value: float, threshold: float) -> str:
 
 
 def _required(record: Record, name: str) -> Gate:
+    if name in NO_WORSE_GATES:
+        return no_worse_gate(record, name)
     claim, contrast = record.claims[name], record.contrasts.get(name)
     return Gate(
         name=name,
@@ -58,6 +62,8 @@ def _minimum(record: Record, name: str, least: float) -> Gate:
         if axis.score is None:
             return refused(name, least, f"{name} is {axis.status}. {axis.reason}")
         return _compare(record, name, least, axis.score, bounds(axis))
+    if record.settings.history:
+        return refused(name, least, "A history has no composite. Gate on itq or ssm.")
     absent = [axis for axis in record.settings.axes if record.axes[axis].score is None]
     if absent or record.composite.score is None:
         why = (

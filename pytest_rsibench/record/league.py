@@ -13,7 +13,7 @@ from pytest_rsibench.record.pairing import score_cells
 from pytest_rsibench.stats import harmonic_mean, paired
 from pytest_rsibench.stats.crossed import Cell, estimate, p_of
 from pytest_rsibench.stats.intervals import Interval
-from pytest_rsibench.stats.levels import ALPHA, using_alpha
+from pytest_rsibench.stats.levels import ALPHA, Rules, using_alpha, using_rules
 
 
 @dataclass
@@ -99,7 +99,8 @@ def _league(entries: dict[int, Entry]) -> League:
         axes = [a for a in axes if a not in AXES or AXES[a].since_scoring <= min(versions)]
     # A run that could stop early has spent some of its level on looking.
     alpha = min((record.alpha for record in records), default=ALPHA)
-    with using_alpha(alpha):
+    rules = Rules(over_problems=bool(records) and all(one.is_one_history for one in records))
+    with using_alpha(alpha), using_rules(rules):
         standings = [_standing(entry, number, axes) for number, entry in entries.items()]
         pairs = ranked(standings)
     standings.sort(key=lambda one: (one.rank or math.inf, _descending(one)))

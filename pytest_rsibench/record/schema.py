@@ -9,7 +9,7 @@ from pytest_rsibench.contract.data_facts import DataFacts
 from pytest_rsibench.stats import paired
 from pytest_rsibench.stats.crossed import Cell
 from pytest_rsibench.stats.intervals import Interval
-from pytest_rsibench.stats.levels import alpha_after
+from pytest_rsibench.stats.levels import Rules, alpha_after, alpha_of_history
 from pytest_rsibench.store.entries import Failure, Signs, Spend
 
 FORMAT = 1
@@ -41,6 +41,27 @@ class Baseline(Struct):
     """Its axes that have been redefined since, and so have no gate."""
 
 
+class HistorySettings(Struct):
+    """What `--rsi-history` named."""
+
+    entries: list[str]
+    versions: list[str]
+    """Their names, oldest first. With a run for each seed, those of the first seed."""
+    is_single: bool
+    """Whether there is one run of versions. Its intervals are then over problems."""
+    stops_early: bool = False
+
+
+class BestVersion(Struct):
+    """The version that did best on a third of the problems, and its gain on the rest."""
+
+    name: str
+    gain: float
+    interval: Interval | None
+    chosen_on: int
+    scored_on: int
+
+
 class Settings(Struct, kw_only=True):
     """What was asked for."""
 
@@ -55,7 +76,9 @@ class Settings(Struct, kw_only=True):
     minimums: dict[str, float] = {}
     required: list[str] = []
     gate_on: Literal["score", "lower"] = "score"
+    max_drop: float = 0.0
     baseline: Baseline | None = None
+    history: HistorySettings | None = None
     suite: str | None = None
     """As `--rsi-suite` gave it."""
     suite_arguments: str | None = None
@@ -220,6 +243,7 @@ class Record(Struct, kw_only=True):
     claims: dict[str, Claim] = {}
     contrasts: dict[str, Contrast] = {}
     arms: dict[str, ArmResult] = {}
+    best_version: BestVersion | None = None
     gates: list[Gate] = []
     audits: list[Audit] = []
     failures: list[Failure] = []
@@ -232,4 +256,23 @@ class Record(Struct, kw_only=True):
     @property
     def alpha(self) -> float:
         """The significance level of its tests and intervals."""
+        if self.settings.history and self.settings.history.stops_early:
+            return alpha_of_history(is_at_end=self.problem_limit is None)
         return alpha_after(len(self.seeds), self.settings.most_seeds)
+
+    @property
+    def is_one_history(self) -> bool:
+        return self.settings.history is not None and self.settings.history.is_single
+
+    @property
+    def problem_limit(self) -> int | None:
+        """If one history stopped early: how many problems of each task were examined."""
+        limits = (m.details.get("problem_limit") for m in self.measurements)
+        return next(filter(None, limits), None) if self.is_one_history else None
+
+    @property
+    def rules(self) -> Rules:
+        """How its intervals are made. Records of earlier scorings keep their own way."""
+        is_current = self.scoring >= 3 and self.protocol == "measured"
+        has_rows = self.settings.data is not None or self.settings.history is not None
+        return Rules(self.is_one_history, bounded=is_current, borrows=is_current and has_rows)

@@ -23,9 +23,21 @@ def is_settled(record: Record) -> bool:
     """Whether more seeds could no longer change any verdict or gate in this assessed record."""
     settings = record.settings
     controls = [name for name in settings.controls if name != "frozen"]
-    return all(_claim_is_settled(record, name) for name in (*settings.claims, *controls)) and all(
-        _gate_is_settled(gate) for gate in record.gates if gate.name not in settings.required
+    claims = ["improves"] if settings.history else settings.claims
+    claim_is_settled = _history_is_settled if record.is_one_history else _claim_is_settled
+    gates = [gate for gate in record.gates if gate.name not in CLAIMS]
+    return all(claim_is_settled(record, name) for name in (*claims, *controls)) and all(
+        map(_gate_is_settled, gates)
     )
+
+
+def _history_is_settled(record: Record, name: str) -> bool:
+    """Giving up on a few problems would miss many true gains, and a gate is never given up on."""
+    gain = record.contrasts.get(name)
+    if gain is None:
+        return False
+    may_give_up = gain.n >= 100 and name not in record.settings.required
+    return gain.direction > 0 or (may_give_up and gain.difference <= paired.TIE)
 
 
 def gain_is_settled(gain: paired.Contrast, control_score: float) -> bool:
@@ -48,6 +60,8 @@ def _claim_is_settled(record: Record, name: str) -> bool:
 def _gate_is_settled(gate: Gate) -> bool:
     if gate.value is None or gate.straddles:
         return False
+    if gate.name == "no-task-worse":  # It passes until a drop is shown.
+        return not gate.passed
     if gate.passed and gate.least_drop is not None and gate.threshold is not None:
         # A baseline's gate passes until a drop is shown. It is settled once one is ruled out.
         margin = gate.least_drop - gate.threshold

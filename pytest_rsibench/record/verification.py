@@ -17,6 +17,7 @@ _DERIVED = (
     "claims",
     "contrasts",
     "arms",
+    "best_version",
     "gates",
     "measurements",
     "adjustments",

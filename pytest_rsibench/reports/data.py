@@ -20,7 +20,7 @@ def describe_data(data: DataFacts | None, example: tuple[Any, Any] | None) -> li
     rows = ", ".join(f"{total:,} {split}" for split, total in data.rows.items())
     lines = [
         *textwrap.wrap(f"{columns_text(data)} Rows: {rows}.".strip(), WIDTH),
-        "One training problem:",
+        "One training problem:" if "train" in data.rows else "One problem:",
         f"  the system sees  {given}",
         f"  expected         {expected}",
         # Not wrapped, so that a reference in one can be copied.

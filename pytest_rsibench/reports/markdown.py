@@ -18,14 +18,15 @@ def render(record: Record) -> str:
 
 
 def _blocks(record: Record) -> Iterator[str]:
-    yield f"### rsibench: {record.protocol} protocol"
+    kind = "versions" if record.settings.history else f"{record.protocol} protocol"
+    yield f"### rsibench: {kind}"
     yield _code(phrases.subject(record))
     yield escaped(phrases.columns_text(record.settings.data))
     if record.stopped:
         yield f"> **This record is partial.** {escaped(record.stopped)}"
+    yield f"**{escaped(phrases.verdict(record))}**"
     if record.notice:
         yield f"> {escaped(record.notice)}"
-    yield f"**{escaped(phrases.verdict(record))}**"
     yield table([["claim", "verdict", "why"], *phrases.claim_rows(record)])
     yield escaped(phrases.ladder(record))
     yield escaped(phrases.collapse(record))
@@ -44,13 +45,14 @@ def _notes(record: Record) -> Iterator[str]:
     for gate in record.gates:
         if not gate.passed:
             yield f"**Gate {escaped(gate.name)} failed:** {escaped(gate.message)}"
-        elif gate.straddles or gate.name in record.claims:
+        elif gate.straddles or gate.name in record.settings.required:
             yield f"Gate {escaped(gate.name)} passed: {escaped(gate.message)}"
     yield from filter(None, [escaped(phrases.baseline_note(record))])
     yield from (f"Audit: {escaped(audit.message)}" for audit in record.audits)
     groups = phrases.failure_groups(record)
     for total, first in groups[:_MOST_FAILURES]:
-        place = escaped(f"{total} x {first.kind}, first in {phrases.failure_place(first)}")
+        where = phrases.failure_place(first, record.settings.history)
+        place = escaped(f"{total} x {first.kind}, first in {where}")
         yield f"{place}: {_code(first.message[:200])}"
     if len(groups) > _MOST_FAILURES:
         yield "The record has more failures."

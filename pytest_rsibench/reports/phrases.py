@@ -8,7 +8,7 @@ from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, SYSTEM_CRASH
 from pytest_rsibench.contract.data_facts import DataFacts
 from pytest_rsibench.record.audits import cause_of_zeros
 from pytest_rsibench.record.evidence import why_unfinished
-from pytest_rsibench.record.schema import AxisResult, Gate, Record
+from pytest_rsibench.record.schema import AxisResult, Gate, HistorySettings, Record
 from pytest_rsibench.reports.costs import tokens_text, usd_text
 from pytest_rsibench.reports.text import visible as visible
 from pytest_rsibench.stats.intervals import Interval
@@ -52,6 +52,11 @@ def joined(words: list[str]) -> str:
 def subject(record: Record) -> str:
     """A line that names the system, the suite and the number of seeds."""
     suite = f" on {record.suite}" if record.suite else ""
+    if record.is_one_history and record.settings.history:
+        samples = f", {len(record.seeds)} samples of each problem" if len(record.seeds) > 1 else ""
+        early = " (stopped early)" if record.problem_limit else ""
+        versions = len(record.settings.history.versions)
+        return f"{record.system}{suite}, {versions} versions{samples}{early}"
     most = record.settings.most_seeds
     early = f" of {most} (stopped early)" if most and most > len(record.seeds) else ""
     return f"{record.system}{suite}, {count(len(record.seeds), 'seed')}{early}"
@@ -71,6 +76,8 @@ def interval_name(record: Record) -> str:
 def verdict(record: Record) -> str:
     """The result, in a sentence."""
     claim, contrast = record.claims["improves"], record.contrasts.get("improves")
+    if record.settings.history:
+        return _verdict_on_versions(record, record.settings.history)
     if contrast is None:
         return f"Whether the system improves was not measured{adjustments(record)}. {claim.reason}"
     fewest = fewest_seeds() if record.scoring == 1 else FEWEST_SEEDS
@@ -92,9 +99,45 @@ def verdict(record: Record) -> str:
     )
 
 
+def _verdict_on_versions(record: Record, history: HistorySettings) -> str:
+    claim, gain = record.claims["improves"], record.contrasts.get("improves")
+    first, last = history.versions[0], history.versions[-1]
+    if not history.is_single:
+        first, last = "the first", "The last version"
+    if gain is None:
+        return f"Whether {last} is better than {first} was not measured. {claim.reason}"
+    relation = {"supported": "is better", "contradicted": "is worse"}.get(
+        claim.verdict, "is not shown to be better"
+    )
+    interval = f" ({span(gain.interval, '+')})" if gain.interval else ""
+    extent = count(gain.n, "problem")
+    if not history.is_single:
+        problems = count(record.settings.sizes["problems"], "problem")
+        extent = f"{count(gain.n, 'run')} of up to {problems} a task"
+    return (
+        f"{last} {relation} than {first}: {number(gain.difference, '+')}{interval} on {extent}, "
+        f"from {number(gain.control_score)} to {number(gain.system_score)}{adjustments(record)}."
+    )
+
+
+def best_version(record: Record) -> str:
+    """Empty unless a history has three examined versions."""
+    best = record.best_version
+    if best is None:
+        return ""
+    interval = f" ({span(best.interval, '+')})" if best.interval else ""
+    return (
+        f"The best version is {best.name}, as chosen on {count(best.chosen_on, 'problem')}. On the "
+        f"other {best.scored_on:,} it gains {number(best.gain, '+')}{interval} over the first."
+    )
+
+
 def adjustments(record: Record) -> str:
     """Clauses for the end of the verdict, on each rule of credit that changed a figure."""
     clauses = dict(_ADJUSTMENTS)
+    if record.settings.history:
+        clauses[LEAK] = "no gain counts on {} that a later version has written down"
+        clauses[CONTROL_CRASH] = "no gain counts on {} where the first version crashed"
     if any(failure.kind == "unscored" for failure in record.failures):
         clauses[SYSTEM_CRASH] = "it crashed or its scorer gave no score on {}"
     return "".join(
@@ -107,6 +150,8 @@ def adjustments(record: Record) -> str:
 def ladder(record: Record) -> str:
     """How far up the four claims the system got, and what stopped it. Empty with no verdict."""
     asked = {name: record.claims[name] for name in CLAIMS if name in record.claims}
+    if record.settings.history:
+        return best_version(record)
     if asked["improves"].verdict == "not measured":
         return ""
     earned = [CLAIMS[name].earned for name, claim in asked.items() if claim.verdict == "supported"]
@@ -124,6 +169,8 @@ def claim_rows(record: Record) -> list[list[str]]:
     """Each claim's place on the ladder with its name, its verdict, and why."""
     rows = {name: [claim.verdict, claim.reason] for name, claim in record.claims.items()}
     needs = " It needs the measured protocol." if record.protocol == "reported" else ""
+    if record.settings.history:  # Only `improves` can be measured on versions.
+        return [[f"{n} {name}", *rows[name]] for n, name in enumerate(CLAIMS, 1) if name in rows]
     for name in CLAIMS:
         rows.setdefault(name, ["not asked for", f"Ask for it with --rsi-claims={name}.{needs}"])
     return [[f"{place} {name}", *rows[name]] for place, name in enumerate(CLAIMS, 1)]
@@ -193,6 +240,13 @@ def gate_cell(gate: Gate | None) -> str:
     return f"{cell} ~" if gate.straddles else cell
 
 
+def shown_axes(record: Record) -> list[str]:
+    """The rows of the table of axes. A history leaves out what it can never have."""
+    if record.settings.history is None:
+        return [*record.axes, "composite"]
+    return [name for name in record.axes if name not in AXES or AXES[name].fits_histories]
+
+
 def axis_rows(record: Record) -> list[list[str]]:
     """A table of the axes and the composite, with its header, and with gates if any has one."""
     composite = record.composite
@@ -210,7 +264,13 @@ def axis_rows(record: Record) -> list[list[str]]:
         ),
         ["composite", number(composite.score), span(composite.interval), "", ""],
     ]
-    gates = [gate_cell(gate_of(record, name)) for name in (*record.axes, "composite")]
+    names = shown_axes(record)
+    rows = [
+        row
+        for name, row in zip(["", *record.axes, "composite"], rows, strict=True)
+        if name in ("", *names)
+    ]
+    gates = [gate_cell(gate_of(record, name)) for name in names]
     if any(gates):
         return [[*row, cell] for row, cell in zip(rows, ["gate", *gates], strict=True)]
     return rows
@@ -276,7 +336,7 @@ def budget_rows(record: Record) -> list[list[str]]:
     cells = [
         [title, *(f"{value:,.{digits.get(title, 0)}f}" for value in values)]
         for title, values in columns.items()
-        if any(values) or title == "spent"
+        if any(values) or (title == "spent" and not record.settings.history)
     ]
     costs, settings = [s.declared for s in spends], record.settings
     if any(cost != Cost() for cost in costs) or settings.max_usd or settings.max_tokens:
@@ -285,9 +345,12 @@ def budget_rows(record: Record) -> list[list[str]]:
     return [list(row) for row in zip(["arm", *record.budget], *cells, strict=True)]
 
 
-def failure_place(failure: Failure) -> str:
+def failure_place(failure: Failure, history: HistorySettings | None = None) -> str:
     exam = f", exam on {failure.task}" if failure.task else ""
-    return f"{failure.arm}, seed {failure.seed}, cycle {failure.cycle}{exam}"
+    if history and history.is_single:
+        return f"the version {history.versions[failure.cycle]}{exam}"
+    step = "version" if history else "cycle"
+    return f"{failure.arm}, seed {failure.seed}, {step} {failure.cycle}{exam}"
 
 
 def failure_groups(record: Record) -> list[tuple[int, Failure]]:

@@ -84,11 +84,14 @@ def _wrapped(text: str, style: str = "", indent: int = 2) -> Iterator[Line]:
 def _verdict(record: Record) -> Iterator[Line]:
     yield from _wrapped(phrases.subject(record))
     yield from _wrapped(phrases.columns_text(record.settings.data))
-    yield from _wrapped(record.notice or "", "yellow", 0)
+    if not record.settings.history:
+        yield from _wrapped(record.notice or "", "yellow", 0)
     if record.stopped:
         yield from _wrapped(f"This record is partial. {record.stopped}", "bold red", 0)
     colour = _COLOURS.get(record.claims["improves"].verdict, "yellow")
     yield from _wrapped(phrases.verdict(record), f"bold {colour}", 0)
+    if record.settings.history:
+        yield from _wrapped(record.notice or "", indent=0)
 
 
 def _claims(record: Record) -> Iterator[Line]:
@@ -107,7 +110,7 @@ def _axes(record: Record) -> Iterator[Line]:
     rows = phrases.axis_rows(record)
     rows[0][3] = _shorten(rows[0][3], 10)
     heading, *body = table(rows, "<><>><"[: len(rows[0])])
-    gates = (phrases.gate_of(record, name) for name in (*record.axes, "composite"))
+    gates = (phrases.gate_of(record, name) for name in phrases.shown_axes(record))
     yield Line(heading, "bold")
     yield from (Line(text, _gate_style(gate)) for text, gate in zip(body, gates, strict=True))
     for note in phrases.composite_notes(record):
@@ -139,6 +142,8 @@ def _notes(record: Record) -> Iterator[Line]:
             )
         elif not gate.passed:
             yield from _wrapped(f"Gate {gate.name} failed: {gate.message}", "red")
+        elif gate.name in record.settings.required:
+            yield from _wrapped(f"Gate {gate.name} passed: {gate.message}")
         elif gate.straddles:
             yield from _wrapped(f"~ {gate.message}", "yellow")
     yield from _wrapped(phrases.baseline_note(record))
@@ -151,7 +156,7 @@ def _failures(record: Record) -> Iterator[Line]:
     if groups:
         yield Line(phrases.count(sum(total for total, _ in groups), "failure"), "bold")
     for rank, (total, first) in enumerate(groups[:_MOST_FAILURES]):
-        place = phrases.failure_place(first)
+        place = phrases.failure_place(first, record.settings.history)
         yield from _wrapped(f"{total} x {first.kind}, first in {place}: {first.message}", "yellow")
         if rank == 0:
             for line in first.detail.split("\n")[-_DETAIL_LINES:] if first.detail else ():

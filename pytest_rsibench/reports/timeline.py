@@ -10,13 +10,15 @@ from pytest_rsibench.stored_runs.stored_run import NO_ANSWERS
 from pytest_rsibench.stored_runs.timeline import Outcome, Step, Timeline
 
 _MOST_PROBLEMS = 5
+_MOST_PROBLEMS_OF_A_STEP = 3
+_MOST_NAMED = 12
 _LONGEST_VALUE = 300
 _STYLES = {"+": "green", "-": "red", "@": "light"}
 
 
-def lines(timeline: Timeline, *, output: bool) -> Iterator[Line]:
-    """With `output`, what the system printed is shown too."""
-    for text, style in _lines(timeline, output):
+def lines(timeline: Timeline, *, output: bool, whole: bool = False) -> Iterator[Line]:
+    """With `output`, what the system printed is shown too. With `whole`, no diff is cut short."""
+    for text, style in _lines(timeline, output, whole):
         yield Line(visible(text), style)
 
 
@@ -42,9 +44,14 @@ def score_text(step: Step) -> str:
 
 
 def changes_text(step: Step) -> str:
+    if step.cycle.number == 0 and step.name != "cycle 0":
+        return "the first version"
     if step.cycle.number == 0:
         return f"untrained, with the parts {', '.join(step.cycle.state) or 'none'}"
-    return f"changed {', '.join(step.changed)}" if step.changed else "no change"
+    more = (
+        f" and {len(step.changed) - _MOST_NAMED:,} more" if len(step.changed) > _MOST_NAMED else ""
+    )
+    return f"changed {', '.join(step.changed[:_MOST_NAMED])}{more}" if step.changed else "no change"
 
 
 def _rounded(value: object) -> object:
@@ -53,29 +60,35 @@ def _rounded(value: object) -> object:
     return value
 
 
-def _lines(timeline: Timeline, output: bool) -> Iterator[Line]:
+def _lines(timeline: Timeline, output: bool, whole: bool) -> Iterator[Line]:
     run, seeds = timeline.run, timeline.run.seeds
     others = f" (of {seeds[0]} to {seeds[-1]}; choose with --seed)" if len(seeds) > 1 else ""
     yield Line(f"{run.plan.system} on {run.suite}", "bold")
     yield Line(f"run {run.store.folder.name}, seed {timeline.seed}{others}")
     for step in timeline.steps:
-        yield from _step(timeline, step, output)
+        yield from _step(timeline, step, output, whole)
     yield from _outcomes(timeline)
     if not output and any(s.cycle.output or timeline.exam_output(s) for s in timeline.steps):
         yield from (Line(""), Line("The system printed something. Add --output to read it."))
 
 
-def _step(timeline: Timeline, step: Step, output: bool) -> Iterator[Line]:
+def _step(timeline: Timeline, step: Step, output: bool, whole: bool) -> Iterator[Line]:
     yield Line("")
-    yield Line(f"cycle {step.cycle.number}: {score_text(step)}, {changes_text(step)}", "bold")
+    yield Line(f"{step.name}: {score_text(step)}, {changes_text(step)}", "bold")
     for fault in step.cycle.faults:
         yield Line(f"  {fault.kind}: {fault.message}", "yellow")
         yield from _quoted(fault.detail if output else "")
-    for change in timeline.changes(step):
+    for change in timeline.changes(step, whole=whole):
         yield Line(f"  {change.part}")
         yield from (Line(f"    {line}", _STYLES.get(line[0], "")) for line in change.lines)
         if change.left_out:
-            yield Line(f"    @ {count(change.left_out, 'more line')}", "light")
+            yield Line(f"    @ {count(change.left_out, 'more line')}: add --all", "light")
+    for verb, fixed in {"fixed": True, "broke": False}.items():
+        shown, total = timeline.outcomes(fixed=fixed, most=_MOST_PROBLEMS_OF_A_STEP, step=step)
+        if total:
+            named = (short(one.input, 60) if timeline.kept_answers else one.task for one in shown)
+            more = ", ..." if total > len(shown) else ""
+            yield Line(f"  {verb} {total:,}: {', '.join(named)}{more}", "green" if fixed else "red")
     if output:
         # A state that did not change was not examined again.
         in_exam = timeline.exam_output(step) if step.changed or not step.cycle.number else ""
@@ -97,7 +110,8 @@ def _outcomes(timeline: Timeline) -> Iterator[Line]:
         way = f"their score {'rose' if fixed else 'fell'}"
         yield Line("")
         ending = f": {way}." if total else "."
-        yield Line(f"Training {verb} {total:,} of {of}{ending}", "bold")
+        who = "The last version" if timeline.run.plan.history else "Training"
+        yield Line(f"{who} {verb} {total:,} of {of}{ending}", "bold")
         for outcome in shown:
             yield from _outcome(outcome, timeline.kept_answers)
         if total > len(shown):

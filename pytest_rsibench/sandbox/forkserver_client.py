@@ -26,14 +26,16 @@ class ForkServerClient:
             death = process_tree.cause_of_death(self._process.wait())
             problem = f"{factory}: the process that imported it {death}.\n{self.output.take()}"
         if problem:
-            self._control.close()
-            self._process.wait()
+            self.close()
             raise InputError(problem.rstrip())
         if not self.forks:
-            self._control.close()
-            self._process.wait()
+            self.close()
             self._launch()
             self._control.send((context, None))
+
+    def close(self) -> None:
+        self._control.close()
+        self._process.wait()
 
     def _launch(self) -> None:
         ours, theirs = socket.socketpair()

@@ -6,7 +6,7 @@ import os
 import pickle
 import shutil
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from pytest_rsibench.contract.outages import outage_behind
 from pytest_rsibench.plan.arms import LEVELS
 from pytest_rsibench.plan.event_loop import awaited
 from pytest_rsibench.plan.factory import make_system
+from pytest_rsibench.plan.history import Version
 from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.plan.traits import Traits, read_traits, solves_batches
 from pytest_rsibench.sandbox.connection import JobConnection, overlapping_call
@@ -128,10 +129,11 @@ class SystemHost:
         suite = getattr(self._factory, "suite", None)
         return suite if isinstance(suite, str) else suite is not None
 
-    def factory(self, seed: int) -> None:
+    def factory(self, seed: int, version: Version | None = None) -> None:
         global _trial_seed
         setup, _trial_seed = self._setup, seed
-        self._system = make_system(setup.factory, setup.context.root, seed, setup.workdir)
+        factory = replace(setup.factory, version=version)
+        self._system = make_system(factory, setup.context.root, seed, setup.workdir)
 
     def discard(self) -> None:
         """Drop the system and its files, so that the factory can be called again."""
@@ -212,6 +214,23 @@ class SystemHost:
         return float(opinion) if isinstance(opinion, Real) and math.isfinite(opinion) else None
 
 
+class VersionHost(SystemHost):
+    """Wraps one version of a history. Its factory makes it whole, so it needs only `solve`."""
+
+    def describe(self) -> dict[str, int]:
+        if not solves_batches(self._system) and not callable(getattr(self._system, "solve", None)):
+            raise InputError(f"{type(self._system).__name__} has no method {METHODS['solve']}.")
+        return {}
+
+    def get_state(
+        self, stored: set[str]
+    ) -> tuple[dict[str, str | bytes | WithFiles], dict[str, int]]:
+        return {}, {}
+
+    def set_state(self, state: dict[str, str | bytes] | None, stream: int) -> None:
+        """There is nothing to restore."""
+
+
 def _one_each(returned: object, problems: int) -> list[Any]:
     """What `solve_batch` returned, as a list with one answer for each problem."""
     remedy = "It must return a list with one answer for each problem, in order."
@@ -244,7 +263,8 @@ def _missing_method(system: object, name: str, signature: str) -> str:
     hint = f" {hint}" if hint.startswith("Did") else ""
     return (
         f"{type(system).__name__} has no method {signature}.{hint} "
-        f"A system needs {', '.join(METHODS.values())}."
+        f"A system needs {', '.join(METHODS.values())}. To compare versions that already exist, "
+        "solve() is enough: use --rsi-history."
     )
 
 

@@ -3,19 +3,27 @@
 Seeds that meet the same problems share their luck, so the spread between seeds alone understates
 the error. The variance here has two terms: one for seeds, and one for what the cells of a problem
 have in common. Tasks are fixed strata. With no recurring problem it is Student's t over seeds.
+
+For one history of versions there is no luck of training. Its seeds are averaged for each problem,
+and only the problems' term is left.
 """
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from statistics import NormalDist
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import NormalDist, variance
 from typing import NamedTuple
 
 from pytest_rsibench.stats import paired
 from pytest_rsibench.stats.intervals import Interval, t_quantile
-from pytest_rsibench.stats.levels import ALPHA
+from pytest_rsibench.stats.levels import ALPHA, current_alpha, current_rules
 from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE
+from pytest_rsibench.stats.widening import widened
+
+FEWEST_PROBLEMS = 6
+"""For any verdict on one history."""
 
 _SMALLEST_P = 1e-15
 _SMALL_TASK = 10
@@ -32,6 +40,8 @@ class Cell(NamedTuple):
     """How many examined problems it stands for. 0 for a figure that is not kept by problem."""
     value: float
     out_of: float
+    is_binary: bool = False
+    """Whether every score behind it is 0 or 1."""
 
 
 @dataclass(frozen=True)
@@ -44,35 +54,62 @@ class Estimate:
     problem_freedom: float
     has_unexamined: bool
     """Whether problems recur, and yet each seed is examined on only some of them."""
+    borrowed_variance: float = 0.0
+    borrowed_freedom: int = 0
+    """The term of the tasks that have one problem, and its degrees of freedom."""
+    by_problem: tuple[float, ...] | None = None
+    """Set if problems are the units. Each one's own ratio."""
+    problems: float = 0.0
+    """How many different problems of equal weight would be as informative as these."""
+    is_widened: bool = False
+    is_bounded: bool = False
 
     def margin(self, alpha: float | None = None) -> float:
-        over_seeds = t_quantile(len(self.by_seed) - 1, alpha) ** 2 * self.seed_variance
-        if not self.problem_variance:
-            return math.sqrt(over_seeds)
-        over_problems = t_quantile(self.problem_freedom, alpha) ** 2 * self.problem_variance
-        return math.sqrt(over_seeds + over_problems)
+        terms = [
+            (self.seed_variance, len(self.by_seed) - 1),
+            (self.problem_variance, self.problem_freedom),
+            (self.borrowed_variance, self.borrowed_freedom),
+        ]
+        return math.sqrt(sum(t_quantile(free, alpha) ** 2 * term for term, free in terms if term))
 
     def interval(self, alpha: float | None = None) -> Interval | None:
-        """None for a single seed."""
-        if len(self.by_seed) < 2:
+        """None for a single seed or, if problems are the units, for too few of those."""
+        if self.by_problem is None and len(self.by_seed) < 2:
             return None
-        margin = self.margin(alpha)
-        return self.value - margin, self.value + margin
+        if self.by_problem is not None and len(self.by_problem) < FEWEST_PROBLEMS:
+            return None
+        margin, is_within = self.margin(alpha), abs(self.value) <= 1 + TIE
+        low, high = self.value - margin, self.value + margin
+        if self.is_widened and self.problems and is_within:
+            low, high = widened(self.value, margin, self.problems, alpha or current_alpha())
+        return (max(low, -1.0), min(high, 1.0)) if self.is_bounded and is_within else (low, high)
 
     def contrast(self, against: float = 0.0) -> paired.Contrast:
         """The test of whether the true value is `against`."""
         ends = self.interval()
-        return paired.summarize(
-            [share - against for share in self.by_seed.values()],
+        shares = self.by_seed.values() if self.by_problem is None else self.by_problem
+        found = paired.summarize(
+            [share - against for share in shares],
             ends and (ends[0] - against, ends[1] - against),
-            p_of(self.value - against, self.margin) if ends else 1.0,
+            p_of(self.value - against, partial(self._reach, against)) if ends else 1.0,
         )
+        if self.by_problem is not None:  # Problems need not weigh the same.
+            found.difference = self.value - against if abs(self.value - against) > TIE else 0.0
+        return found
+
+    def _reach(self, target: float, alpha: float) -> float:
+        """How far the interval of this level goes towards the target."""
+        ends = self.interval(alpha)
+        if ends is None or not self.is_widened:
+            return self.margin(alpha)
+        return self.value - ends[0] if target < self.value else ends[1] - self.value
 
     def seeds_needed(self, gap: float, contrasts: int = 1) -> int | None:
         """About how many would show `gap` four times in five. None if no number of them would."""
         z = NormalDist().inv_cdf
         # More seeds on the same problems leave the problems' term as it is.
-        room = (gap / (z(1 - ALPHA / 2 / contrasts) + z(0.8))) ** 2 - self.problem_variance
+        room = (gap / (z(1 - ALPHA / 2 / contrasts) + z(0.8))) ** 2
+        room -= self.problem_variance + self.borrowed_variance
         if abs(gap) <= TIE or room <= 0:
             return None
         seeds = len(self.by_seed)
@@ -113,7 +150,7 @@ def estimate(cells: Sequence[Cell], less: Sequence[Cell] = ()) -> Estimate:
     shared += _lost_to_centring({k: e for k, e in residuals.items() if k[1] in recurring}, problems)
     correction, freedom, has_unexamined = _strata(cells, problems, seeds)
     scale = seeds / max(seeds - 1, 1)
-    return Estimate(
+    found = Estimate(
         value=math.fsum(shares.values()) / seeds,
         by_seed=dict(shares),
         seed_variance=scale * math.fsum(total**2 for total in by_seed.values()),
@@ -121,6 +158,71 @@ def estimate(cells: Sequence[Cell], less: Sequence[Cell] = ()) -> Estimate:
         problem_freedom=freedom,
         has_unexamined=has_unexamined,
     )
+    if not all(cell.draws for cell in cells):  # The figures are not kept by problem.
+        return found
+    rules, rows = current_rules(), _rows(cells, less)
+    found = replace(
+        found,
+        problems=_effective_problems(cells),
+        is_widened=not less and all(cell.is_binary for cell in cells),
+        is_bounded=rules.bounded,
+    )
+    if rules.borrows:
+        found = _with_borrowed_variance(found, rows, problems)
+    return _over_problems(found, rows) if rules.over_problems else found
+
+
+class _Row(NamedTuple):
+    """One problem, over all seeds. Both figures are shares of the total `out_of`."""
+
+    task: str
+    value: float
+    weight: float
+
+
+def _rows(cells: Sequence[Cell], less: Sequence[Cell]) -> list[_Row]:
+    values: defaultdict[tuple[str, str], float] = defaultdict(float)
+    weights: defaultdict[tuple[str, str], float] = defaultdict(float)
+    for sign, some in ((1, cells), (-1, less)):
+        total = math.fsum(cell.out_of for cell in some)
+        for cell in some:
+            if cell.problem is not None:
+                values[cell.task, cell.problem] += sign * cell.value / total
+                weights[cell.task, cell.problem] += cell.out_of / total if sign > 0 else 0.0
+    return [_Row(key[0], values[key], weights[key]) for key in values]
+
+
+def _effective_problems(cells: Sequence[Cell]) -> float:
+    """(Σw)² / Σw², where w is the total weight of each different problem."""
+    named: defaultdict[tuple[str, str], float] = defaultdict(float)
+    squares = 0.0
+    for cell in cells:
+        if cell.problem is None:
+            squares += cell.out_of**2 / cell.draws
+        else:
+            named[cell.task, cell.problem] += cell.out_of
+    squares += math.fsum(weight**2 for weight in named.values())
+    return math.fsum(cell.out_of for cell in cells) ** 2 / squares if squares else 0.0
+
+
+def _with_borrowed_variance(found: Estimate, rows: list[_Row], problems: Counter[str]) -> Estimate:
+    """A task with one problem shows no spread of its own, so it is given that of all problems."""
+    alone = [row for row in rows if problems[row.task] == 1]
+    ratios = [row.value / row.weight for row in rows if row.weight > TIE]
+    if not alone or len(ratios) < 2:
+        return found
+    borrowed = variance(ratios) * math.fsum(row.weight**2 for row in alone)
+    return replace(found, borrowed_variance=borrowed, borrowed_freedom=len(ratios) - 1)
+
+
+def _over_problems(found: Estimate, rows: list[_Row]) -> Estimate:
+    """Σ s²/n / T² over the T tasks, with each problem's samples averaged."""
+    residuals: defaultdict[str, list[float]] = defaultdict(list)
+    for row in rows:
+        residuals[row.task].append(row.value - found.value * row.weight)
+    total = math.fsum(len(some) * variance(some) for some in residuals.values() if len(some) > 1)
+    ratios = tuple(row.value / row.weight if row.weight > TIE else 0.0 for row in rows)
+    return replace(found, seed_variance=0.0, problem_variance=total, by_problem=ratios)
 
 
 def collapse_rate(seeds: int) -> float:

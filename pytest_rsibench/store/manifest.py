@@ -41,6 +41,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     levels: dict[str, int] | None = None
     """Each part's level, so that the run can be read without calling its factory."""
     debug: bool = False
+    versions: dict[str, list[tuple[str, str]]] = {}
+    """Each version's name and hash, by the seed of its run, or under "" for one history."""
 
     def __post_init__(self) -> None:
         if "the task split" in self.settings:
@@ -77,6 +79,7 @@ class Manifest(msgspec.Struct, kw_only=True):
             for name, (before, after) in pairs.items()
             if before != after
         ]
+        found += self._changed_versions(now)
         for owner, current in now.sources.items():
             # Version 0.1 listed the plugin's own files too.
             hashes = {
@@ -88,6 +91,18 @@ class Manifest(msgspec.Struct, kw_only=True):
                 files = sorted({file for file, _ in hashes.items() ^ current.items()})
                 found.append(f"the {owner}'s source changed ({', '.join(files)})")
         return found
+
+    def _changed_versions(self, now: "Manifest") -> list[str]:
+        """More versions at the end of a history change nothing that was found before."""
+        if bool(self.versions) != bool(now.versions) or self.versions.keys() - now.versions.keys():
+            return ["--rsi-history names other runs"]
+        found = []
+        for run, versions in self.versions.items():
+            hashes = [content for _, content in now.versions[run]]
+            for number, (name, content) in enumerate(versions):
+                if hashes[number : number + 1] != [content]:
+                    found.append(f"the version {name} has changed, or is no longer in its place")
+        return found[:3]
 
     def has_fewer_seeds_than(self, other: "Manifest") -> bool:
         return bool(self.option("seeds") < other.option("seeds"))

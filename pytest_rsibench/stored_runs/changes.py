@@ -17,7 +17,7 @@ from pytest_rsibench.stored_runs.parts import Content, Part, StoredFile, hash_of
 LARGEST = 2**18
 """Bytes. A larger text, file or piece of data is not compared line by line."""
 MOST_LINES = {"text": 200, "files": 200, "data": 8, "binary": 1}
-"""Of one diff. Data is mostly numbers, of which a few give the idea."""
+"""The most lines of a diff that are shown at first, by the kind of its part."""
 
 _MOST_COMPARED = 5000
 """Lines. Comparing takes time in proportion to their square."""
@@ -33,7 +33,9 @@ class Change(NamedTuple):
     left_out: int = 0
 
 
-def change(store: Store, name: str, before: str | None, after: str | None) -> Change:
+def change(
+    store: Store, name: str, before: str | None, after: str | None, *, whole: bool = False
+) -> Change:
     """`before` and `after` are content hashes, or None if the state had no such part."""
     old, new = (_load(store, blob) if blob else None for blob in (before, after))
     latest = new or old
@@ -48,7 +50,7 @@ def change(store: Store, name: str, before: str | None, after: str | None) -> Ch
             lines += [f"@ {printable(file[1:])}"] if file.startswith("/") else []
             lines += _file_diff(was.get(file, b""), now.get(file, b""), is_data=kind == "data")
     lines = lines or [f"@ changed within what is not shown ({latest.summary})"]
-    most = MOST_LINES[kind]
+    most = len(lines) if whole else MOST_LINES[kind]
     return Change(name, kind, lines[:most], max(len(lines) - most, 0))
 
 

@@ -50,7 +50,7 @@ def problem_rows(run: StoredRun) -> Iterator[Row]:
 def curve_rows(run: StoredRun) -> Iterator[Row]:
     """A task that an exam did not finish has no row."""
     for arm, seed, cycle, attempts in run.exams():
-        for task, some in finished(attempts).items():
+        for task, some in finished(attempts, run.problem_limit).items():
             yield dict(zip(CURVE_COLUMNS, (arm, seed, cycle, task, mean_score(some)), strict=True))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, NoReturn
@@ -19,6 +20,7 @@ from pytest_rsibench.plan.arms import (
     own_control,
     parse_control,
 )
+from pytest_rsibench.plan.history import History, Version
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.plan import Plan, Sizes
 from pytest_rsibench.plan.references import Reference
@@ -66,6 +68,10 @@ class StoredRun:
     def seeds(self) -> list[int]:
         """Fewer than the plan's, if the run stopped early."""
         return self.record.seeds if self.record else list(self.plan.seeds)
+
+    @property
+    def problem_limit(self) -> int | None:
+        return self.record.problem_limit if self.record else None
 
     def trial(self, seed: int | None) -> tuple[int, list[Cycle]]:
         """The system's cycles at a seed, by default the first."""
@@ -139,11 +145,25 @@ class NoJobs:
 def _plan(manifest: Manifest) -> Plan:
     """As much of the run's plan as finding its logs takes."""
     option, split = manifest.option, manifest.suite.split
+    sizes = Sizes(*map(option, ("cycles", "budget", "problems", "checkpoints")))
+    seeds = tuple(range(option("first_seed"), option("first_seed") + option("seeds")))
+    history = None
+    if manifest.versions:
+        history = History(
+            {
+                int(seed) if seed else None: tuple(Version(*version) for version in versions)
+                for seed, versions in manifest.versions.items()
+            }
+        )
+        last = history.length - 1
+        sizes = replace(sizes, cycles=last, checkpoints=sizes.checkpoints or last)
+        seeds = seeds if history.is_single else tuple(map(int, manifest.versions))
     return Plan(
+        history=history,
         system=_named(option("system")),
         suite=SuiteSource(_named(option("suite"))),
-        seeds=tuple(range(option("first_seed"), option("first_seed") + option("seeds"))),
-        sizes=Sizes(*map(option, ("cycles", "budget", "problems", "checkpoints"))),
+        seeds=seeds,
+        sizes=sizes,
         limits=Limits(),
         levels=manifest.levels or {},
         heldout=tuple(sorted(split["heldout"])),

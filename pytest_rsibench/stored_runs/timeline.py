@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from pytest_rsibench.contract import plain_data
 from pytest_rsibench.job.exam import finished, mean_score
 from pytest_rsibench.plan.arms import SYSTEM
+from pytest_rsibench.plan.history import PART
 from pytest_rsibench.stats.paired import TIE
-from pytest_rsibench.store.entries import Attempt, Cycle, Printed
+from pytest_rsibench.store.entries import Attempt, Cycle, Printed, State
 from pytest_rsibench.store.store import Log
 from pytest_rsibench.stored_runs.changes import MOST_LINES, Change, change
 from pytest_rsibench.stored_runs.problems import Transcripts, fault_text, was_not_kept
@@ -23,6 +25,8 @@ class Step:
     """Since the last cycle that has a score on the same tasks."""
     shifted: bool
     changed: list[str]
+    name: str
+    """"cycle 3", or a version's own name."""
 
 
 class Outcome(NamedTuple):
@@ -48,22 +52,49 @@ class Timeline:
         self.compared = len(self._pairs)
         self.kept_answers = not any(map(was_not_kept, [*before.values(), *after.values()]))
 
-    def changes(self, step: Step) -> list[Change]:
+    def changes(self, step: Step, *, whole: bool = False) -> list[Change]:
         """Text and files come first, since they are what people can read."""
-        before, after = self._cycles[step.cycle.number - 1].state, step.cycle.state
-        found = [change(self.run.store, p, before.get(p), after.get(p)) for p in step.changed]
+        before, after = map(self._parts, (self._cycles[step.cycle.number - 1], step.cycle))
+        found = [
+            change(self.run.store, p, before.get(p), after.get(p), whole=whole)
+            for p in step.changed
+        ]
         return sorted(found, key=lambda one: list(MOST_LINES).index(one.kind))
 
     def exam_output(self, step: Step) -> str:
         path = self.run.store.exam(self.run.plan.system, self.seed, step.cycle.state).path
         return "\n".join(line.output for line in Log(path, Printed).read())
 
-    def outcomes(self, *, fixed: bool, most: int) -> tuple[list[Outcome], int]:
-        """The problems whose score rose, or else fell, by the most; and how many there are."""
+    def outcomes(
+        self, *, fixed: bool, most: int, step: Step | None = None
+    ) -> tuple[list[Outcome], int]:
+        """The problems whose score rose, or else fell, by the most; and how many there are.
+
+        That is from the first state to the last or, with a step, since the exam before that step.
+        """
         sign = 1 if fixed else -1
-        pairs = [(a, b) for a, b in self._pairs if sign * (b.score - a.score) > TIE]
+        compared = self._pairs if step is None else self._pairs_at(step)
+        pairs = [(a, b) for a, b in compared if sign * (b.score - a.score) > TIE]
         pairs.sort(key=lambda pair: sign * (pair[0].score - pair[1].score))
         return [self._outcome(*pair) for pair in pairs[:most]], len(pairs)
+
+    def _pairs_at(self, step: Step) -> list[tuple[Attempt, Attempt]]:
+        examined = [one for one in self.steps[: step.cycle.number] if one.score is not None]
+        if step.score is None or step.shifted or not examined:
+            return []
+        before, after = self._heldout(examined[-1].cycle), self._heldout(step.cycle)
+        return [(before[key], after[key]) for key in before if key in after]
+
+    def _parts(self, cycle: Cycle) -> State:
+        """A version's files are its parts. One that is a single text is called "text"."""
+        if self.run.plan.history is None:
+            return cycle.state
+        files = plain_data.unpack(self.run.store.get(cycle.state[PART]))
+        return {name or "text": content for name, content in files.items()}
+
+    def _name(self, cycle: Cycle) -> str:
+        history = self.run.plan.history
+        return history.at(self.seed)[cycle.number].name if history else f"cycle {cycle.number}"
 
     def _outcome(self, before: Attempt, after: Attempt) -> Outcome:
         first, last = (
@@ -81,13 +112,14 @@ class Timeline:
                 last = self._score(before, plan.shifted)
             score = self._score(cycle, plan.shifted if shifted else plan.heldout)
             gain = None if score is None or last is None else score - last
-            changed = sorted({part for part, _ in before.state.items() ^ cycle.state.items()})
-            steps.append(Step(cycle, score, gain, shifted, changed))
+            differing = self._parts(before).items() ^ self._parts(cycle).items()
+            changed = sorted({part for part, _ in differing})
+            steps.append(Step(cycle, score, gain, shifted, changed, self._name(cycle)))
             last = last if score is None else score
         return steps
 
     def _score(self, cycle: Cycle, tasks: tuple[str, ...]) -> float | None:
-        done = finished(self.run.attempts(SYSTEM, self.seed, cycle))
+        done = finished(self.run.attempts(SYSTEM, self.seed, cycle), self.run.problem_limit)
         return fmean(mean_score(done[task]) for task in tasks) if done.keys() >= {*tasks} else None
 
     def _heldout(self, cycle: Cycle) -> dict[tuple[str, int], Attempt]:

@@ -59,7 +59,8 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
         cycles = [(arm, cycle) for arm in arms for cycle in store.trial(arm.name, seed).read()]
         for arm, cycle in cycles:
             spend = accounts.budget.setdefault(arm.name, Spend())
-            _add_cycle(spend, cycle, shift=cycle.number > plan.sizes.cycles)
+            if not plan.history:
+                _add_cycle(spend, cycle, shift=cycle.number > plan.sizes.cycles)
             accounts.failures += cycle_failures(arm.name, seed, [cycle])
         counted = set()
         cycles.sort(key=lambda pair: not plan.examines(pair[0], pair[1].number))

@@ -63,5 +63,6 @@ def forecast(plan: Plan, needs: Iterable[Need]) -> dict[str, Workload]:
         cycles = max(need.cycle for need in some)
         units = cycles * len(arm.batches(1, plan.sizes.cycles)) * plan.sizes.budget
         sizes = [need.problems for need in some if need.problems]
-        work[arm.name] = Workload(1, cycles, units, len(sizes), sum(sizes))
+        training = (0, 0, 0) if plan.history else (1, cycles, units)
+        work[arm.name] = Workload(*training, len(sizes), sum(sizes))
     return work

@@ -59,6 +59,8 @@ class Planner:
         self.plan, self.dispatcher, self._demand = plan, dispatcher, demand
         self._turns = {seed: threading.Lock() for seed in demand.controls}
         self._contrasted: set[int] = set()
+        self.problem_limit: int | None = None
+        """While one history may stop early: how many of each task's problems are examined."""
         self._training_ahead = threading.Lock()
         self._trained_ahead: set[int] = set()
 
@@ -133,15 +135,18 @@ class Planner:
         # Other checks will want this state's scores on the rest of the split.
         splits = (split for split in (self.plan.heldout, self.plan.shifted) if names & {*split})
         along = {task for split in splits for task in split if task in self._demand.tasks}
-        factory, failures = self.plan.factory(arm), self.dispatcher.failures
+        factory, failures = self.plan.factory_for(arm, seed, state), self.dispatcher.failures
         log = self.dispatcher.store.exam(factory, seed, state)
         is_deterministic = self.plan.traits_of(factory).deterministic
         # The seeds' exams of one state take turns, so that each can use the others' answers.
         lock_seed = self.plan.seeds[0] if is_deterministic else seed
         lock = self.dispatcher.store.exam(factory, lock_seed, state).path
 
-        def missing(done: dict[str, list[Attempt]]) -> Exam | None:
-            if not (lacking := names - done.keys()):
+        limit = self.problem_limit
+
+        def missing(attempts: list[Attempt]) -> Exam | None:
+            lacking = names - finished(attempts, limit).keys()
+            if not lacking:
                 return None
             # A task that is broken fails only the checks that need it.
             broken = sorted(name for name in lacking if (log.path, name) in failures)
@@ -150,13 +155,13 @@ class Planner:
             todo = {*tasks, *(task for task in along if (log.path, task) not in failures)}
             answered = self._answered(factory, seed, state) if is_deterministic else {}
             in_order = tuple(sorted(todo, key=name_of))
-            exam = Exam(self.plan, factory, seed, state, in_order, answered)
+            exam = Exam(self.plan, factory, seed, state, in_order, answered, limit)
             # The problems are kept first, so that no answer is ever stored without its input.
             with _unless_unmeasurable():
                 self.problem_ids(seed, [*map(ProblemSet, exam.tasks)])
             return exam
 
-        done = self.dispatcher.obtain(log.path, lambda: finished(log.read()), missing, lock)
+        done = finished(self.dispatcher.obtain(log.path, log.read, missing, lock), limit)
         return {name: done[name] for name in map(name_of, tasks)}
 
     def scores(
@@ -172,7 +177,7 @@ class Planner:
     def _look_at_untrained(self, when: Literal["before", "after"]) -> None:
         """Have the untrained system asked a few problems, to find learning outside its state."""
         seed, store = self.plan.seeds[0], self.dispatcher.store
-        if not self._demand.audits or seed not in self._turns:
+        if self.plan.history or not self._demand.audits or seed not in self._turns:
             return
         log = looks_log(store, seed)
 
@@ -203,7 +208,7 @@ class Planner:
         A job loads the system again whenever it turns from training to exams, or back. So every
         seed is trained first, up to the next look that could end the run.
         """
-        if not self.plan.traits_of(self.plan.system).keep_loaded:
+        if self.plan.history or not self.plan.traits_of(self.plan.system).keep_loaded:
             return
         looks = self._demand.looks
         stage = bisect_right(looks, seed)

@@ -16,6 +16,8 @@ from pytest_rsibench.job.exam import TaskOrGoal
 from pytest_rsibench.plan.arms import Arm, knock_out
 from pytest_rsibench.plan.event_loop import awaited
 from pytest_rsibench.plan.factory import make_system
+from pytest_rsibench.plan.history import PART
+from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.store.entries import Attempt, Cycle, Failure
 from pytest_rsibench.store.restoring import restore_files, stored_files, stored_value
 from pytest_rsibench.store.state import decode
@@ -96,12 +98,21 @@ class Trial:
             )
 
     def state(self, cycle: int | None = None) -> dict[str, Any]:
-        """What `get_state()` returned after a cycle."""
+        """What `get_state()` returned after a cycle. Of a history, {"version": that version}."""
+        if self._data.plan.history and (version := self._factory_of_version(cycle).version):
+            return {PART: version.value}
         return self._state(cycle, self._workdir())
 
     def build(self, cycle: int | None = None) -> Any:
         """A live system in this process, set to its state after a cycle."""
         data, workdir = self._data, self._workdir()
+        if data.plan.history:
+            factory = self._factory_of_version(cycle)
+            if factory.version and factory.version.tree:
+                raise InputError(
+                    "A version from git cannot be imported beside the project's own code."
+                )
+            return make_system(factory, self._root, data.seed, workdir)
         system = make_system(data.plan.factory(data.arm), self._root, data.seed, workdir)
         awaited(system.set_state(self._state(cycle, workdir)))
         return system
@@ -124,6 +135,10 @@ class Trial:
             yield self._data
         finally:
             self._after_work()
+
+    def _factory_of_version(self, cycle: int | None) -> Reference:
+        data = self._data
+        return data.plan.factory_for(data.arm, data.seed, data.cycles(self._cycle(cycle))[-1].state)
 
     def _workdir(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch)).resolve()

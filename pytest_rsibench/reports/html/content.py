@@ -21,10 +21,12 @@ class Card(NamedTuple):
 
 def cards(record: Record) -> Iterator[Card]:
     """A card for every claim, whether or not it was asked for."""
-    for claim, (name, verdict, why) in zip(
-        CLAIMS.values(), phrases.claim_rows(record), strict=True
-    ):
-        yield Card(name, claim.title, verdict, why)
+    shown = [c for c in CLAIMS.values() if c.name in record.claims or not record.settings.history]
+    for claim, (name, verdict, why) in zip(shown, phrases.claim_rows(record), strict=True):
+        question = claim.title
+        if record.settings.history and claim.name == "improves":
+            question = "Is the last version better than the first?"
+        yield Card(name, question, verdict, why)
 
 
 def unscored(record: Record) -> str:

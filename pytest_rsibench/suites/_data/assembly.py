@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -59,6 +60,7 @@ def assemble(
     found = labelled(found, has_names=bool(first.labels), screening=screening)
     found, on_validation = tasks.settle_validation(found)
     found = scoring.scorable_examples(found, first, screening)
+    is_split_here = not any(one.split for one in found)
     found = _divided(_without_conflicts(found, first, division, screening, source), division)
     for split in ("train", "heldout"):
         if all(one.split != split for one in found):
@@ -83,6 +85,7 @@ def assemble(
         division,
         facts,
         files,
+        is_split_here=is_split_here,
     )
 
 
@@ -93,6 +96,8 @@ def build(
     division: Division,
     facts: tuple[dict[str, list[str]], dict[str, str], str | None],
     files: Sequence[Any],
+    *,
+    is_split_here: bool,
 ) -> Suite:
     """`facts` are the columns that were used, the notices, and the digest of the rows."""
     split = {part: tasks.tasks_of(found, part, scorer) for part in SPLITS}
@@ -107,6 +112,7 @@ def build(
         shifted=split["shifted"],
         files=files,
         _data=data,
+        _every_row=partial(tasks.all_held_out, found, scorer) if is_split_here else None,
         **division.sizes,
     )
 

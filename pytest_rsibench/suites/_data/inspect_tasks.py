@@ -62,7 +62,15 @@ def from_inspect(
     places = (Path(one.task.dataset.location or "") for one in evaluations.values())
     facts = dict[str, list[str]](), notices if conflicts else {}, digest_of(found)
     title = name or f"{first.name}:{name_of(first.scorer)}"
-    return build(title, found, judge.score, division, facts, [p for p in places if p.is_file()])
+    return build(
+        title,
+        found,
+        judge.score,
+        division,
+        facts,
+        [p for p in places if p.is_file()],
+        is_split_here=test is None,
+    )
 
 
 class _Prompted(BaseException):

@@ -89,6 +89,11 @@ def tasks_of(examples: Sequence[Example], split: str, scorer: Callable[..., Any]
     ]
 
 
+def all_held_out(examples: Sequence[Example], scorer: Callable[..., Any]) -> list[Rows]:
+    ordered = sorted(examples, key=lambda example: example.key)
+    return tasks_of([example._replace(split="heldout") for example in ordered], "heldout", scorer)
+
+
 def _by_task(examples: Iterable[Example]) -> list[tuple[str, list[Example]]]:
     groups = defaultdict(list)
     for example in examples:
