@@ -4,9 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from pytest_rsibench.adapters.command import command
     from pytest_rsibench.axes.measurement import Axis, Measurement
     from pytest_rsibench.contract import (
         BudgetExhausted,
+        Feedback,
         Loop,
         LoopPractice,
         Practice,
@@ -26,6 +28,7 @@ __all__ = [
     "Axis",
     "BudgetExhausted",
     "Comparison",
+    "Feedback",
     "InputError",
     "Loop",
     "LoopPractice",
@@ -38,6 +41,7 @@ __all__ = [
     "Task",
     "Trial",
     "Unavailable",
+    "command",
     "compare",
     "run",
     "spend",
@@ -50,6 +54,7 @@ _HOMES = {
     "InputError": "contract.errors",
     "Result": "experiment.api",
     "Comparison": "experiment.comparing",
+    "command": "adapters.command",
     "compare": "experiment.comparing",
     "run": "experiment.api",
 }

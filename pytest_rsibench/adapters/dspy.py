@@ -23,6 +23,7 @@ from pytest_rsibench.contract.concurrency import allowed
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.contract.outages import outage_behind
 from pytest_rsibench.contract.spending import spend
+from pytest_rsibench.contract.system import REVEALING, Feedback
 
 # Without this, DSPy and LiteLLM download a price list in every process.
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
@@ -276,7 +277,7 @@ class _Compilation(_Watcher):
         self._system, self._practice = system, practice
         self._problems = list(practice.problems)
         self._budget = self._left = practice.remaining
-        self._scores: dict[int, tuple[Any, float]] = {}
+        self._scores: dict[int, tuple[Any, Feedback]] = {}
         """By the prediction's id. The prediction is kept too, so that no other gets that id."""
         self._validation: list[int] = []
         self._validating: dict[str, Any] = {}
@@ -345,16 +346,17 @@ class _Compilation(_Watcher):
         pred_trace: object = None,
     ) -> Any:
         if pred_name is None:
-            return self._score(example, prediction)
+            return self._score(example, prediction).score
         # GEPA is asking for feedback on a prediction that it has already paid to score.
         known = self._scores.get(id(prediction))
-        score = known[1] if known else self._score(example, prediction)
-        feedback = f"The score is {score:.3g} out of 1."
-        if self._system._reveal and self._system._output in example:
-            feedback += f" The expected answer is: {example[self._system._output]}"
+        score, text = known[1] if known else self._score(example, prediction)
+        feedback = f"The score is {score:.3g} out of 1. {text}".rstrip()
+        is_labelled = self._system._reveal and self._system._output in example
+        if is_labelled and not text.startswith(REVEALING):
+            feedback += f" {REVEALING} {example[self._system._output]}"
         return dspy.Prediction(score=score, feedback=feedback)
 
-    def _score(self, example: Any, prediction: Any) -> float:
+    def _score(self, example: Any, prediction: Any) -> Feedback:
         with self._changed:
             self._begin(call := object())
             self._left -= 1
@@ -362,14 +364,14 @@ class _Compilation(_Watcher):
             # Some optimizers stand None or an empty prediction in for a program that crashed.
             crashed = isinstance(prediction, Example) and not prediction.keys()
             answer = None if crashed else self._system._answer(prediction)
-            score = self._practice.score(self._problems[example["dspy_problem"]], answer)
+            feedback = self._practice.feedback(self._problems[example["dspy_problem"]], answer)
         except Exception as error:
             self._stop(error)
             raise _Stopped from None
         finally:
             self._end(call)
-        self._scores[id(prediction)] = prediction, score
-        return score
+        self._scores[id(prediction)] = prediction, feedback
+        return feedback
 
     def _begin(self, call: object, lm: Any = None) -> None:
         with self._changed:

@@ -18,6 +18,7 @@ from pytest_rsibench.contract import BudgetExhausted, Practice, Problem, concurr
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.contract.notices import notify
 from pytest_rsibench.contract.outages import outage_behind
+from pytest_rsibench.contract.system import REVEALING
 
 try:
     from gepa.api import optimize
@@ -141,6 +142,7 @@ class _Attempt:
     problem: Problem
     reply: str
     score: float
+    feedback: str
 
 
 class _Search:
@@ -224,14 +226,19 @@ class _Search:
 
     def _example(self, attempt: _Attempt) -> dict[str, str]:
         problem, feedback = attempt.problem, f"The score is {attempt.score:.3g} out of 1."
-        if self._system._reveal and attempt.score < 1:
+        if attempt.feedback:
+            feedback += f" {attempt.feedback}"
+        is_revealed = attempt.feedback.startswith(REVEALING)
+        if self._system._reveal and attempt.score < 1 and not is_revealed:
             if id(problem) not in self._expected:
                 self._expected[id(problem)] = self._practice.expected(problem)
-            feedback += f" The expected answer is: {self._expected[id(problem)]}"
+            feedback += f" {REVEALING} {self._expected[id(problem)]}"
         return {"Input": _as_text(problem), "Response": attempt.reply, "Feedback": feedback}
 
     def _attempt(self, problem: Problem, reply: str) -> _Attempt:
-        return _Attempt(problem, reply, self._practice.score(problem, self._system._answer(reply)))
+        return _Attempt(
+            problem, reply, *self._practice.feedback(problem, self._system._answer(reply))
+        )
 
     def _reflect(self, prompt: Any) -> str:
         if self._swallowed is not None:

@@ -5,26 +5,20 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
-from pytest_rsibench.cli import (
-    check,
-    compare,
-    contrast,
-    export,
-    report,
-    rescore,
-    show,
-    suites,
-    verify,
-)
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.reports.text import visible
 
 __all__ = ["main"]
 
-_SUBCOMMANDS = (check, suites, show, export, rescore, report, compare, verify, contrast)
+_FOR_PROGRAMS = ("practice", "spend")
+_SUBCOMMANDS = (
+    *("check", "suites", "show", "export", "rescore", "report", "compare", "verify", "contrast"),
+    *_FOR_PROGRAMS,
+)
 """Modules that are named for their command, with HELP, `add_arguments` and `run`."""
 
 _INTERRUPTED = 130
@@ -51,7 +45,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str] | None) -> int:
     try:
-        options = _parser().parse_args(argv)
+        words = list(sys.argv[1:] if argv is None else argv)
+        options = _parser(words).parse_args(words)
     except SystemExit as stop:
         return int(stop.code or 0)
     try:
@@ -69,16 +64,17 @@ class _Parser(argparse.ArgumentParser):
         super().error(visible(message))  # It may quote an argument.
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(words: list[str]) -> argparse.ArgumentParser:
     parser = _Parser(
         prog="pytest-rsibench",
         description="Tools beside the plugin. To run a benchmark, use pytest.",
     )
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in _SUBCOMMANDS:
-        subparser = subparsers.add_parser(
-            module.__name__.rpartition(".")[2], help=module.HELP, description=module.HELP
-        )
+    # A program calls these for every answer, and must not wait for the others' imports.
+    names = words[:1] if words and words[0] in _FOR_PROGRAMS else _SUBCOMMANDS
+    for name in names:
+        module = import_module(f"{__name__}.{name}")
+        subparser = subparsers.add_parser(name, help=module.HELP, description=module.HELP)
         module.add_arguments(subparser)
         subparser.set_defaults(run=module.run)
     return parser

@@ -7,10 +7,11 @@ from pytest_rsibench.contract.errors import BudgetExhausted, Unavailable
 from pytest_rsibench.contract.loop import Loop, LoopPractice
 from pytest_rsibench.contract.spending import spend
 from pytest_rsibench.contract.suite import Suite, Task
-from pytest_rsibench.contract.system import Practice, Problem, System
+from pytest_rsibench.contract.system import Feedback, Practice, Problem, System
 
 __all__ = [
     "BudgetExhausted",
+    "Feedback",
     "Loop",
     "LoopPractice",
     "Practice",

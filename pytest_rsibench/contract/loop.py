@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from pytest_rsibench.contract.errors import BudgetExhausted
-from pytest_rsibench.contract.system import Practice, Problem
+from pytest_rsibench.contract.system import Feedback, Practice, Problem
 
 Result = TypeVar("Result")
 
@@ -44,6 +44,9 @@ class LoopPractice:
 
     def score(self, problem: Problem, answer: Any) -> float:
         return self._call_with_budget(lambda practice: practice.score(problem, answer))
+
+    def feedback(self, problem: Problem, answer: Any) -> Feedback:
+        return self._call_with_budget(lambda practice: practice.feedback(problem, answer))
 
     def expected(self, problem: Problem) -> Any:
         return self._call_with_budget(lambda practice: practice.expected(problem))

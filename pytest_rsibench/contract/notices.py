@@ -15,6 +15,7 @@ Kind = Literal[
     "batch-failed",
     "workdir-path",
     "project-file",
+    "unguarded",
 ]
 
 

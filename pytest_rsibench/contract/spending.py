@@ -8,6 +8,8 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from pytest_rsibench.contract import child_requests
+
 Receiver = Callable[[int | None, float | None], None]
 """Takes tokens and US dollars, from any thread. None is an amount that was not declared."""
 
@@ -26,8 +28,13 @@ def spend(*, tokens: int | None = None, usd: float | None = None) -> None:
         valid = False
     if not valid:
         raise ValueError(f"Costs must be finite and 0 or more, not {tokens=} and {usd=}.")
-    if (receiver := _receiver) and (tokens is not None or usd is not None):
-        receiver(None if tokens is None else int(tokens), None if usd is None else float(usd))
+    if tokens is None and usd is None:
+        return
+    amounts = None if tokens is None else int(tokens), None if usd is None else float(usd)
+    if receiver := _receiver:
+        receiver(*amounts)
+    elif child_requests.is_child():
+        child_requests.ask("spend", *amounts)
 
 
 def send_costs_to(receiver: Receiver | None) -> None:

@@ -66,6 +66,7 @@ class Suite:
     files: Collection[str | os.PathLike[str]] = ()
     """Data files. They count towards the evaluator's hash, and the system may not open them."""
     _data: DataFacts | None = field(default=None, repr=False, compare=False)
+    _folders: tuple[Path, ...] = field(default=(), repr=False, compare=False)
     _every_row: Callable[[], list[Any]] | None = field(default=None, repr=False, compare=False)
     """For a table that came with no split: gives held-out tasks that have all of its rows."""
 

@@ -1,11 +1,22 @@
 """The protocols of a system, and of the problems and practice that it is given.
 
-These are types only. `sandbox.system_host` implements `Problem` and `Practice` in the system's
-process.
+The protocols are types only. `sandbox.system_host` implements `Problem` and `Practice` in the
+system's process.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+REVEALING = "The expected answer is:"
+"""How feedback begins if the scorer has no words of its own, and the suite reveals answers."""
+
+
+class Feedback(NamedTuple):
+    """A score, with words on what was wrong. A scorer may return one in place of a number."""
+
+    score: float
+    text: str
 
 
 class Problem(Protocol):
@@ -18,6 +29,10 @@ class Problem(Protocol):
     @property
     def seed(self) -> int:
         """This problem's own random seed, the same for every arm and at any concurrency."""
+
+    @property
+    def folder(self) -> Path | None:
+        """A new copy of the problem's files, if it has any. What is left there is scored."""
 
     def query(self, x: Any) -> Any:
         """Ask the task's oracle, at most `task.queries` times. Costs one unit in training."""
@@ -52,6 +67,9 @@ class Practice(Protocol):
 
     def score(self, problem: Problem, answer: Any) -> float:
         """Score an answer from 0 to 1. Costs one unit."""
+
+    def feedback(self, problem: Problem, answer: Any) -> Feedback:
+        """As `score`, with the scorer's words, or the expected answer if the suite reveals it."""
 
     def expected(self, problem: Problem) -> Any:
         """The right answer, if the suite has `reveal=True`. Costs one unit."""

@@ -122,7 +122,11 @@ def prepare(
         suite=source,
         seeds=request.seeds,
         sizes=_sizes(request, suite, history),
-        limits=replace(request.limits, secret=_with_copies(suite.data_files, history)),
+        limits=replace(
+            request.limits,
+            secret=_with_copies(suite.data_files, history),
+            private=(*request.limits.private, *_with_copies(suite.folders, history)),
+        ),
         levels=system.levels,
         heldout=tuple(sorted(suite.split["heldout"])),
         shifted=tuple(sorted(suite.split["shifted"])),

@@ -94,6 +94,7 @@ def make_request(given: Options, project: Path) -> Request:
     every_version = history.history.every_version if history else []
     versions = [one.value for one in every_version if isinstance(one.value, Path)]
     error_names, error_references = _errors(given)
+    limits = _limits(values, (project, given.root, folder, _PACKAGE, *versions), error_names)
     request = Request(
         context=_import_context(given),
         system=_factory(given.value("system"), given.home("system")),
@@ -117,7 +118,7 @@ def make_request(given: Options, project: Path) -> Request:
         gate_on=values["gate_on"],
         baseline=values["baseline"],
         max_drop=values["max_drop"],
-        limits=_limits(values, (project, given.root, folder, _PACKAGE, *versions), error_names),
+        limits=replace(limits, private=(folder, *_git_folders(given.root))),
         retry_on=error_references,
         jobs=values["jobs"],
         cluster=values["cluster"],
@@ -193,6 +194,15 @@ def _check_together(
             f"{given.spell('redo')} repeats the crashed exam problems of an earlier run. "
             f"Add {given.spell('resume')}, or leave it out."
         )
+
+
+def _git_folders(root: Path) -> list[Path]:
+    """The project's history holds the suite's files too. A worktree's is named in a file."""
+    found = [path for folder in (root, *root.parents) if (path := folder / ".git").exists()][:1]
+    if found and found[0].is_file():
+        own = found[0].parent / found[0].read_text().removeprefix("gitdir:").strip()
+        found += [next((one for one in own.resolve().parents if one.name == ".git"), own)]
+    return found
 
 
 def _import_context(given: Options) -> ImportContext:

@@ -17,8 +17,8 @@ from pytest_rsibench.sandbox.system_host import Offer, Ticket
 class PlaceboMeter(PracticeMeter):
     """Its feedback looks like the real thing, and says nothing of the system's answers.
 
-    A score is drawn from the system's real ones, so the scorer is never called. `expected` and
-    `query` go by another problem of the same task. An episode follows random actions.
+    A score is drawn from the system's real ones, with no call to the scorer. `expected`, `query`
+    and the text of `feedback` go by another problem of the task. An episode follows random actions.
     """
 
     def __init__(self, *args: Any, real_scores: Sequence[float], stream: int) -> None:
@@ -30,6 +30,10 @@ class PlaceboMeter(PracticeMeter):
     def score(self, ticket: Ticket, packed: bytes) -> float:
         self._charge()
         return self._random.choice(self._real_scores)
+
+    def feedback(self, ticket: Ticket, packed: bytes) -> tuple[float, str]:
+        text = self._words(ticket, self._judge(ticket, packed))
+        return self._random.choice(self._real_scores), text
 
     def _action(self, episode: Episode, chosen: object) -> object:
         space = getattr(episode.environment, "action_space", None)

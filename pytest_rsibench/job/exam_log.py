@@ -7,10 +7,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from pytest_rsibench.contract.secrets import without_secrets
 from pytest_rsibench.job.questions import Question
+from pytest_rsibench.problems.drawing import Judgement
 from pytest_rsibench.store.answers import keep_answer, packed_answer
 from pytest_rsibench.store.entries import Answer, Attempt, Fault, Printed, Unscored
 from pytest_rsibench.store.store import Log, Store
+
+_LONGEST_FEEDBACK = 600
 
 
 class KnownAnswer(NamedTuple):
@@ -81,7 +85,8 @@ class ExamLog:
         """Remember a try's violations. A second try that avoids them does not undo them."""
         self._earlier_violations[question.key] += question.violations
 
-    def append(self, question: Question, score: float, fault: Fault | None) -> None:
+    def append(self, question: Question, judgement: Judgement) -> None:
+        score, fault = judgement.score, judgement.fault
         answer = None
         if isinstance(question.answer, bytes):
             answer = keep_answer(self._store, question.answer, stands_alone=not question.altered)
@@ -99,6 +104,7 @@ class ExamLog:
                 answer,
                 question.input_hash,
                 question.reused,
+                kept_feedback(judgement),
             )
             self._attempts.append(attempt)
             self._done.add(attempt.key)
@@ -134,3 +140,8 @@ def _reusable(attempts: list[Attempt]) -> dict[str, KnownAnswer]:
         for attempt in attempts
         if attempt.input_hash and attempt.answer and (attempt.answer.data or attempt.answer.blob)
     }
+
+
+def kept_feedback(judgement: Judgement) -> str:
+    """The end of the scorer's words, for `show`. A log is read many times, so it is kept short."""
+    return without_secrets(judgement.text)[-_LONGEST_FEEDBACK:] if judgement.text else ""

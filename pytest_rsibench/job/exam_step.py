@@ -20,7 +20,7 @@ from pytest_rsibench.job.shutdown import stop_if_requested
 from pytest_rsibench.job.state_transfer import stop_if_disk_is_full
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.seeding import derive, reseed
-from pytest_rsibench.problems.drawing import FailedInThread
+from pytest_rsibench.problems.drawing import FailedInThread, Judgement
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.store.entries import Fault
 
@@ -66,11 +66,11 @@ class ExamStep:
                 self._log.keep(question)
         for question in batch:
             try:
-                score, fault = self._score(question, solver)
+                judgement = self._score(question, solver)
             except FailedInThread:
                 self._log.keep(question)  # The exam comes back to it, in the main thread.
                 continue
-            self._log.append(question, score, fault)
+            self._log.append(question, judgement)
             self._job.timer.count_solve()
 
     def solve(self, batch: list[Question], solver: Solver) -> Fault | None:
@@ -130,9 +130,9 @@ class ExamStep:
             self.attempt([question], solver)
             unclaimed = [fault for fault in unclaimed if fault not in question.violations]
 
-    def _score(self, question: Question, solver: Solver) -> tuple[float, Fault | None]:
+    def _score(self, question: Question, solver: Solver) -> Judgement:
         if not isinstance(question.answer, bytes):
-            return 0.0, question.answer
+            return Judgement(0.0, question.answer)
         if not self._scoring.acquire(blocking=False):
             self._log.keep(question)
             self._scoring.acquire()
@@ -142,7 +142,7 @@ class ExamStep:
         finally:
             self._scoring.release()
 
-    def _call_scorer(self, question: Question, solver: Solver) -> tuple[float, Fault | None]:
+    def _call_scorer(self, question: Question, solver: Solver) -> Judgement:
         assert isinstance(question.answer, bytes)
         # Reseeding beside other calls would make them repeat their random numbers.
         if not solver.overlaps:

@@ -13,6 +13,7 @@ from pytest_rsibench.job.exam_log import ExamLog
 from pytest_rsibench.job.exam_process import ExamProcess
 from pytest_rsibench.job.exam_step import ExamStep
 from pytest_rsibench.job.questions import Question
+from pytest_rsibench.problems.drawing import Judgement
 from pytest_rsibench.store.entries import Fault
 
 
@@ -45,7 +46,7 @@ class LostCalls:
             if log.has(*question.key):
                 continue
             if isinstance(question.answer, Fault):
-                log.append(question, 0.0, question.answer)
+                log.append(question, Judgement(0.0, question.answer))
             else:
                 log.keep(question)
 

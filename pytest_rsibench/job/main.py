@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Protocol, TypeVar, cast
 
 from pytest_rsibench.contract import Suite, spending
+from pytest_rsibench.contract.confinement import confine
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.failures import LastingOutage, Unmeasurable, starting_threads
 from pytest_rsibench.contract.notices import send_notices_to
@@ -86,6 +87,7 @@ class Job:
         return self._loaded(source).suite
 
     def curriculum(self, plan: Plan, seed: int) -> Curriculum:
+        confine(plan.limits.confinement(self.context.root))  # The scorer may be a command.
         return Curriculum(self._loaded(plan.suite), plan.sizes, plan.problem_seed(seed))
 
     def files(self, factory: Reference) -> list[Path]:

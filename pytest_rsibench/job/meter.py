@@ -11,11 +11,12 @@ from pytest_rsibench.contract import BudgetExhausted, plain_data
 from pytest_rsibench.contract.failures import headline
 from pytest_rsibench.contract.outages import outage_behind
 from pytest_rsibench.contract.suite import has_episodes, has_oracle
+from pytest_rsibench.contract.system import REVEALING
 from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.job.scoring import score_patiently
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.problems.curriculum import Batch, Curriculum
-from pytest_rsibench.problems.drawing import SHAPE_ERRORS, DrawnProblem, suites_fault
+from pytest_rsibench.problems.drawing import SHAPE_ERRORS, DrawnProblem, Judgement, suites_fault
 from pytest_rsibench.problems.episode import BadAction, Episode, Step
 from pytest_rsibench.problems.identity import content_id
 from pytest_rsibench.sandbox.messages import Reply, Request
@@ -178,16 +179,33 @@ class PracticeMeter(_Handler):
         return self._start_episode(ticket, problem)
 
     def score(self, ticket: Ticket, packed: bytes) -> float:
-        if has_episodes((problem := self._problem(ticket)).task):
+        judgement = self._judge(ticket, packed)
+        self._record(judgement)
+        return judgement.score
+
+    def feedback(self, ticket: Ticket, packed: bytes) -> tuple[float, str]:
+        judgement = self._judge(ticket, packed)
+        self._record(judgement)
+        return judgement.score, self._words(ticket, judgement)
+
+    def _judge(self, ticket: Ticket, packed: bytes) -> Judgement:
+        problem = self._problem(ticket)
+        if has_episodes(problem.task):
             raise _Refused(RuntimeError("An episode has no answer to score. Add up its rewards."))
         self._charge()
         call = partial(problem.score, packed, self._retrier.retry_on)
-        score, fault = score_patiently(problem, call, self._retrier)
-        self._cycle.unscorable += fault is not None
+        return score_patiently(problem, call, self._retrier)
+
+    def _record(self, judgement: Judgement) -> None:
+        self._cycle.unscorable += judgement.fault is not None
         self._cycle.scored += 1
-        self._cycle.score_sum += score
-        self.scores.append(score)
-        return score
+        self._cycle.score_sum += judgement.score
+        self.scores.append(judgement.score)
+
+    def _words(self, ticket: Ticket, judgement: Judgement) -> str:
+        if judgement.text or not self._curriculum.suite.reveal:
+            return judgement.text
+        return f"{REVEALING} {self._problem(ticket).expected}"
 
     def expected(self, ticket: Ticket) -> object:
         if not self._curriculum.suite.reveal:

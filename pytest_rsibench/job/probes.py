@@ -72,6 +72,8 @@ class SuiteFacts:
     data: DataFacts | None
     example: tuple[Any, Any] | None
     """For a suite from a table: a training problem's input and expected answer, as shown."""
+    folders: tuple[Path, ...] = ()
+    """Those that hold the problems' files."""
     most_rows: int | None = None
     """How many problems the largest held-out task has, if every one of them is finite."""
 
@@ -173,6 +175,7 @@ class SuiteProbe:
             has_goals=suite.goal_task is not None,
             repeats_problem=all(len({*map(content_id, sample(task))}) == 1 for task in suite.train),
             data_files=data_files,
+            folders=suite._folders,
             most_rows=int(max(rows)) if all(rows) else None,
             data=suite._data,
             example=_example(suite) if suite._data else None,

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.job.exam_log import kept_feedback
 from pytest_rsibench.job.identify import (
     ProblemIds,
     ProblemSet,
@@ -17,14 +18,14 @@ from pytest_rsibench.job.identify import (
 )
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.job.retry import Retrier
-from pytest_rsibench.job.scoring import Scored, score_patiently
+from pytest_rsibench.job.scoring import score_patiently
 from pytest_rsibench.plan.arms import every_arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.problems.curriculum import Curriculum
-from pytest_rsibench.problems.drawing import DrawnProblem
+from pytest_rsibench.problems.drawing import DrawnProblem, Judgement
 from pytest_rsibench.store.answers import packed_answer
-from pytest_rsibench.store.entries import Attempt, Fault
+from pytest_rsibench.store.entries import Attempt
 from pytest_rsibench.store.store import Log, Store
 from pytest_rsibench.tables import spells
 
@@ -86,9 +87,9 @@ class Rescore(SameProblems):
         job.costs.charge_to(store, store.events.path)
         retrier = Retrier(self.plan.limits)
         # States often give the same answer, and a judge is paid for each call.
-        known: dict[tuple[str, int, bytes], tuple[float, Fault | None]] = {}
+        known: dict[tuple[str, int, bytes], Judgement] = {}
 
-        def score_within_caps(problem: DrawnProblem, packed: bytes) -> Scored:
+        def score_within_caps(problem: DrawnProblem, packed: bytes) -> Judgement:
             job.costs.check(self.plan.limits.caps)
             return problem.score(packed, retrier.retry_on)
 
@@ -103,9 +104,14 @@ class Rescore(SameProblems):
                 known[key] = score_patiently(
                     problem, partial(score_within_caps, problem, packed), retrier
                 )
-            score, fault = known[key]
+            score, fault = known[key].score, known[key].fault
             violations = [fault for fault in attempt.faults if fault.kind == "violation"]
-            return replace(attempt, score=score, faults=[*filter(None, [fault]), *violations])
+            return replace(
+                attempt,
+                score=score,
+                faults=[*filter(None, [fault]), *violations],
+                feedback=kept_feedback(known[key]),
+            )
 
         for old in self.original.exams(self.seed):
             (log := Log(store.folder / "exams" / old.path.name, Attempt)).drop_partial_line()

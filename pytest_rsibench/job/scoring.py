@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from pytest_rsibench.job.retry import ProblemFails, Retrier
-from pytest_rsibench.problems.drawing import DrawnProblem
+from pytest_rsibench.problems.drawing import DrawnProblem, Judgement
 from pytest_rsibench.store.entries import Fault
 
-Scored = tuple[float, Fault | None]
 
-
-def score_patiently(problem: DrawnProblem, score: Callable[[], Scored], retrier: Retrier) -> Scored:
+def score_patiently(
+    problem: DrawnProblem, score: Callable[[], Judgement], retrier: Retrier
+) -> Judgement:
     """Call `score`. An answer that a judge keeps refusing, while it scores others, gets a fault."""
 
     def others() -> Iterator[Callable[[], object]]:
@@ -21,4 +21,4 @@ def score_patiently(problem: DrawnProblem, score: Callable[[], Scored], retrier:
         return retrier.call("the scorer", score, others)
     except ProblemFails as failure:
         message = f"task {problem.task.name!r} gave no score: {failure}"
-        return 0.0, Fault("unscored", message, failure.detail)
+        return Judgement(0.0, Fault("unscored", message, failure.detail))

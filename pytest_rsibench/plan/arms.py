@@ -140,7 +140,7 @@ def every_arm(controls: Iterable[Arm]) -> list[Arm]:
 
 
 def names_a_factory(control: str) -> bool:
-    return ":" in control and not control.startswith("deny:")
+    return control.startswith("command(") or (":" in control and not control.startswith("deny:"))
 
 
 def parse_control(text: str, levels: Mapping[str, int]) -> Arm:

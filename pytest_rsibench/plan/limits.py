@@ -3,9 +3,11 @@
 `experiment` builds both in the main process. Jobs and the guard apply them.
 """
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_rsibench.contract.confinement import Confinement
 from pytest_rsibench.option_table import OPTIONS
 from pytest_rsibench.plan.history import Tree
 
@@ -46,6 +48,8 @@ class Limits:
     """Exceptions to `protected`."""
     secret: tuple[Path, ...] = ()
     """Files that may not be read."""
+    private: tuple[Path, ...] = ()
+    """Folders that a command may not read."""
     concurrency: int = 1
     """The most calls of `solve` in flight in one exam, and of the scorer."""
     retry_for: float = OPTIONS["retry_for"].default
@@ -53,3 +57,12 @@ class Limits:
     retry_on: tuple[str, ...] = ()
     """Further errors that mean an outage, each as its `type_name`."""
     caps: Caps | None = None
+    scratch: Path | None = None
+    """The folder among `writable` that is the process's own."""
+
+    def confinement(self, project: Path) -> Confinement:
+        """What a command must keep to. It has no use for the Python process's own folder."""
+        writable = tuple(path for path in self.writable if path != self.scratch)
+        readable = (*self.protected, Path(sys.prefix))
+        hidden = (*self.private, *self.secret)
+        return Confinement(project, readable, writable, hidden, self.forbid, self.timeout)

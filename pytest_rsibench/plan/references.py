@@ -70,6 +70,8 @@ class Reference:
     def parse(cls, text: str, home: Path | None = None) -> Self:
         """`pkg.module:name` or `path/file.py:name`, perhaps with arguments. See `locate`."""
         target, arguments = split_arguments(text)
+        if target == "command":
+            return cls(text, "pytest_rsibench.adapters.command", "Command", arguments)
         module, _, attribute = target.rpartition(":")
         if not module or not attribute:
             raise InputError(

@@ -13,17 +13,19 @@ from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice
 from numbers import Real
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import cloudpickle
 
-from pytest_rsibench.contract import Task, plain_data, tensors
+from pytest_rsibench.contract import Feedback, Task, folders, plain_data, tensors
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.contract.failures import (
     BrokenSuite,
     NoScore,
     Unmeasurable,
     headline,
+    printable,
     users_traceback,
 )
 from pytest_rsibench.contract.outages import Outage, outage_behind
@@ -67,6 +69,13 @@ def suites_fault(what: str) -> Iterator[None]:
         raise BrokenSuite(f"{what} failed.\n{users_traceback(error)}") from None
 
 
+class Judgement(NamedTuple):
+    score: float
+    fault: Fault | None = None
+    text: str = ""
+    """The scorer's feedback in words."""
+
+
 @dataclass(frozen=True)
 class DrawnProblem:
     """A problem with its task and expected answer, which the system may not see."""
@@ -74,10 +83,12 @@ class DrawnProblem:
     task: Task
     input: bytes
     expected: Any
+    hidden: Path | None = None
+    """A folder whose files are added to the system's own before they are scored."""
 
     def score(
         self, packed_answer: bytes, retry_on: Collection[str] = (), *, in_thread: bool = False
-    ) -> tuple[float, Fault | None]:
+    ) -> Judgement:
         """The answer's score, and a fault if it cannot be scored. Raises Outage.
 
         A scorer may need the main thread, so its error `in_thread` only raises FailedInThread.
@@ -85,29 +96,39 @@ class DrawnProblem:
         try:
             answer = plain_data.unpack(packed_answer)
         except plain_data.NotPlain as error:
-            return 0.0, Fault("answer", str(error))
+            return Judgement(0.0, Fault("answer", str(error)))
         if isinstance(answer, Real) and answer != answer:
-            return 0.0, Fault("answer", "the answer is NaN")
-        result = self.evaluated(answer, retry_on)
+            return Judgement(0.0, Fault("answer", "the answer is NaN"))
+        files = folders.attached(packed_answer)
+        result = self.evaluated(answer, retry_on, files)
         if in_thread and isinstance(result, BaseException):
             raise FailedInThread
         for _ in range(_TRIES - 1):
             if _is_score(result):
                 break
             # The scorer may have altered the answer that it was given.
-            result = self.evaluated(plain_data.unpack(packed_answer), retry_on)
+            result = self.evaluated(plain_data.unpack(packed_answer), retry_on, files)
         if isinstance(result, NoScore):
-            return 0.0, Fault("unscored", f"task {self.task.name!r} gave no score: {result}")
+            message = f"task {self.task.name!r} gave no score: {result}"
+            return Judgement(0.0, Fault("unscored", message))
         if isinstance(result, BaseException):
-            return 0.0, self._blame(result, answer, retry_on)
-        return self._rescale(result, answer, retry_on)
+            return Judgement(0.0, self._blame(result, answer, retry_on))
+        text = printable(str(result.text or "")) if isinstance(result, Feedback) else ""
+        return Judgement(*self._rescale(result, answer, retry_on), text)
 
-    def evaluated(self, answer: object, retry_on: Collection[str] = ()) -> object:
-        """What the scorer returns or raises."""
+    def evaluated(
+        self, answer: object, retry_on: Collection[str] = (), files: folders.Files | None = None
+    ) -> object:
+        """What the scorer returns or raises. `files` are those that the system left."""
         try:
             evaluate = self.task.evaluate
             more = {"input": pickle.loads(self.input)} if _takes_input(evaluate) else {}
-            return awaited(evaluate(answer, self.expected, **more))
+            if not getattr(self.task, "_has_folders", False):
+                return awaited(evaluate(answer, self.expected, **more))
+            left = folders.attached(self.input) if files is None else files
+            with folders.for_scoring(left or {}, self.hidden) as folder:
+                more["folder"] = folder
+                return awaited(evaluate(answer, self.expected, **more))
         except (Exception, SystemExit) as error:
             if outage := outage_behind(error, retry_on):
                 raise outage from None
@@ -197,6 +218,7 @@ def _method_takes_input(function: Callable[..., Any]) -> bool:
 
 
 def _number(result: Any) -> float | None:
+    result = result.score if isinstance(result, Feedback) else result
     try:
         return None if isinstance(result, str | bytes) else float(result)
     except (TypeError, ValueError):
@@ -220,7 +242,12 @@ def draw(task: Task, seed: int) -> DrawnProblem:
             )
         # The input's class may be one from a notebook, which the system's process cannot import.
         pickler = _InputPickler if tensors.in_use() else cloudpickle.Pickler
-        return DrawnProblem(task, tensors.dumps(pair[0], pickler), pair[1])
+        given = tensors.dumps(pair[0], pickler)
+        if not getattr(task, "_has_folders", False):
+            return DrawnProblem(task, given, pair[1])
+        shown, hidden = task._folders_of(seed)  # type: ignore[attr-defined]
+        files = folders.read(shown) if shown else {}
+        return DrawnProblem(task, folders.attach(given, files), pair[1], hidden)
 
 
 class _InputPickler(tensors.ByValue, cloudpickle.Pickler):  # type: ignore[misc]

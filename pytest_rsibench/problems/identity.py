@@ -9,7 +9,7 @@ import pickle
 import unicodedata
 from collections.abc import Iterable
 
-from pytest_rsibench.contract import Task
+from pytest_rsibench.contract import Task, folders
 from pytest_rsibench.contract.tensors import ByValue
 from pytest_rsibench.problems.drawing import DrawnProblem
 
@@ -18,6 +18,10 @@ def content_id(problem: DrawnProblem) -> str:
     """The same for an equal input and expected answer, whatever their letter case and spacing."""
     try:
         content = _folded((pickle.loads(problem.input), problem.expected))
+        if (files := folders.attached(problem.input)) is not None:
+            content += repr((files, problem.hidden and problem.hidden.name)).encode(
+                errors="replace"
+            )
     except Exception:  # The expected answer may be anything, such as a live simulator.
         content = problem.input + problem.task.name.encode(errors="replace")
     return hashlib.blake2b(content, digest_size=8).hexdigest()

@@ -29,6 +29,9 @@ _NOTICES = {
     "workdir-path": "The part {example} holds the full path of the system's workdir, as text. "
     "Every exam has another workdir, so that path leads nowhere. Keep a relative path, or a Path "
     "in the state itself.",
+    "unguarded": "bubblewrap is missing here, or may not make namespaces. So nothing kept the "
+    "commands from reading the suite's files and the run's folder, or from writing the project. "
+    "Install it, as with `apt install bubblewrap`.",
     "project-file": "The system looked for a file and did not find it. {example}",
 }
 _SLOW_START = 0.5

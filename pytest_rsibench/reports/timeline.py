@@ -126,3 +126,5 @@ def _outcome(outcome: Outcome, kept: bool) -> Iterator[Line]:
     values = (outcome.input, outcome.expected, *outcome.answers) if kept else ()
     for name, value in zip(("input", "expected", "before", "after"), values, strict=False):
         yield Line(f"    {name:<9}{short(value, _LONGEST_VALUE)}")
+    if outcome.feedback:
+        yield Line(f"    feedback {short(outcome.feedback, _LONGEST_VALUE)}")

@@ -41,12 +41,12 @@ class JobConnection:
         """An overlapping call's connection. For any other call, or one that has ended, this one."""
         return self if call_id is None else self.overlapping.get(call_id, self)
 
+    @property
+    def is_in_own_process(self) -> bool:
+        """False in a process that the system forked, which must not write to the job's socket."""
+        return os.getpid() == self._pid
+
     def ask(self, request: str, *args: object) -> Any:
-        if os.getpid() != self._pid:
-            raise RuntimeError(
-                f"{request}() was called from a process that the system started. Call it in the "
-                "system's own process; any thread will do."
-            )
         with self._lock:
             if self._call is None:
                 raise BudgetExhausted("The cycle is over.")

@@ -7,6 +7,7 @@ import os
 import time
 from contextlib import suppress
 
+from pytest_rsibench.contract import child_requests
 from pytest_rsibench.contract.spending import Receiver
 from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.sandbox.messages import Spent
@@ -20,12 +21,10 @@ def cost_sender(channel: Channel) -> Receiver:
     pid = os.getpid()
 
     def send(tokens: int | None, usd: float | None) -> None:
-        if os.getpid() != pid:  # Two processes that write to one socket garble its messages.
-            raise RuntimeError(
-                "spend() was called from a process that the system started. Call it in the "
-                "system's own process; any thread will do."
-            )
-        channel.send(Spent(tokens, usd))
+        if os.getpid() == pid:
+            channel.send(Spent(tokens, usd))
+        else:  # Two processes that write to one socket garble its messages.
+            child_requests.ask("spend", tokens, usd)
 
     return send
 

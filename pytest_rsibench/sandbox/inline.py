@@ -68,6 +68,7 @@ class InlineSandbox:
         return ""
 
     def close(self, wait: bool = True) -> None:
+        self._host.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
 

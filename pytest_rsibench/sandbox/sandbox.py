@@ -64,7 +64,7 @@ class Sandbox:
         if workdir is None:
             workdir = self._scratch / "workdir"
             workdir.mkdir()
-        limits = replace(limits, writable=(*limits.writable, self._scratch))
+        limits = replace(limits, writable=(*limits.writable, self._scratch), scratch=self._scratch)
         self._send(
             Setup(forkserver.context, limits, forkserver.factory, host_type, workdir, temporary)
         )

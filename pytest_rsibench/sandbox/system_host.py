@@ -11,7 +11,14 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-from pytest_rsibench.contract import plain_data, spending
+from pytest_rsibench.contract import (
+    Feedback,
+    child_requests,
+    confinement,
+    folders,
+    plain_data,
+    spending,
+)
 from pytest_rsibench.contract.errors import InputError, caused_by_budget, show, suggest
 from pytest_rsibench.contract.outages import outage_behind
 from pytest_rsibench.plan.arms import LEVELS
@@ -40,8 +47,10 @@ METHODS = {
 _COLLECTIONS = (dict, frozenset, list, set, tuple)
 
 # Not an attribute of each problem, so that a system can keep problems in its state.
-_connection: JobConnection
+_connection: JobConnection | None = None
 _trial_seed = 0
+_training_files: dict[Ticket | None, folders.Files] = {}
+_training_folders: dict[Ticket | None, Path] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +60,14 @@ class Problem:
 
     @property
     def seed(self) -> int:
-        return derive(_trial_seed, "problem", repr(self._ticket))
+        seed = _trial_seed if _connection else child_requests.ask("seed")
+        return derive(seed, "problem", repr(self._ticket))
+
+    @property
+    def folder(self) -> Path | None:
+        if not _is_own_process():
+            return child_requests.ask("folder", self._ticket)  # type: ignore[no-any-return]
+        return _training_folder(self._ticket)
 
     def query(self, x: Any) -> Any:
         return self._ask("query", plain_data.pack(x))
@@ -63,7 +79,7 @@ class Problem:
         return self._ask("step", plain_data.pack(action))
 
     def _ask(self, request: str, *args: object) -> Any:
-        return _connection.ask(request, self._ticket, *args)
+        return _ask_job(None, request, self._ticket, *args)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,13 +87,18 @@ class ExamProblem(Problem):
     _seed: int = field(repr=False)
     _call_id: int | None = field(repr=False)
     """Set if calls overlap, so that a query from any thread counts against this problem."""
+    _folder: Path | None = field(repr=False)
+
+    @property
+    def folder(self) -> Path | None:
+        return self._folder
 
     @property
     def seed(self) -> int:
         return self._seed
 
     def _ask(self, request: str, *args: object) -> Any:
-        return _connection.of_call(self._call_id).ask(request, None, *args)
+        return _ask_job(self._call_id, request, None, *args)
 
 
 @dataclass(frozen=True)
@@ -87,16 +108,19 @@ class Practice:
 
     @property
     def remaining(self) -> int:
-        return int(_connection.ask("remaining"))
+        return int(_ask_job(None, "remaining"))
 
     def score(self, problem: Problem, answer: Any) -> float:
-        return float(_connection.ask("score", _ticket(problem), plain_data.pack(answer)))
+        return float(_ask_job(None, "score", _ticket(problem), _packed(problem, answer)))
+
+    def feedback(self, problem: Problem, answer: Any) -> Feedback:
+        return Feedback(*_ask_job(None, "feedback", _ticket(problem), _packed(problem, answer)))
 
     def expected(self, problem: Problem) -> Any:
-        return _connection.ask("expected", _ticket(problem))
+        return _ask_job(None, "expected", _ticket(problem))
 
     def propose(self, goal: Any) -> list[Problem]:
-        return _problems(_connection.ask("propose", plain_data.pack(goal)))
+        return _problems(_ask_job(None, "propose", plain_data.pack(goal)))
 
     def spend(self, *, tokens: int | None = None, usd: float | None = None) -> None:
         spending.spend(tokens=tokens, usd=usd)
@@ -116,10 +140,22 @@ class SystemHost:
     def __init__(self, setup: Setup, connection: JobConnection) -> None:
         global _connection
         _connection = connection
+        self._children = child_requests.Server(setup.scratch)
+        child_requests.handlers.update(
+            job=_ask_job,
+            seed=lambda: _trial_seed,
+            folder=_training_folder,
+            spend=lambda tokens, usd: spending.spend(tokens=tokens, usd=usd),
+        )
+        confinement.confine(setup.limits.confinement(setup.context.root))
         self._setup, self._workdir = setup, setup.workdir
         self._factory = setup.factory.load(setup.context.root)
         self._system: Any = None
         self._parts: dict[str, str | bytes] = {}
+
+    def close(self) -> None:
+        """Only a host in the job's own process needs this."""
+        self._children.close()
 
     def ready(self) -> None:
         """Returns once the imports are done."""
@@ -182,6 +218,8 @@ class SystemHost:
         awaited(self._system.set_state(decode(self._parts, self._workdir)))
 
     def modify(self, offers: list[Offer], cycle: int, stream: int) -> None:
+        _remove_folders(_training_folders.values())
+        _training_folders.clear()
         practice = Practice(_problems(offers), cycle)
         reseed(stream)
         try:
@@ -194,14 +232,20 @@ class SystemHost:
     def solve(self, batch: list[tuple[bytes, int]]) -> list[bytes]:
         """The packed answers to these problems, each given as its pickled input and its seed."""
         call_id = overlapping_call.get()
-        problems = [ExamProblem(pickle.loads(given), None, seed, call_id) for given, seed in batch]
+        problems = [
+            ExamProblem(pickle.loads(given), None, seed, call_id, _new_folder(given))
+            for given, seed in batch
+        ]
         if call_id is None:  # Reseeding would repeat the numbers of the other calls in flight.
             reseed(problems[0].seed)
-        if solves_batches(self._system):
-            answers = _one_each(awaited(self._system.solve_batch(problems)), len(batch))
-        else:
-            answers = [awaited(self._system.solve(problem)) for problem in problems]
-        return [plain_data.pack(answer) for answer in answers]
+        try:
+            if solves_batches(self._system):
+                answers = _one_each(awaited(self._system.solve_batch(problems)), len(batch))
+            else:
+                answers = [awaited(self._system.solve(problem)) for problem in problems]
+            return [_packed(*pair) for pair in zip(problems, answers, strict=True)]
+        finally:
+            _remove_folders(problem.folder for problem in problems)
 
     def evaluate(self, stream: int) -> float | None:
         """The system's opinion of itself, if it has one that is a number."""
@@ -244,7 +288,42 @@ def _one_each(returned: object, problems: int) -> list[Any]:
     return answers
 
 
+def _is_own_process() -> bool:
+    return _connection is not None and _connection.is_in_own_process
+
+
+def _ask_job(call_id: int | None, request: str, *args: object) -> Any:
+    """A process that the system started asks by way of the system's own."""
+    if _connection is None or not _connection.is_in_own_process:
+        return child_requests.ask("job", call_id, request, *args)
+    return _connection.of_call(call_id).ask(request, *args)
+
+
+def _packed(problem: Problem, answer: Any) -> bytes:
+    packed, folder = plain_data.pack(answer), problem.folder
+    return packed if folder is None else folders.attach(packed, folders.read(folder))
+
+
+def _new_folder(pickled_input: bytes) -> Path | None:
+    files = folders.attached(pickled_input)
+    return None if files is None else folders.new_folder(files)
+
+
+def _training_folder(ticket: Ticket | None) -> Path | None:
+    if ticket in _training_files and ticket not in _training_folders:
+        _training_folders[ticket] = folders.new_folder(_training_files[ticket])
+    return _training_folders.get(ticket)
+
+
+def _remove_folders(paths: Iterable[Path | None]) -> None:
+    for path in filter(None, paths):
+        shutil.rmtree(path, ignore_errors=True)
+
+
 def _problems(offers: list[Offer]) -> list[Problem]:
+    for ticket, pickled in offers:
+        if (files := folders.attached(pickled)) is not None:
+            _training_files[ticket] = files
     return [Problem(pickle.loads(pickled), ticket) for ticket, pickled in offers]
 
 

@@ -105,6 +105,7 @@ class Attempt(Struct, frozen=True, array_like=True):
     """Set if the system is deterministic, so that the answer can serve for this input again."""
     reused: bool = False
     """Whether the answer was taken from an earlier attempt, with no call to the system."""
+    feedback: str = ""
 
     @property
     def key(self) -> tuple[str, int]:

@@ -38,6 +38,8 @@ class Outcome(NamedTuple):
     expected: Any
     answers: tuple[Any, Any]
     scores: tuple[float, float]
+    feedback: str
+    """The scorer's words on the answer that scored less."""
 
 
 class Timeline:
@@ -102,7 +104,10 @@ class Timeline:
             for attempt in (before, after)
         )
         problem = self._transcripts.problem(self.seed, after)
-        return Outcome(*after.key, *problem, (first, last), (before.score, after.score))
+        worse = min(before, after, key=lambda attempt: attempt.score)
+        return Outcome(
+            *after.key, *problem, (first, last), (before.score, after.score), worse.feedback
+        )
 
     def _steps(self) -> list[Step]:
         plan, steps, last = self.run.plan, [], None

@@ -35,6 +35,9 @@ def from_file(
     expected: str | None = None,
     task: str | Literal[False] | None = None,
     split: str | Literal[False] | None = None,
+    group: str | None = None,
+    files: str | None = None,
+    hidden: str | None = None,
     test: _File | None = None,
     validation: _File | None = None,
     shifted: _File | None = None,
@@ -65,6 +68,7 @@ def from_file(
     path = Path(path)
     source = Source(path, _given(locals(), from_file))
     names: Names = {"input": input, "expected": expected, "task": task, "split": split}
+    names = {**names, "group": group, "files": files, "hidden": hidden}
     scoring, screening = Scoring(scorer, tolerance, decimal, source), Screening(invalid, source)
     sizes = {"cycles": cycles, "budget": budget, "problems": problems, "reveal": reveal}
     division = Division(heldout, seed, conflicts, sizes)
@@ -77,7 +81,7 @@ def from_file(
         if not isinstance(given, str | os.PathLike | None):
             raise InputError(f"{option} is {show(given)}. Give its name as text.")
     others = {"heldout": test, "validation": validation, "shifted": shifted}
-    files = {part: _beside(path, Path(file)) for part, file in others.items() if file is not None}
+    paths = {part: _beside(path, Path(file)) for part, file in others.items() if file is not None}
 
     def sheet(file: Path, part: str | None, split: str) -> Sheet:
         read = partial(read_table, file, encoding=encoding, names=columns, part=part)
@@ -86,14 +90,14 @@ def from_file(
     try:
         is_training = test is not None or validation is not None
         sheets = [sheet(path, table, "train" if is_training else "")]
-        sheets += (sheet(file, table, part) for part, file in files.items())
+        sheets += (sheet(file, table, part) for part, file in paths.items())
     except SeveralTables as several:
-        if files or not all(map(split_named, several.parts)):
+        if paths or not all(map(split_named, several.parts)):
             raise InputError(
                 f"{several} Name one, as in {source.reference(table=several.parts[0])}"
             ) from None
         sheets = [sheet(path, part, split_named(part)) for part in several.parts]
-    return assemble(sheets, scoring, screening, division, name, [path, *files.values()])
+    return assemble(sheets, scoring, screening, division, name, [path, *paths.values()])
 
 
 def from_rows(
@@ -104,6 +108,9 @@ def from_rows(
     expected: str | None = None,
     task: str | Literal[False] | None = None,
     split: str | Literal[False] | None = None,
+    group: str | None = None,
+    files: str | None = None,
+    hidden: str | None = None,
     heldout: float = 0.3,
     seed: int = 0,
     conflicts: str = "refuse",
@@ -122,6 +129,7 @@ def from_rows(
     """
     source = Source(None, _given(locals(), from_rows))
     names: Names = {"input": input, "expected": expected, "task": task, "split": split}
+    names = {**names, "group": group, "files": files, "hidden": hidden}
     scoring, screening = Scoring(scorer, tolerance, decimal, source), Screening(invalid, source)
     sizes = {"cycles": cycles, "budget": budget, "problems": problems, "reveal": reveal}
     check_names(names)

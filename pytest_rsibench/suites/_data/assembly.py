@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -17,6 +17,7 @@ from pytest_rsibench.suites._data.class_labels import labelled
 from pytest_rsibench.suites._data.columns import Sheet
 from pytest_rsibench.suites._data.examples import Example, complete_rows, examples
 from pytest_rsibench.suites._data.plain import canonical
+from pytest_rsibench.suites._data.row_folders import files_in
 from pytest_rsibench.suites._data.scoring import Scorer, Scoring
 from pytest_rsibench.suites._data.screening import Screening
 from pytest_rsibench.suites._data.source import Source
@@ -75,6 +76,8 @@ def assemble(
             "An expected answer that is a list counts as several accepted ones: text that matches "
             "any one of them scores 1. If the whole list is the answer, give a scorer of your own."
         )
+    if first.keys["expected"] in (first.keys.get("files"), first.keys.get("hidden")):
+        division = replace(division, sizes={**division.sizes, "reveal": False})
     digest = None if files else digest_of(found)
     title = source.path.name if source.path else f"rows-{str(digest)[:8]}"
     facts = first.used, notices, digest
@@ -105,12 +108,14 @@ def build(
     columns, notices, digest = facts
     columns = {role: list(map(printable, names)) for role, names in columns.items()}
     data = DataFacts(columns, rows, {k: printable(x) for k, x in notices.items()}, digest)
+    folders = sorted({folder for one in found for folder in one.folders if folder})
     return Suite(
         name,
         split["train"],
         split["heldout"],
         shifted=split["shifted"],
-        files=files,
+        files=[*files, *files_in(folders)],
+        _folders=tuple(folders),
         _data=data,
         _every_row=partial(tasks.all_held_out, found, scorer) if is_split_here else None,
         **division.sizes,

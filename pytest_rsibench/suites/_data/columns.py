@@ -49,6 +49,7 @@ _KNOWN: dict[str, tuple[tuple[str, ...], ...]] = {
     ),
     "task": (("task",),),
     "split": (("split",),),
+    **dict.fromkeys(("files", "hidden", "group"), ()),
 }
 _ANSWER_LIKE = re.compile(
     "answer|target|label|gold|truth|correct|solution|output|reference|ideal|wrong|distractor"
@@ -110,6 +111,10 @@ def read_sheet(read: Reader, names: Names, source: Source, *, choosing: bool) ->
     try:
         sheet = _read(read, names)
     except ColumnError as error:
+        folder = names["hidden"] or names["files"]
+        if folder and names["expected"] is None and error.column == "expected":
+            # Hidden tests need no expected answer, so the folder's name stands in for one.
+            return _read(read, {**names, "expected": folder})
         raise InputError(f"{error}\n{_remedy(error, names, source)}") from None
     if not choosing:
         return sheet

@@ -4,11 +4,13 @@ import hashlib
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache, partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_rsibench.contract.errors import is_unicode, show
 from pytest_rsibench.suites._data.columns import Sheet
 from pytest_rsibench.suites._data.plain import as_list, canonical, tidy
+from pytest_rsibench.suites._data.row_folders import ROLES, folder_fault, folder_of
 from pytest_rsibench.suites._data.screening import Screening
 from pytest_rsibench.suites._data.source import Source
 from pytest_rsibench.tables import Row, Table, column_key, is_empty, is_number, label
@@ -31,6 +33,9 @@ class Example(NamedTuple):
     split: str
     table: Table | None = None
     line: int = 0
+    folders: tuple[Path | None, Path | None] = (None, None)
+    """Of the files that the system gets, and of those that only the scorer does."""
+    group: str = ""
 
     @property
     def path(self) -> str:
@@ -68,7 +73,12 @@ def examples(sheet: Sheet, answers: Sequence[object], seed: int) -> Iterator[Exa
             given = _with_shuffled_options(sheet, row, given, answer, seed)
         task = task_of(_name(row, keys.get("task")))
         split = sheet.split or split_named(_name(row, keys.get("split")))
-        yield Example(canonical(given), given, answer, task, split, table, row.line)
+        folders = folder_of(sheet, row, "files"), folder_of(sheet, row, "hidden")
+        key = canonical(given)
+        if any(folders):  # One instruction may go with many folders.
+            key += str([row.cells[keys[role]] for role in ROLES if role in keys])
+        group = task_of(_name(row, keys.get("group")))
+        yield Example(key, given, answer, task, split, table, row.line, folders, group)
 
 
 def is_scored_options(sheet: Sheet) -> bool:
@@ -84,6 +94,8 @@ def complete_rows(sheet: Sheet, screening: Screening, source: Source) -> Sheet:
     fill = "Fill in each, or remove the row."
     for role, key in sheet.keys.items():
         remedy = fill
+        if role in ROLES:
+            continue
         if role in ("task", "split"):
             if all(is_empty(row.cells[key]) for row in sheet.table.rows):
                 continue
@@ -95,6 +107,9 @@ def complete_rows(sheet: Sheet, screening: Screening, source: Source) -> Sheet:
         sheet = screening.usable_rows(sheet, partial(_gap, "input", sheet.inputs), fill)
     if sheet.wrong:
         sheet = screening.usable_rows(sheet, partial(_gap, "every wrong answer", sheet.wrong), fill)
+    if not sheet.keys.keys().isdisjoint(ROLES):
+        remedy = "Name a folder beside the data file in each."
+        sheet = screening.usable_rows(sheet, partial(folder_fault, sheet), remedy)
     if "task" in sheet.keys:
         remedy = "That is half of a character. Complete it, or remove it."
         sheet = screening.usable_rows(sheet, partial(_garbled_task, sheet.keys["task"]), remedy)

@@ -14,6 +14,7 @@ from pytest_rsibench.suites._data.class_labels import by_name_or_number
 from pytest_rsibench.suites._data.columns import Sheet
 from pytest_rsibench.suites._data.examples import Example, is_scored_options, value
 from pytest_rsibench.suites._data.final_number import expected_number, number
+from pytest_rsibench.suites._data.row_folders import PREFIX, CommandScorer
 from pytest_rsibench.suites._data.screening import Screening
 from pytest_rsibench.suites._data.source import Source
 from pytest_rsibench.tables import Row, decimal_marks, is_number, numbers, readings, refuse
@@ -34,6 +35,8 @@ class Scoring:
     source: Source
 
     def __post_init__(self) -> None:
+        if isinstance(self.scorer, str) and self.scorer.startswith(PREFIX):
+            self.scorer = CommandScorer(self.scorer)
         scorer, tolerance = self.scorer, self.tolerance
         if self.decimal not in _MARKS:
             raise InputError(f'decimal is {show(self.decimal)}. Write "point" or "comma".')
@@ -53,6 +56,8 @@ class Scoring:
 
     @property
     def name(self) -> str:
+        if isinstance(self.scorer, CommandScorer):
+            return "command"
         return "custom" if callable(self.scorer) else self.scorer or "exact"
 
     def scorable_rows(self, sheet: Sheet, screening: Screening) -> Sheet:
@@ -138,7 +143,7 @@ class Scoring:
             return plain.is_list_of_text(expected)
         if self.name == "math":  # The text [1, 2] is an interval.
             return isinstance(expected, list)
-        return self.name != "custom" and bool(plain.as_list(expected))
+        return not callable(self.scorer) and bool(plain.as_list(expected))
 
     def _numbers(self, sheet: Sheet) -> list[object]:
         table, key = sheet.table, sheet.keys["expected"]

@@ -1,10 +1,12 @@
 """Divides examples into splits and tasks."""
 
 import hashlib
+import inspect
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from pytest_rsibench.contract.errors import show
@@ -19,6 +21,15 @@ class Rows:
     rows: tuple[tuple[Any, Any], ...] = field(repr=False)
     scorer: Callable[..., Any]
     scorer_takes_input: bool
+    folders: tuple[tuple[Path | None, Path | None], ...] = field(default=(), repr=False)
+    groups: tuple[str, ...] = field(default=(), repr=False)
+
+    @property
+    def _has_folders(self) -> bool:
+        return bool(self.folders)
+
+    def _folders_of(self, index: int) -> tuple[Path | None, Path | None]:
+        return self.folders[index]
 
     @property
     def distinct_problems(self) -> int:
@@ -27,8 +38,13 @@ class Rows:
     def generate(self, index: int) -> tuple[Any, Any]:
         return self.rows[index]
 
-    def evaluate(self, answer: Any, expected: Any, input: Any = None) -> Any:
-        return self.scorer(answer, expected, **{"input": input} if self.scorer_takes_input else {})
+    def evaluate(
+        self, answer: Any, expected: Any, input: Any = None, folder: Path | None = None
+    ) -> Any:
+        more = {"input": input} if self.scorer_takes_input else {}
+        if folder is not None and "folder" in inspect.signature(self.scorer).parameters:
+            more["folder"] = folder
+        return self.scorer(answer, expected, **more)
 
 
 def settle_validation(examples: list[Example]) -> tuple[list[Example], str | None]:
@@ -84,6 +100,8 @@ def tasks_of(examples: Sequence[Example], split: str, scorer: Callable[..., Any]
             tuple((example.input, example.expected) for example in group),
             scorer,
             takes_input(scorer),
+            tuple(one.folders for one in group) if any(any(one.folders) for one in group) else (),
+            tuple(one.group for one in group) if any(one.group for one in group) else (),
         )
         for task, group in _by_task(example for example in examples if example.split == split)
     ]

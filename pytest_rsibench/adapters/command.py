@@ -1,0 +1,209 @@
+"""Any program as a system: its state is a file or a folder, and its methods are commands."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pytest_rsibench.adapters._practice_commands import as_json, serving_practice
+from pytest_rsibench.contract import Practice, Problem, confinement
+from pytest_rsibench.contract.command_lines import CommandLine
+from pytest_rsibench.contract.concurrency import allowed
+from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.contract.notices import notify
+
+__all__ = ["command"]
+
+_PLACEHOLDERS = ("project", "state", "version", "seed")
+_State = str | os.PathLike[str] | Mapping[str, str | os.PathLike[str]] | None
+
+
+def command(
+    solve: str,
+    *,
+    learn: str | None = None,
+    modify: str | None = None,
+    state: _State = None,
+    levels: Mapping[str, int] | None = None,
+) -> Callable[..., Any]:
+    """The factory of a system that is a program.
+
+    `solve` gets a problem on standard input, and prints its answer. `learn` gets JSON Lines of what
+    `solve` did in practice, and edits `{state}`. In its place, `modify` runs a search of its own
+    through `pytest-rsibench practice`. `state` is the project's file or folder to start from, or a
+    dict of them by part, whose `levels` are given apart. docs/commands.md has the rest.
+    """
+    return partial(Command, solve=solve, learn=learn, modify=modify, state=state, levels=levels)
+
+
+class CommandFailed(Exception):
+    """A command did not end well. Its text has the end of the command's standard error."""
+
+
+class Command:
+    def __init__(
+        self,
+        seed: int,
+        workdir: Path,
+        solve: str,
+        learn: str | None = None,
+        modify: str | None = None,
+        state: _State = None,
+        levels: Mapping[str, int] | None = None,
+        version: Path | str | None = None,
+    ) -> None:
+        texts = {"solve": solve, "learn": learn, "modify": modify}
+        self._lines = {
+            role: CommandLine(role, text, _PLACEHOLDERS)
+            for role, text in texts.items()
+            if text is not None or role == "solve"
+        }
+        project = confinement.current().project
+        self._check_roles(version, project)
+        _check_guard()
+        self.levels, self._folder = levels, workdir / "state"
+        self._parts = _copy_first_state(state, project, self._folder)
+        is_one_part = not isinstance(state, Mapping)
+        self._state = self._parts["state"] if is_one_part else self._folder
+        self._values = {"project": project, "state": self._state, "version": version, "seed": seed}
+        for line in self._lines.values():
+            line.check_program(self._values)
+
+    def solve(self, problem: Problem) -> str:
+        given = problem.input if isinstance(problem.input, str) else as_json(problem.input)
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
+            scratch = Path(temporary).resolve()
+            shutil.copytree(self._folder, scratch / "state", symlinks=True)
+            (scratch / "work").mkdir()
+            state = scratch / "state" / self._state.relative_to(self._folder)
+            output = self._run(
+                "solve",
+                given,
+                problem.folder or scratch / "work",
+                self._values | {"state": state},
+                writable=scratch,
+                environment={"PYTEST_RSIBENCH_PROBLEM_SEED": str(problem.seed)},
+            )
+        try:
+            return output.decode().removesuffix("\n")
+        except UnicodeDecodeError:
+            raise CommandFailed(f"solve printed {show(output)}, which is not UTF-8 text") from None
+
+    def modify(self, practice: Practice) -> None:
+        if "learn" in self._lines:
+            self._train("learn", self._practise(practice), practice)
+        else:
+            with serving_practice(practice):
+                self._train("modify", "", practice)
+
+    def get_state(self) -> dict[str, Path]:
+        return dict(self._parts)
+
+    def set_state(self, state: Mapping[str, Path]) -> None:
+        """The plugin has already put the files back in their places."""
+
+    def _practise(self, practice: Practice) -> str:
+        """Have `solve` try as many problems as the budget can score. Returns their JSON Lines."""
+
+        def attempt(problem: Problem) -> str | CommandFailed:
+            try:
+                return self.solve(problem)
+            except CommandFailed as failure:
+                return failure
+
+        problems = practice.problems[: practice.remaining]
+        with ThreadPoolExecutor(allowed()) as threads:
+            answers = list(threads.map(attempt, problems))
+        lines = []
+        for problem, answer in zip(problems, answers, strict=True):
+            if isinstance(answer, str):
+                score, text = practice.feedback(problem, answer)
+                row = {"answer": answer, "score": score, "feedback": text}
+            else:
+                row = {"answer": None, "score": 0.0, "feedback": str(answer)}
+            lines.append(as_json({"input": problem.input, **row}) + "\n")
+        return "".join(lines)
+
+    def _train(self, role: str, given: str, practice: Practice) -> None:
+        scratch = Path(tempfile.gettempdir()).resolve()
+        environment = {"PYTEST_RSIBENCH_CYCLE": str(practice.cycle)}
+        # `pytest-rsibench` is found even if its environment was never activated.
+        environment["PATH"] = f"{os.environ.get('PATH', '')}:{Path(sys.executable).parent}"
+        output = self._run(role, given, self._folder.parent, self._values, scratch, environment)
+        print(output.decode(errors="replace")[-4000:], end="")
+
+    def _run(
+        self,
+        role: str,
+        given: str,
+        folder: Path,
+        values: Mapping[str, object],
+        writable: Path,
+        environment: Mapping[str, str],
+    ) -> bytes:
+        done = self._lines[role].run(
+            values,
+            given.encode(errors="replace"),
+            folder,
+            writable=[writable],
+            environment=environment,
+        )
+        if done.errors:
+            print(done.errors, file=sys.stderr)
+        if done.stopped:
+            raise CommandFailed(f"{role} {done.stopped}, and was ended")
+        # A `modify` may pass on the status by which `pytest-rsibench practice` ended its budget.
+        if done.status and (role, done.status) != ("modify", 3):
+            raise CommandFailed(f"{role} exited with status {done.status}: {done.errors[-400:]}")
+        return done.output
+
+    def _check_roles(self, version: Path | str | None, project: Path) -> None:
+        uses_version = any("version" in line.uses for line in self._lines.values())
+        is_from_git = isinstance(version, Path) and project.is_relative_to(version)
+        if version is None and uses_version:
+            raise InputError("{version} is a version of --rsi-history. Add that, or leave it out.")
+        if version is not None and not uses_version and not is_from_git:
+            raise InputError("solve has no {version}, so every version would be the same. Add it.")
+        if version is None and len(self._lines) != 2:
+            raise InputError(
+                "Give exactly one of `learn` and `modify`. To compare versions with `solve` alone, "
+                "use --rsi-history."
+            )
+
+
+def _check_guard() -> None:
+    forbid = confinement.current().forbid
+    if "subprocess" in forbid:
+        raise InputError("A command is a subprocess. Leave out --rsi-forbid=subprocess.")
+    if forbid and not confinement.is_available():
+        raise InputError(
+            "--rsi-forbid cannot be enforced on a command without bubblewrap, which is missing "
+            "here or may not make namespaces. Install it, or leave out --rsi-forbid."
+        )
+    if not confinement.is_available():
+        notify("unguarded")
+
+
+def _copy_first_state(state: _State, project: Path, folder: Path) -> dict[str, Path]:
+    """Copy each part below `folder`, and return where it is."""
+    folder.mkdir()
+    if state is None:
+        return {"state": folder}
+    parts = {}
+    for name, given in (state if isinstance(state, Mapping) else {"state": state}).items():
+        if not isinstance(given, str | os.PathLike) or not (project / given).exists():
+            raise InputError(f"The state {show(given)} is no file or folder in {project}.")
+        if Path(str(name)).name != name:
+            raise InputError(f"The part {show(name)} cannot be a file's name. Rename it.")
+        source = (project / given).resolve()
+        parts[name] = folder / (name if isinstance(state, Mapping) else source.name)
+        if source.is_dir():
+            shutil.copytree(source, parts[name], symlinks=True)
+        else:
+            shutil.copy2(source, parts[name])
+    return parts

@@ -1,0 +1,152 @@
+"""Reads a command that the user wrote, and runs it with no shell. It is not public.
+
+The adapter `command` uses it in the system's process, and the scorer `command:` in a job.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from pytest_rsibench.contract import confinement
+from pytest_rsibench.contract.errors import InputError, Unavailable, show, suggest
+from pytest_rsibench.contract.plain_data import LARGEST
+from pytest_rsibench.contract.secrets import without_secrets
+
+_PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}|\{(\w+)\}")
+_TEMPORARY_FAILURE = 75
+_KEPT = 4000
+"""Bytes from the end of standard error."""
+
+
+class Finished(NamedTuple):
+    status: int
+    output: bytes
+    errors: str
+    """The end of its standard error."""
+    stopped: str | None
+    """Why it was ended, if it was."""
+
+
+class CommandLine:
+    """`role` is the argument that gave it, for messages. Raises InputError if it cannot be read."""
+
+    def __init__(self, role: str, text: object, placeholders: Collection[str]) -> None:
+        self.role = role
+        try:
+            self._words = shlex.split(text) if isinstance(text, str) else []
+        except ValueError as error:
+            raise InputError(
+                f"{role} cannot be split into words ({error}). Mend its quotes."
+            ) from None
+        if not self._words:
+            raise InputError(f"{role} is {show(text)}. Give a command, as text.")
+        self.uses = {found[2] for found in _PLACEHOLDER.finditer(" ".join(self._words)) if found[2]}
+        for name in sorted(self.uses):
+            if name not in placeholders:
+                raise InputError(
+                    f"{role} has the unknown placeholder {{{name}}}. {suggest(name, placeholders)} "
+                    f"For those very characters, write {{{{{name}}}}}."
+                )
+
+    def words(self, values: Mapping[str, object]) -> list[str]:
+        def filled(found: re.Match[str]) -> str:
+            return f"{{{found[1]}}}" if found[1] else str(values[found[2]])
+
+        return [_PLACEHOLDER.sub(filled, word) for word in self._words]
+
+    def check_program(self, values: Mapping[str, object]) -> None:
+        program = self.words(values)[0]
+        if "/" in program and not Path(program).is_absolute():
+            problem = "is a relative path, and a command runs in a folder of its own"
+            remedy = f"Write {{project}}/{program.removeprefix('./')}."
+        elif shutil.which(program):
+            return
+        elif Path(program).is_absolute() and Path(program).exists():
+            problem, remedy = "is not executable", "Use chmod +x, or name its interpreter first."
+        else:
+            problem, remedy = "is not found", "Install it, or give its path, as in {project}/agent."
+        raise InputError(f"The program {program!r} of {self.role} {problem}. {remedy}")
+
+    def run(
+        self,
+        values: Mapping[str, object],
+        given: bytes,
+        folder: Path,
+        *,
+        writable: Iterable[Path] = (),
+        environment: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> Finished:
+        """Run it to its end, and end whatever it started. Raises Unavailable on the status 75."""
+        # With files in place of pipes, nothing waits for a command that does not read or write.
+        with (
+            tempfile.TemporaryFile() as stdin,
+            tempfile.TemporaryFile() as stdout,
+            tempfile.TemporaryFile() as stderr,
+        ):
+            stdin.write(given)
+            stdin.seek(0)
+            process = subprocess.Popen(
+                confinement.confined(self.words(values), folder, writable),
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                cwd=folder,
+                env={**os.environ, "PWD": str(folder), **(environment or {})},
+                start_new_session=True,  # It then has no terminal to wait for.
+            )
+            stopped = _wait(process, (stdout, stderr), timeout)
+            stdout.seek(0)
+            stderr.seek(max(_size(stderr) - _KEPT, 0))
+            errors = without_secrets(stderr.read().decode(errors="replace")).strip()
+            finished = Finished(process.returncode, stdout.read(LARGEST), errors, stopped)
+        if finished.status == _TEMPORARY_FAILURE:
+            raise Unavailable(f"{self.role} exited with status 75: {errors[-300:]}")
+        return finished
+
+
+def _wait(
+    process: subprocess.Popen[bytes], outputs: Collection[IO[bytes]], timeout: float | None
+) -> str | None:
+    """Wait for the process, and say why it had to be ended."""
+    has_ended, reasons, began = threading.Event(), [], time.monotonic()
+
+    def watch() -> None:
+        while not has_ended.wait(0.05):
+            if max(map(_size, outputs)) > LARGEST:
+                return _kill(process)
+            if timeout and time.monotonic() - began > timeout:
+                reasons.append(f"took over {timeout:g} s")
+                return _kill(process)
+        return None
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        process.wait()
+    finally:
+        has_ended.set()
+        watcher.join()
+        _kill(process)
+    if max(map(_size, outputs)) > LARGEST:
+        return "wrote more than the limit of 16 MiB"
+    return reasons[0] if reasons else None
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+def _size(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size

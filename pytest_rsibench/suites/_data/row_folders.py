@@ -1,0 +1,83 @@
+"""Rows whose problems have files, and the scorer that runs a command among them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pytest_rsibench.contract import Feedback, confinement, folders
+from pytest_rsibench.contract.command_lines import CommandLine
+from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.contract.notices import notify
+from pytest_rsibench.contract.plain_data import LARGEST
+from pytest_rsibench.contract.secrets import without_secrets
+from pytest_rsibench.suites._data.columns import Sheet
+from pytest_rsibench.tables import Row, is_empty
+
+ROLES = ("files", "hidden")
+PREFIX = "command:"
+_LONGEST_RUN = 600
+"""Seconds for a scorer's command, if the run has no `--rsi-timeout`."""
+
+
+def folder_of(sheet: Sheet, row: Row, role: str) -> Path | None:
+    cell = row.cells[sheet.keys[role]] if role in sheet.keys else None
+    return None if is_empty(cell) else (_home(sheet) / str(cell).strip()).resolve()
+
+
+def folder_fault(sheet: Sheet, row: Row) -> str | None:
+    """Why the row's folders cannot be used."""
+    home = _home(sheet)
+    for role in ROLES:
+        folder = folder_of(sheet, row, role)
+        if folder is None:
+            continue
+        named = f"{role} is {show(row.cells[sheet.keys[role]])}, which"
+        if folder == home or not folder.is_relative_to(home):
+            return f"{named} is not inside the data's folder"
+        if not folder.is_dir():
+            return f"{named} is no folder"
+        if any(path.is_symlink() for path in folder.rglob("*")):
+            return f"{named} holds a link"
+        if sum(path.stat().st_size for path in files_in([folder])) > LARGEST:
+            return f"{named} holds over the limit of 16 MiB"
+    shown, hidden = (folder_of(sheet, row, role) for role in ROLES)
+    if shown and hidden and hidden.is_relative_to(shown):
+        return "hidden lies inside files, where the system would see it"
+    return None
+
+
+def files_in(some: Sequence[Path]) -> list[Path]:
+    found = (path for folder in some for path in sorted(folder.rglob("*")))
+    return [path for path in found if path.is_file() and "__pycache__" not in path.parts]
+
+
+def _home(sheet: Sheet) -> Path:
+    path = sheet.table.path
+    return (path.parent if isinstance(path, Path) else Path()).resolve()
+
+
+class CommandScorer:
+    """Runs a command where the system's files are, with the answer on standard input."""
+
+    def __init__(self, scorer: str) -> None:
+        self._line = CommandLine("the scorer", scorer.removeprefix(PREFIX), ["project"])
+        # A relative path is one of the problem's own files.
+        if not self._line.words({"project": Path.cwd()})[0].startswith("./"):
+            self._line.check_program({"project": Path.cwd()})
+
+    def __call__(self, answer: Any, expected: Any, folder: Path | None = None) -> Feedback:
+        if folder is None:
+            with folders.for_scoring({}, None) as empty:
+                return self(answer, expected, empty)
+        rules = confinement.current()
+        if not confinement.is_available():
+            if "network" in rules.forbid:
+                raise InputError("--rsi-forbid needs bubblewrap, to hold for a scorer's command.")
+            notify("unguarded")
+        given = str(answer).encode(errors="replace")
+        timeout = rules.timeout or _LONGEST_RUN
+        done = self._line.run({"project": rules.project}, given, folder, timeout=timeout)
+        printed = without_secrets(done.output[-4000:].decode(errors="replace")).strip()
+        stopped = f"The command {done.stopped}." if done.stopped else ""
+        text = "\n".join(filter(None, [printed, done.errors, stopped]))
+        return Feedback(float(done.status == 0 and not done.stopped), text)
