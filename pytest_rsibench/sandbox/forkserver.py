@@ -99,6 +99,7 @@ def main() -> None:
         context, factory = control.receive()
         sys.path[:] = context.import_path
         if factory is None:
+            control.send(None)
             ForkServer(control, adopts_orphans, forks=False).serve()
             return
         reseed(0)

@@ -32,6 +32,8 @@ class ForkServerClient:
             self.close()
             self._launch()
             self._control.send((context, None))
+            # The server reads that message through a buffer, which would swallow an early command.
+            self._control.receive()
 
     def close(self) -> None:
         self._control.close()
