@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from pytest_rsibench.record.schema import Record
-from pytest_rsibench.reports import phrases
+from pytest_rsibench.reports import explanations, phrases
 from pytest_rsibench.reports.phrases import visible
 
 _MOST_FAILURES = 5
@@ -44,7 +44,8 @@ def _notes(record: Record) -> Iterator[str]:
     yield from (escaped(f"{heading}: {why}") for heading, why in phrases.gaps(record))
     for gate in record.gates:
         if not gate.passed:
-            yield f"**Gate {escaped(gate.name)} failed:** {escaped(gate.message)}"
+            text = " ".join([gate.message, *explanations.failed_gate(record, gate)])
+            yield f"**Gate {escaped(gate.name)} failed:** {escaped(text)}"
         elif gate.straddles or gate.name in record.settings.required:
             yield f"Gate {escaped(gate.name)} passed: {escaped(gate.message)}"
     yield from filter(None, [escaped(phrases.baseline_note(record))])

@@ -8,6 +8,7 @@ from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, SYSTEM_CRASH
 from pytest_rsibench.contract.data_facts import DataFacts
 from pytest_rsibench.record.audits import cause_of_zeros
 from pytest_rsibench.record.evidence import why_unfinished
+from pytest_rsibench.record.gain_audits import FORMAT_ONLY
 from pytest_rsibench.record.schema import AxisResult, Gate, HistorySettings, Record
 from pytest_rsibench.reports.costs import tokens_text, usd_text
 from pytest_rsibench.reports.text import visible as visible
@@ -140,7 +141,9 @@ def adjustments(record: Record) -> str:
         clauses[CONTROL_CRASH] = "no gain counts on {} where the first version crashed"
     if any(failure.kind == "unscored" for failure in record.failures):
         clauses[SYSTEM_CRASH] = "it crashed or its scorer gave no score on {}"
-    return "".join(
+    is_format = any(audit.kind == FORMAT_ONLY for audit in record.audits)
+    warning = "; but the gain may come only from the format of its answers" if is_format else ""
+    return warning + "".join(
         f"; {clauses[rule].format(count(total, 'problem'))}"
         for rule, total in record.adjustments.items()
         if rule in clauses

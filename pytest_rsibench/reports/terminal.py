@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_rsibench.record.schema import Gate, Record
-from pytest_rsibench.reports import phrases
+from pytest_rsibench.reports import explanations, phrases
 from pytest_rsibench.reports.text import visible
 
 WIDTH = 80
@@ -142,6 +142,8 @@ def _notes(record: Record) -> Iterator[Line]:
             )
         elif not gate.passed:
             yield from _wrapped(f"Gate {gate.name} failed: {gate.message}", "red")
+            if explanation := " ".join(explanations.failed_gate(record, gate)):
+                yield from _wrapped(f"  {explanation}")
         elif gate.name in record.settings.required:
             yield from _wrapped(f"Gate {gate.name} passed: {gate.message}")
         elif gate.straddles:

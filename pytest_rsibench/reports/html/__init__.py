@@ -8,7 +8,7 @@ from markupsafe import Markup
 from pytest_rsibench.axes import CURVES
 from pytest_rsibench.record.league import League
 from pytest_rsibench.record.schema import Record
-from pytest_rsibench.reports import phrases
+from pytest_rsibench.reports import explanations, phrases
 from pytest_rsibench.reports import timeline as words
 from pytest_rsibench.reports.html import content, details, grid, league_plots, marks, plots, scales
 from pytest_rsibench.reports.league import tables
@@ -29,7 +29,9 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals.update(phrases=phrases, content=content, scales=scales, curves=CURVES)
+    environment.globals.update(
+        explain=explanations, phrases=phrases, content=content, scales=scales, curves=CURVES
+    )
     return environment
 
 
@@ -55,6 +57,7 @@ def render(record: Record, timeline: Timeline | None = None) -> str:
             plots=plots.draw(record, arm_marks),
             tiles=grid.tiles(record),
             details=timeline and details.choose(timeline),
+            most_unfolded=details.MOST_UNFOLDED,
             words=words,
             no_answers=NO_ANSWERS,
         )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
 from pytest_rsibench.record.schema import Record
-from pytest_rsibench.reports import phrases
+from pytest_rsibench.reports import explanations, phrases
 from pytest_rsibench.stats import arithmetic_mean
 
 
@@ -17,6 +17,7 @@ class Card(NamedTuple):
     question: str
     verdict: str
     reason: str
+    control: str
 
 
 def cards(record: Record) -> Iterator[Card]:
@@ -26,7 +27,19 @@ def cards(record: Record) -> Iterator[Card]:
         question = claim.title
         if record.settings.history and claim.name == "improves":
             question = "Is the last version better than the first?"
-        yield Card(name, question, verdict, why)
+        yield Card(name, question, verdict, why, explanations.control_of_claim(record, claim.name))
+
+
+def contents(record: Record, has_details: bool) -> dict[str, str]:
+    """The title of each section that is worth a link, by its id."""
+    titles = {"curves": "Curve"}
+    if has_details:
+        titles |= {"timeline": "What changed", "problems": "Fixed and broken"}
+    titles["gates"] = "Gates"
+    if record.settings.axes:
+        titles["axes"] = "Axes"
+    rest = ("contrasts", "budget", "audits", "failures", "provenance")
+    return titles | {name: name.capitalize() for name in rest}
 
 
 def unscored(record: Record) -> str:
@@ -96,6 +109,5 @@ def provenance(record: Record) -> list[tuple[str, str]]:
         "Python": source.python,
         "platform": source.platform,
         "record": f"format {record.format}, scoring {record.scoring}",
-        "packages": ", ".join(f"{name} {version}" for name, version in source.packages.items()),
     }
     return [(name, fact) for name, fact in facts.items() if fact]

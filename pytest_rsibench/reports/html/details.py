@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pytest_rsibench.stored_runs.changes import Change
+from pytest_rsibench.stored_runs.changes import MOST_LINES, Change
 from pytest_rsibench.stored_runs.timeline import Outcome, Step, Timeline
 
 _MOST_CYCLES = 40
@@ -11,6 +11,10 @@ _MOST_PARTS = 20
 """Of one cycle."""
 _DIFF_CHARACTERS = 240_000
 """Shared equally by the cycles that are shown."""
+MOST_UNFOLDED = 2000
+"""Lines of one part's diff."""
+_PROBLEMS_OF_A_CYCLE = 3
+"""Fixed, and as many broken."""
 _MOST_PROBLEMS = 50
 """Fixed, and as many broken."""
 _MOST_TASKS = 12
@@ -19,9 +23,19 @@ _MARKUP = 30
 """About how many characters of HTML a line of a diff takes, besides its text."""
 
 
+class Diff(NamedTuple):
+    part: str
+    kind: str
+    lines: list[str]
+    folded: list[str]
+    left_out: int
+
+
 class Entry(NamedTuple):
     step: Step
-    changes: list[Change]
+    changes: list[Diff]
+    outcomes: dict[str, tuple[list[Outcome], int]]
+    """Some of the problems that this step fixed, and of those that it broke, with their number."""
 
 
 @dataclass
@@ -40,7 +54,17 @@ def choose(timeline: Timeline) -> Details:
     chosen = sorted(eventful, key=lambda step: -abs(step.gain or 0))[:_MOST_CYCLES]
     chosen.sort(key=lambda step: step.cycle.number)
     room = _DIFF_CHARACTERS // max(len(chosen), 1)
-    entries = [Entry(step, _fitted(timeline.changes(step), room)) for step in chosen]
+    entries = [
+        Entry(
+            step,
+            _fitted(timeline.changes(step, whole=True), room),
+            {
+                kind: timeline.outcomes(fixed=kind == "fixed", most=_PROBLEMS_OF_A_CYCLE, step=step)
+                for kind in ("fixed", "broken")
+            },
+        )
+        for step in chosen
+    ]
     found = {
         kind: timeline.outcomes(fixed=kind == "fixed", most=_MOST_PROBLEMS)
         for kind in ("fixed", "broken")
@@ -50,22 +74,36 @@ def choose(timeline: Timeline) -> Details:
     missing = {
         "cycles with no change": len(steps) - len(eventful),
         "cycles that moved the score less": len(eventful) - len(chosen),
-        "changed parts": sum(len(step.changed) - len(changes) for step, changes in entries),
-        "lines of diffs": sum(change.left_out for _, changes in entries for change in changes),
+        "changed parts": sum(len(one.step.changed) - len(one.changes) for one in entries),
+        "lines of diffs": sum(change.left_out for one in entries for change in one.changes),
         "problems whose score moved less": sum(totals.values()) - sum(map(len, outcomes.values())),
         "other seeds": len(timeline.run.plan.seeds) - 1,
     }
     left_out = [f"{what} ({total:,})" for what, total in missing.items() if total]
     tasks = sorted({outcome.task for some in outcomes.values() for outcome in some})
     return Details(
-        timeline, [Entry(first, []), *entries], outcomes, totals, tasks[:_MOST_TASKS], left_out
+        timeline, [Entry(first, [], {}), *entries], outcomes, totals, tasks[:_MOST_TASKS], left_out
     )
 
 
-def _fitted(changes: list[Change], room: int) -> list[Change]:
+def _fitted(changes: list[Change], room: int) -> list[Diff]:
+    """The start of every diff comes first. What is folded away gets the room that is left."""
+
+    def take(lines: list[str]) -> list[str]:
+        nonlocal room
+        taken = []
+        for line in lines:
+            room -= len(line) + _MARKUP
+            if room <= 0:
+                break
+            taken.append(line)
+        return taken
+
+    changes = changes[:_MOST_PARTS]
+    starts = [take(change.lines[: MOST_LINES[change.kind]]) for change in changes]
     fitted = []
-    for change in changes[:_MOST_PARTS]:
-        lines = [line for line in change.lines if (room := room - len(line) - _MARKUP) > 0]
-        left_out = change.left_out + len(change.lines) - len(lines)
-        fitted.append(change._replace(lines=lines, left_out=left_out))
+    for change, start in zip(changes, starts, strict=True):
+        folded = take(change.lines[len(start) : MOST_UNFOLDED])
+        left_out = len(change.lines) - len(start) - len(folded)
+        fitted.append(Diff(change.part, change.kind, start, folded, left_out))
     return fitted

@@ -71,8 +71,8 @@ def marker(mark: Mark, size: float) -> dict[str, Any]:
     }
 
 
-def label_cycles(axes: Axes) -> None:
-    axes.set_xlabel("cycle")
+def label_cycles(axes: Axes, label: str = "cycle") -> None:
+    axes.set_xlabel(label)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
 
 

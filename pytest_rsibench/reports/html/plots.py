@@ -91,14 +91,14 @@ class _Painter:
             axes, ends = figure.subplots(1, 2, sharey=True, width_ratios=ratios)
             for name, arm in arms.items():
                 self._line(axes, name, arm.cycles, arm.curve, training_curves(self.record, name))
-            label_cycles(axes)
+            label_cycles(axes, "version" if record.settings.history else "cycle")
             ends.spines["left"].set_visible(False)
             ends.tick_params(left=False)
         else:
             axes = ends = figure.subplots()
         for place, (name, arm) in enumerate(arms.items()):
             self._end(ends, name, place, arm)
-        ends.set(xticks=[], xlim=(-0.7, len(arms) - 0.3), xlabel="trained")
+        ends.set(xticks=[], xlim=(-0.7, len(arms) - 0.3), xlabel="final")
         self._label_scores(axes)
         return figure
 

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pytest_rsibench.axes import NAMES
+from pytest_rsibench.axes import AXES, NAMES
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.record.league import League, Standing
 from pytest_rsibench.record.pairing import conditions
 from pytest_rsibench.reports.costs import tokens_text, usd_text
-from pytest_rsibench.reports.phrases import ABSENT, contrast_cells, number, span
+from pytest_rsibench.reports.explanations import COMPOSITE
+from pytest_rsibench.reports.phrases import ABSENT, contrast_cells, count, joined, number, span
 from pytest_rsibench.stats.paired import FEWEST_SEEDS
 
 _LONGEST_LABEL = 40
@@ -36,6 +37,36 @@ class Costs(NamedTuple):
 
 def title(league: League) -> str:
     return league.suite or "Self-reported scores"
+
+
+def result(league: League, names: dict[int, str]) -> str:
+    """Who leads, and on how many seeds, in a sentence or two."""
+    ranked = [one for one in league.standings if one.rank]
+    leaders = [one for one in ranked if one.rank == 1]
+    if not leaders:
+        return "No system could be ranked."
+    best = f"{names[leaders[0].number]} scores {number(leaders[0].score)}"
+    if len(ranked) == 1:
+        text = f"{best}, and is the only system with a rank."
+    elif len(leaders) == 1:
+        text = f"{best}, and ranks first of {len(ranked)} systems."
+    elif len(leaders) == len(ranked):
+        text = f"{best}, but no system is shown to be ahead of another."
+    else:
+        text = f"{joined([names[one.number] for one in leaders])} share the first rank. {best}."
+    seeds = sorted({len(one.entry.record.seeds) for one in ranked if one.entry.record})
+    if len(seeds) > 1:
+        return f"{text} The runs have from {seeds[0]} to {seeds[-1]} seeds."
+    return f"{text} Each run has {count(seeds[0], 'seed')}." if seeds else text
+
+
+def meanings(league: League, table: Table) -> list[tuple[str, str]]:
+    """What the claims, axes and units among a table's columns are."""
+    known = {name: claim.title for name, claim in CLAIMS.items()}
+    if league.protocol == "measured":
+        known |= {name: axis.meaning for name, axis in AXES.items()}
+    known |= {"composite": COMPOSITE, "units": "One unit buys one piece of feedback in training."}
+    return [(name, known[name]) for name in table.header if name in known]
 
 
 def labels(league: League) -> dict[int, str]:

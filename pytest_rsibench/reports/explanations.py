@@ -1,0 +1,98 @@
+"""Plain sentences on what a report's terms mean, and on what to do about a gate that failed."""
+
+from contextlib import suppress
+
+from pytest_rsibench.axes import AXES
+from pytest_rsibench.axes.claims import CLAIMS
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.plan.arms import FROZEN, every_arm, names_a_factory, own_control, parse_control
+from pytest_rsibench.record.schema import Gate, Record
+from pytest_rsibench.reports import phrases
+
+COMPOSITE = "The harmonic mean of the axes, which stays low if any one of them is low."
+_TERMS = "A score runs from 0 to 1, and is taken on held-out problems, which training never shows."
+_TERMS_OF_TRAINING = (
+    "A seed is one repetition of the whole experiment, and a cycle is one round of training."
+)
+_INTERVAL = "An interval is the range of true values that the results are in keeping with."
+
+
+def terms(record: Record) -> str:
+    if record.protocol == "reported":
+        return f"{_TERMS_OF_TRAINING} {_INTERVAL}"
+    if record.settings.history:
+        return f"A score runs from 0 to 1. Every version gets the same problems. {_INTERVAL}"
+    return f"{_TERMS} {_TERMS_OF_TRAINING} {_INTERVAL}"
+
+
+def gain(record: Record) -> str:
+    """The gain with its interval. A history's verdict has them already."""
+    found = record.contrasts.get("improves")
+    if found is None or found.interval is None or record.settings.history:
+        return ""
+    interval = f"{phrases.interval_name(record)} of {phrases.span(found.interval, '+')}"
+    return f"The gain is {phrases.number(found.difference, '+')}, with a {interval}."
+
+
+def axis(record: Record, name: str) -> str:
+    """Empty for a user's own axis, and for one that the system reports itself."""
+    if name == "composite":
+        return COMPOSITE
+    return AXES[name].meaning if name in AXES and record.protocol == "measured" else ""
+
+
+def control(record: Record, name: str) -> str:
+    """A sentence on an arm. Empty if there is nothing to say."""
+    if record.settings.history and name in ("system", FROZEN.name):
+        return f"{name} is the {'first' if name == FROZEN.name else 'last'} version."
+    arms = {arm.name: arm for arm in every_arm([])}
+    if names_a_factory(name):
+        arms[name] = own_control(name)
+    elif name not in arms:
+        with suppress(InputError):
+            parts = name.removeprefix("deny:").split(",")
+            arms[name] = parse_control(name, dict.fromkeys(map(str.strip, parts), 0))
+    return f"{name} is {arms[name].meaning}." if name in arms else ""
+
+
+def control_of_claim(record: Record, name: str) -> str:
+    contrast = record.contrasts.get(name)
+    return control(record, contrast.control) if contrast else ""
+
+
+def failed_gate(record: Record, gate: Gate) -> list[str]:
+    """What the gate measures, how far short it is, whether seeds would help, and what to try."""
+    if gate.value is None:  # Its message gives the cause and the remedy.
+        return []
+    if gate.name in CLAIMS and gate.name in record.settings.required:
+        question = f"It asks: {CLAIMS[gate.name].title} {control_of_claim(record, gate.name)}"
+        return [question.strip(), "`pytest-rsibench show` lists what changed, and what that fixed."]
+    if gate.name not in record.settings.minimums or gate.threshold is None:
+        return []
+    sentences = [
+        axis(record, gate.name),
+        f"It is {gate.threshold - gate.value:.3g} short.",
+        _more_seeds(record, gate),
+        _advice(record, gate.name),
+    ]
+    return [sentence for sentence in sentences if sentence]
+
+
+def _more_seeds(record: Record, gate: Gate) -> str:
+    if gate.straddles:  # Its message says how many would settle it.
+        return ""
+    result = record.composite if gate.name == "composite" else record.axes[gate.name]
+    if result.interval is None:
+        return "It has no interval, so there is no telling whether more seeds would change that."
+    return (
+        f"More seeds are unlikely to change that: its whole interval, "
+        f"{phrases.span(result.interval)}, is below the minimum."
+    )
+
+
+def _advice(record: Record, name: str) -> str:
+    if name == "composite":
+        return phrases.weakest(record)
+    if record.settings.history:
+        return "`pytest-rsibench show` lists what each version fixed and broke."
+    return AXES[name].advice if name in AXES and record.protocol == "measured" else ""
