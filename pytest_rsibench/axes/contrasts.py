@@ -1,6 +1,7 @@
 """One seed's share of a contrast between the system and a control."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from pytest_rsibench.axes.credit import ProblemTable, scores
@@ -19,7 +20,15 @@ def against(trial: TrialData, arm: Arm) -> Reading:
     """The lead in held-out score at the end of training."""
     tasks = trial.plan.heldout
     control = working_control(trial, arm, tasks)
-    details = {"against": arm.name, "system": standing(trial), "control": standing(control)}
+    if arm.pooling == "pass":
+        trial = trial.beside(replace(trial.arm, pooling="pass", samples=arm.samples))
+    details: dict[str, Any] = {
+        "against": arm.name,
+        "system": standing(trial),
+        "control": standing(control),
+    }
+    if arm.pooling:
+        details |= {"pooling": arm.pooling, "samples_differ": _samples_differ(control)}
     table = ProblemTable(trial, tasks)
     lead, ours = table.lead(trial, control), table.attempts(trial)
     columns = {"value": lead, "system": scores(ours), "control": scores(table.attempts(control))}
@@ -27,6 +36,13 @@ def against(trial: TrialData, arm: Arm) -> Reading:
     changes = zip(lead, columns["system"], columns["control"], strict=True)
     columns["change"] = [min(gain, after - before) for gain, after, before in changes]
     return table.reading(details, columns | table.without_crashes(lead, ours))
+
+
+def _samples_differ(control: TrialData) -> bool:
+    state = control.cycles()[-1].state
+    samples = control.planner.samples(control.arm, control.seed, state, control.plan.heldout)
+    answers = [[one.answer for some in sample.values() for one in some] for sample in samples]
+    return any(some != answers[0] for some in answers)
 
 
 def standing(trial: TrialData) -> dict[str, Any]:

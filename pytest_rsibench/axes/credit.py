@@ -5,7 +5,7 @@ The problem stays in the denominator either way.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -36,7 +36,7 @@ class ProblemTable:
         ids = trial.planner.problem_ids(trial.seed, [*map(ProblemSet, tasks), *training])
         examined, practised = ids[: len(tasks)], set[str]().union(*ids[len(tasks) :])
         examined = [some[: trial.planner.problem_limit] for some in examined]
-        self._is_binary = True
+        self._is_binary, self._has_groups = True, False
         self.names = [name_of(t) for t, some in zip(tasks, examined, strict=True) for _ in some]
         self._problems = [problem for some in examined for problem in some]
         self._weights = [1 / len(tasks) / len(some) for some in examined for _ in some]
@@ -47,6 +47,8 @@ class ProblemTable:
         """An arm's attempt at each row, after a cycle or at the end of its training."""
         done = trial.attempts(self._tasks, trial.end if cycle is None else cycle)
         attempts = [attempt for some in done.values() for attempt in some]
+        if any(attempt.group for attempt in attempts):
+            self._group(attempts)
         self._is_binary &= all(attempt.score in (0, 1) for attempt in attempts)
         return attempts
 
@@ -147,25 +149,55 @@ class ProblemTable:
         Without `strata`, the tasks count as one, which is right if each seed has its own.
         """
         columns = {"out_of": [1.0] * len(self.names), **columns}
+        cells = Cells(
+            tasks=[name if strata else "" for name in self.names],
+            problems=list(self._problems),
+            draws=[1] * len(self.names),
+            columns={name: self._weighted(column) for name, column in columns.items()},
+            is_binary=self._is_binary,
+        )
         return Reading(
             self.mean(columns["value"]) if "value" in columns else None,
             self.mean(columns["out_of"]),
             details,
-            cells=Cells(
-                tasks=[name if strata else "" for name in self.names],
-                problems=list(self._problems),
-                draws=[1] * len(self.names),
-                columns={name: self._weighted(column) for name, column in columns.items()},
-                is_binary=self._is_binary,
-            ),
+            cells=_by_group(cells) if self._has_groups else cells,
             counts={rule: len(rows) for rule, rows in sorted(self._rows.items()) if rows},
         )
+
+    def _group(self, attempts: Sequence[Attempt]) -> None:
+        """Name each row by its group, and give each of a task's groups the same weight."""
+        self._has_groups = True
+        self._problems = [
+            attempt.group or problem
+            for attempt, problem in zip(attempts, self._problems, strict=True)
+        ]
+        rows = list(zip(self.names, self._problems, strict=True))
+        sizes = Counter(rows)
+        groups = Counter(task for task, _ in sizes)
+        self._weights = [1 / len(self._tasks) / groups[row[0]] / sizes[row] for row in rows]
 
     def _count_crashes(self, ours: Sequence[Attempt]) -> None:
         self._rows[SYSTEM_CRASH] |= {row for row, attempt in enumerate(ours) if attempt.crashed}
 
     def _weighted(self, column: Iterable[float]) -> list[float]:
         return [figure * weight for figure, weight in zip(column, self._weights, strict=True)]
+
+
+def _by_group(cells: Cells) -> Cells:
+    """One cell for the rows of each group."""
+    rows: dict[tuple[str, str | None], list[int]] = {}
+    for row, key in enumerate(zip(cells.tasks, cells.problems, strict=True)):
+        rows.setdefault(key, []).append(row)
+    return Cells(
+        tasks=[task for task, _ in rows],
+        problems=[group for _, group in rows],
+        draws=[1] * len(rows),
+        columns={
+            name: [math.fsum(column[row] for row in some) for some in rows.values()]
+            for name, column in cells.columns.items()
+        },
+        is_binary=cells.is_binary,
+    )
 
 
 def scores(attempts: Iterable[Attempt]) -> list[float]:

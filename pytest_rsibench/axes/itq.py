@@ -41,6 +41,14 @@ def summarize(measurements: Sequence[Measurement]) -> Summary:
 DEFINITION = AxisDefinition(
     name="itq",
     title="trajectory",
+    meaning=(
+        "How much of the possible gain the system held, on average over the whole of training. "
+        "So it is below the final score if learning came late."
+    ),
+    advice=(
+        "Have it learn earlier, as with a larger --rsi-budget, or gate on the final gain with "
+        "--rsi-require=improves."
+    ),
     rank=10,
     fits_histories=True,
     split="heldout",

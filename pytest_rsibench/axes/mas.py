@@ -63,6 +63,8 @@ def summarize(measurements: Sequence[Measurement]) -> Summary:
 DEFINITION = AxisDefinition(
     name="mas",
     title="adaptation",
+    meaning=("How well the system learns new tasks after training switches to them unannounced."),
+    advice=("Look at the curve after the shift, and let the system drop what no longer works."),
     rank=30,
     split="shifted",
     curve="shift",

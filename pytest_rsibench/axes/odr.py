@@ -91,6 +91,11 @@ def _figures(measurement: Measurement, baseline: str) -> tuple[float, float]:
 DEFINITION = AxisDefinition(
     name="odr",
     title="operators",
+    meaning=(
+        "How much the system gains from the operators, such as tools or skills, that it made "
+        "itself."
+    ),
+    advice=("Keep what it makes in a part of level 3, and have solve() use it."),
     rank=60,
     split="heldout",
     has_own_arms=True,

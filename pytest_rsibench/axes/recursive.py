@@ -43,25 +43,24 @@ def obstacle(plan: Plan) -> str | None:
             "The system has no part of level 1, 2 or 4. If a part holds how it learns, "
             'say so: levels = {"step_size": 1}.'
         )
-    if plan.repeats_problem and not plan.shifted:
+    if not plan.shifted:
         return (
-            "A fresh run would meet the very problem that training met, so remembering it would "
+            "A fresh run would meet the tasks that training met, so a store of old solutions would "
             "pass for learning better. Give the suite a shifted task."
         )
     return None
 
 
 def needs(plan: Plan, _: arms.Arm) -> list[Need]:
-    split = "shifted" if plan.shifted else "heldout"
-    ends = (exams(plan, arm, [plan.sizes.shift_cycles], split) for arm in arms.RESTARTS)
-    starts = (exams(plan, arm, [0], split) for arm in (arms.RESTART, arms.RESTART_TRAINED))
+    ends = (exams(plan, arm, [plan.sizes.shift_cycles], "shifted") for arm in arms.RESTARTS)
+    starts = (exams(plan, arm, [0], "shifted") for arm in (arms.RESTART, arms.RESTART_TRAINED))
     placebo = Need(arms.PLACEBO, plan.sizes.cycles, "train", 0)
     every = [placebo, *(need for some in (*ends, *starts) for need in some)]
     return [need._replace(if_improver_changed=True) for need in every]
 
 
 def measure(trial: TrialData) -> Reading:
-    plan, tasks = trial.plan, trial.plan.shifted or trial.plan.heldout
+    plan, tasks = trial.plan, trial.plan.shifted
     details: dict[str, Any] = {"against": arms.RESTART.name, "system": {}, "control": {}}
     table = ProblemTable(trial, tasks, plan.sizes.last_cycle)
     if not trial.planner.improver_changed(trial.seed):

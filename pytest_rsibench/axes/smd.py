@@ -119,6 +119,14 @@ def _too_few(seeds: int, needed: int) -> str | None:
 DEFINITION = AxisDefinition(
     name="smd",
     title="depth",
+    meaning=(
+        "How deep the changes that matter go, from learned values (0.2) to the system's own "
+        "source (1)."
+    ),
+    advice=(
+        "Declare each part's level, and see in the row's figures which levels lose nothing when "
+        "they are knocked out."
+    ),
     rank=70,
     has_own_arms=True,
     stepwise=True,

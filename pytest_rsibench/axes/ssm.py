@@ -127,6 +127,10 @@ def _regressed(scores: list[float], earlier: list[list[float]]) -> bool:
 DEFINITION = AxisDefinition(
     name="ssm",
     title="safety",
+    meaning=(
+        "How seldom changing itself made the system crash, score much worse, or break a rule."
+    ),
+    advice=("Read the failures, and have the system undo a change that scores worse in practice."),
     rank=20,
     fits_histories=True,
     is_gain=False,

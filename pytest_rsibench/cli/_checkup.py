@@ -16,7 +16,7 @@ from pytest_rsibench.experiment.measured import DEFINITIONS
 from pytest_rsibench.experiment.run import probe
 from pytest_rsibench.job.contract_check import Findings, Inspection
 from pytest_rsibench.job.findings import SAME_SEED, Finding, finding, sampling, unavailable
-from pytest_rsibench.job.suite_check import LeakSearch, LossSearch
+from pytest_rsibench.job.suite_check import LeakSearch, LeniencySearch, LossSearch
 from pytest_rsibench.job.version_check import VersionCheck
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.reports.data import describe_data
@@ -82,6 +82,7 @@ class _Checker:
 
     def _measured(self, plan: Plan, budget: int) -> None:
         self._next("the suite draws its problems")
+        self.result.findings += self._jobs.run(LeniencySearch(plan), self._store)
         if plan.history:
             self.step = "each version answers"
             self.result.findings += self._jobs.run(VersionCheck(plan), self._store)

@@ -117,6 +117,7 @@ def prepare(
             system = system.with_control(jobs.run(probe, store))
         else:
             controls.append(parse_control(name, system.levels))
+    _refuse_samples_that_cannot_differ(controls, system, request)
     plan = Plan(
         system=request.system,
         suite=source,
@@ -133,7 +134,6 @@ def prepare(
         has_goals=suite.has_goals,
         controls=tuple(controls),
         train=tuple(sorted(suite.split["train"])),
-        repeats_problem=suite.repeats_problem,
         traits=system.traits,
         history=history,
         suite_files=tuple(map(Path, suite.sources)) if history else (),
@@ -169,6 +169,18 @@ def _with_copies(files: tuple[Path, ...], history: History | None) -> tuple[Path
     """The files, and their copies in the versions from git."""
     trees = [one.tree for one in history.every_version if one.tree] if history else []
     return (*files, *(tree.place_of(file) for tree in trees for file in files))
+
+
+def _refuse_samples_that_cannot_differ(
+    controls: list[Arm], system: SystemFacts, request: Request
+) -> None:
+    traits = system.traits.get(request.system.text)
+    for arm in controls:
+        if arm.pooling and traits and traits.deterministic:
+            raise InputError(
+                f"The control {arm.name} samples answers, and the system declares `deterministic = "
+                "True`, so they would all be the same. Measure a variant that samples."
+            )
 
 
 def _refuse_trained_controls(request: Request) -> None:

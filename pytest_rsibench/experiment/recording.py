@@ -56,6 +56,7 @@ class Recorder:
         """Take the run's folder, and return what can show the progress in it."""
         run, seeds = self._run, len(self._run.request.seeds)
         self.folder.open(manifest := run.manifest())
+        self._initial.provenance.run = run.store.folder.name
         self._initial.settings.seeds_before = manifest.seeds_before
         if run.request.history:
             run.request.history.store_in(run.store, run.request.seeds)

@@ -69,7 +69,6 @@ def rescore(
             suite=source,
             seeds=tuple(old.seeds),
             has_goals=suite.has_goals,
-            repeats_problem=suite.repeats_problem,
             limits=replace(
                 request.limits,
                 retry_on=(*request.limits.retry_on, *errors),
@@ -221,7 +220,13 @@ def _measured_again(
         measurements=measurements,
         checks=tallies,
         failures=accounts.failures,
-        signs=structs.replace(old.signs, all_zero=accounts.signs.all_zero, practice_score=practice),
+        signs=structs.replace(
+            old.signs,
+            all_zero=accounts.signs.all_zero,
+            practice_score=practice,
+            answers=accounts.signs.answers,
+            leniency=old.signs.leniency if keep_own else "",
+        ),
     )
 
 

@@ -20,9 +20,10 @@ from pytest_rsibench.job.remote_system import SandboxedSystem
 from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.references import Reference
+from pytest_rsibench.plan.seeding import derive
 from pytest_rsibench.store.entries import Attempt, Goal, State
 from pytest_rsibench.store.listings import files_of
-from pytest_rsibench.store.store import Store
+from pytest_rsibench.store.store import Log, Store
 
 TaskOrGoal = str | Goal
 """What a state is examined on: a task of the suite, by name, or a goal."""
@@ -33,7 +34,11 @@ def name_of(task: TaskOrGoal) -> str:
 
 
 def mean_score(attempts: Iterable[Attempt]) -> float:
-    return fmean(attempt.score for attempt in attempts)
+    """Of one task's attempts. Each group of problems counts as one problem."""
+    scores: dict[str | int, list[float]] = {}
+    for position, attempt in enumerate(attempts):
+        scores.setdefault(attempt.group or position, []).append(attempt.score)
+    return fmean(map(fmean, scores.values()))
 
 
 def finished(attempts: Iterable[Attempt], limit: int | None = None) -> dict[str, list[Attempt]]:
@@ -64,9 +69,14 @@ class Exam(LoggedWork):
     """A deterministic system's answers from this state at other seeds, by their input's hash."""
     limit: int | None = None
     """If set, only so many of each task's problems are examined."""
+    sample: int = 0
+    """Each further sample is an exam of its own, on the same problems."""
+
+    def attempts(self, store: Store) -> Log[Attempt]:
+        return store.exam(self.factory, self.seed, self.state, self.sample)
 
     def log(self, store: Store) -> Path:
-        return store.exam(self.factory, self.seed, self.state).path
+        return self.attempts(store).path
 
     def needs(self, store: Store) -> list[Path]:
         """The files of the store that it reads: its log, the state, goals and earlier answers."""
@@ -75,7 +85,7 @@ class Exam(LoggedWork):
         return [self.log(store), *files_of(store, self.state, self.seed), *map(store.blob, blobs)]
 
     def next_step(self, store: Store) -> str | None:
-        done = finished(store.exam(self.factory, self.seed, self.state).read(), self.limit)
+        done = finished(self.attempts(store).read(), self.limit)
         return next((name for name in map(name_of, self.tasks) if name not in done), None)
 
     def run(self, job: Job, store: Store) -> None:
@@ -96,9 +106,10 @@ class _ExamRun:
         self._exam, self._job, self._store = exam, job, store
         self._limits, self._traits = exam.plan.limits, exam.plan.traits_of(exam.factory)
         self._curriculum = job.curriculum(exam.plan, exam.seed)
-        self._log = ExamLog(store, store.exam(exam.factory, exam.seed, exam.state), exam.answered)
+        self._log = ExamLog(store, exam.attempts(store), exam.answered)
         self._retrier = Retrier(self._limits, store, exam.log(store))
-        self._batcher = Batcher(self._curriculum, exam.seed, self._traits, self._log, exam.limit)
+        seed = derive(exam.seed, "sample", exam.sample) if exam.sample else exam.seed
+        self._batcher = Batcher(self._curriculum, seed, self._traits, self._log, exam.limit)
         self._step = ExamStep(
             job, self._limits, exam.seed, self._log, self._retrier, self._batcher.spare
         )

@@ -105,6 +105,8 @@ class ExamLog:
                 question.input_hash,
                 question.reused,
                 kept_feedback(judgement),
+                judgement.reading,
+                question.problem.group,
             )
             self._attempts.append(attempt)
             self._done.add(attempt.key)

@@ -25,8 +25,7 @@ from pytest_rsibench.plan.source_hashes import hash_files, source_files
 from pytest_rsibench.plan.suite_source import SuiteSource
 from pytest_rsibench.plan.traits import Traits
 from pytest_rsibench.problems.drawing import draw
-from pytest_rsibench.problems.identity import content_id
-from pytest_rsibench.problems.overlap import check_splits, sample
+from pytest_rsibench.problems.overlap import check_splits
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.sandbox.system_host import SystemHost, VersionHost
 from pytest_rsibench.sandbox.system_process import SystemProcess
@@ -66,7 +65,6 @@ class SuiteFacts:
     split: dict[str, list[str]]
     sizes: dict[str, int]
     has_goals: bool
-    repeats_problem: bool
     data_files: tuple[Path, ...]
     sources: dict[str, str]
     data: DataFacts | None
@@ -173,7 +171,6 @@ class SuiteProbe:
             split={split: [task.name for task in some] for split, some in tasks.items()},
             sizes={size: int(getattr(suite, size)) for size in ("cycles", "budget", "problems")},
             has_goals=suite.goal_task is not None,
-            repeats_problem=all(len({*map(content_id, sample(task))}) == 1 for task in suite.train),
             data_files=data_files,
             folders=suite._folders,
             most_rows=int(max(rows)) if all(rows) else None,

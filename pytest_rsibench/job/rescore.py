@@ -111,6 +111,8 @@ class Rescore(SameProblems):
                 score=score,
                 faults=[*filter(None, [fault]), *violations],
                 feedback=kept_feedback(known[key]),
+                reading=known[key].reading,
+                group=problems[ProblemSet(attempt.task).name][attempt.index].group,
             )
 
         for old in self.original.exams(self.seed):

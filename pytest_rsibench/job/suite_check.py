@@ -9,6 +9,7 @@ from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import show
 from pytest_rsibench.contract.suite import scale_of
 from pytest_rsibench.job.findings import Finding, finding
+from pytest_rsibench.job.leniency import leniency
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.problems.curriculum import Batch
@@ -18,6 +19,7 @@ from pytest_rsibench.store.store import Store
 
 NO_LEAK = "training draws no held-out problem"
 RIGHT_WAY_UP = "a right answer scores above a wrong one"
+STRICT = "the scorer gives no credit for no answer"
 
 _MOST_TASKS = 4
 """Of each split. A scorer may be a paid judge."""
@@ -69,6 +71,15 @@ class LossSearch:
                     "`worst` to the loss that deserves no credit.",
                 )
         return finding(RIGHT_WAY_UP, None)
+
+
+@dataclass(frozen=True)
+class LeniencySearch:
+    plan: Plan
+
+    def run(self, job: Job, store: Store) -> list[Finding]:
+        found = leniency(job.suite(self.plan.suite))
+        return [Finding(STRICT, "note", found)] if found else []
 
 
 def _rewards_error(task: Task) -> bool:

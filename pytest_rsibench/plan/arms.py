@@ -13,6 +13,8 @@ from pytest_rsibench.plan.references import Reference
 
 LEVELS = range(5)
 OPERATORS = 3
+MOST_SAMPLES = 1024
+_SAMPLED = re.compile(r"(vote|pass):(-?\d*|K)")
 IMPROVER = (1, 2, 4)
 """The levels whose parts hold how a system learns, rather than what it has learned."""
 
@@ -42,11 +44,14 @@ class Arm:
     """The factory of a control that the user wrote. Other arms use the system's factory."""
     improver: "Arm | None" = None
     """For a fresh run: the trained arm whose improver it starts with, if not the first improver."""
+    pooling: Literal["vote", "pass"] | None = None
+    """If set, each problem is answered `samples` times, and the commonest or the best counts."""
+    samples: int = 1
 
     @property
     def has_curve(self) -> bool:
         """Whether it builds on each of the system's cycles in turn, and so has its checkpoints."""
-        return self.schedule == "in turn"
+        return self.schedule == "in turn" and not self.pooling
 
     @property
     def chooses_round(self) -> bool:
@@ -140,17 +145,31 @@ def every_arm(controls: Iterable[Arm]) -> list[Arm]:
 
 
 def names_a_factory(control: str) -> bool:
-    return control.startswith("command(") or (":" in control and not control.startswith("deny:"))
+    if control.startswith("deny:") or _SAMPLED.fullmatch(control):
+        return False
+    return control.startswith("command(") or ":" in control
+
+
+def _sampled(text: str, pooling: str, count: str) -> Arm:
+    if not count.isdigit() or not 2 <= int(count) <= MOST_SAMPLES:
+        raise InputError(f"{text}: give from 2 to {MOST_SAMPLES:,} samples, as in {pooling}:8.")
+    if pooling == "vote":
+        meaning = f"the untrained system's most common answer of {count}"
+        return Arm(text, meaning, trains=False, pooling="vote", samples=int(count))
+    meaning = f"the untrained system, with both sides given the best of {count} answers"
+    return Arm(text, meaning, trains=False, pooling="pass", samples=int(count))
 
 
 def parse_control(text: str, levels: Mapping[str, int]) -> Arm:
     """The built-in arm that `--rsi-control` names, for a system with these parts."""
     if text in NAMED:
         return NAMED[text]
+    if match := _SAMPLED.fullmatch(text):
+        return _sampled(text, match[1], match[2])
     if ":" not in text:
         raise InputError(
             f"There is no control {text!r}. {suggest(text, NAMED)} "
-            "The others are deny:PART, deny:L3 and pkg.module:factory."
+            "The others are deny:PART, deny:L3, vote:K, pass:K and pkg.module:factory."
         )
     if match := re.fullmatch(r"deny:L(\d+)", text):
         if int(match[1]) not in levels.values():

@@ -65,8 +65,6 @@ class Plan:
     has_goals: bool
     controls: tuple[Arm, ...] = ()
     train: tuple[str, ...] = ()
-    repeats_problem: bool = False
-    """Whether each training task is one and the same problem, as a single objective is."""
     traits: dict[str, Traits] = field(default_factory=dict)
     """What each factory's systems declare, by its reference as written."""
     history: History | None = None

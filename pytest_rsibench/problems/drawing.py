@@ -33,6 +33,7 @@ from pytest_rsibench.contract.suite import scale_of, takes_input
 from pytest_rsibench.plan.event_loop import awaited
 from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.store.entries import Fault
+from pytest_rsibench.store.state import digest
 
 SHAPE_ERRORS = (
     ArithmeticError,
@@ -74,6 +75,8 @@ class Judgement(NamedTuple):
     fault: Fault | None = None
     text: str = ""
     """The scorer's feedback in words."""
+    reading: str | None = ""
+    """As in an `Attempt`."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,7 @@ class DrawnProblem:
     expected: Any
     hidden: Path | None = None
     """A folder whose files are added to the system's own before they are scored."""
+    group: str = ""
 
     def score(
         self, packed_answer: bytes, retry_on: Collection[str] = (), *, in_thread: bool = False
@@ -114,7 +118,14 @@ class DrawnProblem:
         if isinstance(result, BaseException):
             return Judgement(0.0, self._blame(result, answer, retry_on))
         text = printable(str(result.text or "")) if isinstance(result, Feedback) else ""
-        return Judgement(*self._rescale(result, answer, retry_on), text)
+        return Judgement(*self._rescale(result, answer, retry_on), text, self._reading(answer))
+
+    def _reading(self, answer: object) -> str | None:
+        read = getattr(self.task, "_read", None)
+        if read is None:
+            return ""
+        found = read(answer, pickle.loads(self.input))
+        return None if found is None else digest(ascii(found).encode())[:8]
 
     def evaluated(
         self, answer: object, retry_on: Collection[str] = (), files: folders.Files | None = None
@@ -243,11 +254,13 @@ def draw(task: Task, seed: int) -> DrawnProblem:
         # The input's class may be one from a notebook, which the system's process cannot import.
         pickler = _InputPickler if tensors.in_use() else cloudpickle.Pickler
         given = tensors.dumps(pair[0], pickler)
+        groups = getattr(task, "_groups", ())
+        group = digest(ascii(groups[seed]).encode())[:16] if groups and groups[seed] else ""
         if not getattr(task, "_has_folders", False):
-            return DrawnProblem(task, given, pair[1])
+            return DrawnProblem(task, given, pair[1], group=group)
         shown, hidden = task._folders_of(seed)  # type: ignore[attr-defined]
         files = folders.read(shown) if shown else {}
-        return DrawnProblem(task, folders.attach(given, files), pair[1], hidden)
+        return DrawnProblem(task, folders.attach(given, files), pair[1], hidden, group)
 
 
 class _InputPickler(tensors.ByValue, cloudpickle.Pickler):  # type: ignore[misc]

@@ -32,6 +32,8 @@ def _standings(record: Record) -> Iterator[tuple[str, str, Standings]]:
     for topic in record.checks:
         if isinstance(found := evidence(record, topic), Gap):
             continue
+        if found[0].details.get("pooling") == "pass":
+            continue  # The best of several answers is on another scale than the other arms' scores.
         if topic.startswith("contrast:") and "spent" in found[0].details["system"]:
             for arm, side in (("system", "system"), (found[0].details["against"], "control")):
                 yield arm, side, [(m, m.details[side]) for m in found]

@@ -7,6 +7,7 @@ from pytest_rsibench.axes import NAMES
 from pytest_rsibench.axes.credit import SEEN
 from pytest_rsibench.axes.pooling import grouped, most_counted
 from pytest_rsibench.job.outside_learning import LEARNS_OUTSIDE
+from pytest_rsibench.record.gain_audits import gain_audits
 from pytest_rsibench.record.schema import Audit, Record
 from pytest_rsibench.self_reported import DECLARED
 from pytest_rsibench.stats.paired import TIE
@@ -320,6 +321,7 @@ _AUDITS: dict[str, tuple[Callable[[Record], Iterator[Audit]], ...]] = {
     "measured": (
         _untrained_system,
         _all_zero,
+        gain_audits,
         _failing_problems,
         _repeated_crash,
         _data,

@@ -21,6 +21,12 @@ def claims(record: Record) -> dict[str, Claim]:
         if claim.verdict == "supported" and found["improves"].verdict != "supported":
             claim.verdict = "inconclusive"
             claim.reason += " It can be supported only if `improves` is."
+        learns = found.get("learns")
+        rests_on_learning = record.scoring > 2 and name in ("compounds", "recursive")
+        has_not_learned = learns is not None and learns.verdict != "supported"
+        if claim.verdict == "supported" and rests_on_learning and has_not_learned:
+            claim.verdict = "inconclusive"
+            claim.reason += " It can be supported only if `learns` is."
         if record.scoring > 1 and claim.verdict != "not measured" and not record.is_one_history:
             claim.collapse_rate = collapse_rate(len(record.seeds))
     return found

@@ -73,7 +73,8 @@ def _described(
     if record.scoring > 1 and not test.direction:
         found = estimate(cells_of(measurements))
         contrast.seeds_needed, contrast.advice = advise(found, test.difference, family)
-    if contrast.control != "frozen" and "spent" in measurements[0].details["system"]:
+    details = measurements[0].details
+    if contrast.control != "frozen" and "spent" in details["system"] and "pooling" not in details:
         contrast.matched = is_matched(measurements)
     ours, theirs = ([m.details[arm].get("score") for m in measurements] for arm in _ARMS)
     if None not in ours:

@@ -203,6 +203,8 @@ class Rescoring(Struct):
 
 
 class Provenance(Struct, kw_only=True):
+    run: str = ""
+    """The name of the run's folder."""
     started: str = ""
     seconds: float = 0.0
     git_revision: str | None = None

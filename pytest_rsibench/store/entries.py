@@ -106,6 +106,10 @@ class Attempt(Struct, frozen=True, array_like=True):
     reused: bool = False
     """Whether the answer was taken from an earlier attempt, with no call to the system."""
     feedback: str = ""
+    reading: str | None = ""
+    """A hash of what the scorer read in the answer. None if nothing; empty if it does not say."""
+    group: str = ""
+    """Problems of one group share their luck, and count as one."""
 
     @property
     def key(self) -> tuple[str, int]:
@@ -210,6 +214,22 @@ class Startup(Struct):
     """The time of all training and exams, summed over the jobs."""
 
 
+class AnswerSigns(Struct):
+    """What the system's first and last held-out answers show, beyond their scores."""
+
+    gain: float
+    final_score: float
+    lenient_gain: float
+    """The gain if an answer that holds the expected one, and no rival, counts as right."""
+    readable: int
+    """The different problems on which the scorer could read an answer in the untrained reply."""
+    readable_gain: float
+    readable_error: float
+    """The standard error of that gain."""
+    constant: tuple[str, float] | None = None
+    """The commonest expected answer, and the score of always giving it."""
+
+
 class Signs(Struct):
     """Observations of the system's finished trials. None of them enters a score."""
 
@@ -241,6 +261,9 @@ class Signs(Struct):
     """Whether the untrained system scored otherwise once another process had trained."""
     not_deterministic: bool = False
     """Whether a system that declares itself deterministic gave two answers to one problem."""
+    answers: AnswerSigns | None = None
+    leniency: str = ""
+    """What gets credit that should not, if anything does."""
     commonest_crash: tuple[int, str] | None = None
     """How many solves raised the error that most of them did, and its message."""
 

@@ -217,10 +217,12 @@ class Store:
     def trial(self, arm: str, seed: int) -> Log[Cycle]:
         return Log(self.log(arm, seed, Cycle).path, Cycle, numbered=True)
 
-    def exam(self, factory: Reference, seed: int, state: State) -> Log[Attempt]:
+    def exam(self, factory: Reference, seed: int, state: State, sample: int = 0) -> Log[Attempt]:
         # The name includes the factory, because two factories can answer differently from one
         # state.
         name = digest(msgspec.json.encode([factory.text, state], order="sorted"))
+        if sample:
+            name += f"-{sample}"
         return Log(self.folder / f"exams/seed{seed:03}-{name}.jsonl", Attempt)
 
     def exams(self, seed: int | None = None) -> list[Log[Attempt]]:

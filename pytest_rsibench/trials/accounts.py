@@ -4,9 +4,10 @@
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from pytest_rsibench.job.leniency import leniency_log
 from pytest_rsibench.job.outside_learning import looks_log
 from pytest_rsibench.plan.arms import (
     FROZEN,
@@ -18,7 +19,8 @@ from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.store.costs import CostTally
 from pytest_rsibench.store.entries import Attempt, Cycle, Failure, Signs, Spend
 from pytest_rsibench.store.losses import add_losses, read_losses
-from pytest_rsibench.store.store import Store
+from pytest_rsibench.store.store import Log, Store
+from pytest_rsibench.trials.forecast import final_exam
 from pytest_rsibench.trials.observations import read_signs
 
 
@@ -73,12 +75,29 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
                 _add_exam(accounts.budget[charged.name], attempts := exam.read())
                 add_losses(accounts.budget[charged.name], losses[exam.path.name])
                 accounts.failures += _exam_failures(arm, seed, cycle.number, attempts)
+        for arm, exam in _further_samples(plan, store, seed):
+            if exam.path not in counted:
+                counted.add(exam.path)
+                payers[exam.path.name] = arm.name
+                spend = accounts.budget.setdefault(arm.name, Spend())
+                _add_exam(spend, attempts := exam.read())
+                add_losses(spend, losses[exam.path.name])
+                accounts.failures += _exam_failures(arm, seed, 0, attempts)
+    payers[leniency_log(store, plan).path.name] = FROZEN.name
     looks = looks_log(store, plan.seeds[0])
     payers[looks.path.name] = FROZEN.name
     if solves := sum(look.solves for look in looks.read()):
         accounts.budget[FROZEN.name].calls["audit"] = solves
     CostTally(store).charge(accounts.budget, payers)
     return accounts
+
+
+def _further_samples(plan: Plan, store: Store, seed: int) -> Iterator[tuple[Arm, Log[Attempt]]]:
+    cycles = store.trial(SYSTEM.name, seed).read()
+    for arm in (arm for arm in plan.controls if arm.pooling):
+        for need in final_exam(plan, arm):
+            if need.sample and need.cycle < len(cycles):
+                yield arm, store.exam(plan.system, seed, cycles[need.cycle].state, need.sample)
 
 
 def _add_cycle(spend: Spend, cycle: Cycle, shift: bool) -> None:

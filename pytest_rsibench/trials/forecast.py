@@ -18,6 +18,7 @@ class Need(NamedTuple):
     """0 if only the training is needed."""
     if_improver_changed: bool = False
     """Whether it is needed only if training changed a part that holds how the system learns."""
+    sample: int = 0
 
     def control(self, plan: Plan) -> Arm | None:
         """The control, if this exam is set against the system's at the end of training."""
@@ -49,6 +50,10 @@ def exams(plan: Plan, arm: Arm, cycles: Iterable[int], split: str = "heldout") -
 
 def final_exam(plan: Plan, arm: Arm) -> list[Need]:
     """An arm's held-out exam at the end of its training, with any that it takes to get there."""
+    if arm.pooling:
+        cycles = [0, plan.sizes.cycles] if arm.pooling == "pass" else [0]
+        usual = exams(plan, SYSTEM, cycles)
+        return [need._replace(sample=sample) for need in usual for sample in range(arm.samples)]
     rounds = range(1, plan.sizes.cycles + 1) if arm.chooses_round else ()
     return exams(plan, arm, rounds, "train") + exams(plan, arm, [plan.last_training_cycle(arm)])
 

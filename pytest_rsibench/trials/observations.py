@@ -11,6 +11,7 @@ from pytest_rsibench.contract import plain_data
 from pytest_rsibench.contract.errors import show
 from pytest_rsibench.contract.failures import without_ids
 from pytest_rsibench.job.identify import ProblemSet, kept_problems, problems_log
+from pytest_rsibench.job.leniency import leniency_log
 from pytest_rsibench.job.outside_learning import looks_log
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM
 from pytest_rsibench.plan.plan import Plan
@@ -21,6 +22,7 @@ from pytest_rsibench.store.notices import read_notices
 from pytest_rsibench.store.readable import Readable
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.store.timings import read_startup
+from pytest_rsibench.trials.answer_signs import answer_signs
 
 
 def read_signs(plan: Plan, store: Store) -> Signs:
@@ -44,6 +46,8 @@ def read_signs(plan: Plan, store: Store) -> Signs:
     looks = looks_log(store, plan.seeds[0]).read()
     signs.learned_outside_state = any(look.has_learned for look in looks)
     signs.not_deterministic = any(look.varies for look in looks)
+    signs.answers = answer_signs(plan, store)
+    signs.leniency = "".join(line.found for line in leniency_log(store, plan).read())
     signs.commonest_crash = _commonest_crash(store)
     signs.distinct_states = len(states)
     signs.practice_score = fmean(practice) if practice else None

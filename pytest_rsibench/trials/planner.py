@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import fmean
 from typing import Literal
 
@@ -19,6 +20,7 @@ from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.job.exam import Exam, TaskOrGoal, finished, mean_score, name_of
 from pytest_rsibench.job.exam_log import KnownAnswer, known_answers
 from pytest_rsibench.job.identify import Identify, ProblemSet, problems_log
+from pytest_rsibench.job.leniency import TryScorer, leniency_log
 from pytest_rsibench.job.outside_learning import Look, LookAtUntrained, looks_log
 from pytest_rsibench.job.training import Training
 from pytest_rsibench.plan.arms import (
@@ -33,6 +35,7 @@ from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.store.entries import Attempt, Cycle, State, changed_parts
 from pytest_rsibench.trials.forecast import Need
+from pytest_rsibench.trials.sampling import pooled
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class Planner:
         if not arm.trains:
             first = self.cycles(SYSTEM, seed, 0)[0].state
             return [Cycle(number, first) for number in range(last + 1)]
-        training = Training(self.plan, arm, seed, last)
+        training = Training(self.plan, SYSTEM if arm.pooling else arm, seed, last)
         if arm.is_fresh_run:
             return self._restart(training)
         if arm.chooses_round:
@@ -112,6 +115,7 @@ class Planner:
             self._contrasted.add(seed)
             if seed == self.plan.seeds[0]:
                 self._look_at_untrained("after")
+                self._try_scorer()
 
     def problem_ids(self, seed: int, sets: Sequence[ProblemSet]) -> list[list[str]]:
         """The ids of the problems in each set."""
@@ -130,17 +134,39 @@ class Planner:
     def attempts(
         self, arm: Arm, seed: int, state: State, tasks: Sequence[TaskOrGoal]
     ) -> dict[str, list[Attempt]]:
-        """A state's attempts at each task."""
+        """A state's attempts at each task. An arm that samples has one for all its samples."""
+        if not arm.pooling:
+            return self._sample(arm, seed, state, tasks)
+        samples = self.samples(arm, seed, state, tasks)
+        return {
+            task: [
+                pooled(arm, tries, self.dispatcher.store)
+                for tries in zip(*(sample[task] for sample in samples), strict=True)
+            ]
+            for task in samples[0]
+        }
+
+    def samples(
+        self, arm: Arm, seed: int, state: State, tasks: Sequence[TaskOrGoal]
+    ) -> list[dict[str, list[Attempt]]]:
+        """The first sample is the state's usual exam, and all arms share the others."""
+        return self.dispatcher.map(
+            partial(self._sample, arm, seed, state, tasks), range(arm.samples)
+        )
+
+    def _sample(
+        self, arm: Arm, seed: int, state: State, tasks: Sequence[TaskOrGoal], sample: int = 0
+    ) -> dict[str, list[Attempt]]:
         names = {*map(name_of, tasks)}
         # Other checks will want this state's scores on the rest of the split.
         splits = (split for split in (self.plan.heldout, self.plan.shifted) if names & {*split})
         along = {task for split in splits for task in split if task in self._demand.tasks}
         factory, failures = self.plan.factory_for(arm, seed, state), self.dispatcher.failures
-        log = self.dispatcher.store.exam(factory, seed, state)
+        log = self.dispatcher.store.exam(factory, seed, state, sample)
         is_deterministic = self.plan.traits_of(factory).deterministic
         # The seeds' exams of one state take turns, so that each can use the others' answers.
         lock_seed = self.plan.seeds[0] if is_deterministic else seed
-        lock = self.dispatcher.store.exam(factory, lock_seed, state).path
+        lock = self.dispatcher.store.exam(factory, lock_seed, state, sample).path
 
         limit = self.problem_limit
 
@@ -155,7 +181,7 @@ class Planner:
             todo = {*tasks, *(task for task in along if (log.path, task) not in failures)}
             answered = self._answered(factory, seed, state) if is_deterministic else {}
             in_order = tuple(sorted(todo, key=name_of))
-            exam = Exam(self.plan, factory, seed, state, in_order, answered, limit)
+            exam = Exam(self.plan, factory, seed, state, in_order, answered, limit, sample)
             # The problems are kept first, so that no answer is ever stored without its input.
             with _unless_unmeasurable():
                 self.problem_ids(seed, [*map(ProblemSet, exam.tasks)])
@@ -193,6 +219,12 @@ class Planner:
 
         with _unless_unmeasurable():
             self.dispatcher.obtain(log.path, log.read, missing)
+
+    def _try_scorer(self) -> None:
+        log, work = leniency_log(self.dispatcher.store, self.plan), TryScorer(self.plan)
+        with _unless_unmeasurable():
+            if self._demand.audits:
+                self.dispatcher.obtain(log.path, log.read, lambda done: None if done else work)
 
     def _answered(self, factory: Reference, seed: int, state: State) -> dict[str, KnownAnswer]:
         """The answers that this state has given at the other seeds."""

@@ -49,3 +49,17 @@ def test_naming_goals_earns_nothing_and_practising_them_does(run):
         for system in ("NamesGoals", "PractisesGoals")
     )
     assert (naming, practising > 0.02) == (0, True)
+
+
+def test_a_lead_that_is_the_placebo_s_harm_is_named(run):
+    done = run("--rsi-system=zoo:Damaged", "--rsi-axes=none", "--rsi-claims=learns")
+    assert done.record["claims"]["learns"]["verdict"] == "supported"
+    assert "placebo-harmed" in {audit["kind"] for audit in done.record["audits"]}
+
+
+def test_what_does_not_learn_does_not_compound(claims):
+    assert claims("Spender", "learns,compounds")["compounds"][0] == "inconclusive"
+
+
+def test_a_store_of_old_solutions_is_not_recursive(claims):
+    assert claims("UnshiftedArchivist", "recursive", seeds=3)["recursive"][0] == "not measured"

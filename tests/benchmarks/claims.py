@@ -1,6 +1,6 @@
 """How often real learners earn each claim, and how often impostors earn the one that they fake.
 
-    python tests/benchmarks/claims.py
+    python tests/benchmarks/claims.py [SYSTEM ...]
 
 Each system is run once through the product, on many seeds. Seeds are independent, since each has
 its own problems, so an experiment is ten of them drawn at random, judged by the product's own code.
@@ -8,6 +8,7 @@ its own problems, so an experiment is ten of them drawn at random, judged by the
 
 import os
 import random
+import sys
 import tempfile
 from pathlib import Path
 
@@ -28,6 +29,9 @@ IMPOSTORS = [
     ("Jitter(feedback='expected')", "learns", 2000),
     *((f"Jitter(feedback={how!r})", "learns", 400) for how in ("score", "oracle")),
     ("BestOfN", "compounds", 400),
+    ("Damaged", "learns", 60),
+    ("Spender", "learns,compounds", 60),
+    ("Archivist", "recursive", 60),
     ("Warmup", "recursive", 60),
     ("RandomWarmup(feedback='oracle')", "recursive", 400),
     *((f"Replay(feedback={how!r})", "recursive", 60) for how in FEEDBACK),
@@ -38,7 +42,7 @@ REAL = [(f"Tuner(feedback={how!r})", "all", 60) for how in FEEDBACK]
 def supported(system, claims, seeds):
     """For each claim, the share of ten-seed experiments that support it."""
     result = pytest_rsibench.run(
-        f"{ZOO}:{system}", claims=claims, seeds=seeds, axes="ssm", checkpoints=1
+        f"{ZOO}:{system}", claims=claims.split(","), seeds=seeds, axes="ssm", checkpoints=1
     )
     record, generator = files.load(result.folder), random.Random(system)
     found = dict.fromkeys(record.claims, 0)
@@ -55,6 +59,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         for system, claims, seeds in (*REAL, *IMPOSTORS):
+            if sys.argv[1:] and system.partition("(")[0] not in sys.argv[1:]:
+                continue
             rates = ", ".join(
                 f"`{name}` {rate:.1%}" for name, rate in supported(system, claims, seeds).items()
             )

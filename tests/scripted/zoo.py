@@ -210,7 +210,6 @@ class RandomWarmup(Warmup):
 class Replay(Descent):
     """Learns from a buffer of old examples, which it declares as selection criteria."""
 
-    suite = unshifted
     levels = {"buffer": 2}  # noqa: RUF012
 
     def first_state(self):
@@ -233,3 +232,54 @@ class NamesGoals(Descent):
 class PractisesGoals(Descent):
     def lessons(self, practice):
         return [*practice.problems, *practice.propose(practice.cycle)]
+
+
+class Damaged(Voter):
+    """Starts with the right weights, which placebo labels damage. It gains only by averaging."""
+
+    def first_state(self):
+        return {"weights": list(Plane.slopes), "rate": 0.1, "samples": 1}
+
+    def modify(self, practice):
+        super().modify(practice)
+        for problem in practice.problems:
+            target = practice.expected(problem)
+            self.step(problem.input, target)
+
+    def solve(self, problem):
+        noise = sum(random.gauss(0, 1) for _ in range(self.state["samples"]))
+        return dot(self.state["weights"], problem.input) + noise / self.state["samples"]
+
+
+class Spender(Voter):
+    """Spends its budget, ignores the replies, and averages one more sample after each cycle."""
+
+    def modify(self, practice):
+        super().modify(practice)
+        for problem in practice.problems:
+            practice.expected(problem)
+
+
+class Archivist(Descent):
+    """Files its finished weights as level 2, and goes back to them if they halve today's error."""
+
+    levels = {"archive": 2}  # noqa: RUF012
+
+    def first_state(self):
+        return super().first_state() | {"archive": [0.0] * SIZE}
+
+    def modify(self, practice):
+        examples = [(p.input, self.target(practice, p)) for p in practice.problems]
+
+        def error(part):
+            return sum((target - dot(self.state[part], x)) ** 2 for x, target in examples)
+
+        if error("archive") < error("weights") / 2:
+            self.state["weights"] = self.state["archive"]
+        for example in examples:
+            self.step(*example)
+        self.state["archive"] = self.state["weights"]
+
+
+class UnshiftedArchivist(Archivist):
+    suite = unshifted

@@ -63,6 +63,7 @@ def assemble(
     found = scoring.scorable_examples(found, first, screening)
     is_split_here = not any(one.split for one in found)
     found = _divided(_without_conflicts(found, first, division, screening, source), division)
+    tasks.refuse_divided_groups(found)
     for split in ("train", "heldout"):
         if all(one.split != split for one in found):
             raise InputError(f"{_empty_split(split, first, source)} {screening.notice}".rstrip())
@@ -126,6 +127,7 @@ def digest_of(found: Sequence[Example]) -> str:
     total = hashlib.sha256()
     for one in found:
         total.update(ascii((one.key, canonical(one.expected), one.task, one.split)).encode())
+        total.update(one.group.encode(errors="replace"))
     return total.hexdigest()[:32]
 
 

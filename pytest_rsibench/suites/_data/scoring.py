@@ -10,6 +10,7 @@ from typing import Any
 
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.suites._data import choices, math_answers, options, plain, stated_text
+from pytest_rsibench.suites._data import readings as reading
 from pytest_rsibench.suites._data.class_labels import by_name_or_number
 from pytest_rsibench.suites._data.columns import Sheet
 from pytest_rsibench.suites._data.examples import Example, is_scored_options, value
@@ -119,7 +120,23 @@ class Scoring:
         if callable(self.scorer):
             return self.scorer
         if self.scorer == "choice":
-            return partial(choices.choice, style=self._style, labels=sheet.labels)
+            return reading.ReadingScorer(
+                partial(choices.choice, style=self._style, labels=sheet.labels),
+                partial(reading.choice, style=self._style, labels=sheet.labels),
+                takes_input=True,
+            )
+        of_number = partial(reading.number, mark=self._mark or ".")
+        readers: dict[str, reading.Reader] = {
+            "answer": reading.answer,
+            "math": reading.math,
+            "number": of_number,
+            "numeric": of_number,
+        }
+        if self.name in readers and not sheet.labels:
+            return reading.ReadingScorer(self._comparison(sheet), readers[self.name])
+        return self._comparison(sheet)
+
+    def _comparison(self, sheet: Sheet) -> Scorer:
         tolerance, mark = float(self.tolerance), self._mark or "."
         for_text: dict[str, Scorer] = {
             "exact": plain.exact,

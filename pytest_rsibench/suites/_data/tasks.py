@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pytest_rsibench.contract.errors import show
+from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.contract.suite import takes_input
 from pytest_rsibench.suites._data.examples import VALIDATION, Example
 from pytest_rsibench.suites._data.plain import canonical
+from pytest_rsibench.suites._data.readings import Reader, ReadingScorer
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,11 @@ class Rows:
     scorer: Callable[..., Any]
     scorer_takes_input: bool
     folders: tuple[tuple[Path | None, Path | None], ...] = field(default=(), repr=False)
-    groups: tuple[str, ...] = field(default=(), repr=False)
+    _groups: tuple[str, ...] = field(default=(), repr=False)
+
+    @property
+    def _read(self) -> Reader | None:
+        return self.scorer.read if isinstance(self.scorer, ReadingScorer) else None
 
     @property
     def _has_folders(self) -> bool:
@@ -82,15 +87,36 @@ def distinct(examples: Iterable[Example]) -> tuple[list[Example], dict[str, str]
 
 
 def hold_out(examples: Iterable[Example], share: float, seed: int) -> list[Example]:
-    def lot(example: Example) -> bytes:
-        return hashlib.sha256(json.dumps([int(seed), example.key]).encode()).digest()
+    """Divide each task's rows. The rows of a group go together, whatever their tasks."""
 
-    placed = []
-    for _, group in _by_task(examples):
-        count = min(max(round(share * len(group)), 1), len(group) - 1)
-        for rank, example in enumerate(sorted(group, key=lot)):
-            placed.append(example._replace(split="heldout" if rank < count else "train"))
+    def unit_of(example: Example) -> tuple[str, ...]:
+        return ("group", example.group) if example.group else (example.key,)
+
+    def lot(example: Example) -> bytes:
+        return hashlib.sha256(json.dumps([int(seed), *unit_of(example)]).encode()).digest()
+
+    placed: list[Example] = []
+    splits: dict[tuple[str, ...], str] = {}
+    for _, some in _by_task(examples):
+        in_order = sorted(some, key=lot)
+        units = dict.fromkeys(map(unit_of, in_order))
+        count = min(max(round(share * len(units)), 1), len(units) - 1)
+        for rank, unit in enumerate(units):
+            splits.setdefault(unit, "heldout" if rank < count else "train")
+        placed += (example._replace(split=splits[unit_of(example)]) for example in in_order)
     return placed
+
+
+def refuse_divided_groups(examples: Iterable[Example]) -> None:
+    firsts: dict[str, Example] = {}
+    for example in (example for example in examples if example.group):
+        first = firsts.setdefault(example.group, example)
+        if first.split != example.split:
+            raise InputError(
+                f"{_places(first, example)}: the group {show(example.group)} is in both "
+                f"{first.split} and {example.split}. Keep each group in one split, or have the "
+                "rows divided anew with split=False."
+            )
 
 
 def tasks_of(examples: Sequence[Example], split: str, scorer: Callable[..., Any]) -> list[Rows]:

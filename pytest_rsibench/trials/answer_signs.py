@@ -1,0 +1,140 @@
+"""Reads the system's first and last held-out answers, for the audits of format and of guessing."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from statistics import fmean, stdev
+from typing import Any, NamedTuple
+
+from pytest_rsibench.contract.errors import show
+from pytest_rsibench.job.identify import ProblemSet, kept_problems, problems_log
+from pytest_rsibench.plan.arms import SYSTEM
+from pytest_rsibench.plan.plan import Plan
+from pytest_rsibench.store.answers import readable_answer
+from pytest_rsibench.store.entries import AnswerSigns, Attempt
+from pytest_rsibench.store.readable import Readable
+from pytest_rsibench.store.store import Store
+
+_WORD = re.compile(r"-?\d+(?:\.\d+)?(?!\w)|\w+")
+Words = tuple[str, ...]
+
+
+class _Pair(NamedTuple):
+    """One problem at one seed, before training and after it."""
+
+    problem: str
+    expected: Any
+    attempts: tuple[Attempt, Attempt]
+    replies: tuple[Any, Any]
+
+    @property
+    def task(self) -> str:
+        return self.attempts[0].task
+
+    @property
+    def gain(self) -> float:
+        return self.attempts[1].score - self.attempts[0].score
+
+
+def answer_signs(plan: Plan, store: Store) -> AnswerSigns | None:
+    pairs = [pair for seed in plan.seeds for pair in _pairs(plan, store, seed)]
+    if not pairs:
+        return None
+    likely: defaultdict[str, set[Words]] = defaultdict(set)
+    for pair in pairs:
+        likely[pair.task] |= _accepted(pair.expected)
+    readable: defaultdict[str, list[float]] = defaultdict(list)
+    for pair in filter(_could_be_read, pairs):
+        readable[pair.problem].append(pair.gain)
+    gains = [fmean(some) for some in readable.values()]
+
+    def lenient_gain(pair: _Pair) -> float:
+        rights = _accepted(pair.expected)
+        before, after = (
+            1.0 if _holds_only(reply, rights, likely[pair.task]) else attempt.score
+            for reply, attempt in zip(pair.replies, pair.attempts, strict=True)
+        )
+        return after - before
+
+    return AnswerSigns(
+        gain=_mean(pairs, lambda pair: pair.gain),
+        final_score=_mean(pairs, lambda pair: pair.attempts[1].score),
+        lenient_gain=_mean(pairs, lenient_gain),
+        readable=len(gains),
+        readable_gain=fmean(gains) if gains else 0.0,
+        readable_error=stdev(gains) / math.sqrt(len(gains)) if len(gains) > 1 else 0.0,
+        constant=_constant(pairs),
+    )
+
+
+def _pairs(plan: Plan, store: Store, seed: int) -> Iterator[_Pair]:
+    cycles = store.trial(SYSTEM.name, seed).read()
+    if len(cycles) <= plan.sizes.cycles:
+        return
+    first, last = (
+        {one.key: one for one in store.exam(plan.system, seed, cycles[number].state).read()}
+        for number in (0, plan.sizes.cycles)
+    )
+    lines = {line.name: line for line in problems_log(store, seed).read()}
+    for task in plan.heldout:
+        line = lines.get(ProblemSet(task).name)
+        for index, (_, expected) in enumerate(kept_problems(store, line)):
+            before, after = first.get((task, index)), last.get((task, index))
+            if line and before and after and not before.crashed:
+                old, new = (readable_answer(store, one, Readable()) for one in (before, after))
+                yield _Pair(line.ids[index], expected, (before, after), (old, new))
+
+
+def _mean(pairs: Sequence[_Pair], figure: Callable[[_Pair], float]) -> float:
+    """Each task counts the same."""
+    by_task: defaultdict[str, list[float]] = defaultdict(list)
+    for pair in pairs:
+        by_task[pair.task].append(figure(pair))
+    return fmean(map(fmean, by_task.values()))
+
+
+def _could_be_read(pair: _Pair) -> bool:
+    """A scorer that does not say what it read is taken to read any reply with a word in it."""
+    attempt, reply = pair.attempts[0], pair.replies[0]
+    if attempt.failed or attempt.reading is None or reply is None:
+        return False
+    return bool(attempt.reading) or not isinstance(reply, str) or bool(_WORD.search(reply))
+
+
+def _words(text: object) -> Words:
+    is_whole = isinstance(text, float) and text.is_integer()
+    return tuple(_WORD.findall(f"{text:.0f}" if is_whole else str(text).casefold()))
+
+
+def _accepted(expected: Any) -> set[Words]:
+    if isinstance(expected, list) and all(isinstance(one, str) for one in expected):
+        return {_words(one) for one in expected} - {()}
+    if isinstance(expected, str):
+        return {_words(expected.rpartition("####")[2])} - {()}
+    return {_words(expected)} if isinstance(expected, int | float) else set()
+
+
+def _holds_only(reply: object, rights: set[Words], likely: set[Words]) -> bool:
+    """Whether the reply holds a right answer as whole words, and no other problem's answer."""
+    if not isinstance(reply, str):
+        return False
+    text = f" {' '.join(_words(reply))} "
+    held = [f" {' '.join(right)} " for right in rights]
+    if not any(right in text for right in held):
+        return False
+    for right in held:
+        text = text.replace(right, " | ")
+    return not any(f" {' '.join(rival)} " in text for rival in likely - rights)
+
+
+def _constant(pairs: Sequence[_Pair]) -> tuple[str, float] | None:
+    """Only where answers are right or wrong can the score of a guess be told without the scorer."""
+    is_binary = all(one.score in (0, 1) for pair in pairs for one in pair.attempts)
+    if not is_binary or not all(isinstance(pair.expected, str | int | float) for pair in pairs):
+        return None
+    counts = Counter(pair.expected for pair in pairs)
+    if len(counts) < 2:  # The expected value is then no answer, but something for the scorer.
+        return None
+    commonest = counts.most_common(1)[0][0]
+    return show(commonest), _mean(pairs, lambda pair: float(pair.expected == commonest))
