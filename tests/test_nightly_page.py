@@ -60,4 +60,5 @@ def test_a_job_that_the_cap_stopped_resumes_and_stops_early():
     assert (code, record["claims"]["improves"]["verdict"]) == (0, "supported")
     assert len(list(Path(".rsibench/runs").glob("*/run.json"))) == 1
     # Five seeds, two exams of two problems in each, and no solve paid for twice.
-    assert sum(arm["usd"] for arm in record["budget"].values()) == 5 * 2 * 2 * 0.125
+    solves = 5 * 2 * 2 + record["budget"]["frozen"]["calls"]["audit"]
+    assert sum(arm["usd"] for arm in record["budget"].values()) == solves * 0.125

@@ -76,7 +76,7 @@ def _size(record: Record) -> _Size:
     return _Size(
         # `cap` leaves out the shift phase, and one call of `one-shot` has many cycles' budget.
         sum(max(spend.cap, spend.calls.get("modify", 0) * budget) for spend in spends),
-        sum(spend.calls.get("solve", 0) for spend in spends),
+        sum(spend.calls.get("solve", 0) + spend.calls.get("audit", 0) for spend in spends),
     )
 
 

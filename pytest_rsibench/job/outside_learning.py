@@ -9,18 +9,19 @@ A run does this in a job, as two pieces of work, and `check` within its inspecti
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from pytest_rsibench.contract.failures import BrokenSuite, LastingOutage
-from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.contract.suite import is_interactive
 from pytest_rsibench.job.asking import Answers, ask_singly, count_differences
 from pytest_rsibench.job.main import Job, LoggedWork
 from pytest_rsibench.job.remote_system import SandboxedSystem
+from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.problems.curriculum import Batch, Curriculum
 from pytest_rsibench.problems.drawing import DrawnProblem
@@ -37,7 +38,10 @@ LEARNS_OUTSIDE = (
     "its state, as in a memory library's default store, which leaks between seeds and arms. Keep "
     "that store in workdir, and return its Path from get_state()."
 )
+_PATIENCE = 30.0
+"""Seconds to wait in an outage. No score depends on these calls, so no run should wait for long."""
 
+MakeCall = Callable[[Callable[[], Any]], Any]
 Scores = list[float | None]
 """None where there is no score, or no steady one."""
 
@@ -65,13 +69,9 @@ class Examiner:
     """Asks an untrained system the problems that training offers first."""
 
     def __init__(
-        self, plan: Plan, curriculum: Curriculum, check_caps: Callable[[], None] = lambda: None
+        self, plan: Plan, curriculum: Curriculum, make_call: MakeCall = lambda call: call()
     ) -> None:
-        self._seed, self._retry_on, self._check_caps = (
-            plan.seeds[0],
-            plan.limits.retry_on,
-            check_caps,
-        )
+        self._seed, self._retry_on, self._make_call = plan.seeds[0], plan.limits.retry_on, make_call
         self._is_deterministic = plan.traits_of(plan.system).deterministic
         # An oracle or an episode may be used up by the first try.
         batch = curriculum.batch(Batch(1))
@@ -115,9 +115,8 @@ class Examiner:
     ) -> Answers:
         answers: Answers = []
         for index, problem in enumerate(problems, first_index):
-            self._check_caps()
+            answers += self._make_call(partial(ask_singly, system, [problem], seed, index))
             self.solves += 1
-            answers += ask_singly(system, [problem], seed, index)
         return answers
 
     def _scores(self, answers: Answers) -> Scores:
@@ -126,8 +125,8 @@ class Examiner:
     def _score(self, problem: DrawnProblem, answer: object) -> float | None:
         if not isinstance(answer, bytes):
             return None
-        self._check_caps()
-        return problem.score(answer, self._retry_on)[0]
+        score: float = self._make_call(partial(problem.score, answer, self._retry_on)).score
+        return score
 
 
 @dataclass(frozen=True)
@@ -149,14 +148,26 @@ class LookAtUntrained(LoggedWork):
         plan, seed = self.plan, self.plan.seeds[0]
         log = looks_log(store, seed)
         log.drop_partial_line()
-        examiner = Examiner(
-            plan, job.curriculum(plan, seed), lambda: job.costs.check(plan.limits.caps)
-        )
+        limits = replace(plan.limits, retry_for=min(plan.limits.retry_for, _PATIENCE))
+        retrier = Retrier(limits, store, log.path)
+
+        def make_call(call: Callable[[], Any]) -> Any:
+            job.costs.check(limits.caps)
+            return retrier.call("the untrained system", call)
+
+        examiner = Examiner(plan, job.curriculum(plan, seed), make_call)
+        is_kept = plan.traits_of(plan.system).keep_loaded
         look = None
-        with suppress(Faulted, Outage, LastingOutage, BrokenSuite):
-            is_kept = plan.traits_of(plan.system).keep_loaded
-            system = SandboxedSystem(
-                job, plan.system, plan.limits, seed, store, keep_for="exams" if is_kept else None
+        with suppress(Faulted, LastingOutage, BrokenSuite):
+            system = make_call(
+                lambda: SandboxedSystem(
+                    job,
+                    plan.system,
+                    plan.limits,
+                    seed,
+                    store,
+                    keep_for="exams" if is_kept else None,
+                )
             )
             try:
                 if self.when == "before":

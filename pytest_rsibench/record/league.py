@@ -8,6 +8,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from pytest_rsibench.axes import AXES
+from pytest_rsibench.axes.pooling import clip
 from pytest_rsibench.record.comparison import Entry
 from pytest_rsibench.record.pairing import score_cells
 from pytest_rsibench.stats import harmonic_mean, paired
@@ -124,7 +125,10 @@ def _standing(entry: Entry, number: int, axes: list[str]) -> Standing:
     if not cells:
         return Standing(entry, number, composite, [])
     found = estimate(cells)
-    return Standing(entry, number, composite, cells, found.value, found.interval())
+    ends = found.interval()
+    if ends and entry.record and entry.record.rules.bounded:
+        ends = clip(ends[0]), clip(ends[1])
+    return Standing(entry, number, composite, cells, found.value, ends)
 
 
 def _descending(standing: Standing) -> float:

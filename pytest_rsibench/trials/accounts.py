@@ -86,6 +86,7 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
     payers[leniency_log(store, plan).path.name] = FROZEN.name
     looks = looks_log(store, plan.seeds[0])
     payers[looks.path.name] = FROZEN.name
+    add_losses(accounts.budget[FROZEN.name], losses[looks.path.name])
     if solves := sum(look.solves for look in looks.read()):
         accounts.budget[FROZEN.name].calls["audit"] = solves
     CostTally(store).charge(accounts.budget, payers)

@@ -73,7 +73,7 @@ def test_adaptation_beats_its_absence_at_a_spend_that_the_objective_confirms(
     assert contrast["p_adjusted"] < 0.05
     spent = [done.record["budget"][arm]["spent"] for arm in ("system", "search:fixed")]
     assert spent == [7 * 4 * 248] * 2
-    assert len(tally.read_text()) == sum(spent)
+    assert len(tally.read_text()) == sum(spent) + done.record["budget"]["frozen"]["calls"]["audit"]
 
 
 @pytest.mark.parametrize("adapt", [True, False])

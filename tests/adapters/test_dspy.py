@@ -13,6 +13,7 @@ import dspy
 import pytest
 from scripted.model_server import serve
 
+from pytest_rsibench import Feedback
 from pytest_rsibench.adapters import dspy as adapter
 from pytest_rsibench.adapters.dspy import Dspy, FromScratch
 from pytest_rsibench.contract.errors import InputError
@@ -89,6 +90,8 @@ def test_a_cap_holds_with_two_jobs(glue, server, run):
 class Practice:
     """Tickets that all belong to the team `south`, unless another is given."""
 
+    cycle = 1
+
     def __init__(self, budget=20, team="south"):
         self.problems = [ticket(number) for number in range(8)]
         self.remaining, self.team = budget, team
@@ -100,6 +103,9 @@ class Practice:
 
     def score(self, problem, answer):
         return float(answer == self.expected(problem))
+
+    def feedback(self, problem, answer):
+        return Feedback(self.score(problem, answer), "")
 
 
 def ticket(number):

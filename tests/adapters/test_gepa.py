@@ -73,7 +73,8 @@ def test_the_meter_agrees_with_the_server(example, run):
     in_exams = [tokens for prompt, tokens in seen if "good morning" in prompt]
     reflections = sum("## Feedback" in prompt for prompt, _ in seen)
     spend = done.record["budget"]["system"]
-    assert spend["spent"] == server.calls - len(in_exams) - reflections == 4 * 60
+    in_audits = done.record["budget"]["frozen"]["calls"]["audit"]
+    assert spend["spent"] == server.calls - len(in_exams) - in_audits - reflections == 4 * 60
     assert spend["tokens"] + done.record["budget"]["frozen"]["tokens"] == server.tokens
     assert done.record["arms"]["system"]["score"] > 0
     assert (server.last_model, server.last_authorization) == ("m", "Bearer k")

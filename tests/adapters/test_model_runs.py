@@ -113,7 +113,8 @@ def test_a_refused_key_stops_the_run_and_is_shown_nowhere(measure, project, kind
     with serve(lambda prompt: Raw({"error": {"message": f"Bad key {KEY}"}}, 401)) as server:
         files = "--rsi-html=report.html", "--junitxml=junit.xml"
         done = measure(server, "--rsi-jobs=1", *files, kind=kind)
-    assert (done.code, server.calls, done.record["failures"]) == (1, 1, [])
+    # Gepa's solve() calls the model, so the audit of the untrained system is refused first.
+    assert (done.code, server.calls, done.record["failures"]) == (1, 2 if kind == "Gepa" else 1, [])
     assert "refused access" in done.record["stopped"]
     assert done.record["claims"]["improves"]["verdict"] == "not measured"
     assert "status 401: Bad key ***" in done.text

@@ -98,7 +98,10 @@ def test_the_meter_agrees_with_the_suite_s_count_and_the_server_s(project, run):
         done, log = run_glue(project, run, server, "--rsi-control=glue:control")
     assert (done.code, done.record["failures"]) == (0, [])
     spends = done.record["budget"].values()
-    assert sum(spend["spent"] for spend in spends) == log.read_text().split().count("train") == 96
+    scored = (
+        log.read_text().split().count("train") - done.record["budget"]["frozen"]["calls"]["audit"]
+    )
+    assert sum(spend["spent"] for spend in spends) == scored == 96
     assert sum(spend["tokens"] for spend in spends) == server.tokens > 0
     [contrast] = [each for name, each in done.record["contrasts"].items() if "control" in name]
     assert contrast["matched"]

@@ -210,7 +210,7 @@ def test_suites_lists_those_of_other_packages_too(project, capsys):
     (info / "entry_points.txt").write_text(points)
     project.syspathinsert()
     assert main(["suites"]) == 0
-    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
+    rows = [line.split() for line in capsys.readouterr().out.splitlines() if line]
     assert ["ladder", "ladder-v1", "1", "2", "1", "yes", "4", "10"] in rows
     assert {"programs-v1", "symbolic-v1", "architectures-v1", "drift-v1"} < {row[1] for row in rows}
-    assert rows[-1][:4] == ["lost", "cannot", "be", "loaded."]
+    assert ["lost", "cannot", "be", "loaded."] in [row[:4] for row in rows]

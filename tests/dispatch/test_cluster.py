@@ -227,12 +227,12 @@ def test_a_cap_holds_across_workers_and_every_cost_reaches_the_record(project, r
     dask.add_workers("one", "two")
     args = [f"--rsi-system={project.path / 'paid.py'}:Payer", "--rsi-seeds=2", "--rsi-axes=itq"]
     args += ["--rsi-checkpoints=1", f"--rsi-cluster={dask.address}"]
-    stopped = run(*args, "--rsi-max-tokens=100", subprocess=True)
+    stopped = run(*args, "--rsi-max-tokens=144", subprocess=True)
     assert (stopped.code, stopped.record["stopped_by"]) == (1, "cap"), stopped.text
     # Each worker may have had one cycle in flight, and that cycle is stored.
     system = stopped.record["budget"]["system"]
     assert (system["calls"]["modify"], system["tokens"]) in [(1, 101), (2, 202)]
 
-    whole = run(*args, "--rsi-max-tokens=492", "--rsi-resume", subprocess=True)
+    whole = run(*args, "--rsi-max-tokens=558", "--rsi-resume", subprocess=True)
     assert whole.code == 0, whole.text
-    assert [spend["tokens"] for spend in whole.record["budget"].values()] == [448, 44]
+    assert [spend["tokens"] for spend in whole.record["budget"].values()] == [448, 110]

@@ -37,4 +37,4 @@ def test_a_cap_holds_and_the_record_has_every_token(project, run, dask, kind):
     budget = done.record["budget"]
     assert sum(arm["tokens"] for arm in budget.values()) == server.tokens > 0
     # The first call passes the cap, so each worker can finish one cycle and start no other.
-    assert budget["system"]["calls"]["modify"] <= 2
+    assert budget["system"]["calls"].get("modify", 0) <= 2

@@ -34,7 +34,7 @@ def test_a_clear_gain_is_supported_from_a_tenth_of_the_solves(run, project, call
     record = finished.record
     assert (finished.code, record["claims"]["improves"]["verdict"]) == (0, "supported")
     assert (record["seeds"], record["stopped"]) == ([0, 1, 2, 3, 4], None)
-    assert len(calls.read_text()) == 5 * 2 * 20
+    assert len(calls.read_text()) == 5 * 2 * 20 + record["budget"]["frozen"]["calls"]["audit"]
     assert "5 seeds of 10 (stopped early)" in finished.text
     assert "99% interval" in finished.text
     finished.result.assert_outcomes(passed=6, skipped=5)
@@ -87,7 +87,7 @@ def test_resuming_with_more_seeds_runs_only_those_and_says_so(run, calls):
     options = (system(), "--rsi-axes=none", *SMALL)
     run(*options, "--rsi-seeds=3")
     record = run(*options, "--rsi-seeds=4", "--rsi-resume").record
-    assert len(calls.read_text()) == 4 * 2 * 2
+    assert len(calls.read_text()) == 4 * 2 * 2 + record["budget"]["frozen"]["calls"]["audit"]
     assert record["seeds"] == [0, 1, 2, 3]
     assert "seeds-added" in [audit["kind"] for audit in record["audits"]]
     assert "--rsi-seeds was 4, and is now 3" in run(*options, "--rsi-seeds=3", "--rsi-resume").text

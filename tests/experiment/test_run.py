@@ -21,7 +21,11 @@ TINY = {"seeds": 1, "cycles": 1, "axes": ["itq"]}
 def figures(record):
     """All of a record but its timings and its provenance."""
     if isinstance(record, dict):
-        kept = (key for key in record if key != "provenance" and not key.startswith("cpu"))
+        kept = (
+            key
+            for key in record
+            if key not in ("provenance", "startup") and not key.startswith("cpu")
+        )
         return {key: figures(record[key]) for key in kept}
     return record
 

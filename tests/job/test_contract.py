@@ -3,6 +3,8 @@ from collections import defaultdict
 
 import pytest
 
+from pytest_rsibench.job.outside_learning import USUAL_SOLVES
+
 pytestmark = pytest.mark.slow
 
 EXHAUSTED = "BudgetExhausted"
@@ -96,7 +98,8 @@ def test_all_arms_meet_the_same_problems_and_streams_and_nothing_is_done_twice(w
     assert len({ours["streams"][0] for ours, _ in met.values()}) == 2 * 4
 
     sat = defaultdict(list)
-    for note in notes("solve"):
+    # The audit of the untrained system asks a few training problems too.
+    for note in (note for note in notes("solve") if tuple(note["input"]) not in practised):
         sat[note["seed"], *note["state"]].append((note["input"], note["streams"]))
     assert len(sat) == 2 * (1 + 4 + 4)
     for (seed, *_), attempts in sat.items():
@@ -115,4 +118,4 @@ def test_all_arms_meet_the_same_problems_and_streams_and_nothing_is_done_twice(w
 )
 def test_only_what_a_selected_check_needs_is_run(watch, notes, system, axes, cycles, solves):
     assert watch(system, f"--rsi-axes={axes}").code == 0
-    assert (len(notes("modify")), len(notes("solve"))) == (cycles, solves)
+    assert (len(notes("modify")), len(notes("solve"))) == (cycles, solves + USUAL_SOLVES)

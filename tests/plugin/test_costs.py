@@ -5,6 +5,7 @@ import pytest
 pytestmark = pytest.mark.slow
 
 TINY = ("--rsi-system=paid:Payer", "--rsi-seeds=1", "--rsi-axes=itq", "--rsi-checkpoints=1")
+# The audit of the untrained system costs 44 tokens before training, and 22 after it.
 UNDECLARED = {"tokens": None, "usd": None}
 
 
@@ -28,11 +29,11 @@ def test_costs_are_split_by_arm_and_phase_and_give_the_next_plan_its_estimate(pr
         "exams": {"tokens": 20, "usd": None},
         "scoring": {"tokens": 4, "usd": None},
     }
-    assert (system["tokens"], system["usd"], frozen["tokens"], frozen["usd"]) == (224, 0.2, 22, 0)
+    assert (system["tokens"], system["usd"], frozen["tokens"], frozen["usd"]) == (224, 0.2, 88, 0)
     assert frozen["by_phase"]["training"] == UNDECLARED
     assert tokens(done) == sum(bill())
     assert "224 0.20" in done.text
-    assert " 22 -" in done.text
+    assert " 88 -" in done.text
 
     plan = run(*TINY, "--rsi-seeds=10", "--rsi-plan")
     [folder] = (project.path / ".rsibench" / "runs").glob("2*")
@@ -42,7 +43,7 @@ def test_costs_are_split_by_arm_and_phase_and_give_the_next_plan_its_estimate(pr
 
 def test_a_cost_counts_though_the_process_dies(run, bill):
     done = run(*TINY, "--rsi-system=paid:Dying")
-    assert done.record["budget"]["frozen"]["by_phase"]["exams"]["tokens"] == 20
+    assert done.record["budget"]["frozen"]["by_phase"]["exams"]["tokens"] == 30
     assert tokens(done) == sum(bill())
 
 
@@ -51,19 +52,19 @@ def test_a_cap_stops_the_run_and_a_higher_one_resumes_it_without_paying_twice(
     run, bill, concurrency
 ):
     args = (*TINY, f"--rsi-concurrency={concurrency}")
-    stopped = run(*args, "--rsi-max-tokens=205")
+    stopped = run(*args, "--rsi-max-tokens=249")
     assert (stopped.code, stopped.record["stopped_by"]) == (1, "cap")
-    assert "reached --rsi-max-tokens=205" in stopped.record["stopped"]
+    assert "reached --rsi-max-tokens=249" in stopped.record["stopped"]
     assert stopped.record["claims"]["improves"]["verdict"] == "not measured"
     # The answers in flight passed the cap, and were not scored.
-    assert 212 <= tokens(stopped) == sum(bill()) <= 202 + 10 * concurrency
+    assert 256 <= tokens(stopped) == sum(bill()) <= 246 + 10 * concurrency
 
-    again = run(*args, "--rsi-max-tokens=205", "--rsi-resume")
+    again = run(*args, "--rsi-max-tokens=249", "--rsi-resume")
     assert (again.record["stopped_by"], sum(bill())) == ("cap", tokens(stopped))
 
     # Its last call reaches this cap, and no other is needed.
-    whole = run(*args, "--rsi-max-tokens=246", "--rsi-resume")
-    assert (whole.code, whole.record["stopped"], tokens(whole), sum(bill())) == (0, None, 246, 246)
+    whole = run(*args, "--rsi-max-tokens=312", "--rsi-resume")
+    assert (whole.code, whole.record["stopped"], tokens(whole), sum(bill())) == (0, None, 312, 312)
 
 
 @pytest.mark.parametrize("parallel", [["--rsi-jobs=2"], ["-n2", "--dist=worksteal"]])
@@ -73,7 +74,7 @@ def test_a_cap_lets_the_other_jobs_calls_finish(project, run, bill, parallel):
     assert (done.code, done.record["stopped_by"]) == (1, "cap"), done.text
     system = done.record["budget"]["system"]
     assert (system["calls"]["modify"], system["usd"]) == (2, 0.2)
-    assert tokens(done) == sum(bill()) == 202
+    assert tokens(done) == sum(bill()) == 246
 
 
 def test_a_cap_on_what_nobody_declares_is_warned_of(run):

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from pytest_rsibench.experiment.request import make_request
-from pytest_rsibench.plugin import flag, options
+from pytest_rsibench.option_table import flag
+from pytest_rsibench.plugin import options
 
 VALUES = {
     "system": "ladder:Climber",

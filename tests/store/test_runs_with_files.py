@@ -50,7 +50,7 @@ def test_links_times_a_database_and_nested_paths_reach_the_exams(run, project, c
 
     # A newer run takes the place of all its files.
     assert run("--rsi-system=filers:Filer", *SIZE, "--rsi-keep=1").code == 0
-    assert list(folder.parent.iterdir()) == ["record.json"]
+    assert [path.name for path in folder.parent.iterdir()] == ["record.json"]
 
 
 @pytest.mark.parametrize(

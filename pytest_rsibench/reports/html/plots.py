@@ -91,7 +91,7 @@ class _Painter:
             axes, ends = figure.subplots(1, 2, sharey=True, width_ratios=ratios)
             for name, arm in arms.items():
                 self._line(axes, name, arm.cycles, arm.curve, training_curves(self.record, name))
-            label_cycles(axes, "version" if record.settings.history else "cycle")
+            label_cycles(axes, "version" if self.record.settings.history else "cycle")
             ends.spines["left"].set_visible(False)
             ends.tick_params(left=False)
         else:
