@@ -90,9 +90,9 @@ class Definition:
 
 @dataclass(frozen=True, kw_only=True)
 class AxisDefinition(Definition):
-    meaning: str
+    meaning: str = ""
     """What it measures, for a reader who has never seen it."""
-    advice: str
+    advice: str = ""
     """What to try if it falls short of a gate."""
     summarize: Callable[[Sequence[Measurement]], Summary] = pool_with_means
     """The axis, from every check's measurement."""

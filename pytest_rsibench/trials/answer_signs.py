@@ -45,7 +45,7 @@ def answer_signs(plan: Plan, store: Store) -> AnswerSigns | None:
     for pair in pairs:
         likely[pair.task] |= _accepted(pair.expected)
     readable: defaultdict[str, list[float]] = defaultdict(list)
-    for pair in filter(_could_be_read, pairs):
+    for pair in _readable(pairs):
         readable[pair.problem].append(pair.gain)
     gains = [fmean(some) for some in readable.values()]
 
@@ -92,6 +92,14 @@ def _mean(pairs: Sequence[_Pair], figure: Callable[[_Pair], float]) -> float:
     for pair in pairs:
         by_task[pair.task].append(figure(pair))
     return fmean(map(fmean, by_task.values()))
+
+
+def _readable(pairs: Sequence[_Pair]) -> list[_Pair]:
+    found = list(filter(_could_be_read, pairs))
+    # An honest learner may reply only to what it knows, which leaves nothing to gain there.
+    if all(pair.attempts[0].score == 1 and not pair.attempts[0].reading for pair in found):
+        return []
+    return found
 
 
 def _could_be_read(pair: _Pair) -> bool:

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 from scripted.model_server import Raw, serve
 
-from pytest_rsibench import BudgetExhausted, Unavailable
+from pytest_rsibench import BudgetExhausted, Feedback, Unavailable
 from pytest_rsibench.adapters.gepa import Gepa, IndependentSampling
 from pytest_rsibench.contract import concurrency, outages
 from pytest_rsibench.contract.errors import InputError
@@ -101,6 +101,9 @@ class Practice:
             raise BudgetExhausted
         self.remaining -= 1
         return self.worth(answer, problem.input)
+
+    def feedback(self, problem, answer):
+        return Feedback(self.score(problem, answer), "")
 
     def expected(self, problem):
         raise RuntimeError("nothing is revealed")

@@ -61,6 +61,7 @@ def test_a_scorer_that_credits_a_list_of_answers_is_named(project, run, capsys):
     assert "a list of every likely answer" in " ".join(capsys.readouterr().out.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("system", "beats"), [("Sharpens", False), ("Extends", True)])
 def test_only_new_problems_beat_the_best_of_sixteen(measure, system, beats):
     options = ("--rsi-control=pass:16", "--rsi-control=vote:16", "--rsi-problems=40")

@@ -59,7 +59,7 @@ def score(*results):
         return result
 
     problem = DrawnProblem(SimpleNamespace(name="judged", evaluate=evaluate), b"", object())
-    value, fault = problem.score(plain_data.pack(["intact"]))
+    value, fault, *_ = problem.score(plain_data.pack(["intact"]))
     assert not left
     return value, fault and fault.kind
 

@@ -62,7 +62,7 @@ def test_every_option_means_the_same_in_the_file(project, run, monkeypatch, kind
     # Paths stay relative to the file.
     monkeypatch.chdir(project.mkdir("below"))
     filed = parse(project.parseconfig())
-    by_place = dict.fromkeys(["limits", "context", "suite_home"])
+    by_place = dict.fromkeys(["limits", "context", "suite_home", "values"])
     assert vars(filed) | by_place == vars(typed) | by_place
     assert (filed.limits.timeout, filed.limits.memory) == (30.5, 4 * 2**30)
     assert filed.limits.forbid == ("network", "subprocess")

@@ -38,7 +38,8 @@ def audits(done):
 
 def test_gains_from_compute_alone_do_not_earn_learns(bench):
     done = bench("Grinder", "--rsi-claims=all", "--rsi-require=improves,learns", seeds=3)
-    assert verdicts(done) == ["supported", "inconclusive", "supported", "inconclusive"]
+    assert verdicts(done) == ["supported", "inconclusive", "inconclusive", "inconclusive"]
+    assert "only if `learns` is" in done.record["claims"]["compounds"]["reason"]
     assert differences(done) == approx([0.4, 0, 0.3, 0])
     learns = done.record["contrasts"]["learns"]
     assert (learns["matched"], learns["ties"], learns["p"]) == (True, 3, 1)

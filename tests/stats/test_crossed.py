@@ -35,16 +35,15 @@ def test_it_is_the_documented_formula(seed, shape):
     v = s / (s - 1) * (e.sum(axis=(1, 2)) ** 2).sum() / n**2
     c = max(0, s / (s - 1) * r / (r - t) * ((e.sum(axis=0) ** 2).sum() - (e**2).sum()) / n**2)
     margin = (stats.t.ppf(0.975, s - 1) ** 2 * v + stats.t.ppf(0.975, r - t) ** 2 * c) ** 0.5
-    assert estimate(table(d)).interval() == approx((d.mean() - margin, d.mean() + margin))
+    ends = max(d.mean() - margin, -1), min(d.mean() + margin, 1)
+    assert estimate(table(d)).interval() == approx(ends)
 
 
-@given(seeds, st.sampled_from([((5, 2, 3), False), ((5, 4, 1), True)]))
-def test_with_no_recurring_problem_or_one_a_task_it_is_the_t_test_over_seeds(seed, how):
-    d = noisy(seed, how[0])
-    expected, found = (
-        stats.ttest_1samp(d.mean(axis=(1, 2)), 0),
-        estimate(table(d, how[1])).contrast(),
-    )
+@given(seeds)
+def test_with_no_recurring_problem_it_is_the_t_test_over_seeds(seed):
+    d = noisy(seed, (5, 2, 3))
+    expected = stats.ttest_1samp(d.mean(axis=(1, 2)), 0)
+    found = estimate(table(d, False)).contrast()
     assert found.interval == approx(tuple(expected.confidence_interval()))
     assert found.p == approx(expected.pvalue, rel=1e-6)
 
@@ -112,3 +111,11 @@ def test_more_seeds_cannot_stand_in_for_rows():
 
 def test_the_rate_of_collapse_that_ten_seeds_could_miss():
     assert (1 - collapse_rate(10)) ** 10 == approx(0.05)
+
+
+@given(seeds)
+def test_tasks_of_one_row_borrow_the_variance_of_all_rows(seed):
+    d = noisy(seed, (5, 20, 1))
+    of_seeds = stats.t.ppf(0.975, 4) * stats.sem(d.mean(axis=(1, 2)))
+    of_rows = stats.t.ppf(0.975, 19) * stats.sem(d.mean(axis=(0, 2)))
+    assert estimate(table(d, True)).margin() == approx((of_seeds**2 + of_rows**2) ** 0.5)
