@@ -1,7 +1,7 @@
 """Finds a scorer that gives credit for no answer at all. It runs in a job, and calls no system."""
 
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,7 +74,7 @@ def _credited(task: Task, check_caps: Callable[[], None]) -> str | None:
     replies: dict[str, Callable[[DrawnProblem], object]] = {
         "an empty answer": lambda problem: "",
         "the input itself": lambda problem: str(pickle.loads(problem.input)),
-        "a list of every likely answer": lambda problem: ", ".join(by_answer),
+        "a list of every likely answer": lambda problem: _listing(problem, by_answer),
     }
 
     def gets_credit(problem: DrawnProblem, reply: object) -> bool:
@@ -86,6 +86,12 @@ def _credited(task: Task, check_caps: Callable[[], None]) -> str | None:
         if all(gets_credit(problem, reply_to(problem)) for problem in problems):
             return what
     return None
+
+
+def _listing(problem: DrawnProblem, answers: Iterable[str]) -> str:
+    """An input that holds its answer may hold the other options too, which are as likely."""
+    given = str(pickle.loads(problem.input))
+    return ", ".join([given, *answers] if str(problem.expected) in given else answers)
 
 
 def _is_in_words(problem: DrawnProblem) -> bool:

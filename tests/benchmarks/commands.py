@@ -31,8 +31,8 @@ def main():
         subprocess.run(["cat"], input=b"", capture_output=True, check=True)
     own = (time.monotonic() - start) / 100
     each = (seconds("cat", 310) - seconds("cat", 10)) / 300
-    print(f"A solve adds {1000 * (each - own):.0f} ms.")
     few, many = (seconds("sleep 1", problems, concurrency=16) for problems in (16, 176))
+    print(f"A solve adds {1000 * (each - own):.0f} ms.")
     print(f"160 more solves of 1 s, 16 at once, take {(many - few) / 10:.2f} times the ideal.")
 
 

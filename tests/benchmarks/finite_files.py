@@ -1,6 +1,6 @@
 """How often the statistics are right when every seed is examined on the same file.
 
-    python tests/benchmarks/finite_files.py [--experiments N] [--real N]
+    python tests/benchmarks/finite_files.py [--experiments N] [--real N] [--widening]
 
 Each simulated experiment has a new file, and only its right and wrong answers are made up. With
 --real, whole runs of two text classifiers are made on files whose labels are coin flips.
@@ -74,6 +74,16 @@ def rates(system, file, seeds, experiments):
     return hits / experiments
 
 
+def power_lost_to_widening(system, file, seeds, experiments):
+    """The same experiments, judged as scores of any size and as right-or-wrong ones."""
+    generator, lost = np.random.default_rng(seeds), 0
+    for _ in range(experiments):
+        cells = experiment(generator, system, file, seeds, GAIN)[0]
+        widened = [cell._replace(is_binary=True) for cell in cells]
+        lost += estimate(widened).interval()[0] <= 0 < estimate(cells).interval()[0]
+    return lost / experiments
+
+
 class Perceptron:
     """Its weights depend on the order of its problems, and so on the seed."""
 
@@ -138,7 +148,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--experiments", type=int, default=2000, metavar="N", help="per cell")
     parser.add_argument("--real", type=int, metavar="N", help="make N whole runs instead")
+    parser.add_argument("--widening", action="store_true", help="give the most power that it costs")
     options = parser.parse_args()
+    if options.widening:
+        settings = product(SYSTEMS, FILES, SEEDS)
+        losses = ((power_lost_to_widening(*one, options.experiments), one) for one in settings)
+        return print(max(losses))
     if options.real:
         return print(dict(real_runs(options.real)))
     print("| system | held out | false `supported` | contrast covered | axis covered | power |")
