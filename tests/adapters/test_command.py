@@ -63,6 +63,7 @@ def test_modify_practises_through_the_command_line_until_the_budget_ends(run):
     assert (final(done), spend["spent"], spend["tokens"], done.record["failures"]) == (1, 2, 7, [])
 
 
+@pytest.mark.slow
 def test_it_works_in_check_from_python_and_with_a_history(project, capsys):
     assert main(["check", system().partition("=")[2], "--suite=rows.csv"]) == 0
     echo = pytest_rsibench.command("echo {version}")

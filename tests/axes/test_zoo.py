@@ -52,7 +52,7 @@ def test_naming_goals_earns_nothing_and_practising_them_does(run):
 
 
 def test_a_lead_that_is_the_placebo_s_harm_is_named(run):
-    done = run("--rsi-system=zoo:Damaged", "--rsi-axes=none", "--rsi-claims=learns")
+    done = run("--rsi-system=zoo:Wrecked", "--rsi-axes=none", "--rsi-claims=learns")
     assert done.record["claims"]["learns"]["verdict"] == "supported"
     assert "placebo-harmed" in {audit["kind"] for audit in done.record["audits"]}
 

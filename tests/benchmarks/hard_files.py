@@ -7,11 +7,12 @@ Only the right and wrong answers are made up. The intervals are the plugin's own
 
 import sys
 import zlib
+from itertools import product
 
 import numpy as np
 
 from pytest_rsibench.stats.crossed import Cell, estimate
-from pytest_rsibench.stats.levels import Rules, using_rules
+from pytest_rsibench.stats.levels import PROBLEM_LOOKS, Rules, alpha_of_history, using_rules
 
 GAIN = 0.15
 DROP = 0.05
@@ -92,6 +93,25 @@ def passes_no_worse(rows, fixed, experiments):
     return passed / experiments
 
 
+def stopping_early(rows, samples, experiments):
+    """False `supported` and coverage for a history that stops as soon as a look shows a gain."""
+    dice, hits = np.random.default_rng([rows, samples]), np.zeros(2)
+
+    def interval(gain):
+        values = gains(dice, rows, 1, 0.5, gain, samples)
+        for look in (look for look in PROBLEM_LOOKS if look < rows):
+            ends = estimate(cells(values[:, :look])).interval(alpha_of_history(is_at_end=False))
+            if ends[0] > 0 or (look >= 100 and values[:, :look].mean() <= 0):
+                return ends
+        return estimate(cells(values)).interval(alpha_of_history(is_at_end=True))
+
+    with using_rules(Rules(over_problems=True)):
+        for _ in range(experiments):
+            low, high = interval(GAIN)
+            hits += interval(0)[0] > 0, low <= GAIN <= high
+    return hits / experiments
+
+
 def main(experiments=2000):
     print("| setting | false `supported` | covered | power |\n|---|--:|--:|--:|")
     for setting in settings():
@@ -100,6 +120,9 @@ def main(experiments=2000):
     for fixed in (0, 0.15):
         shares = (f"{passes_no_worse(rows, fixed, experiments):.1%}" for rows in (20, 50, 200))
         print(f"no-worse passes, with {fixed:.0%} of rows fixed: {' / '.join(shares)}")
+    for rows, samples in product((20, 50, 200), (False, True)):
+        false, covered = stopping_early(rows, samples, experiments)
+        print(f"stopping early, {rows} rows, {samples=}: false {false:.1%}, covered {covered:.1%}")
 
 
 if __name__ == "__main__":

@@ -39,6 +39,7 @@ def test_a_parameter_whose_name_starts_with_rsi_seed_leaves_rsi_seed_on(project,
     ("system", "suite"),
     [("ladder.py:Climber", "data/rows.csv(name='rows')"), ("ladder:Climber", "ladder.py:suite")],
 )
+@pytest.mark.slow
 def test_configured_paths_work_from_a_subfolder(project, run, command, monkeypatch, system, suite):
     rows = "".join(f"{n},0.3\n" for n in range(10))
     (project.mkdir("data") / "rows.csv").write_text(f"input,expected\n{rows}")
@@ -56,6 +57,7 @@ def test_configured_paths_work_from_a_subfolder(project, run, command, monkeypat
         assert "gave the same figures" in command("verify", "../record.json", "--rerun")
 
 
+@pytest.mark.slow
 def test_the_commands_follow_pythonpath_and_a_rerun_finds_a_hook_s_suite(project, run, command):
     (project.path / "ladder.py").rename(project.mkdir("src") / "ladder.py")
     project.makeini("[pytest]\npythonpath = src")

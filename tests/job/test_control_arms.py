@@ -140,5 +140,5 @@ def test_one_objective_with_no_shift_cannot_show_recursive(project, run):
     )
     improves, recursive = done.record["claims"].values()
     assert (improves["verdict"], recursive["verdict"]) == ("supported", "not measured")
-    assert "the very problem that training met" in recursive["reason"]
+    assert "Give the suite a shifted task" in recursive["reason"]
     assert (done.record["adjustments"], [*done.record["budget"]]) == ({}, ["system", "frozen"])

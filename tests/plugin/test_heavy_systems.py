@@ -43,7 +43,7 @@ def test_ten_seeds_take_four_loads_and_each_row_is_solved_once_by_a_state(run, c
         (["--rsi-concurrency=3"], {"0"}),
         (["--rsi-stop-early"], {"0"}),
     ],
-    ids=str,
+    ids=lambda value: " ".join(sorted(value)),
 )
 def test_however_the_work_is_shared_no_answer_is_paid_for_twice(run, calls, options, jobs):
     stopping = [option for option in options if option == "--rsi-stop-early"]

@@ -54,6 +54,7 @@ def test_an_error_from_run_names_the_argument(project, bad):
     assert "--rsi" not in str(error.value)
 
 
+@pytest.mark.slow
 def test_a_resume_cannot_mix_the_two_ways_of_seeding(run, capsys):
     first = run("--rsi-system=keepers:Keeper", *ONE, "--rsi-concurrency=4")
     assert first.record["settings"]["concurrency"] == 4

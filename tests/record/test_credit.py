@@ -87,6 +87,7 @@ def test_a_drop_that_no_one_seed_shows_is_not_clean(run):
     assert main(["verify", "r.json"]) == 0
 
 
+@pytest.mark.slow
 def test_a_baseline_gates_the_final_score_and_a_depth_that_is_ruled_out(run):
     def ramp(start, end, *more):
         options = "--rsi-axes=smd,itq", "--rsi-checkpoints=1", "--rsi-seeds=6", "--rsi-problems=60"

@@ -29,6 +29,7 @@ def folder(run, project):
     return folder
 
 
+@pytest.mark.slow
 def test_each_kind_of_damage_is_named(folder, capsys):
     damages = {
         "trials/seed000-system.jsonl": "seed000-system.jsonl is damaged: it has 1 of its 2 lines",

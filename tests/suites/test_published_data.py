@@ -202,6 +202,7 @@ def test_near_misses_score_0_and_right_answers_1(project, run, kind):
     assert ("columns-unused" in audits) == (kind == "wrong-column-taken")
 
 
+@pytest.mark.slow
 def test_a_run_and_check_say_first_how_the_file_was_read(project, run, capsys):
     project.chdir()
     Path("t.jsonl").write_text(KINDS["choices-dropped"][0])

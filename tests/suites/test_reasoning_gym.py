@@ -14,7 +14,6 @@ import pytest
 from pytest_rsibench.cli import main
 from pytest_rsibench.contract import plain_data
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import BrokenSuite
 from pytest_rsibench.plan.suite_source import find_suite, installed_suites
 from pytest_rsibench.problems.drawing import draw
 from pytest_rsibench.suites._reasoning_gym import task as task_module
@@ -268,8 +267,9 @@ class TestOnThePackage:
     def test_a_scorer_that_passed_the_check_still_cannot_run_an_answer(self, tmp_path):
         problem = draw(task_of("SometimesEvaluates"), 0)
         marker = tmp_path / "ran"
-        with pytest.raises(BrokenSuite, match="its scorer runs text as code"):
-            problem.score(plain_data.pack(f"open({str(marker)!r}, 'w')"))
+        judgement = problem.score(plain_data.pack(f"open({str(marker)!r}, 'w')"))
+        assert (judgement.score, judgement.fault.kind) == (0, "unscored")
+        assert "its scorer runs text as code" in judgement.fault.detail
         assert not marker.exists()
 
     def test_an_answer_that_hangs_the_scorer_is_the_systems_fault(self, monkeypatch):
@@ -277,4 +277,4 @@ class TestOnThePackage:
         problem, other = draw(task_of("Hangs"), 0), draw(task_of("gcd"), 0)
         with pytest.raises(ValueError, match=r"takes over 0\.3 s of processor time"):
             problem.task.evaluate("wait", problem.expected)
-        assert other.score(plain_data.pack(str(other.expected))) == (1, None)
+        assert other.score(plain_data.pack(str(other.expected)))[:2] == (1, None)
