@@ -8,7 +8,7 @@ import inspect
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -45,6 +45,8 @@ class CausalModel:
 
     network: Any
     tokenizer: Any
+    spare_networks: dict[str, Any] = field(default_factory=dict)
+    """Networks with an adapter that no system is using, by the adapter's settings."""
 
     def new_network(self, generation: Mapping[str, Any]) -> Any:
         """A copy of the network that shares its frozen weights, so it takes almost no memory.

@@ -1,8 +1,8 @@
 """A Hugging Face causal language model that trains itself with TRL and PEFT, as a system.
 
-The state is a LoRA adapter and its optimizer's moments. Every cycle and every exam builds its
-network anew from that state and the shared base model, so a restored trial goes on exactly as one
-that was never stopped.
+The state is a LoRA adapter and its optimizer's moments. Every cycle builds its network anew from
+that state and the shared base model, so a restored trial goes on exactly as one that was never
+stopped.
 """
 
 import copy
@@ -141,10 +141,7 @@ class SelfTrainer:
         # Under --rsi-concurrency, calls would share the tokenizer and the random generator.
         with self._solving:
             if self._exam_network is None:
-                if self._state["adapter"] is None:
-                    self._exam_network = self._base.new_network(self._in_exams)
-                else:
-                    self._exam_network = self._network_with_adapter()
+                self._exam_network = self._network_for_exams()
             torch.manual_seed(problems[0].seed)
             prompts = [self._base.encode(self._prompt(problem)) for problem in problems]
             replies = self._generate(self._exam_network, prompts, self._in_exams)
@@ -157,6 +154,8 @@ class SelfTrainer:
         return dict(self._state)
 
     def set_state(self, state: Mapping[str, Any]) -> None:
+        if self._exam_network is not None and self._state["adapter"] is not None:
+            self._base.spare_networks[repr(self._lora)] = self._exam_network
         self._state = {"adapter": state["adapter"], "optimizer": state["optimizer"]}
         self._exam_network = None
 
@@ -216,6 +215,20 @@ class SelfTrainer:
         adapter = peft.get_peft_model_state_dict(network, save_embedding_layers=False)
         moments = optimizer.state_dict()["state"]
         self.set_state({"adapter": _on_cpu(adapter), "optimizer": _on_cpu(moments)})
+
+    def _network_for_exams(self) -> Any:
+        """A network that answers as the state does.
+
+        PEFT is slow to add an adapter to every layer, and an exam changes nothing in a network. So
+        one that an earlier exam has given up is used again, with this state's weights.
+        """
+        if self._state["adapter"] is None:
+            return self._base.new_network(self._in_exams)
+        network = self._base.spare_networks.pop(repr(self._lora), None)
+        if network is None:
+            return self._network_with_adapter()
+        peft.set_peft_model_state_dict(network, dict(self._state["adapter"]))
+        return network
 
     def _network_with_adapter(self) -> Any:
         """A new network with the state's adapter or, if there is none yet, an untrained one."""

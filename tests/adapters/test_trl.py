@@ -69,6 +69,16 @@ def test_a_restored_trial_goes_on_as_an_unbroken_one(trainer, method, tmp_path, 
     assert {float(moments["step"]) for moments in first["optimizer"].values()} < {1.0, 2.0}
     assert second["optimizer"][0]["step"] == 2 * first["optimizer"][0]["step"]
 
+    # The second exam takes over the first one's network, and must keep none of its weights.
+    restored.set_state(first)
+    restored.solve_batch(questions)
+    network = restored._exam_network
+    restored.set_state(second)
+    assert restored.solve_batch(questions) == unbroken.solve_batch(questions)
+    assert restored._exam_network is network is not unbroken._exam_network
+    pairs = zip(network.parameters(), unbroken._exam_network.parameters(), strict=True)
+    assert all(one.equal(other) for one, other in pairs)
+
     unbroken.set_state(untrained)
     assert unbroken.solve_batch(questions) == before
 
