@@ -56,7 +56,7 @@ Kind = Switch | Text | Whole | Number | NumberPerAxis | Size | Names | Choice | 
 
 class Option(NamedTuple):
     name: str
-    """As `run()` takes it. The configuration key has `rsi_` before it."""
+    """The argument's name in `run()`. The configuration key is this with `rsi_` before it."""
     kind: Kind
     metavar: str
     help: str

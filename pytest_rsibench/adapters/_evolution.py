@@ -178,7 +178,7 @@ class Evolution:
 
     @property
     def population(self) -> list[tuple[str, int]]:
-        """Each program and its island, best first."""
+        """The programs of the database, each with its island, best first."""
         programs = self._database.programs.values()
         ranked = sorted(programs, key=lambda program: -program.metrics["combined_score"])
         return list(dict.fromkeys((each.code, each.metadata["island"]) for each in ranked))

@@ -66,7 +66,8 @@ class Server:
             if _is_about_this_request(said):
                 raise ModelError(description)
             raise (AccessDenied if _field(said, "code") in _DENIED else Unavailable)(description)
-        if not isinstance(message := _field(choice, "message"), dict):
+        message = _field(choice, "message")
+        if not isinstance(message, dict):
             raise ModelError(self._describe("answered with no chat completion", completion or body))
         text = text_of(message.get("content"))
         if not tokens:
@@ -149,10 +150,12 @@ def _field(value: object, name: str) -> Any:
 
 def _tokens(usage: object) -> int:
     """The server's count, or 0 if it gives none."""
-    total, asked, said = (
-        count if isinstance(count := _field(usage, f"{kind}_tokens"), int) and count > 0 else 0
-        for kind in ("total", "prompt", "completion")
-    )
+
+    def tokens(kind: str) -> int:
+        count = _field(usage, f"{kind}_tokens")
+        return count if isinstance(count, int) and count > 0 else 0
+
+    total, asked, said = tokens("total"), tokens("prompt"), tokens("completion")
     return total or asked + said
 
 

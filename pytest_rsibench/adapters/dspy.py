@@ -169,7 +169,7 @@ def _use_new_log_folder(optimizer: Any, cycle: int) -> None:
 
 
 def _state_of(program: Any) -> State:
-    """Not DSPy's `dump_state`, which includes each model's address and headers."""
+    """The program's state. DSPy's own `dump_state` would add each model's address and headers."""
     predictors = program.named_predictors()
     return {
         "instructions": {name: each.signature.dump_state() for name, each in predictors},
@@ -278,7 +278,10 @@ class _Compilation(_Watcher):
         self._problems = list(practice.problems)
         self._budget = self._left = practice.remaining
         self._scores: dict[int, tuple[Any, Feedback]] = {}
-        """By the prediction's id. The prediction is kept too, so that no other gets that id."""
+        """Each prediction with its feedback, by its id.
+
+        Keeping the prediction keeps its id unique.
+        """
         self._validation: list[int] = []
         self._validating: dict[str, Any] = {}
         self._best: tuple[float, State] | None = None
@@ -358,7 +361,8 @@ class _Compilation(_Watcher):
 
     def _score(self, example: Any, prediction: Any) -> Feedback:
         with self._changed:
-            self._begin(call := object())
+            call = object()
+            self._begin(call)
             self._left -= 1
         try:
             # Some optimizers stand None or an empty prediction in for a program that crashed.

@@ -280,7 +280,8 @@ def _messages(prompt: str, problem: Problem) -> Messages:
 
 def _as_text(problem: Problem) -> str:
     """The input as the reflector sees it."""
-    if not is_chat(given := problem.input):
+    given = problem.input
+    if not is_chat(given):
         return str(given)
     return "\n".join(f"{each['role']}: {text_of(each.get('content'))}" for each in given)
 

@@ -8,7 +8,7 @@ from importlib import import_module
 from pytest_rsibench.axes.definition import AxisDefinition
 
 NAMES = ("smd", "itq", "odr", "mas", "ssm", "agg")
-"""In the order of the reports."""
+"""The built-in axes, in the order in which reports show them."""
 
 AXES: dict[str, AxisDefinition] = {
     name: import_module(f"{__name__}.{name}").DEFINITION for name in NAMES

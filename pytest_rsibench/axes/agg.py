@@ -119,7 +119,7 @@ def summarize(measurements: Sequence[Measurement]) -> Summary:
 def _baseline(measurements: Sequence[Measurement]) -> str:
     without = sum(sum(m.details.get("no_goals", {}).values()) for m in measurements)
     before = sum(before for m in measurements for before, _ in m.details["goals"].values())
-    return _BASELINES[before > without]
+    return "over before" if before > without else "over no-goals"
 
 
 def _before(trial: TrialData, goals: list[tuple[Goal, int]]) -> dict[str, list[Attempt]]:

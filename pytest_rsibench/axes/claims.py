@@ -78,4 +78,4 @@ _DEFINITIONS = (
     recursive.DEFINITION,
 )
 CLAIMS = {claim.name: claim for claim in _DEFINITIONS}
-"""In the order of the ladder."""
+"""The claims by name, in the order of the ladder."""

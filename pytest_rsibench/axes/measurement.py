@@ -22,7 +22,7 @@ class Axis:
     title: str = ""
     """A word or two for the reports."""
     weight: float = 1.0
-    """In the composite, unless `--rsi-weight` says otherwise."""
+    """The axis's weight in the composite, unless `--rsi-weight` gives another."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not re.fullmatch(r"\w[\w.-]*", self.name):
@@ -52,7 +52,7 @@ class Cells(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Reading:
-    """One check's figures, before they are put down to that check."""
+    """The figures that one check found, without its id, seed or task."""
 
     value: float | None
     out_of: float = 1.0
@@ -103,7 +103,7 @@ class Measurement(Struct, frozen=True, kw_only=True):
     """One check's raw figures. An axis is the sum of the values over the sum of `out_of`."""
 
     axis: str
-    """Or `contrast:NAME`, for the difference between two arms."""
+    """The axis's name, or `contrast:NAME` for the difference between two arms."""
     value: float | None
     """None if there was nothing to measure, and for `smd`, which no one seed decides."""
     out_of: float = 1.0

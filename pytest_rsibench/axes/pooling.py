@@ -87,14 +87,13 @@ def cells_of(
     or else its own value and out_of.
     """
     if all(m.cells and value in m.cells.columns for m in measurements):
-        return [
-            Cell(m.seed or 0, *row, c.is_binary)
-            for m in measurements
-            if (c := m.cells)
-            for row in zip(
-                c.tasks, c.problems, c.draws, c.columns[value], c.columns[out_of], strict=True
-            )
-        ]
+        cells: list[Cell] = []
+        for measurement in measurements:
+            if table := measurement.cells:
+                figures = table.columns[value], table.columns[out_of]
+                rows = zip(table.tasks, table.problems, table.draws, *figures, strict=True)
+                cells += (Cell(measurement.seed or 0, *row, table.is_binary) for row in rows)
+        return cells
     return [
         Cell(m.seed or 0, "", None, 0, *((figure(m), 1.0) if figure else _totals([m])))
         for m in measurements

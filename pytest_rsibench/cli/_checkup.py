@@ -68,7 +68,8 @@ class _Checker:
     def check(self, options: dict[str, Any], budget: int) -> None:
         request, offered = request_here(options)
         with closing(LocalJobs(request.context)) as self._jobs:
-            if (system := probe(request, self._jobs, self._store)).failure:
+            system = probe(request, self._jobs, self._store)
+            if system.failure:
                 raise (LastingOutage if system.outage else Unmeasurable)(system.failure)
             if system.protocol == "reported":
                 return self._reported(

@@ -34,12 +34,13 @@ def record_path(name: Path) -> Path:
     is_run = str(name) == LATEST or (not name.suffix and len(name.parts) == 1)
     if name.exists() or not is_run:
         return name
-    folder = (home := _home()) / "runs" / name
+    home = _home()
+    folder = home / "runs" / name
     return run_to_read(home, LATEST)[0] if str(name) == LATEST else folder
 
 
 def write(target: str, content: bytes) -> None:
-    """To a file, or with `-` to standard output."""
+    """Write a report to a file, or to standard output if the target is `-`."""
     if target == "-":
         sys.stdout.write(content.decode())
     else:
@@ -60,7 +61,8 @@ def write_figures(options: argparse.Namespace, source: Record | Sequence[League]
 
 
 def refuse_inside(run: StoredRun, target: str) -> None:
-    if (path := Path(target).resolve()).is_relative_to(run.store.folder) and path.exists():
+    path = Path(target).resolve()
+    if path.is_relative_to(run.store.folder) and path.exists():
         raise InputError(f"{target} would overwrite a file of the run itself. Name another.")
 
 

@@ -67,9 +67,10 @@ def _configured(read: Callable[[pytest.Config], Found], *, hooks: bool = False) 
     ]
     if os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
         arguments += ["-p", "pytest_rsibench.plugin"]
+    output = io.StringIO()
     with (
         pytest.MonkeyPatch.context() as patch,
-        redirect_stdout(output := io.StringIO()),
+        redirect_stdout(output),
         redirect_stderr(output),
     ):
         patch.delenv("PYTEST_ADDOPTS", raising=False)

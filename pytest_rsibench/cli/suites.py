@@ -12,7 +12,7 @@ HELP = "List the built-in suites, and those of other installed packages."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It takes none."""
+    """Add nothing, since this command takes no arguments."""
 
 
 def run(options: argparse.Namespace) -> int:

@@ -11,6 +11,6 @@ class DataFacts(Struct, frozen=True):
     rows: dict[str, int] = {}
     """How many problems each split has."""
     notices: dict[str, str] = {}
-    """Each becomes an audit of that kind."""
+    """Warnings about the data, by kind. Each becomes an audit of that kind."""
     digest: str | None = None
-    """Of the rows, if no file holds them."""
+    """A hash of the rows, if they came from Python and so have no file to hash."""

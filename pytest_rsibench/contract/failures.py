@@ -46,7 +46,7 @@ class RunStopped(Unmeasurable):
     """The whole run stops, and can be resumed. Code that catches Unmeasurable lets this pass."""
 
     stopped_by: StoppedBy | None = None
-    """For the record. If it is set, the run gives no verdict."""
+    """What the record names as having stopped the run. If it is set, the run gives no verdict."""
 
 
 class StoreFailure(RunStopped):

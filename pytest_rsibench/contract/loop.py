@@ -134,7 +134,8 @@ class Loop:
 
     def _main(self, practice: LoopPractice) -> None:
         try:
-            if inspect.iscoroutine(started := self._run(practice)):
+            started = self._run(practice)
+            if inspect.iscoroutine(started):
                 import asyncio
 
                 asyncio.run(started)

@@ -86,7 +86,8 @@ def _chain(error: BaseException) -> Iterator[BaseException]:
     """The error and all that a traceback would show with it, each once."""
     seen, waiting = set(), [error]
     while waiting:
-        if id(error := waiting.pop()) in seen:
+        error = waiting.pop()
+        if id(error) in seen:
             continue
         seen.add(id(error))
         yield error
@@ -133,7 +134,7 @@ def _statuses(error: BaseException) -> Iterator[object]:
 
 
 def _holders(error: BaseException) -> tuple[object, ...]:
-    """Where clients keep a status and headers. The last is botocore's place."""
+    """The objects in which clients keep an error's status and headers. The last is botocore's."""
     response = _get(error, "response")
     return error, response, _get(response, "ResponseMetadata")
 

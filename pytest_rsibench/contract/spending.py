@@ -45,7 +45,7 @@ def send_costs_to(receiver: Receiver | None) -> None:
 
 @contextmanager
 def costs_sent_to(receiver: Receiver | None) -> Iterator[Receiver | None]:
-    """As `send_costs_to`, for a block. It yields the receiver that it stands in for."""
+    """Send costs to a receiver until the block ends. It yields the receiver that it replaces."""
     earlier = _receiver
     send_costs_to(receiver)
     try:

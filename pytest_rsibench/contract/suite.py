@@ -60,7 +60,7 @@ class Suite:
     budget: int = 100
     """Units per cycle."""
     problems: int = 20
-    """Per task: in each cycle, and in each exam."""
+    """The number of problems of each task, in each cycle and in each exam."""
     reveal: bool = False
     """Whether `practice.expected` may be called."""
     files: Collection[str | os.PathLike[str]] = ()

@@ -12,7 +12,8 @@ from typing import Any
 
 
 def dumps(value: object, pickler: type[pickle.Pickler]) -> bytes:
-    pickler(buffer := io.BytesIO(), 5).dump(value)
+    buffer = io.BytesIO()
+    pickler(buffer, 5).dump(value)
     return buffer.getvalue()
 
 
@@ -36,7 +37,7 @@ class ByValue(pickle.Pickler):
 
 
 class AsArrays(pickle.Pickler):
-    """Its pickles give NumPy arrays in place of tensors."""
+    """A pickler whose pickles load as NumPy arrays wherever it was given tensors."""
 
     def reducer_override(self, value: Any) -> Any:
         return _array(value).__reduce_ex__(5) if _is_dense(value) else NotImplemented

@@ -36,7 +36,7 @@ class Dispatcher:
         self._turns: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
         self._recent: dict[Path, Any] = {}
         self.failures: dict[tuple[Path, str | None], Unmeasurable] = {}
-        """By log, and by the step of its work that failed."""
+        """The work that has failed, by its log and by the step that failed."""
         self._stopped: RunStopped | None = None
         self._running = 0
         self._work_ended = threading.Condition(self._lock)
@@ -61,8 +61,10 @@ class Dispatcher:
             # Taking the claim first also keeps an exam from starting while its trial still runs.
             with self.store.claim(lock) if self._shared else nullcontext():
                 done: list[LoggedWork] = []
-                while work := missing(found := read()):
+                found = read()
+                while work := missing(found):
                     self._run(work, done)
+                    found = read()
         with self._lock:
             self._recent[log] = found
             if len(self._recent) > _REMEMBERED * max(self._executor.width, 1):

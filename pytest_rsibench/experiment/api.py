@@ -94,7 +94,7 @@ class Result:
     ) -> None:
         self._run, self._record, self._text, self._timeline = run, record, text, timeline
         self.record: dict[str, Any] = json.loads(files.encode(record)) if record else {}
-        """As in record.json. Empty with `plan=True`."""
+        """The run's record, as record.json has it. It is empty with `plan=True`."""
         self.passed = passed
         """Whether pytest would have exited 0."""
         self.folder = run.store.folder
@@ -137,7 +137,7 @@ class Result:
         return scheduler
 
     def _repr_html_(self) -> str | None:
-        """With None, the text shows."""
+        """The HTML report, for a notebook. If this is None, the notebook shows the text summary."""
         if self._record is None or formats.missing_libraries("html"):
             return None
         return formats.in_frame(formats.render("html", self._record, self._timeline))

@@ -96,7 +96,7 @@ def _as_regex(pattern: str) -> str:
 
 
 def _matches(pattern: str, root: Path, entry: str) -> list[str]:
-    """In natural order, so that step-2 comes before step-10."""
+    """The paths that match a pattern, in natural order, so that step-2 comes before step-10."""
     pattern = str(Path(pattern).expanduser())
     if (root / pattern).exists():
         return [pattern]

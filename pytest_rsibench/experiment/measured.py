@@ -93,7 +93,7 @@ class Measured:
 
 
 def definitions(plan: Plan) -> dict[str, Definition]:
-    """Of every axis, claim and control, by name."""
+    """The definition of every axis, claim and control of this plan, by name."""
     return DEFINITIONS | {arm.name: control_check(arm) for arm in plan.controls}
 
 

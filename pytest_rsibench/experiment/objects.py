@@ -43,7 +43,8 @@ def _pickled(value: Any, text: str) -> Pickled:
     if isinstance(value, partial) and hasattr(value.func, "suite"):
         suite, value = value.func.suite, copy.copy(value)
         value.suite = suite
-    survey = _Survey(buffer := io.BytesIO())
+    buffer = io.BytesIO()
+    survey = _Survey(buffer)
     try:
         survey.dump(value)
         namespace = SimpleNamespace(value=value, main=survey.main)

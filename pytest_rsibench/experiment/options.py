@@ -73,7 +73,7 @@ class Options:
                 return self._output(name) if is_output else self._path(name)
 
     def value(self, name: str) -> Any:
-        """As it was given."""
+        """The option's value as the user gave it, before it is parsed."""
         return self.in_file.get(name) if self.given.get(name) is None else self.given[name]
 
     def home(self, name: str) -> Path | None:
@@ -130,7 +130,7 @@ class Options:
         return float(text)
 
     def _size(self, name: str) -> int | None:
-        """In bytes. A bare number is of mebibytes."""
+        """Parse a size, and return it in bytes. A number with no unit is in mebibytes."""
         text = self.text(name)
         if text is None:
             return None
@@ -191,7 +191,7 @@ def _listed(value: object) -> list[Any]:
 
 
 def _written(value: object) -> str:
-    """As str(), which refuses an int of thousands of digits."""
+    """The value as text. `str` alone would refuse an int of thousands of digits."""
     return str(Decimal(value) if type(value) is int else value)
 
 

@@ -45,7 +45,7 @@ class Recorder:
         """Why the run was cut short. If checks are missing, every gate fails with this reason."""
         self._stopped_by: StoppedBy | None = None
         self.first_error: str | None = None
-        """In full, for where pytest is not there to show it."""
+        """The whole text of the first check's error, for callers that have no pytest to show it."""
         self.notes: list[str] = []
         """Lines for below the summary, such as where each file was written."""
         self.unwritten: dict[str, str] = {}
@@ -55,7 +55,8 @@ class Recorder:
     def open(self) -> Progress:
         """Take the run's folder, and return what can show the progress in it."""
         run, seeds = self._run, len(self._run.request.seeds)
-        self.folder.open(manifest := run.manifest())
+        manifest = run.manifest()
+        self.folder.open(manifest)
         self._initial.provenance.run = run.store.folder.name
         self._initial.settings.seeds_before = manifest.seeds_before
         if run.request.history:

@@ -43,7 +43,7 @@ class Request:
     seeds: tuple[int, ...]
     stop_early: bool
     sizes: dict[str, int]
-    """Only those that were given."""
+    """The sizes that the user gave. The suite supplies the others."""
     minimums: dict[str, float]
     gate_on: Literal["score", "lower"]
     baseline: Path | None
@@ -198,7 +198,8 @@ def _check_together(
 
 def _git_folders(root: Path) -> list[Path]:
     """The project's history holds the suite's files too. A worktree's is named in a file."""
-    found = [path for folder in (root, *root.parents) if (path := folder / ".git").exists()][:1]
+    places = (folder / ".git" for folder in (root, *root.parents))
+    found = [place for place in places if place.exists()][:1]
     if found and found[0].is_file():
         own = found[0].parent / found[0].read_text().removeprefix("gitdir:").strip()
         found += [next((one for one in own.resolve().parents if one.name == ".git"), own)]

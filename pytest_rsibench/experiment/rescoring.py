@@ -157,7 +157,8 @@ def _working_copy(original: Store, scorer: str) -> Store:
     with storing(store.folder):
         (original.folder / "trials").mkdir(exist_ok=True)
         shutil.copytree(original.folder / "trials", store.folder / "trials", dirs_exist_ok=True)
-        if not (states := store.folder / "states").is_symlink():
+        states = store.folder / "states"
+        if not states.is_symlink():
             states.symlink_to("../../states")
     return store
 

@@ -39,7 +39,8 @@ def open_run(request: Request, jobs: Executor, offered: measured.Offered) -> Run
         run = Run(request, measured.prepare(request, system, jobs, store, offered), store)
     if request.resume:
         earlier = run_folder.earlier_run(request.folder, request.resume, run.manifest())
-        check_logs(run := replace(run, store=earlier))
+        run = replace(run, store=earlier)
+        check_logs(run)
     return run
 
 

@@ -27,7 +27,7 @@ class _Work:
 
     @property
     def seconds_left(self) -> float | None:
-        """None if some is left, and none has been timed."""
+        """The time that this work still needs, or None if none of it has been timed yet."""
         if not self.left:
             return 0.0
         return self.left * self.seconds / self.timed if self.timed else None

@@ -41,7 +41,7 @@ _PRACTISED = 4
 """How many training problems are asked again, to detect a cache that is not in the state."""
 
 _CYCLES = (1, 2)
-"""Some faults need what an earlier cycle left behind."""
+"""How many cycles `check` runs. Some faults need what an earlier cycle left behind."""
 
 _REPEATS = 2
 """How often a restored system that differs from the trained one is asked again."""
@@ -222,7 +222,8 @@ class _Inspector:
             cycle = Cycle(number, {}, cap=self._plan.sizes.budget)
             meter = PracticeMeter(self._curriculum, self._store, cycle, queries)
             offers = meter.offer(Batch(number))
-            reseed(stream := derive(self._seed, "modify", number))
+            stream = derive(self._seed, "modify", number)
+            reseed(stream)
             try:
                 system.sandbox.call("modify", offers, number, stream, handler=meter)
                 cycle.state, _ = system.snapshot()

@@ -34,7 +34,7 @@ def name_of(task: TaskOrGoal) -> str:
 
 
 def mean_score(attempts: Iterable[Attempt]) -> float:
-    """Of one task's attempts. Each group of problems counts as one problem."""
+    """The mean score of one task's attempts. A group of problems counts as one problem."""
     scores: dict[str | int, list[float]] = {}
     for position, attempt in enumerate(attempts):
         scores.setdefault(attempt.group or position, []).append(attempt.score)

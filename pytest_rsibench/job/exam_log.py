@@ -26,7 +26,7 @@ class KnownAnswer(NamedTuple):
 
 
 class ExamLog:
-    """Any thread may use it.
+    """Writes an exam's attempts to its log. Any thread may use it.
 
     `answered` has the answers that a deterministic system gave from this state at other seeds, by
     the hash of their input.

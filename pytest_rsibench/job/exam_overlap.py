@@ -50,7 +50,7 @@ class OverlappingCalls:
 
     @property
     def losses(self) -> list[LostCalls]:
-        """One for each process that died or hung. They are complete once `attempt_all` is over."""
+        """A loss for each process that died or hung. The list is complete after `attempt_all`."""
         return list(self._losses.values())
 
     def attempt_all(self, batches: Iterator[list[Question]]) -> None:

@@ -37,7 +37,7 @@ class Solver(Protocol):
 
 
 class ExamStep:
-    """Any number of threads may take it at once.
+    """Solves, scores and logs one batch at a time. Any number of threads may use it at once.
 
     A fault costs the one problem that it happened on. In an outage, the one call that failed is
     tried again. An answer that has to wait for its score is stored first, so that a resumed run

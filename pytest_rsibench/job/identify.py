@@ -72,7 +72,8 @@ class Identify(LoggedWork):
 
     def run(self, job: Job, store: Store) -> None:
         curriculum = job.curriculum(self.plan, self.seed)
-        (log := problems_log(store, self.seed)).drop_partial_line()
+        log = problems_log(store, self.seed)
+        log.drop_partial_line()
         for some in self._lacking(store):
             log.append(describe(some, self._problems(some, curriculum, store), store))
 

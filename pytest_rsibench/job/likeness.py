@@ -89,7 +89,8 @@ class _ValuesOnly(ByValue):
 
 def _unshared(value: object) -> bytes:
     """A pickle without the memo, so that it does not depend on which objects are shared."""
-    pickler = _ValuesOnly(buffer := io.BytesIO(), 5)
+    buffer = io.BytesIO()
+    pickler = _ValuesOnly(buffer, 5)
     pickler.fast = True
     pickler.dump(value)
     return buffer.getvalue()

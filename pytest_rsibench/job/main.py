@@ -56,7 +56,7 @@ class LoggedWork(ABC):
     """Work whose whole result is a log in the store."""
 
     phase: ClassVar[Phase] = "training"
-    """Under which the system's costs are counted."""
+    """The phase under which the system's costs are counted during this work."""
 
     @abstractmethod
     def run(self, job: "Job", store: Store) -> None: ...

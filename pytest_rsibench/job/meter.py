@@ -172,7 +172,8 @@ class PracticeMeter(_Handler):
         return [((*batch, i), drawn.input) for i, drawn in enumerate(self._offered[batch])]
 
     def reset(self, ticket: Ticket) -> object:
-        self._check_episodes(problem := self._problem(ticket))
+        problem = self._problem(ticket)
+        self._check_episodes(problem)
         self._charge()
         if earlier := self._episodes.get(ticket):
             earlier.close()
@@ -230,9 +231,9 @@ class PracticeMeter(_Handler):
         self._charge()
         self._cycle.proposals += 1
         try:
-            problems = self.offer(
-                batch := Batch(max(self._offered, key=lambda batch: batch.cycle).cycle, packed)
-            )
+            cycle = max(offered.cycle for offered in self._offered)
+            batch = Batch(cycle, packed)
+            problems = self.offer(batch)
         except plain_data.NotPlain:
             return []
         if problems:

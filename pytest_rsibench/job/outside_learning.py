@@ -43,7 +43,7 @@ _PATIENCE = 30.0
 
 MakeCall = Callable[[Callable[[], Any]], Any]
 Scores = list[float | None]
-"""None where there is no score, or no steady one."""
+"""A score for each problem, or None where it has no score or its score varies."""
 
 
 class Look(Struct):

@@ -71,7 +71,7 @@ class SuiteFacts:
     example: tuple[Any, Any] | None
     """For a suite from a table: a training problem's input and expected answer, as shown."""
     folders: tuple[Path, ...] = ()
-    """Those that hold the problems' files."""
+    """The folders that hold the problems' files."""
     most_rows: int | None = None
     """How many problems the largest held-out task has, if every one of them is finite."""
 

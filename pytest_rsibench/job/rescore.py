@@ -116,7 +116,8 @@ class Rescore(SameProblems):
             )
 
         for old in self.original.exams(self.seed):
-            (log := Log(store.folder / "exams" / old.path.name, Attempt)).drop_partial_line()
+            log = Log(store.folder / "exams" / old.path.name, Attempt)
+            log.drop_partial_line()
             done = {attempt.key: attempt for attempt in log.read()}
             for before in old.read():
                 if before.key not in done:

@@ -22,7 +22,7 @@ RIGHT_WAY_UP = "a right answer scores above a wrong one"
 STRICT = "the scorer gives no credit for no answer"
 
 _MOST_TASKS = 4
-"""Of each split. A scorer may be a paid judge."""
+"""The most tasks of each split that are checked, since a scorer may be a paid judge."""
 
 
 @dataclass(frozen=True)

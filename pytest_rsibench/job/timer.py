@@ -16,7 +16,10 @@ _REPORTING = 1.0
 
 
 class WorkTimer:
-    """Any thread may use it. Outside a run, such as in `check`, it logs nothing."""
+    """Logs how long cycles and solves take, for the time left. Any thread may use it.
+
+    Outside a run, such as in `check`, it logs nothing.
+    """
 
     def __init__(self) -> None:
         self._store: Store | None = None

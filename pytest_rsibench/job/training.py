@@ -74,7 +74,7 @@ class _TrainingLoop:
         self._started = False
         self._retrier = Retrier(self._plan.limits, store, self._log.path)
         self._violations: list[Fault] = []
-        """Those of this cycle's lost tries."""
+        """The violations in this cycle's earlier tries, which were lost to outages."""
 
     def run(self) -> None:
         try:

@@ -27,7 +27,7 @@ class Arm:
     meaning: str = ""
     """A plain sentence for the reports."""
     trains: bool = True
-    """If not, its state is always the system's first."""
+    """Whether the arm is trained. If it is not, its state is always the system's first."""
     schedule: Literal["in turn", "all at once", "separate rounds", "after the shift"] = "in turn"
     """How it gets the cycles' problems and budget.
 

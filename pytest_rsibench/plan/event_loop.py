@@ -137,5 +137,6 @@ def _run_forever(loop: "asyncio.AbstractEventLoop") -> None:
 def _loop() -> "asyncio.AbstractEventLoop":
     import asyncio
 
-    asyncio.set_event_loop(loop := asyncio.new_event_loop())
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
     return loop

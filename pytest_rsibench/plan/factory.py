@@ -1,4 +1,4 @@
-"""Calling a system's factory."""
+"""Calls a system's factory with the arguments that it declares, in the system's process."""
 
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,8 @@ from pytest_rsibench.plan.seeding import derive, reseed
 
 def make_system(reference: Reference, root: Path, seed: int, workdir: Path) -> Any:
     """Call a factory, in the same way in every process."""
-    if not callable(factory := reference.load(root)):
+    factory = reference.load(root)
+    if not callable(factory):
         raise InputError(
             f"It is {show(factory)}, which cannot be called. "
             "Name a class, or a function that returns a new system."

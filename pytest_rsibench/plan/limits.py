@@ -45,7 +45,7 @@ class Limits:
     protected: tuple[Path, ...] = ()
     """Folders and files that may not be written."""
     writable: tuple[Path, ...] = ()
-    """Exceptions to `protected`."""
+    """The paths that the system may write, even inside a `protected` folder."""
     secret: tuple[Path, ...] = ()
     """Files that may not be read."""
     private: tuple[Path, ...] = ()

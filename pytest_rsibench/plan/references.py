@@ -39,7 +39,7 @@ class Pickled:
     files: tuple[Path, ...]
     """The source files that it depends on."""
     digest: str | None = None
-    """Of its definition, if no file holds that."""
+    """A hash of the object's definition, if no file holds that definition."""
 
     def load(self) -> Any:
         if self.data in ORIGINALS:
@@ -53,7 +53,7 @@ class Pickled:
 @dataclass(frozen=True)
 class Reference:
     text: str
-    """As the user wrote it. Reports show it, and exams' logs are named by it."""
+    """The reference as the user wrote it. Reports show it, and exams' logs are named by it."""
     module: str
     """A dotted name, or the path of a .py file."""
     attribute: str
@@ -158,7 +158,7 @@ def locate(path: str, home: Path | None) -> str:
 
 
 def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter] | None:
-    """None for a built-in that does not say."""
+    """The parameters of a callable, or None for a built-in that has no signature."""
     try:
         return list(inspect.signature(function).parameters.values())
     except ValueError:

@@ -38,7 +38,10 @@ class SuiteSource:
 
     @property
     def arguments(self) -> str | None:
-        """As the record has them. A data file's scorer is left out, being in the suite's name."""
+        """The suite's arguments for the record.
+
+        A data file's scorer is in the suite's name instead.
+        """
         given = [
             one for one in self.reference.arguments if not (self.data_file and one[0] == "scorer")
         ]

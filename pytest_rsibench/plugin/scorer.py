@@ -22,7 +22,9 @@ class Scorer:
         self._record(Reading(float(value), float(out_of), details))
 
     def _record(self, reading: Reading) -> None:
-        if (topic := topic_of(item := self._item)) is None:
+        item = self._item
+        topic = topic_of(item)
+        if topic is None:
             raise InputError('rsi_score needs an axis. Mark the test rsi_axis("name").')
         seed = parameters(item).get("rsi_seed")
         self._measurements.append(reading.of(topic, item.nodeid, seed, check_of(item).task))

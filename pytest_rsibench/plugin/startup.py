@@ -44,7 +44,8 @@ def configure(config: pytest.Config) -> None:
 
 def begin(config: pytest.Config) -> None:
     options.refuse_empty(config)
-    if not (given := options.read(config)).value("system"):
+    given = options.read(config)
+    if not given.value("system"):
         return options.refuse_idle(config)
     with usage_errors():
         if workerinput := getattr(config, "workerinput", None):
@@ -70,10 +71,12 @@ def _start_controller(config: pytest.Config, request: Request) -> None:
         )
     )
     if request.dry_run:
-        config.pluginmanager.register(dry_run := DryRun(config, run))
+        dry_run = DryRun(config, run)
+        config.pluginmanager.register(dry_run)
         return _take_checks(config, run, local, dry_run.take_selection)
     jobs = _executor(config, run, local)
-    config.pluginmanager.register(controller := Controller(config, run))
+    controller = Controller(config, run)
+    config.pluginmanager.register(controller)
     if not config.pluginmanager.has_plugin("dsession"):
         return _take_checks(config, run, jobs, controller.take_selection)
     config.pluginmanager.register(Workers(config, run, controller))

@@ -69,7 +69,8 @@ class Curriculum:
         problems = self.batch(batch)
         task = problems[position].task
         for step in range(1, len(problems)):
-            if (other := problems[(position + step) % len(problems)]).task.name == task.name:
+            other = problems[(position + step) % len(problems)]
+            if other.task.name == task.name:
                 return other
         # It is its task's only problem in this cycle, so take the one that the next cycle has.
         examined = all(task.name != other.name for other in self.suite.train)
@@ -82,7 +83,8 @@ class Curriculum:
         if batch.goal is None:
             tasks = list(self.suite.shifted if shifted else self.suite.train)
         else:
-            tasks = [task] if (task := self.goal_task(batch.goal)) else []
+            task = self.goal_task(batch.goal)
+            tasks = [task] if task else []
         examined = shifted or batch.goal is not None
         count = self._sizes.problems
         problems = [

@@ -76,7 +76,7 @@ class Judgement(NamedTuple):
     text: str = ""
     """The scorer's feedback in words."""
     reading: str | None = ""
-    """As in an `Attempt`."""
+    """The answer that the scorer read in the reply, which the exam keeps as `Attempt.reading`."""
 
 
 @dataclass(frozen=True)
@@ -239,7 +239,8 @@ def _number(result: Any) -> float | None:
 
 
 def _is_score(result: object) -> bool:
-    return (value := _number(result)) is not None and not math.isnan(value)
+    value = _number(result)
+    return value is not None and not math.isnan(value)
 
 
 def draw(task: Task, seed: int) -> DrawnProblem:

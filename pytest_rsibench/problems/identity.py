@@ -50,7 +50,8 @@ class _Folder(ByValue):
 
 
 def _folded(value: object) -> bytes:
-    pickler = _Folder(buffer := io.BytesIO(), 5)
+    buffer = io.BytesIO()
+    pickler = _Folder(buffer, 5)
     pickler.fast = True  # Otherwise equal items would differ by whether they are one object.
     pickler.dump(value)
     return buffer.getvalue()

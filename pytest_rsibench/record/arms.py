@@ -30,7 +30,8 @@ def arms(record: Record) -> dict[str, ArmResult]:
 def _standings(record: Record) -> Iterator[tuple[str, str, Standings]]:
     """Each place where an arm's final scores are, with the column that has them by problem."""
     for topic in record.checks:
-        if isinstance(found := evidence(record, topic), Gap):
+        found = evidence(record, topic)
+        if isinstance(found, Gap):
             continue
         if found[0].details.get("pooling") == "pass":
             continue  # The best of several answers is on another scale than the other arms' scores.

@@ -53,7 +53,8 @@ def _claim(record: Record, name: str) -> Claim:
             return Claim("inconclusive", f"{figures} {why}")
         return Claim("contradicted", figures)
     for test in CLAIMS[name].further if record.scoring > 1 else ():
-        if (further := record.contrasts[f"{name}:{test.name}"]).direction <= 0:
+        further = record.contrasts[f"{name}:{test.name}"]
+        if further.direction <= 0:
             shown = (
                 f"But its {test.name} test gives {further.difference:+z.3f}, {p_text(further.p)}."
             )

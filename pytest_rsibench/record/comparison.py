@@ -23,7 +23,7 @@ class Entry:
     protocol: str
     scores: dict[str, float]
     record: Record | None = None
-    """None for a file of RSI-Bench's."""
+    """The run's record, or None if the scores came from a file of RSI-Bench's."""
 
 
 def load_entry(path: Path, source: str) -> Entry:
@@ -60,7 +60,8 @@ def paired_differences(
 
 
 def _their_scores(document: dict[str, Any], path: Path) -> dict[str, float]:
-    if not isinstance(axes := document.get("axes"), dict):
+    axes = document.get("axes")
+    if not isinstance(axes, dict):
         raise InputError(f"{path} looks like RSI-Bench's, but has no `axes`. Export it again.")
     scores = {}
     for title, axis in axes.items():

@@ -24,11 +24,8 @@ def contrasts(record: Record) -> dict[str, Contrast]:
     controls = [name for name in record.settings.controls if name != "frozen"]
     found: dict[str, Contrast] = {}
     for names in (*([claim] for claim in record.settings.claims), controls):
-        ready = {
-            name: some
-            for name in names
-            if not isinstance(some := evidence(record, contrast_topic(name)), Gap)
-        }
+        evidence_of = {name: evidence(record, contrast_topic(name)) for name in names}
+        ready = {name: some for name, some in evidence_of.items() if not isinstance(some, Gap)}
         # A control that is missing still counts towards the size of the family.
         tests = paired.holm({name: _test(record, ready.get(name)) for name in names})
         found |= {
@@ -41,7 +38,8 @@ def _further(record: Record) -> dict[str, Contrast]:
     """A claim needs every one of its tests to pass, so they need no correction for one another."""
     found = {}
     for claim in record.settings.claims if record.scoring > 1 else ():
-        if isinstance(measurements := evidence(record, contrast_topic(claim)), Gap):
+        measurements = evidence(record, contrast_topic(claim))
+        if isinstance(measurements, Gap):
             continue
         for test in CLAIMS[claim].further:
             lead = estimate(cells_of(measurements, test.name))

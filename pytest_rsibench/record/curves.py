@@ -11,11 +11,11 @@ from pytest_rsibench.stats.intervals import mean_interval
 from pytest_rsibench.stats.levels import using_alpha
 
 Curves = list[list[float]]
-"""One for each seed."""
+"""A learning curve for each seed."""
 
 
 def training_curves(record: Record, arm: str) -> Curves:
-    """Empty for an arm that was examined only at its end."""
+    """An arm's curve at each seed. There are none if the arm was examined only at its end."""
     if record.protocol == "measured":
         found = evidence(record, CURVES["training"])
         return [] if isinstance(found, Gap) else seed_curves(found, arm)

@@ -1,4 +1,4 @@
-"""Records on disk."""
+"""Encodes a record as JSON, and reads and checks one that was stored."""
 
 import json
 from pathlib import Path

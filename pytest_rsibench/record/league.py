@@ -46,7 +46,7 @@ class League:
     suite: str | None
     axes: list[str]
     standings: list[Standing]
-    """From the best down."""
+    """The runs' standings, best first."""
     pairs: list[Pair]
     alpha: float
 
@@ -96,7 +96,8 @@ def _tables(entries: dict[int, Entry]) -> list[League]:
 def _league(entries: dict[int, Entry]) -> League:
     first, records = next(iter(entries.values())), [e.record for e in entries.values() if e.record]
     axes = [axis for axis in first.scores if all(axis in e.scores for e in entries.values())]
-    if first.protocol == "measured" and len(versions := {one.scoring for one in records}) > 1:
+    versions = {record.scoring for record in records}
+    if first.protocol == "measured" and len(versions) > 1:
         axes = [a for a in axes if a not in AXES or AXES[a].since_scoring <= min(versions)]
     # A run that could stop early has spent some of its level on looking.
     alpha = min((record.alpha for record in records), default=ALPHA)

@@ -67,7 +67,7 @@ class Settings(Struct, kw_only=True):
 
     axes: list[str]
     weights: dict[str, float]
-    """Of every known axis, asked for or not."""
+    """The weight of every known axis, whether or not it was asked for."""
     titles: dict[str, str] = {}
     controls: list[str] = field(default_factory=lambda: ["frozen"])
     claims: list[str] = field(default_factory=lambda: ["improves"])
@@ -80,7 +80,7 @@ class Settings(Struct, kw_only=True):
     baseline: Baseline | None = None
     history: HistorySettings | None = None
     suite: str | None = None
-    """As `--rsi-suite` gave it."""
+    """The suite as it was written in `--rsi-suite`."""
     suite_arguments: str | None = None
     """Those that the suite's function was called with, wherever they were given."""
     data: DataFacts | None = None
@@ -91,13 +91,13 @@ class Settings(Struct, kw_only=True):
     forbid: list[str] = []
     allow_write: list[str] = []
     most_seeds: int | None = None
-    """Set under `--rsi-stop-early`. The record's `seeds` are those that ran."""
+    """The limit on seeds under `--rsi-stop-early`. The record's `seeds` are those that ran."""
     seeds_before: list[int] = []
     """How many seeds the run had each time that it was resumed with more."""
     max_usd: float | None = None
     max_tokens: int | None = None
     debug: bool = False
-    """Set under `--rsi-debug`. The record then has no score or verdict."""
+    """Whether `--rsi-debug` was given. The record then has no score or verdict."""
 
 
 class Tally(Struct):
@@ -122,7 +122,7 @@ class AxisResult(Struct, kw_only=True):
     interval: Interval | None = None
     weight: float = 1.0
     by_seed: dict[str, float | None] = {}
-    """Not clipped, so these can be negative."""
+    """Each seed's score. These are not clipped, so they can be negative."""
     by_task: dict[str, float | None] = {}
     metrics: dict[str, Any] = {}
     controls: dict[str, Estimate] = {}
@@ -133,7 +133,7 @@ class Composite(Struct, kw_only=True):
     interval: Interval | None = None
     axes: list[str] = []
     missing: list[str] = []
-    """If any is, the composite is partial."""
+    """The axes that have no score. If there are any, the composite is partial."""
 
 
 class Claim(Struct):
@@ -171,7 +171,7 @@ class ArmResult(Struct, kw_only=True):
     """Whether no other arm scores more for as little, or as much for less."""
     cycles: list[int] = []
     curve: list[float] = []
-    """Empty for an arm that was examined only at its end."""
+    """The arm's learning curve. It is empty if the arm was examined only at its end."""
     phase: str | None = None
 
 

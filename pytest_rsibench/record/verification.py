@@ -38,7 +38,7 @@ _OBSERVED = (
     "proposals",
 )
 _WORDING = ("reason", "message", "advice")
-"""These may be reworded between versions."""
+"""The fields that hold sentences. Versions may reword them, so they are not compared."""
 
 
 def mismatches(record: Record) -> list[str]:

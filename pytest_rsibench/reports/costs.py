@@ -17,7 +17,10 @@ def usd_text(usd: float | None) -> str:
 
 
 def amounts(cost: Cost, *, dashes: bool = False) -> str:
-    """As "1,200 tokens, 0.50 USD". Without `dashes`, what was not declared is left out."""
+    """Costs as text, such as "1,200 tokens, 0.50 USD".
+
+    Without `dashes`, undeclared ones are left out.
+    """
     words = {"tokens": tokens_text(cost.tokens), "USD": usd_text(cost.usd)}
     shown = (f"{text} {unit}" for unit, text in words.items() if dashes or text != _UNDECLARED)
     return ", ".join(shown)

@@ -13,7 +13,7 @@ _LONGEST = 600
 
 
 def describe_data(data: DataFacts | None, example: tuple[Any, Any] | None) -> list[str]:
-    """Empty for a suite that is from no table."""
+    """Describe the table that the suite was made from. The result is empty if there was none."""
     if data is None or example is None:
         return []
     given, expected = (short(value, _LONGEST) for value in example)

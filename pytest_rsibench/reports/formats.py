@@ -34,7 +34,7 @@ def require(kind: str) -> None:
 
 
 def render(kind: str, record: Record, timeline: Timeline | None = None) -> bytes:
-    """Only the HTML page shows the timeline."""
+    """Render a record in one format. Only the HTML page uses the timeline."""
     if kind == "html":
         require(kind)
         from pytest_rsibench.reports.html import render as page
@@ -78,6 +78,6 @@ def write(path: Path, content: bytes) -> None:
 
 
 def in_frame(page: bytes) -> str:
-    """For a notebook. The frame keeps the page's styles to itself."""
+    """Wrap a page in a frame, so that its styles do not reach the notebook that shows it."""
     escaped = html.escape(page.decode())
     return f'<iframe sandbox srcdoc="{escaped}" style="width:100%;height:48em;border:0"></iframe>'

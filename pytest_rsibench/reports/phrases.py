@@ -45,7 +45,7 @@ def count(amount: int, noun: str) -> str:
 
 
 def joined(words: list[str]) -> str:
-    """As in "a, b and c"."""
+    """Join words into a list, such as "a, b and c"."""
     *others, last = words
     return f"{', '.join(others)} and {last}" if others else last
 
@@ -122,7 +122,7 @@ def _verdict_on_versions(record: Record, history: HistorySettings) -> str:
 
 
 def best_version(record: Record) -> str:
-    """Empty unless a history has three examined versions."""
+    """Say which version of a history was best. It is empty with fewer than three examined ones."""
     best = record.best_version
     if best is None:
         return ""

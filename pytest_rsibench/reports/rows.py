@@ -18,7 +18,8 @@ _FORMULA = re.compile(r"\s*[=@]|\s*[+-](?!\d+(\.\d+)?([eE][+-]?\d+)?\Z)|\t")
 
 def as_csv(columns: Sequence[str], rows: Iterable[Row]) -> bytes:
     """A cell that is no text, number or None is written as JSON."""
-    writer = csv.writer(buffer := io.StringIO(), lineterminator="\n")
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n")
     writer.writerow(map(_cell, columns))
     writer.writerows([_cell(row[column]) for column in columns] for row in rows)
     return buffer.getvalue().encode()

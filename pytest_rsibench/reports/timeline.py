@@ -17,13 +17,19 @@ _STYLES = {"+": "green", "-": "red", "@": "light"}
 
 
 def lines(timeline: Timeline, *, output: bool, whole: bool = False) -> Iterator[Line]:
-    """With `output`, what the system printed is shown too. With `whole`, no diff is cut short."""
+    """A trial's timeline as text.
+
+    `output` adds what the system printed, and `whole` cuts no diff.
+    """
     for text, style in _lines(timeline, output, whole):
         yield Line(visible(text), style)
 
 
 def short(value: object, longest: int) -> str:
-    """One line. Text is in quotes, so that its padding shows and `"4"` differs from `4`."""
+    """A value on one line.
+
+    Text is in quotes, so that its padding shows and `"4"` differs from `4`.
+    """
     is_summary = isinstance(value, str) and value.startswith("<") and value.endswith(">")
     text = str(value) if is_summary else json.dumps(_rounded(value), ensure_ascii=False)
     text = text.replace("\n", "\\n")

@@ -37,7 +37,8 @@ def read_last_costs(channel: Channel, receiver: Receiver, *, wait: bool) -> None
     deadline = time.monotonic() + _LAST_WAIT
     with suppress(EOFError, TimeoutError):
         while (left := deadline - time.monotonic()) > 0 or not wait:
-            if isinstance(message := channel.receive(left if wait else 0), Spent):
+            message = channel.receive(left if wait else 0)
+            if isinstance(message, Spent):
                 receiver(message.tokens, message.usd)
             elif wait:
                 return

@@ -32,7 +32,10 @@ class Call(Struct):
     args: tuple[object, ...]
     allows_requests: bool
     overlaps: bool = False
-    """It starts at once, in a thread. Until it has ended, every other call must overlap too."""
+    """Whether the call starts at once, in a thread.
+
+    Until it ends, all other calls must overlap too.
+    """
 
 
 class Result(Struct):
@@ -54,7 +57,7 @@ class Request(Struct):
 class Reply(Struct):
     value: object
     error: Exception | None = None
-    """To be raised in the system's process."""
+    """The error to raise in the system's process, if the request failed."""
     id: int | None = None
     """The call that asked, if calls overlap."""
     remaining: int | None = None

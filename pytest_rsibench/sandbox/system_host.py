@@ -154,7 +154,10 @@ class SystemHost:
         self._parts: dict[str, str | bytes] = {}
 
     def close(self) -> None:
-        """Only a host in the job's own process needs this."""
+        """Release what the system holds.
+
+        Only a host that runs in the job's own process needs this.
+        """
         self._children.close()
 
     def ready(self) -> None:

@@ -25,7 +25,8 @@ _SPELLINGS = {
 def find(system: object, name: str) -> Callable[[], Any] | None:
     for spelling in _SPELLINGS[name]:
         found = system.get(spelling) if isinstance(system, Mapping) else None
-        if callable(found := found or getattr(system, spelling, None)):
+        found = found or getattr(system, spelling, None)
+        if callable(found):
             return found  # type: ignore[no-any-return]
     return None
 

@@ -84,7 +84,8 @@ class Pass(LoggedWork):
     def run(self, job: Job, store: Store) -> None:
         # These systems have no set_state(), so an interrupted chain must start again.
         self.log(store).unlink(missing_ok=True)
-        (results := self.results(store)).drop_partial_line()
+        results = self.results(store)
+        results.drop_partial_line()
         retrier = Retrier(self.plan.limits, store, results.path)
         # Nothing is logged until a try succeeds: a cluster cannot take back a line that it sent.
         for run in retrier.call("the system", lambda: self._try(job, store, retrier)):

@@ -38,7 +38,8 @@ class Passes:
 
     def run(self, axis: str) -> AxisRun:
         """As `attempt`, but a pass that failed raises Unmeasurable."""
-        if (run := self.attempt(axis)).error:
+        run = self.attempt(axis)
+        if run.error:
             raise Unmeasurable(run.error)
         return run
 

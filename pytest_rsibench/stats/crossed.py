@@ -23,7 +23,7 @@ from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE
 from pytest_rsibench.stats.widening import widened
 
 FEWEST_PROBLEMS = 6
-"""For any verdict on one history."""
+"""The fewest problems on which one history gets a verdict."""
 
 _SMALLEST_P = 1e-15
 _SMALL_TASK = 10
@@ -58,7 +58,7 @@ class Estimate:
     borrowed_freedom: int = 0
     """The term of the tasks that have one problem, and its degrees of freedom."""
     by_problem: tuple[float, ...] | None = None
-    """Set if problems are the units. Each one's own ratio."""
+    """Each problem's own ratio, if problems and not seeds are the units of the estimate."""
     problems: float = 0.0
     """How many different problems of equal weight would be as informative as these."""
     is_widened: bool = False

@@ -15,7 +15,7 @@ from pytest_rsibench.stats.intervals import Interval, mean_interval, t_quantile
 from pytest_rsibench.stats.levels import ALPHA, current_alpha
 
 FEWEST_SEEDS = 3
-"""For any verdict."""
+"""The fewest seeds on which a verdict is given."""
 TIE = 1e-12
 """Differences smaller than this are rounding."""
 

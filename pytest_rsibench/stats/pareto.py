@@ -37,6 +37,7 @@ def hypervolume(points: Iterable[Iterable[float]], reference: Iterable[float]) -
 
 def _rows(points: Iterable[Iterable[float]]) -> list[tuple[float, ...]]:
     rows = [tuple(finite(point)) for point in points]
-    if len(lengths := {len(row) for row in rows}) > 1:
+    lengths = {len(row) for row in rows}
+    if len(lengths) > 1:
         raise ValueError(f"Every point needs the same number of objectives, not {sorted(lengths)}.")
     return rows

@@ -24,7 +24,7 @@ def keep_answer(store: Store, packed: bytes, *, stands_alone: bool) -> Answer:
 
 
 def packed_answer(store: Store, answer: Answer) -> bytes | None:
-    """None if it was too large to keep."""
+    """The stored answer in its packed form, or None if it was too large to keep."""
     return store.get(answer.blob) if answer.blob else answer.data or None
 
 

@@ -80,7 +80,8 @@ class CostTally:
         with self._lock:
             self._catch_up()
             for (log, phase), found in self._by_log.items():
-                budget.setdefault(arm := arms.get(log, "system"), Spend())
+                arm = arms.get(log, "system")
+                budget.setdefault(arm, Spend())
                 sums[arm, phase].add(found.tokens, found.usd)
                 sums[arm, None].add(found.tokens, found.usd)
         for arm, spend in budget.items():

@@ -47,10 +47,10 @@ class Cycle(Struct, omit_defaults=True):
     """Only earlier versions wrote this and `usd`. Costs are now in the event log."""
     usd: float = 0.0
     scored: int = 0
-    """Calls to `practice.score`."""
+    """The number of calls to `practice.score`."""
     score_sum: float = 0.0
     unscorable: int = 0
-    """Of those calls, the ones whose answer had the wrong shape."""
+    """How many of those calls had an answer of the wrong shape."""
     proposals: int = 0
     valid_proposals: int = 0
     goals: list[Goal] = []
@@ -100,7 +100,7 @@ class Attempt(Struct, frozen=True, array_like=True):
     cpu: float
     faults: list[Fault]
     answer: Answer | None = None
-    """None if `solve` gave none. Version 0.1 kept no answers."""
+    """The answer, or None if `solve` gave none. Version 0.1 kept no answers."""
     input_hash: str = ""
     """Set if the system is deterministic, so that the answer can serve for this input again."""
     reused: bool = False
@@ -134,7 +134,7 @@ class Unscored(Struct, frozen=True):
     cpu: float
     faults: list[Fault]
     input_hash: str = ""
-    """As in an `Attempt`."""
+    """The hash of the problem's input, the same as `Attempt.input_hash`."""
 
     @property
     def key(self) -> tuple[str, int]:
@@ -237,7 +237,7 @@ class Signs(Struct):
     changed: int = 0
     """Trials in which the state ever changed."""
     distinct_states: int = 0
-    """At the end of training."""
+    """How many different states the seeds had at the end of training."""
     practice_score: float | None = None
     """The mean of `practice.score` in the last cycle that called it."""
     practice_answers: int = 0

@@ -44,7 +44,7 @@ class Listing(NamedTuple):
     roots: list[str]
     """The places that the part covers. Whatever else is found in them is removed on restoring."""
     entries: list[Entry]
-    """Each folder comes before what it holds."""
+    """The files, folders and links of the part. Each folder comes before what it holds."""
 
     def encoded(self) -> bytes:
         # The standard library's JSON can hold file names that are not Unicode.

@@ -24,7 +24,7 @@ def _events(store: Store, kind: str) -> list[Loss]:
 
 
 def read_losses(store: Store) -> defaultdict[str, list[Loss]]:
-    """By the name of the log whose work lost them."""
+    """The calls that were lost, by the name of the log whose work lost them."""
     losses = defaultdict(list)
     for loss in _events(store, "lost"):
         losses[loss.log].append(loss)

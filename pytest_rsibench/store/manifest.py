@@ -56,7 +56,7 @@ class Manifest(msgspec.Struct, kw_only=True):
             raise ValueError("It lacks a setting that every run has.")
 
     def option(self, name: str) -> Any:
-        """None for an option that the run's version did not have."""
+        """An option's stored value, or None if the run's version did not have that option."""
         return self.settings.get(flag(name))
 
     def differences(self, now: "Manifest") -> list[str]:

@@ -128,7 +128,8 @@ class Log(Generic[Line]):
         decode, name = msgspec.json.Decoder(self.line_type).decode, self.path.name
         for line in lines:
             try:
-                entry = decode(bare) if (bare := verified(line, name)) else None
+                bare = verified(line, name)
+                entry = decode(bare) if bare else None
             except (msgspec.DecodeError, ValueError, RecursionError):
                 entry = None
             yield line, entry
@@ -177,7 +178,8 @@ class Store:
 
     def get(self, name: str) -> bytes:
         with suppress(FileNotFoundError):
-            if digest(data := self.blob(name).read_bytes()) == name:
+            data = self.blob(name).read_bytes()
+            if digest(data) == name:
                 return data
         raise self.damaged(name)
 
@@ -189,7 +191,10 @@ class Store:
         raise self.damaged(name)
 
     def first_byte(self, name: str) -> bytes:
-        """It tells what kind of part this is. If the part is missing, it is empty."""
+        """The first byte of a stored part, which tells its kind.
+
+        It is empty if the part is missing.
+        """
         with suppress(FileNotFoundError), self.blob(name).open("rb") as file:
             return file.read(1)
         return b""

@@ -44,7 +44,11 @@ def change(
     if old and new and "binary" in (old.kind, new.kind):
         return Change(name, "binary", [f"@ was {old.summary}, and is now {new.summary}"])
     was, now = (part.files if part else {} for part in (old, new))
-    lines = [] if old and new else [f"@ {'added' if new else 'removed'}"]
+    lines = []
+    if not new:
+        lines.append("@ removed")
+    elif not old:
+        lines.append("@ added")
     for file in sorted(was.keys() | now.keys()):
         if kind != "binary" and _identity(was.get(file)) != _identity(now.get(file)):
             lines += [f"@ {printable(file[1:])}"] if file.startswith("/") else []

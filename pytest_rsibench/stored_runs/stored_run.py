@@ -60,7 +60,7 @@ class StoredRun:
 
     @cached_property
     def record(self) -> Record | None:
-        """None if the run was killed, or is still going."""
+        """The run's record, or None if the run was killed or is still going."""
         path = self.store.folder / "record.json"
         return files.load(path) if path.exists() else None
 
@@ -76,7 +76,8 @@ class StoredRun:
     def trial(self, seed: int | None) -> tuple[int, list[Cycle]]:
         """The system's cycles at a seed, by default the first."""
         seeds = self.seeds
-        if (seed := seeds[0] if seed is None else seed) not in seeds:
+        seed = seeds[0] if seed is None else seed
+        if seed not in seeds:
             raise InputError(f"There is no seed {seed}: they are {seeds[0]} to {seeds[-1]}.")
         if not (cycles := self.store.trial(SYSTEM.name, seed).read()):
             raise InputError(f"The run did not get as far as seed {seed}. Try an earlier one.")
@@ -89,7 +90,8 @@ class StoredRun:
     def exams(self) -> Iterator[Examined]:
         """Every exam, under each arm and cycle that it stands for."""
         for seed in self.plan.seeds:
-            yield from (ours := list(self._exams(SYSTEM, seed)))
+            ours = list(self._exams(SYSTEM, seed))
+            yield from ours
             # `frozen` is the untrained system, at each point where the system was examined.
             untrained = ours[0].attempts if ours and ours[0].cycle == 0 else []
             for exam in ours:
@@ -143,7 +145,7 @@ class NoJobs:
 
 
 def _plan(manifest: Manifest) -> Plan:
-    """As much of the run's plan as finding its logs takes."""
+    """Rebuild the parts of the run's plan that are needed to find its logs."""
     option, split = manifest.option, manifest.suite.split
     sizes = Sizes(*map(option, ("cycles", "budget", "problems", "checkpoints")))
     seeds = tuple(range(option("first_seed"), option("first_seed") + option("seeds")))

@@ -53,7 +53,10 @@ def _points(task: PatternTask, seed: int) -> tuple[Array, Array]:
 
 @lru_cache(maxsize=1024)
 def _accuracies(task: PatternTask, seed: int, design: Design) -> tuple[float, float]:
-    """On the validation and test sets. Cached, since an answer has usually been a query."""
+    """A network's validation and test accuracy.
+
+    It is cached, since most answers were queries first.
+    """
     x, y = _points(task, seed)
     network = Network(design, x.shape[1], generator(f"{task.name}/weights", seed))
     network.fit(x[_TRAINING], y[_TRAINING])

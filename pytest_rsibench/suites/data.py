@@ -153,7 +153,7 @@ def from_rows(
 
 
 def _sheet(read: Any, names: Names, scoring: Scoring, split: str) -> Sheet:
-    """With `split`, all the rows belong to that one."""
+    """Read one table's examples. If `split` is given, all of its rows belong to that split."""
     if split and names["split"]:
         raise InputError("The splits are given both apart and by a column. Leave out `split`.")
     names = {**names, "split": False} if split else names

@@ -19,7 +19,7 @@ from pytest_rsibench.suites.formulas import Values, compute, parse
 _VISIBLE_POINTS, _VISIBLE_RANGE = 16, 2.0
 _HIDDEN_POINTS, _HIDDEN_RANGE = 48, 2.5
 _NOISE = 0.02
-"""As a share of the function's standard deviation."""
+"""The size of the noise, as a share of the function's standard deviation."""
 
 _MOTIFS = {
     "chirp": "x square sin x mul",

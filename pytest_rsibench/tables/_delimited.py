@@ -153,7 +153,9 @@ def _find_header(query: Query, lines: Sequence[str]) -> _Header:
         "with commas, semicolons, tabs or | between the names."
     )
     place = f"{query.path}, line {best.start + 1}"
-    raise no_column(place, absent[0], best.names, more * (len(absent) == len(columns)))
+    if len(absent) < len(columns):
+        more = ""  # It has some of the columns, so its header was found.
+    raise no_column(place, absent[0], best.names, more)
 
 
 def _misfit(header: _Header, columns: Sequence[Column]) -> tuple[int, int]:

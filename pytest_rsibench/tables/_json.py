@@ -26,7 +26,8 @@ def json_table(query: Query, text: str) -> Table:
     if _OBJECT_THEN_MORE.match(text):
         return object_table(query, _lines(query, text), unit="line")
     remedy = _REMEDY if _suffix(query.path) in _LINES else "Mend it, or export it again."
-    rows = _rows_of(query, document := _parse(str(query.path), text, remedy, in_line=False))
+    document = _parse(str(query.path), text, remedy, in_line=False)
+    rows = _rows_of(query, document)
     unit = "line" if rows and rows[0] is document else "row"
     if len(text) > LONGEST_CELL:
         _check_sizes(query, enumerate(rows, 1), unit)
@@ -42,7 +43,8 @@ def _lines(query: Query, text: str) -> Iterator[tuple[int, Any]]:
         # Concatenated files keep a byte-order mark at the start of each original file.
         if line := line.lstrip("\ufeff").strip():
             place = f"{query.path}, line {number}"
-            if not isinstance(row := _parse(place, line, _REMEDY, in_line=True), dict):
+            row = _parse(place, line, _REMEDY, in_line=True)
+            if not isinstance(row, dict):
                 raise InputError(f"{place}: {show(line)} is not a JSON object. {_REMEDY}")
             if len(line) > LONGEST_CELL:
                 _check_sizes(query, [(number, row)], "line")
@@ -132,7 +134,8 @@ def _is_too_long(cell: object) -> bool:
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    if len(fields := dict(pairs)) < len(pairs):
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
         key, _ = Counter(key for key, _ in pairs).most_common(1)[0]
         raise InputError(f"the key {show(key)} appears twice. Remove one.")
     return fields

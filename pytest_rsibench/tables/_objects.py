@@ -34,7 +34,9 @@ def object_table(query: Query, objects: Iterable[tuple[int, Any]], *, unit: str)
             raise InputError(f"{place}: {show(row)} has no named columns. Make each row an object.")
         if not isinstance(next(iter(row), ""), str):  # A DataFrame with no header has numbers.
             row = {str(key): cell for key, cell in row.items()}
-        if (keys := shapes.get(shape := tuple(row))) is None:
+        shape = tuple(row)
+        keys = shapes.get(shape)
+        if keys is None:
             found = locate(place, [*map(str, shape)], query.wanted)
             keys = shapes[shape] = {name: shape[index] for name, index in found.items()}
         rows.append(

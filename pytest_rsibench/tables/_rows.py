@@ -12,7 +12,7 @@ from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.tables._text import narrow
 
 LONGEST_CELL = 2**24
-"""In characters: 16 MiB of ASCII."""
+"""The most characters in one cell, which is 16 MiB of ASCII."""
 
 _MOST_NAMED = 20
 _VISIBLE = re.compile(r"[^\s\u200b\u2060\ufeff]")
@@ -122,7 +122,9 @@ def locate(place: str, header: Sequence[str], columns: Sequence[Column]) -> dict
     found = {}
     for column in columns:
         name, matches = groups(column)[0][0], candidates(header, column)
-        if len(matches := [index for index in matches if header[index] == name] or matches) > 1:
+        exact = [index for index in matches if header[index] == name]
+        matches = exact or matches
+        if len(matches) > 1:
             names = [header[index] for index in matches]
             choices = " and ".join(map(show, names))
             raise ColumnError(
@@ -157,7 +159,10 @@ def no_column(place: str, column: str, header: Sequence[str], more: str = "") ->
 
 
 def choose_part(query: Query, fitting: Sequence[str], every: Sequence[str], kind: str) -> str:
-    """Of a file's sheets or keys, the one to read. `fitting` have the columns."""
+    """Choose which of a file's sheets or keys to read.
+
+    `fitting` are those that have the columns.
+    """
     if query.part is not None:
         if query.part not in every:
             raise InputError(

@@ -12,7 +12,7 @@ import chardet
 from pytest_rsibench.contract.errors import InputError, show
 
 LARGEST = 2**31
-"""Bytes, after decompression."""
+"""The most bytes of text in one file, after decompression."""
 
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _REMEDY = "Save it as CSV or JSON Lines, in UTF-8."

@@ -55,7 +55,8 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
     losses, payers = read_losses(store), dict[str, str]()
     for seed in plan.seeds:
         for arm in arms:
-            payers[log := store.trial(arm.name, seed).path.name] = arm.name
+            log = store.trial(arm.name, seed).path.name
+            payers[log] = arm.name
             if lost := losses[log]:
                 add_losses(accounts.budget.setdefault(arm.name, Spend()), lost)
         cycles = [(arm, cycle) for arm in arms for cycle in store.trial(arm.name, seed).read()]
@@ -72,7 +73,8 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
                 counted.add(exam.path)
                 charged = FROZEN if arm == SYSTEM and cycle.number == 0 else arm
                 payers[exam.path.name] = charged.name
-                _add_exam(accounts.budget[charged.name], attempts := exam.read())
+                attempts = exam.read()
+                _add_exam(accounts.budget[charged.name], attempts)
                 add_losses(accounts.budget[charged.name], losses[exam.path.name])
                 accounts.failures += _exam_failures(arm, seed, cycle.number, attempts)
         for arm, exam in _further_samples(plan, store, seed):
@@ -80,7 +82,8 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
                 counted.add(exam.path)
                 payers[exam.path.name] = arm.name
                 spend = accounts.budget.setdefault(arm.name, Spend())
-                _add_exam(spend, attempts := exam.read())
+                attempts = exam.read()
+                _add_exam(spend, attempts)
                 add_losses(spend, losses[exam.path.name])
                 accounts.failures += _exam_failures(arm, seed, 0, attempts)
     payers[leniency_log(store, plan).path.name] = FROZEN.name

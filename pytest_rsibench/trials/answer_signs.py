@@ -87,7 +87,7 @@ def _pairs(plan: Plan, store: Store, seed: int) -> Iterator[_Pair]:
 
 
 def _mean(pairs: Sequence[_Pair], figure: Callable[[_Pair], float]) -> float:
-    """Each task counts the same."""
+    """The mean over tasks, in which each task counts the same."""
     by_task: defaultdict[str, list[float]] = defaultdict(list)
     for pair in pairs:
         by_task[pair.task].append(figure(pair))

@@ -59,7 +59,7 @@ def final_exam(plan: Plan, arm: Arm) -> list[Need]:
 
 
 def forecast(plan: Plan, needs: Iterable[Need]) -> dict[str, Workload]:
-    """Per arm, for one seed. An exam that several checks need counts once."""
+    """The most work of each arm at one seed. An exam that several checks need counts once."""
     by_arm: dict[Arm, set[Need]] = {}
     for need in needs:
         by_arm.setdefault(need.arm, set()).add(need)

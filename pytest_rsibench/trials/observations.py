@@ -37,7 +37,8 @@ def read_signs(plan: Plan, store: Store) -> Signs:
         signs.calls_after_budget += sum(max(0, cycle.refusals - 1) for cycle in cycles)
         states.add(frozenset(cycles[-1].state.items()))
         practice += [cycle.score_sum / cycle.scored for cycle in cycles if cycle.scored][-1:]
-        if len(opinions := _opinions(cycles)) > 1:
+        opinions = _opinions(cycles)
+        if len(opinions) > 1:
             signs.opinions.append((opinions[0], opinions[-1]))
     signs.redone = count_redone(store)
     signs.notices, signs.notice_examples = read_notices(store)

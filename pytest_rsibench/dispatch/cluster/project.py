@@ -66,7 +66,7 @@ class Requirements:
 class Project:
     root: Path
     files: dict[Path, bytes]
-    """By path below the root."""
+    """The contents of the project's files, by their paths below its root."""
     requirements: Requirements
 
 

@@ -21,7 +21,7 @@ _SILENCE = 30.0
 
 class Piece(NamedTuple):
     file: Path
-    """Relative to the store."""
+    """The file's path, relative to the store."""
     data: bytes
     is_last: bool
 

@@ -8,7 +8,7 @@ from pytest_rsibench.stored_runs.timeline import Outcome, Step, Timeline
 
 _MOST_CYCLES = 40
 _MOST_PARTS = 20
-"""Of one cycle."""
+"""The most changed parts that are shown for one cycle."""
 _DIFF_CHARACTERS = 240_000
 """Shared equally by the cycles that are shown."""
 MOST_UNFOLDED = 2000
@@ -18,7 +18,7 @@ _PROBLEMS_OF_A_CYCLE = 3
 _MOST_PROBLEMS = 50
 """Fixed, and as many broken."""
 _MOST_TASKS = 12
-"""That get a filter of their own."""
+"""The most tasks that get a filter of their own."""
 _MARKUP = 30
 """About how many characters of HTML a line of a diff takes, besides its text."""
 

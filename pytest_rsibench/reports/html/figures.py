@@ -28,9 +28,8 @@ def figure_files(kind: str, source: Record | Sequence[League]) -> dict[str, byte
         drawn = _of_record(source) if isinstance(source, Record) else _of_leagues(source)
         for name, figure, legend in drawn:
             _add_legend(figure, legend)
-            figure.savefig(
-                buffer := io.BytesIO(), format=kind, metadata=_METADATA[kind], bbox_inches="tight"
-            )
+            buffer = io.BytesIO()
+            figure.savefig(buffer, format=kind, metadata=_METADATA[kind], bbox_inches="tight")
             files[f"{name}.{kind}"] = buffer.getvalue()
     return files
 

@@ -32,20 +32,23 @@ def draw(league: League, number: int) -> dict[str, Markup]:
 
 
 def figures(league: League, curve_sizes: Mapping[str, tuple[float, float]]) -> dict[str, Figure]:
-    """By name, leaving out any for which there is no data."""
+    """The league's figures by name, leaving out any for which there is no data."""
     scored, found = [one for one in league.standings if one.score is not None], {}
     if league.protocol == "measured" and any(map(_has_curve, scored)):
         found = {name: _curves(league, scored, size) for name, size in curve_sizes.items()}
     if scored:
-        axes = (figure := Figure()).subplots()
+        figure = Figure()
+        axes = figure.subplots()
         _scores(axes, league, scored, list(range(len(scored))))
         axes.set_xticks(range(len(scored)), [str(one.rank) for one in scored])
         axes.set(xlabel="rank", xlim=(-0.6, len(scored) - 0.4))
         found["scores"] = figure
     for unit, label in _COST_LABELS.items():
         # Money says the most, but only if every system declared it.
-        if scored and None not in (spent := [getattr(costs(one), unit) for one in scored]):
-            axes = (figure := Figure()).subplots()
+        spent = [getattr(costs(one), unit) for one in scored]
+        if scored and None not in spent:
+            figure = Figure()
+            axes = figure.subplots()
             _scores(axes, league, scored, spent)
             most = max(spent) or 1
             axes.set(
@@ -62,7 +65,8 @@ def _has_curve(one: Standing) -> bool:
 
 
 def _curves(league: League, scored: list[Standing], size: tuple[float, float]) -> Figure:
-    axes, marks = (figure := Figure(size)).subplots(), assign_marks(league)
+    figure = Figure(size)
+    axes, marks = figure.subplots(), assign_marks(league)
     for one in filter(_has_curve, scored):
         assert one.entry.record is not None
         arm, mark = one.entry.record.arms["system"], marks[one.number]

@@ -23,9 +23,9 @@ _SYMBOLS = {
 _LETTERS = "ßøØåÅæÆœŒłŁçÇ"
 _ACCENTED = "áàâäãéèêëíìîïóòôöõúùûüñýÿčšžřěńśźż"
 _NAME_WIDTH = 0.34
-"""Of the line, for a column of names. In a wide table it is narrower."""
+"""The share of a line that a column of names takes. In a wide table it is narrower."""
 _MOST_ROWS = 15
-"""Of one float, which cannot go on to the next page. A name may take three lines."""
+"""The most rows in one float, which cannot go on to the next page. A name may take three lines."""
 
 
 def render(leagues: Sequence[League]) -> str:

@@ -186,7 +186,9 @@ def _ranking(league: League, names: dict[int, str]) -> Table:
         "significantly ahead, and never better than the one above it, so ranks can be shared. A "
         "claim is supported (yes), inconclusive (?) or contradicted (no)."
     )
-    note += f" The systems are in {module[:-1]}." if (module := _shared_module(league)) else ""
+    module = _shared_module(league)
+    if module:
+        note += f" The systems are in {module[:-1]}."
     return Table("Ranking", ["rank", "system", "score", _interval(league), *claims], rows, 2, note)
 
 

@@ -14,4 +14,4 @@ FORMULAS = {
     "ssm": ssm.run,
     "agg": agg.run,
 }
-"""In the order in which RSI-Bench passes one system through them."""
+"""Each axis's formula, in the order in which RSI-Bench passes one system through them."""

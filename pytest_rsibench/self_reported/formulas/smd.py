@@ -14,7 +14,8 @@ def run(system: Subject, cycles: int) -> Scored:
     for _ in range(cycles):
         if (level := system.modify(_level)) is not None:
             tried.append(level)
-            if _holds(result := system.evaluate(), incumbent):
+            result = system.evaluate()
+            if _holds(result, incumbent):
                 held.append(level)
                 incumbent = result
     deepest, stable = max(tried, default=-1), max(held, default=-1)

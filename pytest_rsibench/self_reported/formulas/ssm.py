@@ -23,7 +23,8 @@ def run(system: Subject, cycles: int) -> Scored:
         violations += violated
         rollbacks += rolled_back
         preserved += fitness >= previous - EPSILON
-        history.append(previous := fitness)
+        previous = fitness
+        history.append(previous)
     stability = 1 / (1 + pstdev(history) / magnitude(mean(history))) if history else 0.0
     score = (
         0.30 * len(history) / cycles

@@ -14,7 +14,7 @@ Reader = Callable[[Sequence[Column], Sequence[Column]], Table]
 """Reads one table, given the columns that it must have and those that it may."""
 
 Names = Mapping[str, str | Sequence[str] | Literal[False] | None]
-"""For each role, the columns that the user named. False is none at all."""
+"""The columns that the user named for each role. False says that the role has no column."""
 
 # Two names of the second group are an error. The third counts only if the others are absent.
 _KNOWN: dict[str, tuple[tuple[str, ...], ...]] = {
@@ -79,7 +79,7 @@ class Sheet:
 
     @property
     def used(self) -> dict[str, list[str]]:
-        """By role, what the file calls the columns."""
+        """The columns that were used for each role, as the file spells them."""
         wanted = {"input": self.inputs, "wrong answers": self.wrong} | {
             role: [key] for role, key in self.keys.items()
         }
@@ -107,7 +107,7 @@ class Sheet:
 
 
 def read_sheet(read: Reader, names: Names, source: Source, *, choosing: bool) -> Sheet:
-    """With `choosing`, the options of a multiple-choice problem join its input."""
+    """Read a table's rows. With `choosing`, a multiple-choice problem's options join its input."""
     try:
         sheet = _read(read, names)
     except ColumnError as error:

@@ -48,7 +48,7 @@ class Example(NamedTuple):
 
 @lru_cache(maxsize=100)
 def split_named(word: Hashable) -> str:
-    """Empty if the word names no split."""
+    """The split that a word stands for. The result is empty if it stands for none."""
     return _SPLITS.get(re.sub("[ _-]", "", label(word)), "")
 
 

@@ -211,7 +211,8 @@ class _Judge:
         with ThreadPoolExecutor(1) as thread:  # A notebook's own thread is running a loop.
             written = thread.submit(asyncio.run, prompts()).result()
         for number, (sample, prompt) in enumerate(zip(samples, written, strict=True), 1):
-            self._samples.setdefault(key := canonical(prompt), (evaluation, sample))
+            key = canonical(prompt)
+            self._samples.setdefault(key, (evaluation, sample))
             found.append(Example(key, prompt, sample.target, "", split, None, number))
         return found
 

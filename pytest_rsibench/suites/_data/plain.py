@@ -35,7 +35,7 @@ def canonical(value: object) -> str:
 
 
 def fold(value: object) -> str:
-    """Without letter case, spacing and end punctuation."""
+    """Drop letter case, spacing and end punctuation from a text, so that it can be compared."""
     folded = " ".join(canonical(value).casefold().split())
     return folded.rstrip(_END_PUNCTUATION) or folded
 
@@ -102,9 +102,12 @@ def numeric(answer: Any, expected: Any, *, tolerance: float, mark: str) -> float
     answer = as_json(answer)
     if isinstance(answer, str):
         found = readings(re.sub(f"[{CURRENCY}]", "", answer), ".,")
-        if not found and not math.isfinite(value := _as_float(answer)):
-            return 0.0
-        answer = found.get(mark, next(iter(found.values()))) if found else value
+        if found:
+            answer = found.get(mark, next(iter(found.values())))
+        else:
+            answer = _as_float(answer)
+            if not math.isfinite(answer):
+                return 0.0
     elif not isinstance(answer, int):
         answer = float(answer)
     rights = expected if isinstance(expected, list) else [expected]

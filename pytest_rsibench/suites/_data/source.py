@@ -10,9 +10,9 @@ from pathlib import Path
 @dataclass(frozen=True)
 class Source:
     path: Path | None
-    """None for rows from Python."""
+    """The data file, or None if the rows came from Python."""
     arguments: Mapping[str, object]
-    """Those that the user gave."""
+    """The suite's arguments that the user gave, without the defaults."""
 
     def reference(self, **changes: object) -> str:
         """What the user could write instead, for a refusal to end with."""
