@@ -12,34 +12,26 @@ from pytest_rsibench.experiment.protocol import Check, Run
 from pytest_rsibench.experiment.recording import Recorder
 from pytest_rsibench.experiment.run import executor
 from pytest_rsibench.experiment.scheduler import Scheduler
-from pytest_rsibench.experiment.selection import (
-    BUILT_IN_AXES,
-    Selection,
-    built_in_names,
-    check_id,
-    running_order,
-    tasks_of,
-)
+from pytest_rsibench.experiment.selection import BUILT_IN_AXES, Selection, running_order
+from pytest_rsibench.experiment.subjects import subjects_of
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports.phrases import visible
 
 
 def select(run: Run, seeds: Collection[int]) -> tuple[Selection, dict[str, Check]]:
     """The built-in checks of these seeds, under the ids that pytest gives them."""
-    checks = {
-        check_id(check, run.request.seeds[-1], run.request.controls): check
-        for seed in run.request.seeds
-        for name, split in built_in_names(run).items()
-        for check in (
-            [Check(name, seed, task) for task in tasks_of(run, split)]
-            if split
-            else [Check(name, seed)]
-        )
-    }
-    planned = Counter(run.topic(check.name) for check in checks.values())
-    checks = {its_id: check for its_id, check in checks.items() if check.seed in seeds}
-    topics = {its_id: run.topic(check.name) for its_id, check in checks.items()}
-    return Selection(BUILT_IN_AXES, dict(planned), {**topics}), checks
+    checks: dict[str, Check] = {}
+    topics: dict[str, str | None] = {}
+    planned: Counter[str] = Counter()
+    subjects, tasks = subjects_of(run), run.experiment.facts.split
+    for seed in run.request.seeds:
+        for subject in subjects:
+            for check in subject.checks(seed, tasks):
+                planned[subject.topic] += 1
+                if seed in seeds:
+                    its_id = subject.check_id(check, run.request.seeds[-1])
+                    checks[its_id], topics[its_id] = check, subject.topic
+    return Selection(BUILT_IN_AXES, dict(planned), topics), checks
 
 
 def execute(

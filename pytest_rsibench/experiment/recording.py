@@ -68,7 +68,8 @@ class Recorder:
             forget_crashes(run.store)
         # Old runs are cleared now too, since a run that is killed never reaches its end.
         clear_out(run.request.folder, run.request.keep)
-        work = run.experiment.forecast(self._selection.names).values()
+        names = [subject.name for subject in self._selection.subjects(run)]
+        work = run.experiment.forecast(names).values()
         return Progress(
             run.store,
             trials=seeds * sum(arm.trials for arm in work),

@@ -19,9 +19,8 @@ from pytest_rsibench.contract.failures import BrokenSuite, CapReached, LastingOu
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.dispatch.local import Executor, LocalJobs
 from pytest_rsibench.experiment import measured
-from pytest_rsibench.experiment.protocol import Check
 from pytest_rsibench.experiment.request import Request
-from pytest_rsibench.experiment.selection import built_in_name, check_id
+from pytest_rsibench.experiment.subjects import subject_of
 from pytest_rsibench.job.identify import Identify
 from pytest_rsibench.job.main import Work
 from pytest_rsibench.job.probes import ErrorProbe, SuiteFacts, SuiteProbe
@@ -191,17 +190,18 @@ def _measured_again(
     definitions, done = measured.definitions(plan), {m.check for m in old.measurements}
     measurements: list[Measurement] = []
     tallies = {}
+    tasks = {"heldout": plan.heldout, "shifted": plan.shifted}
     for topic, tally in old.checks.items():
-        if (name := built_in_name(topic)) not in definitions:
+        subject = subject_of(topic, old.settings.controls)
+        if subject is None or subject.name not in definitions:
             measurements += (m for m in old.measurements if m.axis == topic and keep_own)
             own = Tally(tally.planned, tally.selected, 0, _OWN_CHECKS)
             tallies[topic] = tally if keep_own else own
             continue
-        definition = definitions[name]
+        definition = definitions[subject.name]
         tallies[topic] = now = Tally(tally.planned, tally.selected)
-        tasks = getattr(plan, definition.split) or ["no-task"] if definition.split else [None]
-        for check in (Check(name, seed, task) for seed in plan.seeds for task in tasks):
-            its_id = check_id(check, _last_seed(old), old.settings.controls)
+        for check in (check for seed in plan.seeds for check in subject.checks(seed, tasks)):
+            its_id = subject.check_id(check, _last_seed(old))
             # A check that failed is tried again, since the old scorer may have been the cause.
             if its_id in done or tally.finished < tally.selected == tally.planned:
                 try:

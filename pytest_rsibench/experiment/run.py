@@ -11,9 +11,7 @@ from pytest_rsibench.experiment.estimate import describe_estimate
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.experiment.resuming import check_logs
-from pytest_rsibench.experiment.selection import (
-    Selection,
-)
+from pytest_rsibench.experiment.selection import Selection
 from pytest_rsibench.job.outside_learning import USUAL_SOLVES
 from pytest_rsibench.job.probes import ErrorProbe, SystemFacts, SystemProbe
 from pytest_rsibench.reports.terminal import table
@@ -82,7 +80,8 @@ def executor(run: Run, local: Executor) -> Executor:
 
 def describe_plan(run: Run, selection: Selection) -> list[str]:
     """What `--rsi-plan` prints."""
-    facts, seeds, names = run.experiment.facts, len(run.request.seeds), selection.names
+    facts, seeds = run.experiment.facts, len(run.request.seeds)
+    names = [subject.name for subject in selection.subjects(run)]
     if facts.failure:
         raise InputError(facts.failure)
     work = run.experiment.forecast(names) if names else {}

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 import msgspec
 
@@ -11,27 +11,11 @@ from pytest_rsibench.axes.measurement import Axis
 from pytest_rsibench.contract.errors import InputError, suggest
 from pytest_rsibench.experiment.protocol import Check, Facts, Run
 from pytest_rsibench.experiment.request import Request
-from pytest_rsibench.record.evidence import contrast_topic
+from pytest_rsibench.experiment.subjects import Subject, subjects_of
 from pytest_rsibench.record.schema import HistorySettings, Settings, Tally
 from pytest_rsibench.stats.levels import looks
 
 BUILT_IN_AXES = [Axis(name, definition.title) for name, definition in AXES.items()]
-
-
-def built_in_names(run: Run) -> dict[str, str | None]:
-    """The axes, claims and controls that were asked for, each with the split of its checks."""
-    request, known = run.request, run.experiment.facts.checks
-    # A user's axis may be named `learns`, which does not ask for that claim.
-    asked = {*(n for n in AXES if request.axes is None or n in request.axes), *request.claims}
-    # The contrast with `frozen` is the claim `improves`.
-    controls = (control for control in request.controls if control != "frozen")
-    return {name: known[name] for name in known if name in asked} | dict.fromkeys(controls)
-
-
-def built_in_name(topic: str) -> str | None:
-    """The axis, claim or control that a topic is of. None for a user's axis, whatever its name."""
-    name = topic.removeprefix(contrast_topic(""))
-    return name if name != topic or topic in AXES else None
 
 
 def looks_before(request: Request, seed: int) -> list[int]:
@@ -45,24 +29,9 @@ def running_order(request: Request) -> Callable[[Check], tuple[int, bool, int]]:
     return lambda check: (len(looks_before(request, check.seed)), check.name in AXES, check.seed)
 
 
-def tasks_of(run: Run, split: str) -> Sequence[str]:
-    """A split with no task still gets one check per seed, which says what is missing."""
-    return run.experiment.facts.split.get(split) or ["no-task"]
-
-
-def seed_id(seed: int, last_seed: int) -> str:
-    return f"seed{seed:0{max(3, len(str(last_seed)))}}"
-
-
-def check_id(check: Check, last_seed: int, controls: Collection[str]) -> str:
-    """The id that pytest gives a built-in check."""
-    is_control = check.name in controls
-    words = filter(None, [seed_id(check.seed, last_seed), check.name if is_control else check.task])
-    parameters = "-".join(words).encode("unicode_escape").decode()
-    return f"rsibench::test_{'control' if is_control else check.name}[{parameters}]"
-
-
 class Selection(msgspec.Struct):
+    """The checks that are left after pytest's options have chosen among them."""
+
     axes: list[Axis] = []
     planned: dict[str, int] = {}
     """The number of checks of each topic, before any was deselected."""
@@ -71,11 +40,10 @@ class Selection(msgspec.Struct):
     error: str | None = None
     """A usage error, which an xdist worker cannot raise itself."""
 
-    @property
-    def names(self) -> set[str]:
+    def subjects(self, run: Run) -> list[Subject]:
         """The built-in axes, claims and controls that have a selected check."""
-        topics = filter(None, self.selected.values())
-        return {name for topic in topics if (name := built_in_name(topic))}
+        topics = set(self.selected.values())
+        return [subject for subject in subjects_of(run) if subject.topic in topics]
 
     def settings(self, request: Request, facts: Facts) -> Settings:
         """The request, now that its axis names can be checked."""

@@ -6,7 +6,7 @@ from types import ModuleType
 import pytest
 
 from pytest_rsibench.experiment.protocol import Run
-from pytest_rsibench.experiment.selection import built_in_names
+from pytest_rsibench.experiment.subjects import subjects_of
 from pytest_rsibench.plugin.declarations import RUNNER
 from pytest_rsibench.plugin.items import check_of
 from pytest_rsibench.plugin.scorer import Scorer
@@ -15,13 +15,15 @@ from pytest_rsibench.plugin.scorer import Scorer
 def test_module(run: Run) -> ModuleType:
     """A module with a test for each axis and claim that was asked for, and one for the controls."""
     module = ModuleType(__name__)
-    for name, split in built_in_names(run).items():
-        is_control = name in run.request.controls
-        parameter = "rsi_task" if split else None
-        test = _test("control" if is_control else parameter)
-        test.__name__ = f"test_{'control' if is_control else name}"
-        marked = pytest.mark.rsi_axis(name)(test) if run.topic(name) == name else test
-        setattr(module, test.__name__, marked)
+    for subject in subjects_of(run):
+        if subject.kind == "control":
+            test = _test("control")
+        else:
+            test = _test("rsi_task" if subject.split else None)
+        test.__name__ = subject.test_name
+        if subject.kind == "axis":
+            test = pytest.mark.rsi_axis(subject.name)(test)
+        setattr(module, subject.test_name, test)
     return module
 
 

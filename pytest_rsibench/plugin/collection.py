@@ -13,14 +13,8 @@ from pytest_rsibench.axes.measurement import Axis
 from pytest_rsibench.contract.errors import InputError, check_unicode, show, suggest
 from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.experiment.protocol import Run
-from pytest_rsibench.experiment.selection import (
-    BUILT_IN_AXES,
-    Selection,
-    built_in_names,
-    running_order,
-    seed_id,
-    tasks_of,
-)
+from pytest_rsibench.experiment.selection import BUILT_IN_AXES, Selection, running_order
+from pytest_rsibench.experiment.subjects import seed_id, subjects_of, tasks_of
 from pytest_rsibench.plugin import checks
 from pytest_rsibench.plugin.items import (
     PREFIX,
@@ -30,6 +24,7 @@ from pytest_rsibench.plugin.items import (
     topic_of,
 )
 from pytest_rsibench.plugin.only import deselect
+from pytest_rsibench.record.evidence import is_contrast
 from pytest_rsibench.reports.text import visible
 
 
@@ -73,20 +68,19 @@ class Collection:
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         wanted = set(metafunc.fixturenames) - _parametrized(metafunc)
-        built_in, names = metafunc.module is self._checks, built_in_names(self._run)
+        built_in, subjects = metafunc.module is self._checks, subjects_of(self._run)
         if "rsi_seed" in wanted:
             ids = [seed_id(seed, self._request.seeds[-1]) for seed in self._request.seeds]
             metafunc.parametrize("rsi_seed", self._request.seeds, ids=ids, indirect=True)
         if "rsi_task" in wanted:
-            split = built_in and names[metafunc.function.__name__.removeprefix("test_")]
+            splits = {subject.test_name: subject.split for subject in subjects}
+            split = splits[metafunc.function.__name__] if built_in else None
+            tasks = tasks_of(self._run.experiment.facts.split, split or "heldout")
             # A built-in check needs only the name, which spares this process the suite's imports.
-            metafunc.parametrize(
-                "rsi_task", tasks_of(self._run, split or "heldout"), indirect=not built_in
-            )
+            metafunc.parametrize("rsi_task", tasks, indirect=not built_in)
         if built_in and "control" in wanted:
-            metafunc.parametrize(
-                "control", [name for name in names if name in self._request.controls]
-            )
+            controls = [subject.name for subject in subjects if subject.kind == "control"]
+            metafunc.parametrize("control", controls)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
@@ -116,8 +110,11 @@ class Collection:
         return True
 
     def _left_out(self, topic: str | None) -> bool:
+        """Whether `--rsi-axes` leaves out this topic. It has no say over claims and controls."""
         axes = self._request.axes
-        return bool(topic and axes is not None and ":" not in topic and topic not in axes)
+        if topic is None or axes is None or is_contrast(topic):
+            return False
+        return topic not in axes
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -152,7 +149,9 @@ class Collection:
                 raise InputError(f"pytest_rsi_axes must return a list, not {show(answer)}.")
             declared = (axis if isinstance(axis, Axis) else Axis(axis) for axis in answer)
             axes |= {axis.name: axis for axis in declared if axis not in BUILT_IN_AXES}
-        axes |= {name: Axis(name) for name in planned if ":" not in name and name not in axes}
+        for topic in planned:
+            if not is_contrast(topic):
+                axes.setdefault(topic, Axis(topic))
         topics = {item.nodeid: topic_of(item) for item in selected if is_check(item)}
         return Selection(list(axes.values()), dict(planned), topics, self._error)
 

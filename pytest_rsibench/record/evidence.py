@@ -18,6 +18,11 @@ def contrast_topic(name: str) -> str:
     return f"contrast:{name}"
 
 
+def is_contrast(topic: str) -> bool:
+    """Whether the topic is a claim's or a control's, and not an axis."""
+    return topic.startswith(contrast_topic(""))
+
+
 def evidence(record: Record, topic: str) -> list[Measurement] | Gap:
     """The topic's measurements if they can be scored, and else why they cannot."""
     tally = record.checks.get(topic, Tally())
@@ -26,7 +31,7 @@ def evidence(record: Record, topic: str) -> list[Measurement] | Gap:
         return Gap("not measured", NOT_IN_DEBUG)
     if record.provenance.evaluator_changed:
         return Gap("incomplete", "The evaluator changed during the run. Start a new run.")
-    if record.stopped_by and topic.startswith(contrast_topic("")):
+    if record.stopped_by and is_contrast(topic):
         return Gap("incomplete", "A run that stopped gives no verdict until it is resumed.")
     if tally.planned and not tally.selected:
         return Gap("not measured", "Its checks were deselected. Select them to measure it.")
