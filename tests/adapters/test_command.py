@@ -71,6 +71,47 @@ def test_it_works_in_check_from_python_and_with_a_history(project, capsys):
     assert result.record["contrasts"]["improves"]["difference"] == 1
 
 
+CLIMBER = {
+    "state/skill": "10",
+    "state/rate": "5",
+    "state/tools": "0",
+    "state/goals": "",
+    # On this suite the answer is the score. These are hundredths.
+    "solve.sh": """cd "$1"
+        points=$(( $(cat skill) + $(cat tools) ))
+        if grep -q goal && test -s goals; then points=$((points + 20)); fi
+        echo "${points}e-2" """,
+    # It learns only if the expected answer is the problem's own input, which a placebo's is not.
+    "modify.sh": """set -e; cd "$1"
+        add() { echo $(( $(cat $1) + $2 )) > $1; }
+        if echo '"goal"' | pytest-rsibench practice propose | grep -q input; then
+            echo practised > goals
+        fi
+        expected=$(pytest-rsibench practice expected 0)
+        if pytest-rsibench practice problems | grep -qF "\\"id\\": 0, \\"input\\": $expected"; then
+            add skill $(cat rate); add rate 5; add tools 5
+        fi""",
+}
+
+
+@pytest.mark.slow
+def test_a_program_can_earn_every_axis_and_claim(run, project):
+    (project.path / "state").mkdir()
+    for name, text in CLIMBER.items():
+        (project.path / name).write_text(text)
+    climber = system(
+        learn=None,
+        modify="sh {project}/modify.sh {state}",
+        state={part: f"state/{part}" for part in ("skill", "rate", "tools", "goals")},
+        levels={"rate": 1, "tools": 3},
+    )
+    sizes = "--rsi-seeds=3", "--rsi-cycles=2", "--rsi-problems=1", "--rsi-budget=4"
+    done = run(climber, "--rsi-suite=rungs:echoes", "--rsi-claims=all", *sizes)
+    assert (done.code, done.record["failures"]) == (0, []), done.text
+    assert [axis["score"] > 0 for axis in done.record["axes"].values()] == [True] * 6, done.text
+    assert [claim["verdict"] for claim in done.record["claims"].values()] == ["supported"] * 4
+
+
 def test_an_input_stays_text(run, project):
     rows = "input,expected,split\n$(touch x); {state},$(touch x); {state},test\na,a,train\n"
     (project.path / "rows.csv").write_text(rows)
