@@ -27,8 +27,6 @@ from pytest_rsibench.plan.source_hashes import hash_files
 from pytest_rsibench.plan.suite_source import SuiteSource
 from pytest_rsibench.store.store import Store
 
-pytestmark = pytest.mark.slow
-
 pytest.importorskip("distributed")
 
 # Only workers have DIARY. There it notes each cycle, and hangs the first time at seed 0, cycle 3.
@@ -100,6 +98,7 @@ def logs(folder):
     return found
 
 
+@pytest.mark.slow
 def test_a_run_that_loses_a_worker_gives_the_figures_of_a_local_one(project, run, dask):
     walker = project.makepyfile(walker=WALKER)
     args = [f"--rsi-system={walker}:Walker", "--rsi-seeds=2", "--rsi-axes=itq"]
@@ -163,6 +162,7 @@ def test_workers_are_checked_and_closing_cancels_their_work(project, dask, monke
     until(lambda: not dask.jobs())
 
 
+@pytest.mark.slow
 def test_a_task_run_that_was_given_up_appends_nothing(tmp_path):
     work, store = training("walker:Walker"), Store(tmp_path)
     first, second = (b'{"number":%d,"state":{}}\n' % number for number in (0, 1))
@@ -175,6 +175,7 @@ def test_a_task_run_that_was_given_up_appends_nothing(tmp_path):
     assert work.log(store).read_bytes() == first + second
 
 
+@pytest.mark.slow
 def test_a_project_ships_its_own_files_and_requires_the_rest(tmp_path):
     names = ["pkg/__init__.py", "pkg/system.py", ".venv/site-packages/library.py"]
     for name in names:
@@ -201,6 +202,7 @@ def test_a_missing_scheduler_or_extra_is_one_clear_error(tmp_path, monkeypatch):
             Cluster(address, ImportContext(tmp_path, ()), {})
 
 
+@pytest.mark.slow
 def test_a_lasting_outage_ends_the_other_workers_job_and_its_cost_is_kept(project, run, dask):
     project.makepyfile(walker=WALKER)
     args = "--rsi-system=walker:Unlucky", "--rsi-seeds=2", "--rsi-axes=itq", "--rsi-retry-for=0"
@@ -215,6 +217,7 @@ def test_a_lasting_outage_ends_the_other_workers_job_and_its_cost_is_kept(projec
     assert (done.code, spend["spent"], spend["retries"], spend["lost_units"]) == (0, 8, 1, 1)
 
 
+@pytest.mark.slow
 def test_a_broken_suite_is_named_once_with_its_worker(run, dask):
     flags = "--rsi-system=ladder:Climber", "--rsi-suite=cracked:heldout", "--rsi-axes=itq"
     dask.add_workers("one")
@@ -223,6 +226,7 @@ def test_a_broken_suite_is_named_once_with_its_worker(run, dask):
     assert "RuntimeError: cracked (On the worker tcp://127.0.0.1:" in done.text
 
 
+@pytest.mark.slow
 def test_a_cap_holds_across_workers_and_every_cost_reaches_the_record(project, run, dask):
     dask.add_workers("one", "two")
     args = [f"--rsi-system={project.path / 'paid.py'}:Payer", "--rsi-seeds=2", "--rsi-axes=itq"]

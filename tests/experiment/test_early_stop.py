@@ -5,8 +5,6 @@ from pytest_rsibench.record import files
 from pytest_rsibench.record.verification import mismatches
 from pytest_rsibench.stats.levels import alpha_after
 
-pytestmark = pytest.mark.slow
-
 CHEAP = ("--rsi-axes=none", "--rsi-stop-early")
 SMALL = ("--rsi-problems=2", "--rsi-checkpoints=1")
 
@@ -21,6 +19,7 @@ def system(arguments=""):
     return f"--rsi-system=stopping:Gains({arguments})"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seeds", "most", "alpha"),
     [(10, None, 0.05), (5, 5, 0.05), (5, 10, 0.01), (10, 10, 0.04), (20, 20, 0.03), (50, 50, 0.01)],
@@ -41,6 +40,7 @@ def test_a_clear_gain_is_supported_from_a_tenth_of_the_solves(run, project, call
     assert mismatches(files.load(project.path / "out.json")) == []
 
 
+@pytest.mark.slow
 def test_a_gain_that_one_collapse_would_undo_runs_to_the_end(run):
     record = run(system("start=0.8, gain=0.1"), *CHEAP, *SMALL).record
     assert len(record["seeds"]) == 10
@@ -53,6 +53,7 @@ def test_no_gain_stops_at_the_first_look(run):
     assert (len(record["seeds"]), record["claims"]["improves"]["verdict"]) == (5, "inconclusive")
 
 
+@pytest.mark.slow
 def test_a_gate_that_is_not_settled_keeps_the_run_going(run):
     options = (system(), "--rsi-axes=itq", "--rsi-stop-early", "--rsi-seeds=6", *SMALL)
     clear = run(*options, "--rsi-min=itq=0.01").record
@@ -61,6 +62,7 @@ def test_a_gate_that_is_not_settled_keeps_the_run_going(run):
     assert len(close["seeds"]) == 6
 
 
+@pytest.mark.slow
 def test_a_baseline_is_paired_on_the_seeds_that_ran(run):
     options = ("--rsi-axes=none", "--rsi-seeds=6", *SMALL)
     run(system(), *options, "--rsi-json=base.json")
@@ -71,6 +73,7 @@ def test_a_baseline_is_paired_on_the_seeds_that_ran(run):
     assert "significantly" in gate["message"]
 
 
+@pytest.mark.slow
 def test_jobs_xdist_and_the_api_stop_at_the_same_look(run, project):
     project.makepyfile("def test_mine(rsi_system, rsi_seed): assert rsi_seed < 5")
     project.syspathinsert()
@@ -83,6 +86,7 @@ def test_jobs_xdist_and_the_api_stop_at_the_same_look(run, project):
     assert contrasts == [result.record["contrasts"]] * 3
 
 
+@pytest.mark.slow
 def test_resuming_with_more_seeds_runs_only_those_and_says_so(run, calls):
     options = (system(), "--rsi-axes=none", *SMALL)
     run(*options, "--rsi-seeds=3")

@@ -13,8 +13,6 @@ import pytest_rsibench
 import pytest_rsibench.experiment.api  # An in-process pytest run would forget it.
 from pytest_rsibench import InputError
 
-pytestmark = pytest.mark.slow
-
 TINY = {"seeds": 1, "cycles": 1, "axes": ["itq"]}
 
 
@@ -30,6 +28,7 @@ def figures(record):
     return record
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("system", "options", "check"),
     [
@@ -67,6 +66,7 @@ def test_the_result_has_the_record_the_summary_and_the_trials(project):
         result.trial(1)
 
 
+@pytest.mark.slow
 def test_options_take_python_s_types_and_a_failed_gate_raises_nothing(project):
     result = pytest_rsibench.run(
         "ladder:Climber",
@@ -91,12 +91,14 @@ def test_options_take_python_s_types_and_a_failed_gate_raises_nothing(project):
     assert json.loads(Path("a, b.json").read_text()) == record
 
 
+@pytest.mark.slow
 def test_a_broken_suite_does_not_pass_and_the_summary_says_why(project):
     result = pytest_rsibench.run("ladder:Climber", suite="faulty:typo", **TINY)
     assert not result.passed
     assert "wieght" in str(result)
 
 
+@pytest.mark.slow
 def test_a_plan_runs_nothing(project):
     result = pytest_rsibench.run("ladder:Climber", plan=True, **TINY)
     assert (result.passed, result.record) == (True, {})
@@ -187,6 +189,7 @@ def script(project):
     return script
 
 
+@pytest.mark.slow
 def test_a_script_s_own_objects_run_without_pytest(script, portable):
     printed = script("""
         controls = [lambda: Agent(2), lambda: Agent(3), functools.partial(Agent, rate=4)]
@@ -202,6 +205,7 @@ def test_a_script_s_own_objects_run_without_pytest(script, portable):
     assert sorted(scores.values()) == pytest.approx([0.3, 0.4, 0.5, 0.6])
 
 
+@pytest.mark.slow
 def test_a_script_s_system_resumes_in_a_new_process_until_it_is_edited(script):
     folder = script("""
         first = run(Agent)
@@ -222,6 +226,7 @@ def test_a_script_s_system_resumes_in_a_new_process_until_it_is_edited(script):
     assert "the suite's source changed" in refusal
 
 
+@pytest.mark.slow
 def test_an_object_that_cannot_be_sent_is_refused(script):
     printed = script("""
         lock = threading.Lock()
@@ -235,6 +240,7 @@ def test_an_object_that_cannot_be_sent_is_refused(script):
     assert "cannot be sent to another process" in printed
 
 
+@pytest.mark.slow
 def test_a_partial_of_an_imported_class_keeps_its_suite(project):
     project.syspathinsert()
     result = pytest_rsibench.run(partial(import_module("ladder").Climber), plan=True)

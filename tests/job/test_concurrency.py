@@ -7,8 +7,6 @@ import pytest
 from pytest_rsibench.store.entries import Attempt
 from pytest_rsibench.store.store import Log
 
-pytestmark = pytest.mark.slow
-
 CLAIM_ALONE = ("--rsi-seeds=1", "--rsi-axes=none")
 
 
@@ -34,6 +32,7 @@ def test_as_many_calls_overlap_as_were_asked_for(run, project, system, suite):
     assert [(attempt.score, attempt.faults) for attempt in attempts(project)] == [(1, [])] * 12
 
 
+@pytest.mark.slow
 def test_a_system_that_uses_problem_seed_gets_the_same_figures_at_any_concurrency(run):
     one, five = (run(*options("Noisy", concurrency=n), "--rsi-seeds=2").record for n in (1, 5))
     assert one["measurements"] == five["measurements"]
@@ -41,6 +40,7 @@ def test_a_system_that_uses_problem_seed_gets_the_same_figures_at_any_concurrenc
     assert 0 < one["contrasts"]["improves"]["difference"] < 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("system", "kinds"),
     [
@@ -57,12 +57,14 @@ def test_a_fault_is_charged_to_its_own_problem_alone(run, project, system, kinds
     assert outcomes == [(0, kinds), *[(1, [])] * 11]
 
 
+@pytest.mark.slow
 def test_a_broken_scorer_costs_no_other_task_its_exam(run, project):
     finished = run(*options("Right", "HALF_BROKEN"))
     assert "evaluate() of task 'b' failed" in finished.text
     assert sorted(attempt.task for attempt in attempts(project)) == ["a"] * 12 + ["c"] * 12
 
 
+@pytest.mark.slow
 def test_a_kill_loses_only_the_calls_in_flight(run, project, monkeypatch, tmp_path):
     calls, hold = tmp_path / "calls", tmp_path / "hold"
     monkeypatch.setenv("CALLS", str(calls))

@@ -2,8 +2,6 @@
 
 import pytest
 
-pytestmark = pytest.mark.slow
-
 TINY = ("--rsi-system=paid:Payer", "--rsi-seeds=1", "--rsi-axes=itq", "--rsi-checkpoints=1")
 # The audit of the untrained system costs 44 tokens before training, and 22 after it.
 UNDECLARED = {"tokens": None, "usd": None}
@@ -20,6 +18,7 @@ def tokens(done):
     return sum(spend["tokens"] for spend in done.record["budget"].values())
 
 
+@pytest.mark.slow
 def test_costs_are_split_by_arm_and_phase_and_give_the_next_plan_its_estimate(project, run, bill):
     assert "No earlier run of this system" in run(*TINY, "--rsi-plan").text
     done = run(*TINY)
@@ -41,6 +40,7 @@ def test_costs_are_split_by_arm_and_phase_and_give_the_next_plan_its_estimate(pr
     assert f"the run {folder.name}, that is about 2,460 tokens, 2.00 USD, and " in plan.text
 
 
+@pytest.mark.slow
 def test_a_cost_counts_though_the_process_dies(run, bill):
     done = run(*TINY, "--rsi-system=paid:Dying")
     assert done.record["budget"]["frozen"]["by_phase"]["exams"]["tokens"] == 30
@@ -67,6 +67,7 @@ def test_a_cap_stops_the_run_and_a_higher_one_resumes_it_without_paying_twice(
     assert (whole.code, whole.record["stopped"], tokens(whole), sum(bill())) == (0, None, 312, 312)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parallel", [["--rsi-jobs=2"], ["-n2", "--dist=worksteal"]])
 def test_a_cap_lets_the_other_jobs_calls_finish(project, run, bill, parallel):
     args = [*TINY, "--rsi-system=paid:Late", "--rsi-seeds=2", "--rsi-max-usd=0.1", *parallel]
@@ -77,6 +78,7 @@ def test_a_cap_lets_the_other_jobs_calls_finish(project, run, bill, parallel):
     assert tokens(done) == sum(bill()) == 246
 
 
+@pytest.mark.slow
 def test_a_cap_on_what_nobody_declares_is_warned_of(run):
     done = run(*TINY, "--rsi-system=ladder:Climber", "--rsi-cycles=1", "--rsi-max-usd=1")
     assert done.code == 0
@@ -89,6 +91,7 @@ def test_a_bad_cap_is_refused(run, cap):
     assert (done.code, "must be" in done.text) == (pytest.ExitCode.USAGE_ERROR, True)
 
 
+@pytest.mark.slow
 def test_a_cap_holds_under_the_reported_protocol(run, bill):
     done = run(*TINY[1:3], "--rsi-system=paid:Reporter", "--rsi-max-tokens=300")
     assert (done.code, done.record["stopped_by"]) == (1, "cap"), done.text

@@ -12,7 +12,7 @@ CLIENT = ("--rsi-system=outages:Client", *SMALL)
 REPORTER = ("--rsi-system=outages:Reporter", "--rsi-seeds=1", "--rsi-cycles=3", "--rsi-axes=ssm")
 IMPATIENT = "--rsi-retry-for=0"
 
-pytestmark = [pytest.mark.usefixtures("calls"), pytest.mark.slow]
+pytestmark = pytest.mark.usefixtures("calls")
 
 
 @pytest.fixture
@@ -38,6 +38,7 @@ def assert_stopped(done):
     assert done.record["failures"] == []
 
 
+@pytest.mark.slow
 def test_each_call_but_modify_is_tried_again_and_no_other_is_repeated(run, calls, down, earned):
     whole, expected = run(*CLIENT), calls.take()
     down("factory=0:1 solve=1:3 scorer=1:4 oracle=0:1 evaluate=1:2")
@@ -48,6 +49,7 @@ def test_each_call_but_modify_is_tried_again_and_no_other_is_repeated(run, calls
     assert (total(done, "retries"), total(done, "lost_units")) == (7, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spans", ["factory=1:3", "factory=2:4", "scorer=3:5"])
 def test_so_are_the_factory_of_a_trial_or_exam_and_an_exams_scorer(run, calls, down, earned, spans):
     whole, expected = run(*CLIENT), calls.take()
@@ -67,6 +69,7 @@ def test_a_cycle_starts_again_with_its_whole_budget_and_its_cost_is_recorded(run
     assert (figures, done.score("ssm")) == ([4, 2, 4, 40, 2.0], 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spans", "repeated"),
     [
@@ -94,6 +97,7 @@ def test_a_lasting_outage_stops_the_run_and_resuming_does_what_is_missing(
     assert bool(total(done, "lost_units")) == bool(repeated)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [(*CLIENT, "--rsi-control=outages:Rival"), REPORTER], ids=["measured", "reported"]
 )
@@ -109,6 +113,7 @@ def test_an_outage_at_the_first_look_loses_no_earlier_work(run, calls, down, opt
     assert (run(*options, "--rsi-resume").code, calls.take()) == (0, {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["--rsi-jobs=2", "-n2"])
 def test_a_wait_past_the_deadline_stops_every_job_at_once(run, how):
     # With only two checks, xdist gives each worker one, and so the seeds run side by side.
@@ -127,6 +132,7 @@ def test_credit_that_runs_out_gives_no_verdict(run, down):
     assert done.result.parseoutcomes()["failed"] == 1
 
 
+@pytest.mark.slow
 def test_a_provider_that_throttles_after_training_is_not_a_loss(run):
     options = "--rsi-axes=itq", "--rsi-seeds=6", "--rsi-cycles=1", "--rsi-problems=1"
     done = run("--rsi-system=outages:Throttled", *options)
@@ -135,6 +141,7 @@ def test_a_provider_that_throttles_after_training_is_not_a_loss(run):
     assert total(done, "retries") > 0
 
 
+@pytest.mark.slow
 def test_a_judge_that_slips_is_not_charged_to_the_system(run):
     steady = run("--rsi-system=ladder:Climber", *SMALL)
     done = run("--rsi-system=ladder:Climber", "--rsi-suite=outages:forgetful", *SMALL)
@@ -142,6 +149,7 @@ def test_a_judge_that_slips_is_not_charged_to_the_system(run):
     assert (done.record["failures"], done.record["signs"]["unscorable_answers"]) == ([], 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("more", [(), ("--rsi-chain-axes",)])
 def test_the_reported_protocol_starts_the_pass_again(run, down, earned, more):
     whole = run(*REPORTER, *more)
@@ -152,6 +160,7 @@ def test_the_reported_protocol_starts_the_pass_again(run, down, earned, more):
     assert total(done, "lost_units") > 0
 
 
+@pytest.mark.slow
 def test_a_connection_that_the_guard_refuses_is_no_outage(run, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as server:
         monkeypatch.setenv("PORT", str(server.getsockname()[1]))
@@ -160,6 +169,7 @@ def test_a_connection_that_the_guard_refuses_is_no_outage(run, monkeypatch):
     assert {failure["kind"] for failure in done.record["failures"]} == {"crash", "violation"}
 
 
+@pytest.mark.slow
 def test_another_error_is_an_outage_only_if_it_is_named(run, down):
     down("busy=1:2")
     assert [failure["kind"] for failure in run(*CLIENT).record["failures"]] == ["crash"]
@@ -171,6 +181,7 @@ def test_another_error_is_an_outage_only_if_it_is_named(run, down):
         assert (refused.code, message in refused.text) == (4, True)
 
 
+@pytest.mark.slow
 def test_run_takes_the_class_itself_and_returns_the_stopped_record(project):
     project.syspathinsert()
     from ladder import Climber
@@ -188,6 +199,7 @@ def test_run_takes_the_class_itself_and_returns_the_stopped_record(project):
         run_in_python(Agent, retry_on=503)
 
 
+@pytest.mark.slow
 def test_crashes_are_repeated_only_on_request_and_are_counted(run, calls, down):
     whole = run(*CLIENT)
     down("crash=1:3")

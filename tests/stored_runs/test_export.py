@@ -10,8 +10,6 @@ from pytest_rsibench.store.store import Store
 from pytest_rsibench.stored_runs.parts import read_part
 from pytest_rsibench.stored_runs.problems import PROBLEM_COLUMNS
 
-pytestmark = pytest.mark.slow
-
 ARMS = "--rsi-claims=learns,compounds", "--rsi-control=frozen", "--rsi-control=deny:known"
 
 
@@ -36,6 +34,7 @@ def test_the_means_of_the_problems_are_the_record_s_figures(run, command, projec
     assert inputs == {"'=1+1", "<b>bold</b>", "\\x1b[31mred", "plain", "'-5", "'@home"}
 
 
+@pytest.mark.slow
 def test_a_state_is_a_file_for_each_part(run, command, project):
     run("--rsi-system=speller:Speller", "--rsi-seeds=1", "--rsi-axes=none")
     assert command("export", "latest", "--state=out", "--cycle=1").code == 0
@@ -48,6 +47,7 @@ def test_a_state_is_a_file_for_each_part(run, command, project):
     assert (out / "code/main.py").read_text() == "steps = 1\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("padding", "summary"), [(30_000, " more characters>"), (300_000, "bytes, too large to keep>")]
 )
@@ -64,6 +64,7 @@ def test_python_gets_the_same_rows_and_large_answers_are_summarised(
     assert ("only those of up to 262,144 are kept" in done.text) == (padding > 262_144)
 
 
+@pytest.mark.slow
 def test_an_export_that_would_lose_a_file_is_refused(run, command, project):
     rows = "input,expected\n" + "".join(f"q{n},{n}\n" for n in range(20))
     (data := project.path / "tasks.csv").write_text(rows)
@@ -80,6 +81,7 @@ def test_an_export_that_would_lose_a_file_is_refused(run, command, project):
     assert (data.read_text(), log.read_bytes()) == (rows, events)
 
 
+@pytest.mark.slow
 def test_a_part_that_json_would_alter_is_also_kept_as_a_pickle(tmp_path):
     store = Store(tmp_path)
     exact, altered = (pickle.dumps(value) for value in ({"a": [1]}, {1: (2,)}))
