@@ -1,3 +1,4 @@
+import gc
 import json
 import shutil
 import sys
@@ -7,11 +8,13 @@ from pathlib import Path
 
 import pytest
 
-# In-process runs forget the modules that they import, and NumPy cannot be imported twice.
+# In-process runs forget the modules that they import. NumPy cannot be imported twice, and
+# Matplotlib, which the reports use, is slow to import.
 import scipy.special  # noqa: F401
 
 import pytest_rsibench.experiment.reported
-import pytest_rsibench.plugin.startup  # noqa: F401
+import pytest_rsibench.plugin.startup
+import pytest_rsibench.reports.html  # noqa: F401
 
 # pytest loads this file for the README's first command too, which installs no test tools.
 with suppress(ImportError):
@@ -44,6 +47,13 @@ class Finished:
 
     def score(self, axis):
         return self.record["axes"][axis]["score"]
+
+
+def pytest_runtest_setup():
+    # An inner run of pytest collects garbage up to ten times as it ends. Once PyTorch and the like
+    # are imported that takes seconds, unless the objects that exist already are left out.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

@@ -42,6 +42,7 @@ def test_a_timeout_while_the_checks_are_being_started_loses_none_of_them(project
         def start_slowly(thread, start=threading.Thread.start):
             start(thread)
             if thread.name == "rsibench_0":
+                threading.Thread.start = start
                 time.sleep(30)
 
         threading.Thread.start = start_slowly

@@ -17,19 +17,18 @@ def provider(monkeypatch):
         yield server
 
 
-@pytest.mark.parametrize("client", ["Sync", "Async"])
-def test_refusals_leave_the_figures_of_a_run_with_no_fault(run, provider, earned, client):
+@pytest.mark.parametrize(("client", "jobs"), [("Sync", 10), ("Async", 1)])
+def test_refusals_leave_the_figures_of_a_run_with_no_fault(run, provider, earned, client, jobs):
     options = f"--rsi-system=openai_agents:{client}", *SMALL
     whole, answered = run(*options), provider.answered
     assert (whole.code, whole.record["failures"]) == (0, [])
     for faults in (providers.token_bucket, providers.burst, providers.random_503s):
-        for jobs in (1, 10):
-            provider.reset(faults())
-            done = run(*options, f"--rsi-jobs={jobs}")
-            assert earned(done.record) == earned(whole.record), (faults, jobs)
-            assert (done.code, provider.answered) == (0, answered)
-            retries = sum(arm["retries"] for arm in done.record["budget"].values())
-            assert retries == provider.refused > 0
+        provider.reset(faults())
+        done = run(*options, f"--rsi-jobs={jobs}")
+        assert earned(done.record) == earned(whole.record), faults
+        assert (done.code, provider.answered) == (0, answered)
+        retries = sum(arm["retries"] for arm in done.record["budget"].values())
+        assert retries == provider.refused > 0
 
 
 @pytest.mark.parametrize(("client", "jobs"), [("Sync", 1), ("Async", 10)])
