@@ -8,17 +8,18 @@ from pathlib import Path
 
 import pytest
 
-# In-process runs forget the modules that they import. NumPy cannot be imported twice, and
-# Matplotlib, which the reports use, is slow to import.
+# In-process runs forget the modules that they import, and NumPy cannot be imported twice.
 import scipy.special  # noqa: F401
 
 import pytest_rsibench.experiment.reported
 import pytest_rsibench.plugin.startup
-import pytest_rsibench.reports.html  # noqa: F401
 
 # pytest loads this file for the README's first command too, which installs no test tools.
 with suppress(ImportError):
     from hypothesis import settings
+
+    # It brings Matplotlib, which each in-process run would otherwise import again.
+    import pytest_rsibench.reports.html  # noqa: F401
 
     settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50)
     settings.load_profile("seeded")
