@@ -16,6 +16,7 @@ Kind = Literal[
     "workdir-path",
     "project-file",
     "unguarded",
+    "problems-withheld",
 ]
 
 

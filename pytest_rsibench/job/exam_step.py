@@ -14,7 +14,7 @@ from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.job.exam_log import ExamLog
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.job.questions import Question
-from pytest_rsibench.job.retry import ProblemFails, Retrier
+from pytest_rsibench.job.retry import ProblemFails, Retrier, most_refusals
 from pytest_rsibench.job.scoring import score_patiently
 from pytest_rsibench.job.shutdown import stop_if_requested
 from pytest_rsibench.job.state_transfer import stop_if_disk_is_full
@@ -100,8 +100,7 @@ class ExamStep:
             except Faulted as faulted:
                 raise Outage(faulted.fault.message, None, "") from None
 
-        # A system may answer some problems without its service. Many refusals are an outage.
-        if self._log.refusals(batch[0].problem.task.name) < max(batch[0].of // 4, 2):
+        if self._log.refusals(batch[0].problem.task.name) < most_refusals(batch[0].of):
             yield from (partial(ask, question) for question in self._spare(batch))
 
     def _solve(self, batch: list[Question], solver: Solver) -> None:

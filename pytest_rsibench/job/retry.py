@@ -43,6 +43,14 @@ OtherCalls = Callable[[], Iterable[Callable[[], object]]]
 """Gives calls to the same service about other problems. Each raises Outage if it fails."""
 
 
+def most_refusals(problems: int) -> int:
+    """How many of these problems may keep failing before that counts as an outage.
+
+    A system may answer some problems without its service, so a few answers prove little.
+    """
+    return max(problems // 4, 2)
+
+
 class ProblemFails(Exception):
     """A call keeps failing while the service answers others."""
 
@@ -59,9 +67,16 @@ class Retrier:
         self._store, self._log = store, log
 
     def call(
-        self, what: str, function: Callable[[], Result], others: OtherCalls | None = None
+        self,
+        what: str,
+        function: Callable[[], Result],
+        others: OtherCalls | None = None,
+        remove_cause: Callable[[Outage], bool] | None = None,
     ) -> Result:
         """The function's result, once it raises no Outage. The clock starts at the first.
+
+        A function that works on many problems gives `remove_cause` in place of `others`. That
+        leaves out the problems which cause the error, and says whether there were any.
 
         Raises LastingOutage or, if `others` show that the service works, ProblemFails.
         """
@@ -78,9 +93,12 @@ class Retrier:
             asked, left = outage.retry_after or 0.0, deadline - now
             is_over = outage.denied or left <= 0
             # A service that names a wait has said that the trouble is its own.
-            if others and not asked and (is_over or self._is_suspect(outage, tries)):
+            should_test = not asked and (is_over or self._is_suspect(outage, tries))
+            if should_test and others:
                 with suppress(Outage):
                     return self._try_between(others, function, outage)
+            if should_test and remove_cause and remove_cause(outage):
+                return self.call(what, function, remove_cause=remove_cause)
             if outage.denied:
                 raise _denied(what, outage)
             if is_over or asked > left:
@@ -90,6 +108,18 @@ class Retrier:
                 break
             pause = min(pause * _GROWTH, _LONGEST)
         raise RunStopped("The run has ended.")
+
+    def fails_alone(
+        self, function: Callable[[], object], others: OtherCalls, outage: Outage
+    ) -> bool:
+        """Whether the function keeps failing while the service answers the other calls."""
+        try:
+            self._try_between(others, function, outage)
+        except ProblemFails:
+            return True
+        except Outage:
+            return False
+        return False
 
     def _try_between(
         self, others: OtherCalls, function: Callable[[], Result], outage: Outage
@@ -144,7 +174,7 @@ class Retrier:
             "This is not charged to the system. Once the service is back, go on with --rsi-resume."
         )
         if what == "modify()":
-            advice += " If one training problem causes this, have modify() catch it and go on."
+            advice += " If one request of modify() causes this, have modify() catch it and go on."
         return LastingOutage(
             f"A service that {what} needs is {how}: {outage.message}\n{advice}\n{outage.detail}"
         )

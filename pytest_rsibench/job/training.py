@@ -4,14 +4,19 @@
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pytest_rsibench.contract.failures import RunStopped
+from pytest_rsibench.contract.notices import notify
 from pytest_rsibench.contract.outages import Outage
+from pytest_rsibench.job.asking import ask_singly
 from pytest_rsibench.job.control_meters import NoGoalsMeter, PlaceboMeter
 from pytest_rsibench.job.main import Job, LoggedWork
 from pytest_rsibench.job.meter import PracticeMeter
+from pytest_rsibench.job.refused_problems import find_refused
 from pytest_rsibench.job.remote_system import SandboxedSystem, broken
 from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.job.state_transfer import stop_if_disk_is_full
@@ -19,8 +24,10 @@ from pytest_rsibench.plan.arms import SYSTEM, Arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.problems.curriculum import Batch
+from pytest_rsibench.problems.drawing import DrawnProblem
+from pytest_rsibench.problems.identity import content_id
 from pytest_rsibench.sandbox.sandbox import Faulted
-from pytest_rsibench.sandbox.system_host import Ticket
+from pytest_rsibench.sandbox.system_host import Offer, Ticket
 from pytest_rsibench.store.entries import Cycle, Fault, State
 from pytest_rsibench.store.listings import files_of
 from pytest_rsibench.store.store import Store
@@ -75,13 +82,18 @@ class _TrainingLoop:
         self._retrier = Retrier(self._plan.limits, store, self._log.path)
         self._violations: list[Fault] = []
         """The violations in this cycle's earlier tries, which were lost to outages."""
+        self._withheld: set[str] = set()
+        """The content ids of the training problems that the system's service always fails on."""
+        self._offered: list[DrawnProblem] = []
+        """The problems of the latest try of a cycle."""
 
     def run(self) -> None:
         try:
             if not self._cycles:
                 self._finish(self._retrier.call("the factory", self._begin))
             while len(self._cycles) <= self._training.last:
-                self._finish(self._retrier.call("modify()", self._train))
+                cycle = self._retrier.call("modify()", self._train, remove_cause=self._withhold)
+                self._finish(cycle)
         finally:
             self._discard()
         if self._training.last:
@@ -107,11 +119,11 @@ class _TrainingLoop:
         alone = self._training.arm.chooses_round
         if alone and number > 1:
             self._discard()
-        start = self._cycles[0 if alone else -1]
+        start = self._starting_point
         before, lengths = start.state, start.lengths
         cycle = Cycle(number, before, lengths, cap=self._plan.sizes.budget * len(batches))
         meter = self._meter(cycle, batches[0])
-        offers = [offer for batch in batches for offer in meter.offer(Batch(batch))]
+        offers = self._offer(meter, batches)
         reseed(derive(self._seed, "scoring", batches[0]))
         stream = derive(self._seed, "modify", batches[0])
         try:
@@ -141,6 +153,49 @@ class _TrainingLoop:
         cycle.scores = meter.scores if self._training.arm == SYSTEM else []
         return cycle
 
+    @property
+    def _starting_point(self) -> Cycle:
+        """The cycle whose state the next one starts from."""
+        return self._cycles[0 if self._training.arm.chooses_round else -1]
+
+    def _offer(self, meter: PracticeMeter, batches: Sequence[int]) -> list[Offer]:
+        """The problems of these batches, without any that are withheld."""
+        offers, self._offered = [], []
+        for batch in map(Batch, batches):
+            for offer, problem in zip(
+                meter.offer(batch), self._curriculum.batch(batch), strict=True
+            ):
+                # Most runs withhold nothing, and need not hash their problems.
+                if not self._withheld or content_id(problem) not in self._withheld:
+                    offers.append(offer)
+                    self._offered.append(problem)
+        return offers
+
+    def _withhold(self, outage: Outage) -> bool:
+        """Keep the problems that cause this error from the trial, and say if there were any."""
+        distinct = {content_id(problem): problem for problem in self._offered}
+        try:
+            system = self._start()
+            system.restore(self._starting_point.state)
+            solve = partial(self._solve_alone, system)
+            refused = find_refused(list(distinct.values()), solve, outage, self._retrier)
+        except (Outage, Faulted):
+            return False
+        finally:
+            self._abandon_process()
+        for problem in refused:
+            self._withheld.add(content_id(problem))
+            notify("problems-withheld", outage.message)
+        return bool(refused)
+
+    def _solve_alone(self, system: SandboxedSystem, problem: DrawnProblem) -> None:
+        """Have a training problem solved, only to see whether that raises Outage or Faulted."""
+        self._job.costs.check(self._plan.limits.caps)
+        [answer] = ask_singly(system, [problem], self._seed)
+        self._retrier.record_loss(retries=1)
+        if isinstance(answer, Fault):
+            raise Faulted(answer)
+
     def _meter(self, cycle: Cycle, batch: int) -> PracticeMeter:
         arm, args = (
             self._training.arm,
@@ -154,6 +209,9 @@ class _TrainingLoop:
     def _abandon(self, cycle: Cycle, meter: PracticeMeter) -> None:
         self._retrier.record_loss(units=cycle.spent)
         meter.refund_queries()
+        self._abandon_process()
+
+    def _abandon_process(self) -> None:
         if self._system is not None:
             self._violations += self._system.sandbox.take_usage()[1]
         self._discard()

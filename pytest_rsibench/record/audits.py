@@ -27,6 +27,8 @@ _NOTICES = {
     "of the cycles, counted over all arms. Check that it replies in the format that is asked for.",
     "batch-failed": "{:,} calls of solve_batch() failed, and their problems were solved again one "
     "at a time. The first failure: {example}",
+    "problems-withheld": "Over all trials, {:,} training problem(s) were left out of practice, "
+    "since the system kept failing on them while it answered others. The first error: {example}",
     "workdir-path": "The part {example} holds the full path of the system's workdir, as text. "
     "Every exam has another workdir, so that path leads nowhere. Keep a relative path, or a Path "
     "in the state itself.",

@@ -115,6 +115,22 @@ def test_an_outage_of_every_problem_is_never_scored(run):
     assert (done.record["stopped_by"], faults(done)) == ("outage", [])
 
 
+def test_a_failing_training_problem_is_left_out_and_not_waited_out_again(run):
+    options = "--rsi-system=keepers:Flagged", "--rsi-axes=none", "--rsi-cycles=3"
+    run(*options, "--rsi-seeds=1", "--rsi-retry-for=0")
+    done = run(*options, "--rsi-seeds=2", "--rsi-retry-for=1000000", "--rsi-resume")
+    assert (gain(done), faults(done)) == (1, [])
+    assert audits(done)["problems-withheld"].startswith("Over all trials, 2 training problem(s)")
+
+
+@pytest.mark.parametrize("arguments", ["ending=''", "in_solve=False"])
+def test_an_outage_of_training_that_no_problem_explains_stops_the_run(run, arguments):
+    system = f"--rsi-system=keepers:Flagged({arguments})"
+    done = run(system, *ONE, "--rsi-cycles=2", "--rsi-retry-for=0")
+    assert (done.record["stopped_by"], faults(done)) == ("outage", [])
+    assert "problems-withheld" not in audits(done)
+
+
 @pytest.mark.parametrize("unavailable", [False, True])
 def test_an_answer_that_the_judge_refuses_earns_no_gain(run, unavailable):
     suite = f"--rsi-suite=keepers:choosy(unavailable={unavailable})"

@@ -157,6 +157,28 @@ class Stuck(Keeper):
         return super().solve(problem)
 
 
+class Flagged(Keeper):
+    """It solves what it practises, and its service always fails on the inputs that end so."""
+
+    def __init__(self, ending="towel: number 9", in_solve=True):
+        super().__init__()
+        self.ending, self.in_solve = ending, in_solve
+
+    def modify(self, practice):
+        for problem in practice.problems:
+            self.ask(problem)
+        super().modify(practice)
+
+    def solve(self, problem):
+        if self.in_solve:
+            self.ask(problem)
+        return super().solve(problem)
+
+    def ask(self, problem):
+        if self.notes and problem.input.endswith(self.ending):
+            raise Unavailable("status 500")
+
+
 class Unlucky(Keeper):
     """Once trained, it dies the first time that it meets the hard problem."""
 
