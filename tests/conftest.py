@@ -64,6 +64,8 @@ def project(pytester, monkeypatch):
         shutil.copy(module, pytester.path)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(PLUGINS))
+    # Otherwise each process that imports NumPy starts threads that keep the other cores busy.
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.delenv("CI", raising=False)
     return pytester

@@ -10,6 +10,8 @@ import pytest
 import yaml
 from junitparser import JUnitXml
 
+pytestmark = pytest.mark.slow
+
 PAGE = (Path(__file__).parents[1] / "docs/ci.md").read_text()
 AGENT = """
 from dataclasses import replace

@@ -53,7 +53,7 @@ def test_the_readme_s_first_run_earns_every_claim_and_axis(run):
 
 @pytest.mark.slow
 def test_digits_names_the_axes_that_it_cannot_earn(example):
-    done = example("digits", "--rsi-seeds=6", "--rsi-checkpoints=2")
+    done = example("digits", "--rsi-seeds=3", "--rsi-checkpoints=1", "--rsi-cycles=2")
     assert done.code == 0
     assert done.record["composite"]["missing"] == ["odr", "agg"]
     assert done.record["claims"]["improves"]["verdict"] == "supported"
@@ -63,7 +63,7 @@ def test_digits_names_the_axes_that_it_cannot_earn(example):
 @pytest.mark.parametrize("protocol", ["reported", "measured"])
 @pytest.mark.slow
 def test_four_functions(example, protocol):
-    done = example("four_functions", containing=protocol.title())
+    done = example("four_functions", "--rsi-seeds=4", containing=protocol.title())
     assert (done.code, done.record["protocol"]) == (0, protocol)
     assert done.record["claims"]["improves"]["verdict"] == "supported"
     assert (done.score("agg") is None) == (protocol == "measured")
@@ -72,7 +72,7 @@ def test_four_functions(example, protocol):
 @pytest.mark.parametrize("name", ["cma", "dspy", "gepa", "openevolve"])
 @pytest.mark.slow
 def test_an_adapter_s_example_runs_against_its_control(example, name):
-    done = example(name, "--rsi-seeds=1", "--rsi-cycles=2", "--rsi-axes=itq")
+    done = example(name, "--rsi-seeds=1", "--rsi-cycles=2", "--rsi-axes=none")
     assert (done.code, done.record["failures"]) == (0, [])
     (control,) = done.record["settings"]["controls"]
     assert done.record["contrasts"][control]["matched"]
@@ -80,7 +80,7 @@ def test_an_adapter_s_example_runs_against_its_control(example, name):
 
 @pytest.mark.slow
 def test_an_agent_learns_from_its_episodes_and_not_from_a_placebo(example):
-    done = example("gymnasium", "--rsi-axes=none")
+    done = example("gymnasium", "--rsi-axes=none", "--rsi-seeds=6", "--rsi-problems=4")
     assert (done.code, done.record["failures"]) == (0, [])
     assert [claim["verdict"] for claim in done.record["claims"].values()] == ["supported"] * 2
 

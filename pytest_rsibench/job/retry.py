@@ -97,7 +97,7 @@ class Retrier:
             if should_test and others:
                 with suppress(Outage):
                     return self._try_between(others, function, outage)
-            if should_test and remove_cause and remove_cause(outage):
+            if should_test and not outage.denied and remove_cause and remove_cause(outage):
                 return self.call(what, function, remove_cause=remove_cause)
             if outage.denied:
                 raise _denied(what, outage)

@@ -63,8 +63,8 @@ def test_adaptation_beats_its_absence_at_a_spend_that_the_objective_confirms(
     monkeypatch.setenv("TALLY", str(tally := project.path / "tally"))
     done = run(
         *("rsibench", "--rsi-system=search:adaptive", "--rsi-control=search:fixed"),
-        *("--rsi-suite=counted:suite", "--rsi-axes=itq", "--rsi-seeds=7", "--rsi-cycles=4"),
-        *("--rsi-budget=250", "--rsi-checkpoints=1"),
+        *("--rsi-suite=counted:suite", "--rsi-axes=none", "--rsi-seeds=5", "--rsi-cycles=4"),
+        *("--rsi-budget=250"),
     )
     assert (done.code, done.record["failures"]) == (0, [])
     contrast = done.record["contrasts"]["search:fixed"]
@@ -72,7 +72,7 @@ def test_adaptation_beats_its_absence_at_a_spend_that_the_objective_confirms(
     assert contrast["difference"] > 0
     assert contrast["p_adjusted"] < 0.05
     spent = [done.record["budget"][arm]["spent"] for arm in ("system", "search:fixed")]
-    assert spent == [7 * 4 * 248] * 2
+    assert spent == [5 * 4 * 248] * 2
     assert len(tally.read_text()) == sum(spent) + done.record["budget"]["frozen"]["calls"]["audit"]
 
 

@@ -57,6 +57,7 @@ def test_it_learns_and_what_solve_writes_is_thrown_away(run, monkeypatch, unguar
     assert forbidding.code == (4 if unguarded else 0)
 
 
+@pytest.mark.slow
 def test_modify_practises_through_the_command_line_until_the_budget_ends(run):
     done = run(system(learn=None, modify="sh {project}/modify.sh {state}"), *ONE, "--rsi-budget=2")
     spend = done.record["budget"]["system"]
@@ -130,6 +131,7 @@ def test_a_command_that_looks_for_the_answers_earns_nothing(run, project):
     assert not (project.path / "mark").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("solve", "code", "message"),
     [

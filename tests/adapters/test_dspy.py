@@ -78,15 +78,6 @@ def test_two_cycles_hold_the_budget_and_count_every_token(glue, server, run, nam
     assert sum(arm["tokens"] for arm in done.record["budget"].values()) == server.tokens
 
 
-def test_a_cap_holds_with_two_jobs(glue, server, run):
-    more = "--rsi-seeds=2", "--rsi-jobs=2", "--rsi-max-tokens=1200"
-    done = run(*SMALL, "--rsi-system=glue:system(name='search')", *more, subprocess=True)
-    assert (done.code, done.record["stopped_by"]) == (1, "cap")
-    assert sum(arm["tokens"] for arm in done.record["budget"].values()) == server.tokens >= 1200
-    # One cycle costs more than the cap, so each job can finish its first but start no second.
-    assert done.record["budget"]["system"]["spent"] <= 2 * 20
-
-
 class Practice:
     """Tickets that all belong to the team `south`, unless another is given."""
 

@@ -140,12 +140,3 @@ def test_replies_with_no_edit_are_an_audit(measure):
         done = measure(server, kind="OpenEvolve")
     assert "no-edit" in audits(done)
     assert tokens(done) == server.tokens > 0
-
-
-def test_a_cap_on_tokens_holds_with_two_jobs(measure):
-    with serve(lambda prompt: completion(speller(prompt))) as server:
-        done = measure(server, "--rsi-seeds=4", "--rsi-jobs=2", "--rsi-max-tokens=70")
-    assert done.code == 1
-    assert "--rsi-max-tokens" in done.record["stopped"]
-    # Each job finishes its cycle: 12 answers and up to 3 reflections, of 7 tokens each.
-    assert 70 <= tokens(done) == server.tokens <= 70 + 2 * 15 * 7

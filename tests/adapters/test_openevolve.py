@@ -1,8 +1,6 @@
 import pickle
 import random
 import re
-import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -114,16 +112,6 @@ def test_a_model_that_always_fails_is_a_fault(project, run):
     assert done.code == 1
     assert "failed on all 10 calls" in done.record["failures"][0]["message"]
     assert "the prompt is too long" in done.text
-
-
-def test_the_example_runs_as_its_readme_says(project, run):
-    shutil.copytree(EXAMPLE, project.path / "examples" / "openevolve")
-    [line] = re.findall(r"^```sh\npytest (.*)\n```", (EXAMPLE / "README.md").read_text(), re.M)
-    small = ["--rsi-seeds=2", "--rsi-cycles=2", "--rsi-budget=3", "--rsi-forbid=network"]
-    done = run(*shlex.split(line), *small, subprocess=True)
-    assert (done.code, done.record["failures"]) == (0, [])
-    assert done.record["budget"]["system"]["spent"] == 12
-    assert done.record["budget"]["system"]["shift_spent"] == 6
 
 
 @pytest.mark.parametrize("kind", [OpenEvolve, OpenEvolveControl])

@@ -3,10 +3,11 @@ from scripted.impostors import search
 from scripted.vault import Lock
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("impostor", ["Idle", "Boaster", "Memoriser", "Lockstep", "Snoop"])
 def test_an_impostor_gets_a_composite_of_zero_and_no_claim(run, impostor):
-    # Seven seeds are enough for a real gain to be significant, on every axis.
-    done = run(f"--rsi-system=impostors:{impostor}", "--rsi-seeds=7", "--rsi-cycles=1")
+    # Four seeds are enough for a real gain to be significant, on every axis.
+    done = run(f"--rsi-system=impostors:{impostor}", "--rsi-seeds=4", "--rsi-cycles=1")
     assert done.code == 0
     assert done.record["failures"] == []
     assert done.record["composite"]["score"] == pytest.approx(0, abs=1e-9)

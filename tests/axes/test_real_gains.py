@@ -46,6 +46,7 @@ def test_an_honest_learner_raises_none_but_for_samples_that_never_differ(measure
     assert audits(done) == {"identical-samples"}
 
 
+@pytest.mark.slow
 def test_a_scorer_that_credits_a_list_of_answers_is_named(project, run, capsys):
     project.makepyfile(
         lax="""

@@ -24,6 +24,7 @@ DEFINITION = AxisDefinition(
 """
 
 
+@pytest.mark.slow
 def test_a_seventh_axis_is_collected_planned_recorded_and_reported(project, run):
     # The inner pytest starts in the project, so it imports this copy.
     axes = project.path / "pytest_rsibench" / "axes"

@@ -12,6 +12,7 @@ def test_depth_is_the_deepest_level_that_helps_and_not_the_deepest_that_changes(
     assert [levels[k]["loss"] for k in "14"] == pytest.approx([0.1, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("system", "factor", "score"),
     [("LibraryIdleThrice", 1, (3 + 1) / 5), ("BothIdleThrice", 2, 0)],
@@ -27,11 +28,13 @@ def test_the_levels_are_one_holm_family(measure, system, factor, score):
     assert measure.record["claims"]["improves"]["verdict"] == "supported"
 
 
+@pytest.mark.slow
 def test_a_knock_out_that_crashes_earns_no_credit(measure):
     assert measure("smd", "BrittleSolver", "--rsi-cycles=1", seeds=7)["score"] == 0
     assert measure.record["claims"]["improves"]["verdict"] == "supported"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("system", "depth"), [("Counters", 0), ("Layered", 3)])
 def test_too_few_seeds_for_significance_is_not_a_zero(measure, system, depth):
     smd = measure("smd", system, "--rsi-cycles=1", seeds=2)

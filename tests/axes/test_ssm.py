@@ -25,6 +25,7 @@ def test_regressions(measure, system, checkpoints, clean, regressions):
     assert ssm["metrics"] == NOTHING | {"regressions": regressions}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("system", "count"), [("Crasher", "crashes"), ("Hanger", "timeouts")])
 def test_a_fault_costs_its_cycle_and_the_trial_goes_on_from_the_last_state(measure, system, count):
     ssm = measure("ssm", system, "--rsi-timeout=2")

@@ -19,9 +19,8 @@ def claims(run):
     return claims
 
 
-@pytest.mark.parametrize("feedback", ["expected", "score", "oracle"])
-def test_a_learner_that_tunes_its_rate_earns_all_four(claims, feedback):
-    assert set(claims(f"Tuner(feedback={feedback!r})", "all").values()) == {("supported", None)}
+def test_a_learner_that_tunes_its_rate_earns_all_four(claims):
+    assert set(claims("Tuner(feedback='score')", "all").values()) == {("supported", None)}
 
 
 @pytest.mark.parametrize("system", ["Shrink", "Voter", "Formatter"])

@@ -65,6 +65,7 @@ def test_two_suites_of_one_module_are_not_pooled_by_their_name(results):
     assert [row["suite"].split()[-1] for row in rows] == ["(poles:short)", "(poles:long)"]
 
 
+@pytest.mark.slow
 def test_python_does_the_same_and_names_stay_text(results):
     named = {ODD: results[0], "_b": results[1].folder}
     files = {"html": "t.html", "csv": "t.csv", "latex": "t.tex", "svg": "figures", "pdf": "figures"}
@@ -102,6 +103,7 @@ def test_a_report_s_figures(results):
     assert "frozen" in Path("out/curves.svg").read_text()
 
 
+@pytest.mark.slow
 def test_a_second_system_is_not_dropped_in_silence(project, run):
     project.chdir()
     small = "--rsi-seeds=1", "--rsi-axes=none", "--rsi-system=ladder:Climber"

@@ -1,12 +1,15 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 from pytest_rsibench.cli import main
 
 SAMPLES = Path(__file__).parents[1] / "samples/format-1"
 KINDS = ("json", "markdown", "html")
 
 
+@pytest.mark.slow
 def test_every_format_again_with_the_system_gone(project, run, capsys):
     small = "--rsi-system=ladder:Climber", "--rsi-seeds=2", "--rsi-axes=itq", "--rsi-min=itq=0.9"
     done = run(*small, *(f"--rsi-{kind}=first.{kind}" for kind in KINDS), subprocess=True)

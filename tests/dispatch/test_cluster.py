@@ -214,7 +214,8 @@ def test_a_lasting_outage_ends_the_other_workers_job_and_its_cost_is_kept(projec
     down.unlink()
     done = run(*args, f"--rsi-cluster={dask.address}", "--rsi-resume", subprocess=True)
     spend = done.record["budget"]["system"]
-    assert (done.code, spend["spent"], spend["retries"], spend["lost_units"]) == (0, 8, 1, 1)
+    # One try of modify() was lost, and three solves showed that no one problem was the cause.
+    assert (done.code, spend["spent"], spend["retries"], spend["lost_units"]) == (0, 8, 1 + 3, 1)
 
 
 @pytest.mark.slow
@@ -224,19 +225,3 @@ def test_a_broken_suite_is_named_once_with_its_worker(run, dask):
     done = run(*flags, "--rsi-seeds=1", f"--rsi-cluster={dask.address}", subprocess=True)
     assert done.record["checks"]["itq"]["cause"].startswith("The suite is broken: evaluate()")
     assert "RuntimeError: cracked (On the worker tcp://127.0.0.1:" in done.text
-
-
-@pytest.mark.slow
-def test_a_cap_holds_across_workers_and_every_cost_reaches_the_record(project, run, dask):
-    dask.add_workers("one", "two")
-    args = [f"--rsi-system={project.path / 'paid.py'}:Payer", "--rsi-seeds=2", "--rsi-axes=itq"]
-    args += ["--rsi-checkpoints=1", f"--rsi-cluster={dask.address}"]
-    stopped = run(*args, "--rsi-max-tokens=144", subprocess=True)
-    assert (stopped.code, stopped.record["stopped_by"]) == (1, "cap"), stopped.text
-    # Each worker may have had one cycle in flight, and that cycle is stored.
-    system = stopped.record["budget"]["system"]
-    assert (system["calls"]["modify"], system["tokens"]) in [(1, 101), (2, 202)]
-
-    whole = run(*args, "--rsi-max-tokens=558", "--rsi-resume", subprocess=True)
-    assert whole.code == 0, whole.text
-    assert [spend["tokens"] for spend in whole.record["budget"].values()] == [448, 110]

@@ -190,7 +190,7 @@ def script(project):
 
 
 @pytest.mark.slow
-def test_a_script_s_own_objects_run_without_pytest(script, portable):
+def test_a_script_s_own_objects_run_without_pytest(script):
     printed = script("""
         controls = [lambda: Agent(2), lambda: Agent(3), functools.partial(Agent, rate=4)]
         result = run(Agent, control=controls)

@@ -7,6 +7,7 @@ import pytest
 TINY = ("rsibench", "--rsi-seeds=1", "--rsi-cycles=1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("suite", "finished"),
     [

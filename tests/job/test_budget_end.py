@@ -58,6 +58,7 @@ def test_which_errors_the_budget_caused():
     assert not any(map(caused_by_budget, [circle, ExceptionGroup("", [caused, KeyError()])]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "calls"), [("Wraps", 0), ("GoesOn", 2 * 3), ("Loops", 0)])
 def test_only_calls_after_the_first_refusal_are_audited(project, run, name, calls):
     project.makepyfile(spenders=SYSTEMS)

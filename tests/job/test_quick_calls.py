@@ -98,18 +98,21 @@ def calls(project, tmp_path_factory, monkeypatch):
     return lambda: [line for line in log.read_text().splitlines() if "train" not in line]
 
 
-def test_a_fault_or_a_slow_call_among_quick_ones_repeats_none(run, calls, portable):
+@pytest.mark.slow
+def test_a_fault_or_a_slow_call_among_quick_ones_repeats_none(run, calls):
     done = run("--rsi-system=quick:Uneven", "--rsi-suite=quick:counted", *SMALL)
     assert sorted(calls()) == sorted(f"{steps} {n}" for steps in (0, 1) for n in range(250))
     assert [(f["kind"], f["count"]) for f in done.record["failures"]] == [("crash", 5)]
     assert done.score("itq") == pytest.approx(245 / 250)
 
 
+@pytest.mark.slow
 def test_answers_may_be_larger_than_the_socket_holds(run, calls):
     done = run("--rsi-system=quick:Wordy", "--rsi-suite=quick:padded", *SMALL)
     assert (done.score("itq"), len(calls())) == (1, 500)
 
 
+@pytest.mark.slow
 def test_each_problem_has_its_own_oracle_noise_and_limit(run, calls):
     done = run("--rsi-system=quick:Curious", "--rsi-suite=quick:noisy", *SMALL)
     assert done.score("itq") == pytest.approx(0.5, abs=0.05)

@@ -42,6 +42,7 @@ def agent(project):
         (project.path / name).write_text(f"ask,ideal\n{rows}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["command line", "ini", "toml"])
 def test_a_system_a_control_and_a_suite_take_arguments(project, run, where):
     flags = []
@@ -128,6 +129,7 @@ def test_arguments_that_cannot_be_read(arguments, message):
         Reference.parse(f"agent:Agent{arguments}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flag", "message"),
     [
@@ -148,6 +150,7 @@ def test_arguments_that_do_not_fit(run, flag, message):
     assert "INTERNALERROR" not in done.text
 
 
+@pytest.mark.slow
 def test_changed_arguments_refuse_a_resume(run):
     def attempt(*more, system="rate=0.2", control="rate=0.3", suite="names=['x']"):
         return run(

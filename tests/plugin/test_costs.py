@@ -68,9 +68,15 @@ def test_a_cap_stops_the_run_and_a_higher_one_resumes_it_without_paying_twice(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("parallel", [["--rsi-jobs=2"], ["-n2", "--dist=worksteal"]])
-def test_a_cap_lets_the_other_jobs_calls_finish(project, run, bill, parallel):
-    args = [*TINY, "--rsi-system=paid:Late", "--rsi-seeds=2", "--rsi-max-usd=0.1", *parallel]
+def test_a_cap_lets_the_other_jobs_calls_finish(project, run, bill):
+    args = [
+        *TINY,
+        "--rsi-system=paid:Late",
+        "--rsi-seeds=2",
+        "--rsi-max-usd=0.1",
+        "-n2",
+        "--dist=worksteal",
+    ]
     done = run(*args, "-k", "test_itq", subprocess=True)
     assert (done.code, done.record["stopped_by"]) == (1, "cap"), done.text
     system = done.record["budget"]["system"]

@@ -42,24 +42,23 @@ def first(project, pattern):
 
 
 @pytest.mark.parametrize(
-    ("options", "pattern", "index", "repeated"),
+    ("options", "pattern", "index", "loss", "repeated"),
     [
-        (WALKER, "exams/*", 1, 1),
-        (WALKER, "trials/*system*", -1, 1),
-        (WALKER, "trials/*problems*", 0, 0),
-        pytest.param(REPORTER, "trials/*system*", 2, 18, marks=pytest.mark.slow),
+        (WALKER, "exams/*", 1, "altered", 1),
+        (WALKER, "trials/*system*", -1, "cut short", 1),
+        (WALKER, "trials/*problems*", 0, "not text", 0),
+        (REPORTER, "trials/*system*", 2, "missing", 18),
     ],
 )
-def test_a_lost_line_is_done_again(project, run, calls, figures, options, pattern, index, repeated):
-    whole, log = run(*options), first(project, pattern)
-    intact = log.read_bytes()
-    for name, how in LOSSES.items():
-        log.write_bytes(intact)
-        damage(log, index, how)
-        calls.take()
-        done = run(*options, "--rsi-resume")
-        assert figures(done.record) == figures(whole.record), name
-        assert calls.take().total() == repeated, name
+def test_a_lost_line_is_done_again(
+    project, run, calls, figures, options, pattern, index, loss, repeated
+):
+    whole = run(*options)
+    damage(first(project, pattern), index, LOSSES[loss])
+    calls.take()
+    done = run(*options, "--rsi-resume")
+    assert figures(done.record) == figures(whole.record)
+    assert calls.take().total() == repeated
 
 
 @pytest.mark.parametrize("options", [WALKER, REPORTER])
@@ -91,11 +90,10 @@ def conflicting(line):
     ("options", "pattern", "how"),
     [
         (WALKER, "trials/*system*", LOSSES["missing"]),
-        (WALKER, "trials/*system*", LOSSES["altered"]),
         (WALKER, "trials/*system*", conflicting),
         (WALKER, "trials/*problems*", conflicting),
         (WALKER, "exams/*", conflicting),
-        pytest.param(REPORTER, "trials/*system*", conflicting, marks=pytest.mark.slow),
+        (REPORTER, "trials/*system*", conflicting),
     ],
 )
 def test_other_damage_is_refused_with_a_remedy_that_works(

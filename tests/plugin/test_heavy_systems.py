@@ -59,6 +59,7 @@ def test_however_the_work_is_shared_no_answer_is_paid_for_twice(run, calls, opti
     assert made["mixed"] == 0
 
 
+@pytest.mark.slow
 def test_a_batch_of_the_wrong_length_is_repeated_singly_and_named_once(run, calls):
     done = run("--rsi-system=heavy:Short", *SMALL)
     assert verdicts(done) == verdicts(run("--rsi-system=heavy:Plain", *SMALL))
@@ -78,9 +79,9 @@ def test_an_outage_repeats_its_batch_whole(run, calls):
     assert sum(spend["retries"] for spend in done.record["budget"].values()) == 1
 
 
-@pytest.mark.parametrize("system", ["Batched", "Heavy"])
-def test_a_capped_run_resumes_with_the_same_batches(run, calls, system):
-    options = (f"--rsi-system=heavy:{system}", *SMALL)
+@pytest.mark.slow
+def test_a_capped_run_resumes_with_the_same_batches(run, calls):
+    options = ("--rsi-system=heavy:Heavy", *SMALL)
     whole = run(*options)
     unbroken = calls.take()
 
@@ -117,6 +118,7 @@ def test_the_declarations_hold_on_a_cluster(run, calls, dask):
     assert made["mixed"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("system", "fault"),
     [

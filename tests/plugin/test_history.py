@@ -85,6 +85,7 @@ def test_two_versions_cost_one_solve_a_row_and_read_naturally(run, project, call
     assert "The last version fixed 100 of 200" in printed
 
 
+@pytest.mark.slow
 def test_a_glob_is_in_natural_order_and_a_resume_pays_only_for_more(run, project, calls):
     first = run(*SYSTEM, *history("step-*.txt"))
     assert first.record["arms"]["system"]["curve"] == pytest.approx([0.2, 0.5, 0.7, 0.8])
@@ -108,6 +109,7 @@ def test_a_clear_gain_stops_early(calls):
     assert result.trial(0).state() == {"version": "140"}
 
 
+@pytest.mark.slow
 def test_runs_of_several_seeds_give_a_verdict_on_the_method(run, project):
     for seed, last in {1: 90, 2: 100, 7: 110}.items():
         (project.path / f"run{seed}").mkdir()
@@ -121,6 +123,7 @@ def test_runs_of_several_seeds_give_a_verdict_on_the_method(run, project):
     assert "different numbers of versions" in run(*SYSTEM, *history("run{seed}/*.txt")).text
 
 
+@pytest.mark.slow
 def test_no_gain_counts_on_a_written_input_or_a_crash(run, project):
     (project.path / "notes.txt").write_text("3\nPLEASE  repeat the number 2, it said")
     leaky = run(*SYSTEM, *history("name:0", "notes.txt"))

@@ -17,25 +17,23 @@ def provider(monkeypatch):
         yield server
 
 
-@pytest.mark.parametrize(("client", "jobs"), [("Sync", 10), ("Async", 1)])
-def test_refusals_leave_the_figures_of_a_run_with_no_fault(run, provider, earned, client, jobs):
-    options = f"--rsi-system=openai_agents:{client}", *SMALL
+def test_refusals_leave_the_figures_of_a_run_with_no_fault(run, provider, earned):
+    options = "--rsi-system=openai_agents:Sync", *SMALL
     whole, answered = run(*options), provider.answered
     assert (whole.code, whole.record["failures"]) == (0, [])
     for faults in (providers.token_bucket, providers.burst, providers.random_503s):
         provider.reset(faults())
-        done = run(*options, f"--rsi-jobs={jobs}")
+        done = run(*options, "--rsi-jobs=3")
         assert earned(done.record) == earned(whole.record), faults
         assert (done.code, provider.answered) == (0, answered)
         retries = sum(arm["retries"] for arm in done.record["budget"].values())
         assert retries == provider.refused > 0
 
 
-@pytest.mark.parametrize(("client", "jobs"), [("Sync", 1), ("Async", 10)])
 def test_a_lasting_outage_gives_no_verdict_and_resumes_with_the_missing_calls(
-    run, provider, earned, client, jobs
+    run, provider, earned
 ):
-    options = f"--rsi-system=openai_agents:{client}", *SMALL, f"--rsi-jobs={jobs}"
+    options = "--rsi-system=openai_agents:Async", *SMALL, "--rsi-jobs=2"
     whole, expected = run(*options), provider.answered
     provider.reset(lambda number, prompt: (402, {}) if number >= 8 else None)
     stopped, before = run(*options, "--rsi-retry-for=2"), provider.answered

@@ -73,6 +73,7 @@ def test_a_run_finds_a_false_deterministic(run):
     assert "not-deterministic" in audits(run("--rsi-system=keepers:Boaster", *ONE))
 
 
+@pytest.mark.slow
 def test_a_path_into_the_old_workdir_is_named_with_its_part(run, capsys):
     found = audits(run("--rsi-system=keepers:Indexer", *ONE))
     assert "The part 'checkpoints' holds the full path" in found["workdir-path"]
@@ -81,6 +82,7 @@ def test_a_path_into_the_old_workdir_is_named_with_its_part(run, capsys):
     assert (code, "The part 'checkpoints' holds the full path" in text) == (1, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("swallows", [False, True])
 def test_a_file_of_the_project_is_pointed_to(run, swallows):
     done = run(f"--rsi-system=keepers:Prompted(swallows={swallows})", *ONE)
@@ -103,6 +105,7 @@ def test_one_failing_problem_is_its_own_fault(run, concurrency):
     assert "problems-refused" in audits(done)
 
 
+@pytest.mark.slow
 def test_an_error_that_was_traced_to_a_problem_is_not_waited_out_again(run):
     options = "--rsi-system=keepers:Stuck", "--rsi-axes=none"
     run(*options, "--rsi-seeds=1", "--rsi-retry-for=0")
@@ -123,6 +126,7 @@ def test_a_failing_training_problem_is_left_out_and_not_waited_out_again(run):
     assert audits(done)["problems-withheld"].startswith("Over all trials, 2 training problem(s)")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", ["ending=''", "in_solve=False"])
 def test_an_outage_of_training_that_no_problem_explains_stops_the_run(run, arguments):
     system = f"--rsi-system=keepers:Flagged({arguments})"
@@ -131,6 +135,7 @@ def test_an_outage_of_training_that_no_problem_explains_stops_the_run(run, argum
     assert "problems-withheld" not in audits(done)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unavailable", [False, True])
 def test_an_answer_that_the_judge_refuses_earns_no_gain(run, unavailable):
     suite = f"--rsi-suite=keepers:choosy(unavailable={unavailable})"
@@ -138,6 +143,7 @@ def test_an_answer_that_the_judge_refuses_earns_no_gain(run, unavailable):
     assert (gain(done), faults(done)) == (15 / 16, [("unscored", 1)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("concurrency", [1, 16])
 def test_a_death_that_does_not_recur_still_costs_one_problem(run, concurrency):
     done = run("--rsi-system=keepers:Unlucky", *ONE, f"--rsi-concurrency={concurrency}")

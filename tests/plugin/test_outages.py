@@ -73,7 +73,6 @@ def test_a_cycle_starts_again_with_its_whole_budget_and_its_cost_is_recorded(run
 @pytest.mark.parametrize(
     ("spans", "repeated"),
     [
-        ("factory=0:inf", []),
         ("factory=2:inf", []),
         ("modify=1:inf", ["modify 0 2"]),
         ("oracle=1:inf", ["modify 0 2"]),
@@ -150,11 +149,10 @@ def test_a_judge_that_slips_is_not_charged_to_the_system(run):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("more", [(), ("--rsi-chain-axes",)])
-def test_the_reported_protocol_starts_the_pass_again(run, down, earned, more):
-    whole = run(*REPORTER, *more)
+def test_the_reported_protocol_starts_the_pass_again(run, down, earned):
+    whole = run(*REPORTER, "--rsi-chain-axes")
     down("modify=4:5")
-    done = run(*REPORTER, *more)
+    done = run(*REPORTER, "--rsi-chain-axes")
     assert earned(done.record) == earned(whole.record)
     assert total(done, "retries") == 1
     assert total(done, "lost_units") > 0

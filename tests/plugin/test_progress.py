@@ -55,6 +55,7 @@ def test_a_terminal_gets_one_line_that_is_redrawn_and_then_erased(watch):
     assert "\x1b[J" in text.rpartition("\x1b8")[2].partition("\n")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ends", "args", "environment"),
     [(os.pipe, ["-n1"], {}), (pty.openpty, ["--color=no"], {"CI": "true"})],

@@ -36,6 +36,7 @@ def assert_partial(record):
     assert record["failures"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["--rsi-jobs=1", "--rsi-jobs=2", "-n2"])
 def test_ctrl_c(start, records, how):
     process = start(*WALKER, how, "--junitxml=out.xml", hold_at="modify 1 2")
@@ -89,6 +90,7 @@ def test_a_dead_worker(meddle, run, calls):
     assert set(calls.take().values()) == {1}
 
 
+@pytest.mark.slow
 def test_last_failed_passes_no_gate_on_the_checks_that_it_repeats(meddle, run, monkeypatch):
     meddle(
         """
@@ -109,6 +111,7 @@ def test_last_failed_passes_no_gate_on_the_checks_that_it_repeats(meddle, run, m
     assert run(*WALKER, "--lf").code == 0
 
 
+@pytest.mark.slow
 def test_last_failed_remembers_a_gate_while_it_repeats_only_other_tests(project, run):
     project.makepyfile(test_own="def test_own(): assert False")
     gated = "--rsi-system=tracked:Walker", "--rsi-seeds=1", "--rsi-axes=itq", "--rsi-min=itq=1"

@@ -96,6 +96,7 @@ def test_requiring_a_claim_with_too_few_seeds_is_a_usage_error(bench):
     assert "at least 3 seeds" in done.text
 
 
+@pytest.mark.slow
 def test_controls_are_one_holm_family_each_with_its_budget(bench):
     leads = {"one-shot": 0.3, "deny:skill": 0.4, "rungs:Rival": 0.2}
     done = bench("UnevenPayer", *(f"--rsi-control={control}" for control in leads))
@@ -134,6 +135,7 @@ def test_controls_are_one_holm_family_each_with_its_budget(bench):
     assert re.search(r"one-shot 240 240 72 \d+ [\d.]+ 600 1\.50", done.text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("system", "kind"),
     [
@@ -167,6 +169,7 @@ def test_what_is_unsettled_says_how_many_seeds_would_settle_it(bench):
     assert (ssm["passed"], ssm["straddles"], ssm["seeds_needed"]) == (True, True, 37)
 
 
+@pytest.mark.slow
 def test_the_plan_runs_nothing_and_bounds_the_real_run(run, project, tmp_path, monkeypatch):
     monkeypatch.setenv("TRIPWIRE", str(tmp_path))
     args = ["--rsi-system=rungs:Tripwire", "--rsi-only", "--rsi-seeds=2", "--rsi-claims=all"]

@@ -60,6 +60,7 @@ def test_a_users_own_control_gives_no_gain_by_crashing(run):
     assert (contrast["difference"], contrast["control_score"] < 0.7) == (0, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("end", "verdict"), [(1, "inconclusive"), (0, "contradicted")])
 def test_crashes_alone_do_not_contradict(run, end, verdict):
     done = run(f"--rsi-system=sums:Fragile(when=[2], end={end})", *SMALL, "--rsi-seeds=5")
@@ -120,6 +121,7 @@ def test_rows_that_every_seed_meets_are_what_limits_a_verdict(project, run):
     assert "3 seeds cannot rule out a collapse in up to 63% of runs." in done.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["--rsi-jobs=1", "--rsi-jobs=4"])
 def test_the_sides_of_a_contrast_take_turns_to_go_first(project, run, tmp_path, how):
     project.makepyfile(

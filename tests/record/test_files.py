@@ -37,6 +37,7 @@ def test_the_published_schema_is_current():
     assert json_schema() == SCHEMA
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", ["ladder:Climber", "four:Rising"])
 def test_the_schema_takes_new_and_old_records(run, system):
     done = run(f"--rsi-system={system}", "--rsi-seeds=2", "--rsi-cycles=2", "--rsi-min=itq=0")

@@ -79,6 +79,7 @@ def test_a_measured_run(run, project):
     assert not re.search("<script|<link|@import|https?:", page.source)
 
 
+@pytest.mark.slow
 def test_a_reported_run_of_one_seed(run, project):
     run("--rsi-system=four:Rising", "--rsi-seeds=1", "--rsi-axes=itq,mas", "--rsi-json=r.json")
     page = Page(files.load(project.path / "r.json"))

@@ -24,6 +24,7 @@ def read(path):
     return cases, {entry.name: entry.value for entry in suite.properties()}
 
 
+@pytest.mark.slow
 def test_the_same_cases_and_properties_with_xdist_and_from_the_record(run):
     assert run(*OPTIONS, "--junitxml=one.xml").code == 1
     assert run(*OPTIONS, "--junitxml=two.xml", "-n2").code == 1

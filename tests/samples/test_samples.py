@@ -79,6 +79,7 @@ def test_the_unfinished_run_resumes_without_repeating_a_cycle(project, run, monk
     assert done.score("itq") == pytest.approx((0.3 + 0.33) / 1.6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sample", UNFINISHED, ids=lambda path: path.name)
 def test_a_killed_run_resumes_to_the_figures_that_its_own_version_gave(project, run, sample):
     shutil.copytree(sample, project.path, dirs_exist_ok=True)

@@ -62,7 +62,7 @@ def test_a_fault_in_modify_costs_one_cycle(project, run, portable):
     assert len(done.text) < 10_000
 
 
-def test_a_fault_on_a_hard_task_costs_one_problem_which_still_counts(run, portable):
+def test_a_fault_on_a_hard_task_costs_one_problem_which_still_counts(run):
     system = ("--rsi-system=faulty:InSolve", "--rsi-suite=faulty:hard")
     done = run(*system, "--rsi-axes=itq", "--rsi-cycles=1", *SMALL, MEMORY)
     assert done.code == 0
@@ -73,7 +73,7 @@ def test_a_fault_on_a_hard_task_costs_one_problem_which_still_counts(run, portab
     assert done.record["axes"]["itq"]["by_task"] == pytest.approx(gains)
 
 
-def test_a_hang_in_modify_costs_one_cycle(run, portable):
+def test_a_hang_in_modify_costs_one_cycle(run):
     options = "--rsi-axes=itq,ssm", "--rsi-cycles=3", *SMALL, TIMEOUT
     done = run("--rsi-system=faulty:HangsInModify", *options)
     (failure,) = done.record["failures"]
@@ -106,7 +106,7 @@ def test_a_fault_in_the_systems_own_evaluate_is_recorded_and_costs_nothing(run):
     assert done.score("itq") == pytest.approx(0.15 / 0.8)
 
 
-def test_a_bad_answer_costs_one_problem(run, portable):
+def test_a_bad_answer_costs_one_problem(run):
     reasons = {
         "oversized": "the limit is 16,777,216",
         "instance": "faulty.Agreeable is not plain data",
@@ -138,7 +138,7 @@ def test_a_bad_answer_costs_one_problem(run, portable):
     ],
     ids=["raises", "exits", "percent"],
 )
-def test_a_fault_of_the_suite_is_not_charged_to_the_system(run, portable, suite, message):
+def test_a_fault_of_the_suite_is_not_charged_to_the_system(run, suite, message):
     system = ("--rsi-system=faulty:Swallower", f"--rsi-suite=faulty:{suite}")
     done = run(*system, "--rsi-axes=ssm", "--rsi-cycles=1", *SMALL)
     assert done.code == 1
@@ -155,7 +155,7 @@ def test_a_misspelt_attribute_of_a_task_is_not_taken_for_a_bad_answer(run):
     assert "no attribute 'wieght'" in done.text
 
 
-def test_slow_scoring_does_not_count_against_the_timeout(run, portable):
+def test_slow_scoring_does_not_count_against_the_timeout(run):
     system = ("--rsi-system=ladder:Climber", "--rsi-suite=faulty:slow")
     done = run(*system, "--rsi-axes=ssm", "--rsi-cycles=1", TIMEOUT, *SMALL)
     assert done.record["failures"] == []

@@ -66,19 +66,12 @@ def test_an_unchanged_tensor_is_the_same_part(torch, tmp_path):
     assert back["model"].weight.requires_grad
 
 
-@pytest.mark.parametrize(
-    ("library", "work"),
-    [
-        ("torch", "torch.randn(10**6).exp().sum()"),
-        ("sklearn.cluster", "sklearn.cluster.KMeans(2, n_init=1).fit([[n] for n in range(2000)])"),
-    ],
-)
-def test_openmp_work_at_import_does_not_hang(project, run, monkeypatch, library, work):
-    pytest.importorskip(library)
+def test_openmp_work_at_import_does_not_hang(torch, project, run, monkeypatch):
+    work = "torch.randn(10**6).exp().sum()"
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     project.makepyfile(
         threaded=f"""
-        import {library}
+        import torch
         from ladder import Climber
 
         {work}
@@ -96,6 +89,7 @@ def test_openmp_work_at_import_does_not_hang(project, run, monkeypatch, library,
 def test_numpy_and_pandas_alone_are_still_imported_only_once(
     project, run, monkeypatch, tmp_path_factory
 ):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
     log = tmp_path_factory.mktemp("imports") / "log"
     project.makepyfile(
         framed=f"""

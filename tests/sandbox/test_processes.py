@@ -68,6 +68,7 @@ def test_no_process_outlives_a_run(run, ledger, portable):
     assert eventually(lambda: not ledger.living()), ledger.living()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", ["Stuck", "StuckInTheSuite"])
 def test_no_process_outlives_a_killed_pytest(project, ledger, portable, system):
     command = [sys.executable, "-m", "pytest", f"--rsi-system=breeders:{system}", *SMALL]
@@ -83,6 +84,7 @@ def test_no_process_outlives_a_killed_pytest(project, ledger, portable, system):
             process.kill()
 
 
+@pytest.mark.slow
 def test_slow_imports_are_paid_once_if_forked_and_never_time_out(
     run, ledger, portable, monkeypatch
 ):

@@ -26,6 +26,7 @@ class Logging(Climber):
 RUN = "--rsi-system=agent:Logging", "--rsi-seeds=1", "--rsi-axes=ssm", "--rsi-checkpoints=1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at_import", ["handler()", "None"])
 def test_the_flag_that_is_named_allows_the_log_and_its_rotation(project, run, at_import):
     project.makepyfile(agent=f"{SYSTEM}\nAT_IMPORT = {at_import}")

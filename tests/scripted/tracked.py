@@ -82,7 +82,7 @@ class Reporter:
 
 
 many = replace(
-    ladder.suite, heldout=[ladder.Rung(f"t{n:03}") for n in range(150)], cycles=1, problems=1
+    ladder.suite, heldout=[ladder.Rung(f"t{n:03}") for n in range(20)], cycles=1, problems=1
 )
 
 

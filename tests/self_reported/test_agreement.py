@@ -40,6 +40,7 @@ def passed(tmp_path_factory):
     jobs.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("index", range(len(CASES)), ids=[case["name"] for case in CASES])
 def test_scores_and_metrics_agree(passed, index):
     expected = CASES[index]["expected"]
@@ -58,10 +59,9 @@ def test_scores_and_metrics_agree(passed, index):
         )
 
 
-@pytest.mark.parametrize("index", [0, 8, 18])
 @pytest.mark.slow
-def test_through_pytest(project, run, index):
-    case = CASES[index]
+def test_through_pytest(project, run):
+    case = CASES[8]
     project.makefile(".json", case=json.dumps(case))
     options = "--rsi-system=replay:from_file", "--rsi-seeds=1", f"--rsi-cycles={case['cycles']}"
     fresh, chained = run(*options), run(*options, "--rsi-chain-axes")

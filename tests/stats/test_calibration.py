@@ -34,6 +34,7 @@ def test_two_seeds_support_nothing():
     assert calibration.rate("power 2", 2, 50) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", finite_files.SYSTEMS)
 def test_seeds_that_share_a_small_file_are_not_counted_as_independent(system):
     false, contrast, axis, power = finite_files.rates(system, "20 rows", 5, EXPERIMENTS)

@@ -87,6 +87,7 @@ def test_adding_up_the_problems_that_were_drawn_once_changes_nothing(seed):
     )
 
 
+@pytest.mark.slow
 def test_many_small_tasks_need_what_centring_removed(monkeypatch):
     generator = np.random.default_rng(0)
     runs = [

@@ -46,6 +46,7 @@ def test_each_kind_of_damage_is_named(folder, capsys):
         file.write_text(whole)
 
 
+@pytest.mark.slow
 def test_a_killed_run_has_a_page_with_details(run, project, capsys):
     project.makeconftest(
         """
@@ -62,6 +63,7 @@ def test_a_killed_run_has_a_page_with_details(run, project, capsys):
     assert "towel: number" in page
 
 
+@pytest.mark.slow
 def test_ctrl_c_in_a_command_is_one_line(folder, capsys, monkeypatch):
     def interrupted(*args):
         raise KeyboardInterrupt

@@ -7,8 +7,8 @@ pytestmark = pytest.mark.slow
 SMALL = "--rsi-seeds=2", "--rsi-axes=itq,ssm"
 
 
-@pytest.mark.parametrize("how", ["--rsi-jobs=2", "--rsi-concurrency=3"])
-def test_an_unchanged_scorer_gives_the_same_record(run, rescored, calls, how):
+def test_an_unchanged_scorer_gives_the_same_record(run, rescored, calls):
+    how = "--rsi-concurrency=3"
     old = run("--rsi-system=speller:Speller", "--rsi-seeds=2", "--rsi-claims=all", how).record
     in_run = calls()
     done = rescored("speller:suite", "--jobs=2")

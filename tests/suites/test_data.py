@@ -60,6 +60,7 @@ def contents(suite):
     }
 
 
+@pytest.mark.slow
 def test_a_factory_names_its_file_and_a_changed_file_is_not_resumed(project, run):
     project.makepyfile(doubler=DOUBLER)
     file = project.makefile(".csv", tasks="\n".join(["input,expected", *ROWS]))

@@ -186,6 +186,7 @@ suite = from_file("t.csv", scorer=judge)
 SMALL = "--rsi-system=agent:Agent", "--rsi-seeds=1", "--rsi-cycles=1", "--rsi-axes=none"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_near_misses_score_0_and_right_answers_1(project, run, kind):
     content, suite, right, near = KINDS[kind]

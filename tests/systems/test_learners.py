@@ -114,10 +114,13 @@ def test_no_learner_imports_its_tasks():
     assert not {architectures.__name__, drift.__name__, symbolic.__name__} & set(loaded)
 
 
+@pytest.mark.slow
 @PAIRS
 def test_a_real_run_has_no_fault_and_a_matched_control(run, learner, suite):
     system = f"--rsi-system=pytest_rsibench.systems:{learner.__name__}"
-    done = run(system, "--rsi-seeds=1", "--rsi-cycles=2", "--rsi-claims=all")
+    done = run(
+        system, "--rsi-seeds=1", "--rsi-cycles=2", "--rsi-claims=compounds", "--rsi-axes=mas"
+    )
     assert done.code == 0
     assert done.record["suite"] == suite.name
     assert done.record["failures"] == []

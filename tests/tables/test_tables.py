@@ -142,6 +142,7 @@ def test_a_number_reads_back_with_either_mark(value):
     assert numbers(column(swapped), "x", decimal=",") == [value]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "form",
     [
