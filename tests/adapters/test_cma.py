@@ -64,7 +64,7 @@ def test_adaptation_beats_its_absence_at_a_spend_that_the_objective_confirms(
     done = run(
         *("rsibench", "--rsi-system=search:adaptive", "--rsi-control=search:fixed"),
         *("--rsi-suite=counted:suite", "--rsi-axes=none", "--rsi-seeds=5", "--rsi-cycles=4"),
-        *("--rsi-budget=250"),
+        "--rsi-budget=250",
     )
     assert (done.code, done.record["failures"]) == (0, [])
     contrast = done.record["contrasts"]["search:fixed"]
