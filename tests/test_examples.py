@@ -80,7 +80,7 @@ def test_an_adapter_s_example_runs_against_its_control(example, name):
 
 @pytest.mark.slow
 def test_an_agent_learns_from_its_episodes_and_not_from_a_placebo(example):
-    done = example("gymnasium", "--rsi-axes=none", "--rsi-seeds=6", "--rsi-problems=4")
+    done = example("gymnasium", "--rsi-axes=none")
     assert (done.code, done.record["failures"]) == (0, [])
     assert [claim["verdict"] for claim in done.record["claims"].values()] == ["supported"] * 2
 
