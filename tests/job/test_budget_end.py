@@ -1,9 +1,13 @@
 """How a cycle ends when its budget does."""
 
+import socket
+
 import pytest
 
 from pytest_rsibench import BudgetExhausted
 from pytest_rsibench.contract.errors import caused_by_budget
+from pytest_rsibench.sandbox.channel import Channel
+from pytest_rsibench.sandbox.connection import JobConnection
 
 SYSTEMS = """
 import threading
@@ -56,6 +60,15 @@ def test_which_errors_the_budget_caused():
     circle = RuntimeError()
     circle.__cause__ = after(circle, "__cause__")
     assert not any(map(caused_by_budget, [circle, ExceptionGroup("", [caused, KeyError()])]))
+
+
+def test_a_thread_that_outlives_its_cycle_is_refused():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        connection = JobConnection(Channel(ours))
+        connection.end()
+        with pytest.raises(BudgetExhausted, match="The cycle is over"):
+            connection.ask("remaining")
 
 
 @pytest.mark.slow

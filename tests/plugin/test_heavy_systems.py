@@ -3,9 +3,13 @@
 import os
 import signal
 
+import msgspec
 import pytest
 
 from pytest_rsibench.cli import main
+from pytest_rsibench.record.audits import audits
+from pytest_rsibench.record.schema import Record
+from pytest_rsibench.store.entries import Startup
 
 LEARNS = ("--rsi-axes=none", "--rsi-claims=learns")
 SMALL = ("--rsi-axes=none", "--rsi-seeds=3")
@@ -134,3 +138,17 @@ def test_check_tests_each_declaration(project, calls, capsys, system, fault):
     text = " ".join(capsys.readouterr().out.split())
     assert (code, text.count("FAULT")) == ((1, 1) if fault else (0, 0)), text
     assert (fault or "a process that is kept loaded starts as a new one does") in text
+
+
+def test_keep_loaded_is_advised_only_where_starting_is_most_of_a_long_wait(run):
+    record = msgspec.convert(run("--rsi-system=heavy:Plain", *SMALL).record, Record)
+
+    def advice(**times):
+        record.signs.startup = Startup(**times)
+        return [audit.message for audit in audits(record) if audit.kind == "slow-start"]
+
+    [message] = advice(processes=10, seconds=60, of_seconds=100)
+    assert "10 times took 60% of the run. Set `keep_loaded = True`" in message
+    assert advice(processes=10, seconds=40, of_seconds=100) == []
+    assert advice(processes=200, seconds=60, of_seconds=100) == []
+    assert advice(processes=10, seconds=6, of_seconds=10) == []

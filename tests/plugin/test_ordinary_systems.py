@@ -69,6 +69,13 @@ def test_sampling_is_not_learning_and_costs_a_few_solves(run):
     assert 6 <= done.record["budget"]["frozen"]["calls"]["audit"] < 40
 
 
+def test_a_score_that_changes_once_and_comes_back_is_not_learning(run):
+    done = run("--rsi-system=keepers:LuckyOnce", *ONE)
+    assert "learning-outside-state" not in audits(done)
+    # Three problems are asked twice before training, once after it, and once more to confirm.
+    assert done.record["budget"]["frozen"]["calls"]["audit"] == 3 * 4
+
+
 def test_a_run_finds_a_false_deterministic(run):
     assert "not-deterministic" in audits(run("--rsi-system=keepers:Boaster", *ONE))
 

@@ -51,6 +51,13 @@ def test_gains_from_compute_alone_do_not_earn_learns(bench):
     assert "The control placebo stopped it at learns." in done.text
 
 
+def test_an_unproven_lead_over_the_placebo_says_how_many_seeds_would_settle_it(bench):
+    done = bench("RareListener", "--rsi-claims=learns", seeds=3)
+    learns, contrast = done.record["claims"]["learns"], done.record["contrasts"]["learns"]
+    assert (learns["verdict"], contrast["difference"]) == ("inconclusive", approx(0.2 / 3))
+    assert f"may be why. About {contrast['seeds_needed']} seeds" in learns["reason"]
+
+
 def test_building_on_earlier_rounds_earns_compounds(bench):
     done = bench("UnevenBuilder", "--rsi-claims=compounds")
     compounds = done.record["contrasts"]["compounds"]

@@ -72,6 +72,17 @@ class Guesser(Keeper):
         return random.SystemRandom().choice(list(PLACES.values()))
 
 
+class LuckyOnce(Keeper):
+    """It is right only the third time that any process is asked a problem, as a sampler may be."""
+
+    def solve(self, problem):
+        with Path(os.environ["NOTES"]).open("a+") as asked:
+            print(problem.input, file=asked)
+            asked.seek(0)
+            times = asked.read().splitlines().count(problem.input)
+        return PLACES[problem.input.split(":")[0]] if times == 3 else "unknown"
+
+
 class Boaster(Keeper):
     deterministic = True
 

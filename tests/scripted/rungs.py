@@ -95,6 +95,15 @@ class Listener(Tuner):
             super().modify(practice)
 
 
+class RareListener(Listener):
+    """It needs real feedback only at seed 0, and spends the same with or without it."""
+
+    def modify(self, practice):
+        is_real = practice.expected(practice.problems[0]) == practice.problems[0].input
+        if is_real or self.seed != 0:
+            self.learn(1)
+
+
 class SlowStarter(Builder):
     """Spends only one unit in its first round."""
 
