@@ -8,6 +8,7 @@ from pytest_rsibench import BudgetExhausted
 from pytest_rsibench.contract.errors import caused_by_budget
 from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.sandbox.connection import JobConnection
+from pytest_rsibench.sandbox.messages import Call
 
 SYSTEMS = """
 import threading
@@ -64,8 +65,10 @@ def test_which_errors_the_budget_caused():
 
 def test_a_thread_that_outlives_its_cycle_is_refused():
     ours, theirs = socket.socketpair()
-    with ours, theirs:
+    theirs.close()  # A request that was sent after all then fails, instead of waiting for a reply.
+    with ours:
         connection = JobConnection(Channel(ours))
+        connection.begin(Call(1, "modify", (), allows_requests=True))
         connection.end()
         with pytest.raises(BudgetExhausted, match="The cycle is over"):
             connection.ask("remaining")

@@ -85,13 +85,17 @@ class Tuner(Builder):
         self.state["rate"] += 0.02
 
 
+def has_real_feedback(practice):
+    return practice.expected(practice.problems[0]) == practice.problems[0].input
+
+
 class Listener(Tuner):
     """A Tuner that learns only in a round whose expected answer is that problem's own."""
 
     suite = "rungs:echoes"
 
     def modify(self, practice):
-        if practice.expected(practice.problems[0]) == practice.problems[0].input:
+        if has_real_feedback(practice):
             super().modify(practice)
 
 
@@ -99,8 +103,7 @@ class RareListener(Listener):
     """It needs real feedback only at seed 0, and spends the same with or without it."""
 
     def modify(self, practice):
-        is_real = practice.expected(practice.problems[0]) == practice.problems[0].input
-        if is_real or self.seed != 0:
+        if has_real_feedback(practice) or self.seed != 0:
             self.learn(1)
 
 
