@@ -244,3 +244,18 @@ def test_replies_that_never_parse_are_a_fault_and_end_the_search(server):
 def test_a_mistake_says_what_to_do(server, options, words):
     with pytest.raises(InputError, match=words):
         make(model(server.address), **options).modify(Practice(budget=4))
+
+
+def test_the_scorer_s_words_reach_the_reflection():
+    prompts = []
+
+    def recorded(prompt):
+        prompts.append(prompt)
+        return reply(prompt)
+
+    practice = Practice(budget=30)
+    practice.feedback = lambda *attempt: Feedback(practice.score(*attempt), "Be polite.")
+    with serve(recorded) as server:
+        lm = model(server.address)
+        make(lm, gepa(lm)).modify(practice)
+    assert any("Be polite." in prompt for prompt in prompts)

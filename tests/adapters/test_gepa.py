@@ -258,3 +258,16 @@ def test_a_missing_extra_says_what_to_install(monkeypatch):
         InputError, match=re.escape("Install pytest-rsibench with its `gepa` extra.")
     ):
         importlib.import_module(Gepa.__module__)
+
+
+def test_the_scorer_s_words_reach_the_reflector():
+    requests = []
+
+    def reflector(request):
+        requests.append(request)
+        return "new"
+
+    practice = Practice(lambda answer, _: 0, budget=30)
+    practice.feedback = lambda *attempt: Feedback(practice.score(*attempt), "Be polite.")
+    Gepa(echo, "first", reflector=reflector).modify(practice)
+    assert "The score is 0 out of 1. Be polite." in requests[0]

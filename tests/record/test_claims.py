@@ -237,3 +237,9 @@ def test_practice_answers_that_can_never_be_scored_are_audited(project, run):
     )
     done = run("--rsi-system=wordy:Wordy", "--rsi-seeds=1", "--rsi-axes=ssm")
     assert [a["kind"] for a in done.record["audits"]] == ["practice-unscorable", "state-unchanged"]
+
+
+def test_the_placebo_s_written_feedback_is_about_another_problem(bench):
+    done = bench("Reader", "--rsi-claims=learns", seeds=3)
+    learns = done.record["contrasts"]["learns"]
+    assert (learns["difference"], learns["matched"]) == (approx(0.2), True)

@@ -107,6 +107,15 @@ class RareListener(Listener):
             self.learn(1)
 
 
+class Reader(Listener):
+    """It learns only in a round whose written feedback names that problem's own answer."""
+
+    def modify(self, practice):
+        problem = practice.problems[0]
+        if practice.feedback(problem, 0).text.endswith(f"answer is: {problem.input}"):
+            self.learn(1)
+
+
 class SlowStarter(Builder):
     """Spends only one unit in its first round."""
 
