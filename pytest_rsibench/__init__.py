@@ -20,8 +20,7 @@ if TYPE_CHECKING:
         spend,
     )
     from pytest_rsibench.contract.errors import InputError
-    from pytest_rsibench.experiment.api import Result, run
-    from pytest_rsibench.experiment.comparing import Comparison, compare
+    from pytest_rsibench.experiment.api import Comparison, Result, compare, run
     from pytest_rsibench.trials.trial import Trial
 
 __all__ = [
@@ -53,9 +52,9 @@ _HOMES = {
     "Trial": "trials.trial",
     "InputError": "contract.errors",
     "Result": "experiment.api",
-    "Comparison": "experiment.comparing",
+    "Comparison": "experiment.api",
     "command": "adapters.command",
-    "compare": "experiment.comparing",
+    "compare": "experiment.api",
     "run": "experiment.api",
 }
 

@@ -25,9 +25,9 @@ from transformers import (
 )
 
 from pytest_rsibench.adapters._replies import Messages, without_reasoning
+from pytest_rsibench.common.failures import headline
+from pytest_rsibench.common.outages import outage_behind
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.contract.failures import headline
-from pytest_rsibench.contract.outages import outage_behind
 
 Prompt = str | Messages
 """Text for the model to continue, or messages for its chat template."""

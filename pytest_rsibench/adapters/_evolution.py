@@ -14,8 +14,8 @@ from typing import Any
 
 from pytest_rsibench.adapters._models import ChatModel
 from pytest_rsibench.adapters._replies import Messages
+from pytest_rsibench.common.outages import outage_behind
 from pytest_rsibench.contract.errors import InputError, show, suggest
-from pytest_rsibench.contract.outages import outage_behind
 
 try:
     from openevolve import process_parallel

@@ -18,9 +18,9 @@ from pytest_rsibench.adapters._replies import (
     without_reasoning,
 )
 from pytest_rsibench.adapters._server import Server
+from pytest_rsibench.common.notices import notify
+from pytest_rsibench.common.outages import outage_behind
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.contract.notices import notify
-from pytest_rsibench.contract.outages import outage_behind
 
 Model = Callable[[str], str] | str
 """A function from a prompt to its reply, or the base address of an OpenAI-compatible server."""

@@ -12,9 +12,9 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from pytest_rsibench.adapters._replies import Messages, ModelError, spend_estimate, text_of
+from pytest_rsibench.common.notices import notify
+from pytest_rsibench.common.outages import AccessDenied, outage_behind
 from pytest_rsibench.contract.errors import InputError, Unavailable, show
-from pytest_rsibench.contract.notices import notify
-from pytest_rsibench.contract.outages import AccessDenied, outage_behind
 from pytest_rsibench.contract.spending import spend
 
 try:

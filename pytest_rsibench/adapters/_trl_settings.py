@@ -13,8 +13,8 @@ from transformers import GenerationConfig
 from trl import GRPOConfig, SFTConfig
 
 from pytest_rsibench.adapters._causal_model import device
+from pytest_rsibench.common.failures import headline
 from pytest_rsibench.contract.errors import InputError, show, suggest
-from pytest_rsibench.contract.failures import headline
 
 Settings = Mapping[str, Any]
 

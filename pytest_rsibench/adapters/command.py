@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from pytest_rsibench.adapters._practice_commands import as_json, serving_practice
-from pytest_rsibench.contract import Practice, Problem, confinement
-from pytest_rsibench.contract.command_lines import CommandLine
-from pytest_rsibench.contract.concurrency import allowed
+from pytest_rsibench.common import confinement
+from pytest_rsibench.common.command_lines import CommandLine
+from pytest_rsibench.common.concurrency import allowed
+from pytest_rsibench.common.notices import notify
+from pytest_rsibench.contract import Practice, Problem
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.contract.notices import notify
 
 __all__ = ["command"]
 

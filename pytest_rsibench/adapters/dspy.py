@@ -18,10 +18,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pytest_rsibench.common.concurrency import allowed
+from pytest_rsibench.common.outages import outage_behind
 from pytest_rsibench.contract import Practice, Problem
-from pytest_rsibench.contract.concurrency import allowed
 from pytest_rsibench.contract.errors import InputError, show, suggest
-from pytest_rsibench.contract.outages import outage_behind
 from pytest_rsibench.contract.spending import spend
 from pytest_rsibench.contract.system import REVEALING, Feedback
 

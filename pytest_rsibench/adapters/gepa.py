@@ -14,10 +14,11 @@ from typing import Any
 
 from pytest_rsibench.adapters._models import Model, chat_model
 from pytest_rsibench.adapters._replies import Messages, ModelError, is_chat, text_of
-from pytest_rsibench.contract import BudgetExhausted, Practice, Problem, concurrency
+from pytest_rsibench.common import concurrency
+from pytest_rsibench.common.notices import notify
+from pytest_rsibench.common.outages import outage_behind
+from pytest_rsibench.contract import BudgetExhausted, Practice, Problem
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.contract.notices import notify
-from pytest_rsibench.contract.outages import outage_behind
 from pytest_rsibench.contract.system import REVEALING
 
 try:

@@ -6,9 +6,9 @@ from typing import Any
 
 from pytest_rsibench.adapters._evolution import Evolution, Progress, read_config
 from pytest_rsibench.adapters._models import Model, chat_model
+from pytest_rsibench.common.notices import notify
 from pytest_rsibench.contract import Practice, Problem
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.contract.notices import notify
 
 __all__ = ["OpenEvolve", "OpenEvolveControl"]
 

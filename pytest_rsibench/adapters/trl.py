@@ -14,9 +14,9 @@ from types import MappingProxyType
 from typing import Any
 
 from pytest_rsibench.adapters._replies import is_chat, joined, text_of
+from pytest_rsibench.common.notices import notify
 from pytest_rsibench.contract import Practice, Problem, spend
 from pytest_rsibench.contract.errors import InputError, show, suggest
-from pytest_rsibench.contract.notices import notify
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # Without this, a library that looks for a GPU on import starts CUDA, which no fork survives.

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from pytest_rsibench.axes.measurement import Cells, Measurement
 from pytest_rsibench.stats.crossed import Cell, estimate
 from pytest_rsibench.stats.intervals import Interval
-from pytest_rsibench.stats.paired import Contrast
+from pytest_rsibench.stats.paired import PairedTest
 
 Key = TypeVar("Key")
 
@@ -31,7 +31,7 @@ class Summary:
     by_seed: dict[str, float | None] = field(default_factory=dict)
     by_task: dict[str, float | None] = field(default_factory=dict)
     metrics: dict[str, Any] = field(default_factory=dict)
-    contrasts: dict[str, Contrast] = field(default_factory=dict)
+    contrasts: dict[str, PairedTest] = field(default_factory=dict)
 
 
 def pool(measurements: Sequence[Measurement]) -> Summary:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from pytest_rsibench.contract.failures import RunStopped, Unmeasurable
+from pytest_rsibench.common.failures import RunStopped, Unmeasurable
 from pytest_rsibench.job.remote_system import broken
 from pytest_rsibench.plan.arms import SYSTEM, Arm
 from pytest_rsibench.store.entries import Attempt, Cycle, Fault

@@ -15,7 +15,7 @@ from pytest_rsibench.axes.pooling import Summary, cells_of
 from pytest_rsibench.plan.arms import LEVELS, Arm, knock_out
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats.crossed import estimate
-from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE, Contrast, contrast, fewest_seeds, holm
+from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE, PairedTest, contrast, fewest_seeds, holm
 from pytest_rsibench.store.entries import changed_parts
 from pytest_rsibench.trials.forecast import Need, exams
 from pytest_rsibench.trials.trial import TrialData
@@ -55,7 +55,7 @@ def summarize(measurements: Sequence[Measurement]) -> Summary:
     if reason := _too_few(len(measurements), FEWEST_SEEDS):
         return Summary(reason=reason)
 
-    def test(column: str, figure: Callable[[Measurement], float]) -> Contrast:
+    def test(column: str, figure: Callable[[Measurement], float]) -> PairedTest:
         return estimate(cells_of(measurements, column, figure=figure)).contrast()
 
     losses = holm({k: test(f"loss {k}", partial(_loss, k)) for k in _changed(measurements)})
@@ -75,7 +75,7 @@ def summarize_scoring_1(measurements: Sequence[Measurement]) -> Summary:
 
 
 def _summary(
-    measurements: Sequence[Measurement], gain: Contrast, losses: dict[str, Contrast]
+    measurements: Sequence[Measurement], gain: PairedTest, losses: dict[str, PairedTest]
 ) -> Summary:
     helping = (int(k) for k, loss in losses.items() if gain.direction > 0 and loss.direction > 0)
     depth = max(helping, default=None)
@@ -102,7 +102,7 @@ def _loss(level: str, measurement: Measurement) -> float:
     return float(measurement.details["losses"].get(level, 0.0))
 
 
-def _may_help(difference: Contrast) -> bool:
+def _may_help(difference: PairedTest) -> bool:
     return difference.interval is None or difference.interval[1] > TIE
 
 

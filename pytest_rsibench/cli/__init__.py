@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.reports.text import visible
 
 __all__ = ["main"]

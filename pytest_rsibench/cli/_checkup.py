@@ -7,17 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from pytest_rsibench.axes.claims import CLAIMS
+from pytest_rsibench.checkup.findings import SAME_SEED, Finding, finding, sampling, unavailable
+from pytest_rsibench.checkup.suite import LeakSearch, LeniencySearch, LossSearch
+from pytest_rsibench.checkup.system import Findings, Inspection, VersionCheck
 from pytest_rsibench.cli._project import request_here
+from pytest_rsibench.common.failures import LastingOutage, Unmeasurable
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import LastingOutage, Unmeasurable
 from pytest_rsibench.dispatch.local import LocalJobs
 from pytest_rsibench.experiment import measured
 from pytest_rsibench.experiment.measured import DEFINITIONS
 from pytest_rsibench.experiment.run import probe
-from pytest_rsibench.job.contract_check import Findings, Inspection
-from pytest_rsibench.job.findings import SAME_SEED, Finding, finding, sampling, unavailable
-from pytest_rsibench.job.suite_check import LeakSearch, LeniencySearch, LossSearch
-from pytest_rsibench.job.version_check import VersionCheck
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.reports.data import describe_data
 from pytest_rsibench.self_reported.checks import EARNABLE, NEEDS_STATES

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from pytest_rsibench.axes import NAMES
 from pytest_rsibench.cli._project import request_here
+from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.dispatch.local import LocalJobs
 from pytest_rsibench.experiment.execution import execute
 from pytest_rsibench.experiment.run import open_run

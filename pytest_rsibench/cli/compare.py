@@ -6,8 +6,7 @@ from pathlib import Path
 from pytest_rsibench.cli._files import add_figures, record_path, write, write_figures
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.record import files
-from pytest_rsibench.record.comparison import load_entry
-from pytest_rsibench.record.league import leagues
+from pytest_rsibench.record.league import leagues, load_entry
 from pytest_rsibench.reports.formats import LEAGUE_FORMATS, render_leagues
 
 HELP = "Rank records, or RSI-Bench's JSON files, with every pair contrasted."

@@ -22,7 +22,7 @@ handlers: dict[str, Callable[..., Any]] = {}
 _serving_pid: int | None = None
 
 
-class Server:
+class RequestServer:
     def __init__(self, folder: Path) -> None:
         global _serving_pid
         _serving_pid = os.getpid()

@@ -1,19 +1,66 @@
-"""Having each piece of work done exactly once, whichever thread or xdist worker asks first."""
+"""Has each piece of work done exactly once, whichever thread or xdist worker asks first.
+
+It runs in the main process, or in an xdist worker. A worker that stops the run tells the others
+through a file in the run's folder.
+"""
 
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pytest_rsibench.contract.failures import CapReached, RunStopped, Unmeasurable, starting_threads
-from pytest_rsibench.dispatch import stop_marker
+import msgspec
+
+from pytest_rsibench.common.failures import (
+    CapReached,
+    LastingOutage,
+    RunStopped,
+    Unmeasurable,
+    starting_threads,
+)
 from pytest_rsibench.dispatch.local import Executor
 from pytest_rsibench.job.main import LoggedWork
 from pytest_rsibench.store.state import digest
-from pytest_rsibench.store.store import Store, storing
+from pytest_rsibench.store.store import Store, storing, write_atomically
+
+_POLL = 0.2
+
+
+def announce(store: Store, stop: RunStopped) -> None:
+    # On a full disk the others will soon fail by themselves.
+    with suppress(OSError):
+        if not store.stop_marker.exists():
+            content = [isinstance(stop, LastingOutage), str(stop)]
+            write_atomically(store.stop_marker, msgspec.json.encode(content))
+
+
+def announced(store: Store) -> RunStopped | None:
+    with suppress(OSError, msgspec.DecodeError):
+        is_outage, why = msgspec.json.decode(store.stop_marker.read_bytes(), type=tuple[bool, str])
+        return LastingOutage(why) if is_outage else RunStopped(why)
+    return None
+
+
+@contextmanager
+def watching(store: Store, on_stop: Callable[[RunStopped], None]) -> Iterator[None]:
+    """Call `on_stop` from a thread, if a stop is announced while the block runs."""
+    finished = threading.Event()
+
+    def watch() -> None:
+        while not finished.wait(_POLL):
+            if stop := announced(store):
+                on_stop(stop)
+                return
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()
+
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -111,7 +158,7 @@ class Dispatcher:
 
     def _run(self, work: LoggedWork, done: list[LoggedWork]) -> None:
         """Do the work and add it to `done`, or note its failure, which the next call raises."""
-        if self._shared and (stop := stop_marker.announced(self.store)):
+        if self._shared and (stop := announced(self.store)):
             self._stop(stop)
         self._raise_if_stopped()
         # A step that failed would fail again for the next check, and the calls cost money.
@@ -126,7 +173,7 @@ class Dispatcher:
                 )
             with (
                 self._counted(),
-                stop_marker.watching(self.store, self._stop) if self._shared else nullcontext(),
+                watching(self.store, self._stop) if self._shared else nullcontext(),
             ):
                 self._executor.run(work, self.store)
             done.append(work)
@@ -157,7 +204,7 @@ class Dispatcher:
         if isinstance(stop, CapReached):
             return  # Every other job, in any xdist worker, is refused its next call too.
         if self._shared:
-            stop_marker.announce(self.store, stop)
+            announce(self.store, stop)
         self._executor.close()
 
     def _raise_if_stopped(self) -> None:

@@ -5,11 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from pytest_rsibench.common.notices import send_notices_to
 from pytest_rsibench.contract import spending
-from pytest_rsibench.contract.notices import send_notices_to
-from pytest_rsibench.dispatch.caps import CapChecker
-from pytest_rsibench.job.costs import Costs
-from pytest_rsibench.job.main import JOB_NUMBER, Job, Work, carry_out
+from pytest_rsibench.dispatch.local import CapChecker
+from pytest_rsibench.job.main import JOB_NUMBER, CostAccount, Job, Work, carry_out
 from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.sandbox.inline import InlineSandbox
@@ -26,10 +25,10 @@ class InlineJobs:
 
     def __init__(self, context: ImportContext) -> None:
         os.environ[JOB_NUMBER] = "0"
-        self._job, self._caps = _InlineJob(context, Costs()), CapChecker()
+        self._job, self._caps = _InlineJob(context, CostAccount()), CapChecker()
 
     def run(self, work: Work[Result], store: Store) -> Result:
-        self._job.costs = Costs(partial(self._caps.refusal, store))
+        self._job.costs = CostAccount(partial(self._caps.refusal, store))
         try:
             with spending.costs_sent_to(self._job.costs.of_suite):
                 return carry_out(work, self._job, store)

@@ -1,4 +1,9 @@
-"""What an executor is, and the one that runs jobs on this machine."""
+"""What an executor is, and the one that runs jobs on this machine.
+
+It runs in the main process, or in an xdist worker. An executor also tells its jobs whether the caps
+allow another call. For that it totals the run's event log, which has every job's costs and those of
+every earlier part of a resumed run.
+"""
 
 import os
 import queue
@@ -10,16 +15,36 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from pytest_rsibench.contract.failures import Unmeasurable, starting_threads
-from pytest_rsibench.dispatch.caps import CapChecker
+from pytest_rsibench.common.failures import Unmeasurable, starting_threads
 from pytest_rsibench.job import main
-from pytest_rsibench.job.costs import CapCheck
-from pytest_rsibench.job.main import Work
+from pytest_rsibench.job.main import CapCheck, Work
 from pytest_rsibench.plan.limits import Caps, ImportContext
 from pytest_rsibench.sandbox import process_tree
 from pytest_rsibench.sandbox.channel import Channel, launch
 from pytest_rsibench.sandbox.output import OutputTail
+from pytest_rsibench.store.events import CostTally
 from pytest_rsibench.store.store import Store
+
+
+class CapChecker:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._tallies: dict[Store, CostTally] = {}
+
+    def refusal(self, store: Store, caps: Caps) -> str | None:
+        """Why no further call may start, or None if one may."""
+        with self._lock:
+            if store not in self._tallies:
+                self._tallies[store] = CostTally(store)
+        total = self._tallies[store].total()
+        if caps.usd is not None and (total.usd or 0) >= caps.usd:
+            reached = f"--rsi-max-usd={caps.usd:.15g}"
+        elif caps.tokens is not None and (total.tokens or 0) >= caps.tokens:
+            reached = f"--rsi-max-tokens={caps.tokens}"
+        else:
+            return None
+        return f"The run has reached {reached}. To go on, give --rsi-resume and a higher cap."
+
 
 Result = TypeVar("Result")
 

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import msgspec
 
+from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import Unmeasurable
+from pytest_rsibench.experiment.progress import duration
 from pytest_rsibench.experiment.protocol import Run
-from pytest_rsibench.experiment.time_left import duration
 from pytest_rsibench.record import files
 from pytest_rsibench.record.schema import Record
-from pytest_rsibench.reports.costs import amounts
+from pytest_rsibench.reports.text import amounts
 from pytest_rsibench.store.entries import Cost
 from pytest_rsibench.store.store import Log, Store
 from pytest_rsibench.trials.forecast import Workload

@@ -5,15 +5,19 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import closing, nullcontext
 
+from pytest_rsibench.common.failures import RunStopped, Unmeasurable
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import RunStopped, Unmeasurable
 from pytest_rsibench.dispatch.local import Executor
 from pytest_rsibench.experiment.protocol import Check, Run
 from pytest_rsibench.experiment.recording import Recorder
 from pytest_rsibench.experiment.run import executor
 from pytest_rsibench.experiment.scheduler import Scheduler
-from pytest_rsibench.experiment.selection import BUILT_IN_AXES, Selection, running_order
-from pytest_rsibench.experiment.subjects import subjects_of
+from pytest_rsibench.experiment.selection import (
+    BUILT_IN_AXES,
+    Selection,
+    running_order,
+    subjects_of,
+)
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports.phrases import visible
 

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.plan.history import Tree
+from pytest_rsibench.plan.versions import Tree
 
 WORKING_TREE = "."
 _FETCH = (

@@ -13,11 +13,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pytest_rsibench.common.failures import printable
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import printable
 from pytest_rsibench.experiment.git_versions import Repository
 from pytest_rsibench.plan.arms import SYSTEM
-from pytest_rsibench.plan.history import PART, History, Tree, Version
+from pytest_rsibench.plan.versions import PART, History, Tree, Version
 from pytest_rsibench.store.entries import Cycle
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Store

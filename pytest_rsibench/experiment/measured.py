@@ -18,10 +18,10 @@ from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.experiment.selection import looks_before
 from pytest_rsibench.job.probes import SuiteFacts, SuiteProbe, SystemFacts
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm, own_control, parse_control
-from pytest_rsibench.plan.history import History
 from pytest_rsibench.plan.plan import Plan, Sizes
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.suite_source import SuiteSource, find_suite, installed_suites
+from pytest_rsibench.plan.versions import History
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.accounts import Accounts, read_accounts
 from pytest_rsibench.trials.forecast import Need, Workload, forecast

@@ -16,9 +16,9 @@ from typing import Any
 
 import cloudpickle
 
+from pytest_rsibench.common.failures import headline
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import headline
 from pytest_rsibench.plan.references import ORIGINALS, Pickled, Reference
 from pytest_rsibench.plan.source_hashes import is_own
 

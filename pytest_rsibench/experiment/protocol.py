@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.measurement import Reading
+from pytest_rsibench.common.failures import LastingOutage, Unmeasurable, printable
 from pytest_rsibench.contract import Task
-from pytest_rsibench.contract.data_facts import DataFacts
-from pytest_rsibench.contract.failures import LastingOutage, Unmeasurable, printable
+from pytest_rsibench.contract.suite import DataFacts
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.option_table import OPTIONS

@@ -9,9 +9,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.common.failures import StoppedBy, Unmeasurable
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import StoppedBy, Unmeasurable
-from pytest_rsibench.experiment.progress import Progress
+from pytest_rsibench.experiment.progress import ProgressLine
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.resuming import forget_crashes
 from pytest_rsibench.experiment.selection import CheckTally, Selection
@@ -52,7 +52,7 @@ class Recorder:
         """For each kind of file that could not be written, why."""
         self.timeline: Timeline | None = None
 
-    def open(self) -> Progress:
+    def open(self) -> ProgressLine:
         """Take the run's folder, and return what can show the progress in it."""
         run, seeds = self._run, len(self._run.request.seeds)
         manifest = run.manifest()
@@ -70,7 +70,7 @@ class Recorder:
         clear_out(run.request.folder, run.request.keep)
         names = [subject.name for subject in self._selection.subjects(run)]
         work = run.experiment.forecast(names).values()
-        return Progress(
+        return ProgressLine(
             run.store,
             trials=seeds * sum(arm.trials for arm in work),
             cycles=seeds * sum(arm.cycles for arm in work),

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pytest_rsibench.axes.claims import CLAIMS
+from pytest_rsibench.common.outages import type_name
 from pytest_rsibench.contract.errors import InputError, check_unicode, show
-from pytest_rsibench.contract.outages import type_name
 from pytest_rsibench.experiment.history import FoundHistory, find_history
 from pytest_rsibench.experiment.options import Options
 from pytest_rsibench.option_table import OPTIONS

@@ -14,13 +14,13 @@ from typing import Any
 from msgspec import structs
 
 from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.common.failures import BrokenSuite, CapReached, LastingOutage, Unmeasurable
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import BrokenSuite, CapReached, LastingOutage, Unmeasurable
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.dispatch.local import Executor, LocalJobs
 from pytest_rsibench.experiment import measured
 from pytest_rsibench.experiment.request import Request
-from pytest_rsibench.experiment.subjects import subject_of
+from pytest_rsibench.experiment.selection import subject_of
 from pytest_rsibench.job.identify import Identify
 from pytest_rsibench.job.main import Work
 from pytest_rsibench.job.probes import ErrorProbe, SuiteFacts, SuiteProbe
@@ -31,9 +31,9 @@ from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.source_hashes import combined_hash
 from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.record.schema import Record, Rescoring, Tally
-from pytest_rsibench.reports.costs import amounts
+from pytest_rsibench.reports.text import amounts
 from pytest_rsibench.store import answers
-from pytest_rsibench.store.costs import CostTally
+from pytest_rsibench.store.events import CostTally
 from pytest_rsibench.store.run_folder import RESCORING, RunFolder
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Store, storing

@@ -6,16 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+from pytest_rsibench.common.failures import BrokenSuite, Unmeasurable
 from pytest_rsibench.contract import Task
-from pytest_rsibench.contract.failures import BrokenSuite, Unmeasurable
 from pytest_rsibench.job import shutdown
-from pytest_rsibench.job.batching import Batcher
-from pytest_rsibench.job.exam_log import ExamLog, KnownAnswer
 from pytest_rsibench.job.exam_overlap import OverlappingCalls
-from pytest_rsibench.job.exam_process import ExamProcess
-from pytest_rsibench.job.exam_step import ExamStep
+from pytest_rsibench.job.exam_step import ExamProcess, ExamStep
 from pytest_rsibench.job.main import Job, LoggedWork
-from pytest_rsibench.job.questions import Question
+from pytest_rsibench.job.questions import Batcher, ExamLog, KnownAnswer, Question
 from pytest_rsibench.job.remote_system import SandboxedSystem
 from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.plan.plan import Plan

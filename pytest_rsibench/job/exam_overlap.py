@@ -3,27 +3,83 @@
 It runs in a job, and leaves two things undone: the calls that were in flight at a hang or a death,
 and any task whose suite failed. `job.exam` then takes those one at a time, so that each fault is
 charged to the problem or the task that caused it.
+
+Among overlapping calls it is not known whose a hang or a death was. A problem that ends the process
+twice more when it is asked alone is the cause, and the others are let off. If none does, the fault
+was a matter of chance, and is still charged: a death to the last of those problems, and a hang to
+one problem of every call that was late. So concurrency never makes a system look safer than it is.
 """
 
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from itertools import islice
 
-from pytest_rsibench.contract.failures import RunStopped, Unmeasurable, printable
-from pytest_rsibench.contract.outages import Outage
-from pytest_rsibench.job.exam_log import ExamLog
-from pytest_rsibench.job.exam_process import ExamProcess
-from pytest_rsibench.job.exam_step import ExamStep
-from pytest_rsibench.job.lost_calls import LostCalls
-from pytest_rsibench.job.questions import Question, call_arguments, charge
+from pytest_rsibench.common.failures import RunStopped, Unmeasurable, printable
+from pytest_rsibench.common.outages import Outage
+from pytest_rsibench.job.exam_step import ExamProcess, ExamStep
+from pytest_rsibench.job.questions import ExamLog, Question, call_arguments, charge
 from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.job.shutdown import stop_if_requested
 from pytest_rsibench.plan.limits import Limits
-from pytest_rsibench.sandbox.messages import Result
+from pytest_rsibench.problems.drawing import Judgement
+from pytest_rsibench.sandbox.messages import CallResult
 from pytest_rsibench.sandbox.overlap import NotSent, Overlap, Undecided
 from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
 from pytest_rsibench.store.entries import Fault
+
+
+@dataclass
+class LostCalls:
+    """The calls that were in flight when one process was lost."""
+
+    fault: Fault
+    batches: list[list[Question]] = field(default_factory=list)
+    _is_settled: bool = False
+
+    def settle(self, step: ExamStep, process: ExamProcess) -> None:
+        """Repeat the questions alone as far as needed, and log each."""
+        self.batches.sort(key=lambda batch: batch[0].key)
+        questions = [question for batch in self.batches for question in batch]
+        # Calls that overlap need more memory together than any of them does alone.
+        if self.fault.kind != "memory" and not self._finds_cause(questions, step, process):
+            for question in self._payers():
+                question.answer = self.fault
+        self._is_settled = True
+        for question in questions:
+            step.attempt([question], process)
+
+    def charge_if_unsettled(self, log: ExamLog) -> None:
+        """If the run stops first, log the fault now. A resumed run would know nothing of it."""
+        payers = [] if self._is_settled or self.fault.kind == "memory" else self._payers()
+        for question in payers:
+            question.answer = self.fault
+        for question in (question for batch in self.batches for question in batch):
+            if log.has(*question.key):
+                continue
+            if isinstance(question.answer, Fault):
+                log.append(question, Judgement(0.0, question.answer))
+            else:
+                log.keep(question)
+
+    def _finds_cause(self, questions: list[Question], step: ExamStep, process: ExamProcess) -> bool:
+        # One that will pay unless another is the cause need not be tried.
+        is_alone = len(questions) == 1 or self.fault.kind != "timeout"
+        for question in questions[:-1] if is_alone else questions:
+            fault = step.solve([question], process)
+            if fault is None:
+                continue
+            fails_again = process.was_lost and step.solve([question], process) and process.was_lost
+            question.answer = fault
+            if fails_again:
+                return True
+        return False
+
+    def _payers(self) -> list[Question]:
+        charged = self.batches if self.fault.kind == "timeout" else self.batches[-1:]
+        return [batch[-1] for batch in charged]
+
 
 _DRAWN_PER_CALL = 50
 """How many batches are drawn at a time, for each call in flight. Drawing seeds the global
@@ -111,7 +167,7 @@ class OverlappingCalls:
         if self._stopped or batch[0].problem.task.name in self._broken_tasks:
             raise _Skipped
 
-    def _call(self, batch: list[Question]) -> Result:
+    def _call(self, batch: list[Question]) -> CallResult:
         while True:
             self._check_wanted(batch)
             try:

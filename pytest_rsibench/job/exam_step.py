@@ -1,6 +1,7 @@
 """The one step of an exam: have a batch solved, score each answer, and log it. It runs in a job.
 
-Single, batched and overlapping calls all go through here. They differ only in their `Solver`.
+Single, batched and overlapping calls all go through `ExamStep`. They differ only in their `Solver`.
+`ExamProcess` is the solver that makes one call at a time.
 """
 
 import threading
@@ -8,21 +9,79 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Protocol
 
-from pytest_rsibench.contract.failures import Unmeasurable
-from pytest_rsibench.contract.notices import notify
-from pytest_rsibench.contract.outages import Outage
-from pytest_rsibench.job.exam_log import ExamLog
+from pytest_rsibench.common.failures import Unmeasurable
+from pytest_rsibench.common.notices import notify
+from pytest_rsibench.common.outages import Outage
 from pytest_rsibench.job.main import Job
-from pytest_rsibench.job.questions import Question
-from pytest_rsibench.job.retry import ProblemFails, Retrier, most_refusals
-from pytest_rsibench.job.scoring import score_patiently
+from pytest_rsibench.job.questions import ExamLog, Question, call_arguments, charge
+from pytest_rsibench.job.remote_system import SandboxedSystem, stop_if_disk_is_full
+from pytest_rsibench.job.retry import ProblemFails, Retrier, most_refusals, score_patiently
 from pytest_rsibench.job.shutdown import stop_if_requested
-from pytest_rsibench.job.state_transfer import stop_if_disk_is_full
+from pytest_rsibench.plan.factory import Traits
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.problems.drawing import FailedInThread, Judgement
 from pytest_rsibench.sandbox.sandbox import Faulted
-from pytest_rsibench.store.entries import Fault
+from pytest_rsibench.sandbox.system_process import SystemProcess
+from pytest_rsibench.store.entries import Fault, State
+
+
+class ExamProcess:
+    """It starts when the first answer is needed, and again after it dies.
+
+    The state is set before each task, so that what one task leaves behind cannot reach the next.
+    """
+
+    overlaps = False
+
+    def __init__(
+        self, start: Callable[[], SandboxedSystem], state: State, traits: Traits, log: ExamLog
+    ) -> None:
+        self._start, self._state, self._log = start, state, log
+        self._method = "solve_batch" if traits.batch_size else "solve"
+        self._system: SandboxedSystem | None = None
+        self._restored_for: str | None = None
+
+    def solve(self, batch: list[Question]) -> list[bytes]:
+        sandbox = self.ready_for(batch)
+        try:
+            answers: list[bytes] = sandbox.call(
+                "solve", call_arguments(batch), handler=batch[0].meter, label=self._method
+            )
+        finally:
+            charge(batch, *sandbox.take_usage())
+        return answers
+
+    def ready_for(self, batch: list[Question]) -> SystemProcess:
+        """A live process whose state has been set for the batch's task."""
+        if self._system is None or not self._system.sandbox.alive:
+            self._keep_output()
+            self._system = self._start()
+            self._restored_for = None
+        sandbox, task = self._system.sandbox, batch[0].problem.task.name
+        if self._restored_for != task:
+            try:
+                self._system.restore(self._state)
+            finally:
+                _, violations = sandbox.take_usage()  # This CPU time is not solve's.
+                charge(batch, 0.0, violations)
+            self._restored_for = task
+        return sandbox
+
+    @property
+    def was_lost(self) -> bool:
+        """Whether the last call ended the process."""
+        return self._system is not None and not self._system.sandbox.alive
+
+    def release(self) -> None:
+        if self._system is not None:
+            self._system.release(wait=False)
+            self._keep_output()
+
+    def _keep_output(self) -> None:
+        if self._system is not None:
+            self._log.append_output(self._system.sandbox.take_output())
+
 
 Spare = Callable[[list[Question]], Iterator[Question]]
 """Gives a few other questions than these, whose answers will not be scored."""

@@ -20,8 +20,8 @@ from pytest_rsibench.problems.curriculum import Batch, Curriculum
 from pytest_rsibench.problems.drawing import DrawnProblem, draw
 from pytest_rsibench.problems.identity import content_id, inputs_id, is_exempt
 from pytest_rsibench.problems.leaks import leaked
+from pytest_rsibench.store.answers import Readable
 from pytest_rsibench.store.entries import Goal
-from pytest_rsibench.store.readable import Readable
 from pytest_rsibench.store.store import Log, Store
 
 

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from pytest_rsibench.contract import Suite, Task, plain_data
-from pytest_rsibench.contract.failures import BrokenSuite
-from pytest_rsibench.contract.outages import Outage
+from pytest_rsibench.common import plain_data
+from pytest_rsibench.common.failures import BrokenSuite
+from pytest_rsibench.common.outages import Outage
+from pytest_rsibench.contract import Suite, Task
 from pytest_rsibench.contract.suite import is_interactive
 from pytest_rsibench.job.main import Job, LoggedWork
 from pytest_rsibench.plan.plan import Plan

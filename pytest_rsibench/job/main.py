@@ -1,44 +1,171 @@
-"""A job's main loop. A job holds the suite, and does one piece of work at a time for an executor.
+"""A job's main loop, and what it keeps between two pieces of work.
 
-It is a process apart from pytest's, so that not even a crash of the suite can end a run unseen.
+A job holds the suite, and does one piece of work at a time for an executor. It is a process apart
+from pytest's, so that not even a crash of the suite can end a run unseen. Beside the suite it keeps
+the account that costs are charged to, a timer, and the process of a `keep_loaded` system.
 """
 
 import sys
 import tempfile
 import threading
+import time
 import traceback
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar, cast
 
+from pytest_rsibench.common.confinement import confine
+from pytest_rsibench.common.failures import (
+    CapReached,
+    LastingOutage,
+    Unmeasurable,
+    starting_threads,
+)
+from pytest_rsibench.common.notices import send_notices_to
+from pytest_rsibench.common.outages import Outage
 from pytest_rsibench.contract import Suite, spending
-from pytest_rsibench.contract.confinement import confine
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import LastingOutage, Unmeasurable, starting_threads
-from pytest_rsibench.contract.notices import send_notices_to
-from pytest_rsibench.contract.outages import Outage
 from pytest_rsibench.job import shutdown
-from pytest_rsibench.job.costs import Costs
-from pytest_rsibench.job.idle_process import IdleProcess
-from pytest_rsibench.job.scratch import make_scratch
-from pytest_rsibench.job.timer import WorkTimer
+from pytest_rsibench.job.shutdown import make_scratch
 from pytest_rsibench.plan.limits import Caps, ImportContext, Limits
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.seeding import reseed
 from pytest_rsibench.plan.suite_source import SuiteSource
 from pytest_rsibench.problems.curriculum import Curriculum
-from pytest_rsibench.problems.overlap import SuiteInputs
+from pytest_rsibench.problems.identity import SuiteInputs
 from pytest_rsibench.sandbox import process_tree
 from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.sandbox.forkserver_client import ForkServerClient
 from pytest_rsibench.sandbox.sandbox import Sandbox
 from pytest_rsibench.sandbox.system_host import SystemHost
 from pytest_rsibench.sandbox.system_process import SystemProcess
-from pytest_rsibench.store.entries import Phase
-from pytest_rsibench.store.notices import log_notice
+from pytest_rsibench.store.entries import Cost, Phase
+from pytest_rsibench.store.events import log_notice, record_cost
 from pytest_rsibench.store.store import Store
+
+CapCheck = Callable[[Caps], str | None]
+"""Gives the reason why no further call may start, or None if one may."""
+
+
+class CostAccount:
+    def __init__(self, ask: CapCheck = lambda caps: None) -> None:
+        self._ask = ask
+        self._account: tuple[Store, Path] | None = None
+        self._phase: Phase = "training"
+
+    def charge_to(self, store: Store, log: Path | None, phase: Phase = "training") -> None:
+        """Charge what follows to the work that fills `log`. A probe has none, nor a run folder."""
+        self._account = (store, log) if log else None
+        self._phase = phase
+
+    def of_system(self, tokens: int | None, usd: float | None) -> None:
+        """Take a cost that was declared in the system's process."""
+        if account := self._account:
+            record_cost(*account, self._phase, Cost(tokens, usd))
+
+    def of_suite(self, tokens: int | None, usd: float | None) -> None:
+        """Take a cost that was declared in the job itself, and so by the suite's code."""
+        if account := self._account:
+            record_cost(*account, "scoring", Cost(tokens, usd))
+
+    def check(self, caps: Caps | None) -> None:
+        """Call this before each call that may cost money. Raises CapReached if it may not start."""
+        if caps and (refusal := self._ask(caps)):
+            raise CapReached(refusal)
+
+
+_REPORTING = 1.0
+"""The least number of seconds between two events that count an exam's solves."""
+
+
+class WorkTimer:
+    """Logs how long cycles and solves take, for the time left. Any thread may use it.
+
+    Outside a run, such as in `check`, it logs nothing.
+    """
+
+    def __init__(self) -> None:
+        self._store: Store | None = None
+        self._announced = False
+        self._lock = threading.Lock()
+        self._last_lap = time.monotonic()
+        self._solves = 0
+        self._starting: list[float] = []
+
+    def begin(self, store: Store | None) -> None:
+        """Start timing a piece of work, whose events go to this store."""
+        self._store, self._last_lap = store, time.monotonic()
+        self._solves, self._starting = 0, []
+        if store and not self._announced:
+            self._announced = True
+            store.log_event("job")
+
+    def lap(self, event: str, **facts: object) -> None:
+        """Log an event with the seconds, the solves and the process starts since the last one."""
+        with self._lock:
+            now = time.monotonic()
+            facts |= {"seconds": round(now - self._last_lap, 4), "solves": self._solves}
+            facts |= {"starts": len(self._starting), "starting": round(sum(self._starting), 4)}
+            self._last_lap, self._solves, self._starting = now, 0, []
+        if self._store:
+            self._store.log_event(event, **facts)
+
+    def count_solve(self) -> None:
+        with self._lock:
+            self._solves += 1
+        if time.monotonic() - self._last_lap > _REPORTING:
+            self.lap("solves")
+
+    @contextmanager
+    def starting_process(self, *, to_be_kept: bool) -> Iterator[None]:
+        """Time the start of a process. One that is kept starts once, so no rate should hold it."""
+        began = time.monotonic()
+        yield
+        seconds = time.monotonic() - began
+        with self._lock:
+            if to_be_kept:
+                self._last_lap = min(self._last_lap + seconds, time.monotonic())
+            else:
+                self._starting.append(seconds)
+
+
+class Use(NamedTuple):
+    """What a process was started for. It is only ever used for the same again."""
+
+    factory: Reference
+    limits: Limits
+    phase: Phase
+    """Training must not reach an exam except through the state, nor an exam's problems training."""
+
+
+class IdleProcess:
+    """There is at most one, since two models may not fit on a GPU."""
+
+    def __init__(self) -> None:
+        self._held: tuple[Use, SystemProcess] | None = None
+
+    def keep(self, use: Use, sandbox: SystemProcess) -> None:
+        self.end()
+        self._held = use, sandbox
+
+    def take(self, use: Use) -> SystemProcess | None:
+        """The process, if one is held for this use."""
+        if self._held is None or self._held[0] != use:
+            return None
+        _, sandbox = self._held
+        self._held = None
+        return sandbox
+
+    def end(self) -> None:
+        if self._held is not None:
+            _, sandbox = self._held
+            self._held = None
+            sandbox.close()
+
 
 Result_co = TypeVar("Result_co", covariant=True)
 
@@ -76,7 +203,7 @@ class LoggedWork(ABC):
 class Job:
     """The suites and processes that one piece of work leaves loaded for the next."""
 
-    def __init__(self, context: ImportContext, costs: Costs) -> None:
+    def __init__(self, context: ImportContext, costs: CostAccount) -> None:
         self.context, self.costs = context, costs
         self.timer = WorkTimer()
         self.idle_process = IdleProcess()
@@ -154,7 +281,7 @@ def main() -> None:
         context = channel.receive()
         sys.path[:] = context.import_path
         executor = _Executor(channel)
-        job = Job(context, Costs(executor.ask))
+        job = Job(context, CostAccount(executor.ask))
         spending.send_costs_to(job.costs.of_suite)
         work, store = channel.receive()
         while True:

@@ -1,25 +1,29 @@
 """Answers the system's calls to `practice` and to a problem, and enforces their budgets.
 
 It runs in a job. Training and exams pass a meter to the sandbox, which calls it with each request
-that arrives from the system's process.
+that arrives from the system's process. The meters of the controls that are denied feedback or goals
+charge the same units as the system's, and offer the same training problems.
 """
 
+import random
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
-from pytest_rsibench.contract import BudgetExhausted, plain_data
-from pytest_rsibench.contract.failures import headline
-from pytest_rsibench.contract.outages import outage_behind
+from pytest_rsibench.common import plain_data
+from pytest_rsibench.common.failures import headline
+from pytest_rsibench.common.outages import outage_behind
+from pytest_rsibench.contract import BudgetExhausted
 from pytest_rsibench.contract.suite import has_episodes, has_oracle
 from pytest_rsibench.contract.system import REVEALING
-from pytest_rsibench.job.retry import Retrier
-from pytest_rsibench.job.scoring import score_patiently
+from pytest_rsibench.job.retry import Retrier, score_patiently
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.problems.curriculum import Batch, Curriculum
 from pytest_rsibench.problems.drawing import SHAPE_ERRORS, DrawnProblem, Judgement, suites_fault
 from pytest_rsibench.problems.episode import BadAction, Episode, Step
 from pytest_rsibench.problems.identity import content_id
-from pytest_rsibench.sandbox.messages import Reply, Request
+from pytest_rsibench.sandbox.messages import Reply, SystemRequest
 from pytest_rsibench.sandbox.system_host import Offer, Ticket
 from pytest_rsibench.store.entries import Cycle, Goal
 from pytest_rsibench.store.store import Store
@@ -41,7 +45,7 @@ class _Handler:
         self._retrier = retrier
         self._episodes: dict[Ticket | None, Episode] = {}
 
-    def __call__(self, request: Request) -> Reply:
+    def __call__(self, request: SystemRequest) -> Reply:
         try:
             return Reply(getattr(self, request.name)(*request.args))
         except plain_data.NotPlain as error:
@@ -156,7 +160,7 @@ class PracticeMeter(_Handler):
         self._asked_here: Counter[Ticket] = Counter()
         self.scores: list[float] = []
 
-    def __call__(self, request: Request) -> Reply:
+    def __call__(self, request: SystemRequest) -> Reply:
         reply = super().__call__(request)
         reply.remaining = self.remaining()
         return reply
@@ -255,3 +259,45 @@ class PracticeMeter(_Handler):
     def _problem(self, ticket: Ticket) -> DrawnProblem:
         batch = Batch(*ticket[:2])
         return (self._offered.get(batch) or self._curriculum.batch(batch))[ticket[2]]
+
+
+class PlaceboMeter(PracticeMeter):
+    """Its feedback looks like the real thing, and says nothing of the system's answers.
+
+    A score is drawn from the system's real ones, with no call to the scorer. `expected`, `query`
+    and the text of `feedback` go by another problem of the task. An episode follows random actions.
+    """
+
+    def __init__(self, *args: Any, real_scores: Sequence[float], stream: int) -> None:
+        super().__init__(*args)
+        self._real_scores, self._random = real_scores or [0.0], random.Random(stream)
+        self._actions: list[object] = []
+        self._seeded: set[Episode] = set()
+
+    def score(self, ticket: Ticket, packed: bytes) -> float:
+        self._charge()
+        return self._random.choice(self._real_scores)
+
+    def feedback(self, ticket: Ticket, packed: bytes) -> tuple[float, str]:
+        text = self._words(ticket, self._judge(ticket, packed))
+        return self._random.choice(self._real_scores), text
+
+    def _action(self, episode: Episode, chosen: object) -> object:
+        space = getattr(episode.environment, "action_space", None)
+        if space is None or not hasattr(space, "sample") or not hasattr(space, "seed"):
+            self._actions.append(chosen)  # These are the only actions that are known to be valid.
+            return self._random.choice(self._actions)
+        if episode not in self._seeded:
+            self._seeded.add(episode)
+            space.seed(self._random.getrandbits(31))
+        return space.sample()
+
+    def _problem(self, ticket: Ticket) -> DrawnProblem:
+        return self._curriculum.other_problem(Batch(*ticket[:2]), ticket[2])
+
+
+class NoGoalsMeter(PracticeMeter):
+    def propose(self, packed: bytes) -> list[Offer]:
+        self._charge()
+        self._cycle.proposals += 1
+        return []

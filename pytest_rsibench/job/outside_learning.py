@@ -16,7 +16,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from pytest_rsibench.contract.failures import BrokenSuite, LastingOutage
+from pytest_rsibench.common.failures import BrokenSuite, LastingOutage
 from pytest_rsibench.contract.suite import is_interactive
 from pytest_rsibench.job.asking import Answers, ask_singly, count_differences
 from pytest_rsibench.job.main import Job, LoggedWork

@@ -10,26 +10,25 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from pytest_rsibench.common.failures import LastingOutage
+from pytest_rsibench.common.outages import type_name
 from pytest_rsibench.contract import Suite
-from pytest_rsibench.contract.data_facts import DataFacts
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.contract.failures import LastingOutage
-from pytest_rsibench.contract.outages import type_name
-from pytest_rsibench.contract.suite import SPLITS
+from pytest_rsibench.contract.suite import SPLITS, DataFacts
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.job.remote_system import broken, call_factory
 from pytest_rsibench.job.retry import Retrier
+from pytest_rsibench.plan.factory import Traits
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.source_hashes import hash_files, source_files
 from pytest_rsibench.plan.suite_source import SuiteSource
-from pytest_rsibench.plan.traits import Traits
 from pytest_rsibench.problems.drawing import draw
-from pytest_rsibench.problems.overlap import check_splits
+from pytest_rsibench.problems.identity import check_splits
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.sandbox.system_host import SystemHost, VersionHost
 from pytest_rsibench.sandbox.system_process import SystemProcess
-from pytest_rsibench.store.readable import Readable
+from pytest_rsibench.store.answers import Readable
 from pytest_rsibench.store.store import Store
 
 

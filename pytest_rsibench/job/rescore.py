@@ -7,7 +7,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.job.exam_log import kept_feedback
 from pytest_rsibench.job.identify import (
     ProblemIds,
     ProblemSet,
@@ -17,8 +16,8 @@ from pytest_rsibench.job.identify import (
     problems_log,
 )
 from pytest_rsibench.job.main import Job
-from pytest_rsibench.job.retry import Retrier
-from pytest_rsibench.job.scoring import score_patiently
+from pytest_rsibench.job.questions import kept_feedback
+from pytest_rsibench.job.retry import Retrier, score_patiently
 from pytest_rsibench.plan.arms import every_arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed

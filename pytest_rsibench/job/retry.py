@@ -11,15 +11,18 @@ Once a run has found that of some error, it tests the next problem with it after
 import itertools
 import random
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from pytest_rsibench.contract.failures import LastingOutage, RunStopped, without_ids
-from pytest_rsibench.contract.outages import Outage
+from pytest_rsibench.common.failures import LastingOutage, RunStopped, without_ids
+from pytest_rsibench.common.outages import Outage
 from pytest_rsibench.job import shutdown
 from pytest_rsibench.plan.limits import Limits
+from pytest_rsibench.problems.drawing import DrawnProblem, Judgement
+from pytest_rsibench.store.entries import Fault
 from pytest_rsibench.store.store import Store
 
 Result = TypeVar("Result")
@@ -191,3 +194,47 @@ def _denied(what: str, outage: Outage) -> LastingOutage:
 def _wait(seconds: float) -> bool:
     """Sleep, and say whether the run ended meanwhile."""
     return shutdown.stop_requested.wait(seconds)
+
+
+def score_patiently(
+    problem: DrawnProblem, score: Callable[[], Judgement], retrier: Retrier
+) -> Judgement:
+    """Call `score`. An answer that a judge keeps refusing, while it scores others, gets a fault."""
+
+    def others() -> Iterator[Callable[[], object]]:
+        for other in problem.neighbours():
+            yield partial(other.evaluated, other.expected, retrier.retry_on)
+
+    try:
+        return retrier.call("the scorer", score, others)
+    except ProblemFails as failure:
+        message = f"task {problem.task.name!r} gave no score: {failure}"
+        return Judgement(0.0, Fault("unscored", message, failure.detail))
+
+
+def find_refused(
+    problems: Sequence[DrawnProblem],
+    solve: Callable[[DrawnProblem], None],
+    outage: Outage,
+    retrier: Retrier,
+) -> list[DrawnProblem]:
+    """The problems that explain the outage. There are none if the service itself may be down."""
+    answered, failing = [], []
+    for problem in problems:
+        try:
+            solve(problem)
+        except Outage as error:
+            retrier.record_loss(retries=1)
+            failing.append(problem)
+            is_other_error = without_ids(error.message) != without_ids(outage.message)
+            if is_other_error or len(failing) > most_refusals(len(problems)):
+                return []
+        else:
+            answered.append(problem)
+
+    others = [partial(solve, problem) for problem in answered]
+    return [
+        problem
+        for problem in failing
+        if retrier.fails_alone(partial(solve, problem), lambda: others, outage)
+    ]

@@ -1,20 +1,45 @@
-"""Ending a job, and all that it started, when the process that started it goes.
+"""Makes a job's temporary folder, and ends the job with all that it started when its parent goes.
 
 Only that parent holds the other end of the job's standard input, so the input closes however the
 parent ends, even by SIGKILL.
 """
 
 import os
+import shutil
 import signal
+import tempfile
 import threading
 import time
+from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
 
-from pytest_rsibench.contract.failures import Unmeasurable
-from pytest_rsibench.job.scratch import remove_scratch
+from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.sandbox import process_tree
 from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.store.store import stop_logging
+
+_LONGEST = 45
+"""Characters. The path of a Unix socket, such as `multiprocessing` makes in a temporary folder, may
+have about 100, and the folders inside this one need room too."""
+
+
+def make_scratch() -> str:
+    """A new folder below TMPDIR. If its path is long, this is a short link to it."""
+    folder = Path(tempfile.mkdtemp(prefix="rsibench-"))
+    if len(str(folder)) > _LONGEST:
+        link = Path("/tmp", folder.name)
+        with suppress(OSError):
+            link.symlink_to(folder)
+            return str(link)
+    return str(folder)
+
+
+def remove_scratch(scratch: str) -> None:
+    shutil.rmtree(Path(scratch).resolve(), ignore_errors=True)
+    with suppress(OSError):
+        Path(scratch).unlink()
+
 
 _GRACE = 2.0
 """Seconds that the job gets to leave by itself."""

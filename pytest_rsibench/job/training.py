@@ -9,17 +9,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from pytest_rsibench.contract.failures import RunStopped
-from pytest_rsibench.contract.notices import notify
-from pytest_rsibench.contract.outages import Outage
+from pytest_rsibench.common.failures import RunStopped
+from pytest_rsibench.common.notices import notify
+from pytest_rsibench.common.outages import Outage
 from pytest_rsibench.job.asking import ask_singly
-from pytest_rsibench.job.control_meters import NoGoalsMeter, PlaceboMeter
 from pytest_rsibench.job.main import Job, LoggedWork
-from pytest_rsibench.job.meter import PracticeMeter
-from pytest_rsibench.job.refused_problems import find_refused
-from pytest_rsibench.job.remote_system import SandboxedSystem, broken
-from pytest_rsibench.job.retry import Retrier
-from pytest_rsibench.job.state_transfer import stop_if_disk_is_full
+from pytest_rsibench.job.meter import NoGoalsMeter, PlaceboMeter, PracticeMeter
+from pytest_rsibench.job.remote_system import SandboxedSystem, broken, stop_if_disk_is_full
+from pytest_rsibench.job.retry import Retrier, find_refused
 from pytest_rsibench.plan.arms import SYSTEM, Arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed

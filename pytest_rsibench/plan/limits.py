@@ -7,9 +7,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_rsibench.contract.confinement import Confinement
+from pytest_rsibench.common.confinement import Confinement
 from pytest_rsibench.option_table import OPTIONS
-from pytest_rsibench.plan.history import Tree
+from pytest_rsibench.plan.versions import Tree
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from functools import cached_property
 from pathlib import Path
 
 from pytest_rsibench.plan.arms import IMPROVER, SYSTEM, Arm
-from pytest_rsibench.plan.history import History
+from pytest_rsibench.plan.factory import Traits
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.suite_source import SuiteSource
-from pytest_rsibench.plan.traits import Traits
+from pytest_rsibench.plan.versions import History
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
 
+from pytest_rsibench.common.failures import users_traceback
+from pytest_rsibench.common.secrets import SECRET_NAME
 from pytest_rsibench.contract.errors import InputError, show, suggest
-from pytest_rsibench.contract.failures import users_traceback
-from pytest_rsibench.contract.secrets import SECRET_NAME
-from pytest_rsibench.plan.history import Version
+from pytest_rsibench.plan.versions import Version
 
 Arguments = tuple[tuple[str, str], ...]
 """Keyword arguments, each as its name and the source of a literal."""

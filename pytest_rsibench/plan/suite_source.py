@@ -8,9 +8,9 @@ from pathlib import Path
 
 from msgspec import structs
 
+from pytest_rsibench.common.failures import users_traceback
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError, show, suggest
-from pytest_rsibench.contract.failures import users_traceback
 from pytest_rsibench.plan.references import Reference, locate, parameters_of, split_arguments
 
 _FROM_FILE = Reference.parse("pytest_rsibench.suites.data:from_file")

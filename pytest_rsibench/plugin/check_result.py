@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from pytest_rsibench.axes.measurement import Measurement
-from pytest_rsibench.contract.failures import StoppedBy
+from pytest_rsibench.common.failures import StoppedBy
 
 _ATTRIBUTE = "rsibench"
 

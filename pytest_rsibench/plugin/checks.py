@@ -6,7 +6,7 @@ from types import ModuleType
 import pytest
 
 from pytest_rsibench.experiment.protocol import Run
-from pytest_rsibench.experiment.subjects import subjects_of
+from pytest_rsibench.experiment.selection import subjects_of
 from pytest_rsibench.plugin.declarations import RUNNER
 from pytest_rsibench.plugin.items import check_of
 from pytest_rsibench.plugin.scorer import Scorer

@@ -10,11 +10,17 @@ import pytest
 
 from pytest_rsibench.axes import NAMES
 from pytest_rsibench.axes.measurement import Axis
+from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract.errors import InputError, check_unicode, show, suggest
-from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.experiment.protocol import Run
-from pytest_rsibench.experiment.selection import BUILT_IN_AXES, Selection, running_order
-from pytest_rsibench.experiment.subjects import seed_id, subjects_of, tasks_of
+from pytest_rsibench.experiment.selection import (
+    BUILT_IN_AXES,
+    Selection,
+    running_order,
+    seed_id,
+    subjects_of,
+    tasks_of,
+)
 from pytest_rsibench.plugin import checks
 from pytest_rsibench.plugin.items import (
     PREFIX,

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import pytest
 
+from pytest_rsibench.common.failures import RunStopped, Unmeasurable
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import RunStopped, Unmeasurable
 from pytest_rsibench.dispatch.local import Executor
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.scheduler import Scheduler

@@ -63,7 +63,7 @@ def _start_controller(config: pytest.Config, request: Request) -> None:
     local = _local_jobs(config, request)
     run = open_run(request, local, offered_suites(config))
     config.pluginmanager.register(
-        _Header(
+        _OpeningLines(
             [
                 *options.overridden(config),
                 *describe_data(run.experiment.facts.data, run.experiment.facts.example),
@@ -111,7 +111,7 @@ def _take_checks(
     config.pluginmanager.register(Collection(config, run, share))
 
 
-class _Header:
+class _OpeningLines:
     """Shows some lines before anything is paid for, even under -q and xdist."""
 
     def __init__(self, lines: list[str]) -> None:

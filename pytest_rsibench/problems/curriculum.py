@@ -7,7 +7,8 @@ import random
 from functools import lru_cache
 from typing import NamedTuple
 
-from pytest_rsibench.contract import Task, plain_data
+from pytest_rsibench.common import plain_data
+from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import is_unicode
 from pytest_rsibench.contract.suite import check_task
 from pytest_rsibench.plan.plan import Sizes
@@ -21,7 +22,7 @@ from pytest_rsibench.problems.drawing import (
     suites_fault,
     training_seeds,
 )
-from pytest_rsibench.problems.overlap import SuiteInputs
+from pytest_rsibench.problems.identity import SuiteInputs
 
 
 class Batch(NamedTuple):

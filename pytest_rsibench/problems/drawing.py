@@ -18,9 +18,8 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from pytest_rsibench.contract import Feedback, Task, folders, plain_data, tensors
-from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.contract.failures import (
+from pytest_rsibench.common import folders, plain_data, tensors
+from pytest_rsibench.common.failures import (
     BrokenSuite,
     NoScore,
     Unmeasurable,
@@ -28,7 +27,9 @@ from pytest_rsibench.contract.failures import (
     printable,
     users_traceback,
 )
-from pytest_rsibench.contract.outages import Outage, outage_behind
+from pytest_rsibench.common.outages import Outage, outage_behind
+from pytest_rsibench.contract import Feedback, Task
+from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.contract.suite import scale_of, takes_input
 from pytest_rsibench.plan.event_loop import awaited
 from pytest_rsibench.plan.seeding import derive, reseed

@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
+from pytest_rsibench.common.failures import Unmeasurable, headline
+from pytest_rsibench.common.outages import outage_behind
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.contract.failures import Unmeasurable, headline
-from pytest_rsibench.contract.outages import outage_behind
 from pytest_rsibench.plan.references import parameters_of
 from pytest_rsibench.plan.seeding import reseed
 from pytest_rsibench.problems.drawing import SHAPE_ERRORS, DrawnProblem, suites_fault

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from pytest_rsibench.plan.history import Version
+from pytest_rsibench.plan.versions import Version
 from pytest_rsibench.problems.drawing import DrawnProblem
 
 _SHORTEST = 20

@@ -6,10 +6,10 @@ from pytest_rsibench.axes import AXES
 from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, SYSTEM_CRASH
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.axes.pooling import compacted, most_counted
-from pytest_rsibench.record import arms, audits, claims, contrasts, gates, scores
-from pytest_rsibench.record.best_version import best_version
+from pytest_rsibench.record import audits, claims, contrasts, gates, scores
 from pytest_rsibench.record.schema import Composite, Record
-from pytest_rsibench.stats.levels import using_alpha, using_rules
+from pytest_rsibench.record.scores import best_version
+from pytest_rsibench.stats.intervals import using_alpha, using_rules
 
 _SELF_REPORTED = (
     "These scores are self-reported: they come from what the system says about itself. "
@@ -37,7 +37,7 @@ def _assess(raw: Record) -> Record:
         for control, test in summary.contrasts.items()
     }
     record.claims = claims.claims(record)
-    record.arms = arms.arms(record)
+    record.arms = scores.arms(record)
     record.audits = audits.audits(record)
     record.gates = gates.gates(record)
     return record

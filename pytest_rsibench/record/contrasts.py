@@ -1,5 +1,6 @@
-"""Contrasts between the system and its controls."""
+"""Tests the system against its controls, and says what would settle a test that is still open."""
 
+import math
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -10,11 +11,48 @@ from pytest_rsibench.axes.contrasts import is_matched
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.axes.pooling import cells_of
 from pytest_rsibench.record import scoring_1
-from pytest_rsibench.record.advice import advise
 from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
 from pytest_rsibench.record.schema import Contrast, Record
 from pytest_rsibench.stats import cohens_d, paired
-from pytest_rsibench.stats.crossed import estimate
+from pytest_rsibench.stats.crossed import FEWEST_PROBLEMS, CrossedEstimate, estimate
+from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE
+
+_MOST_SEEDS = 200
+
+
+def advise(found: CrossedEstimate, gap: float, contrasts: int = 1) -> tuple[int | None, str]:
+    """The seeds that it needs, if seeds would do, and a sentence that says what to do."""
+    if found.by_problem is not None:
+        return None, _problems_sentence(found, gap)
+    if abs(gap) <= TIE:
+        return None, "There is no difference for more seeds to settle."
+    needed = found.seeds_needed(gap, contrasts)
+    if len(found.by_seed) < FEWEST_SEEDS:
+        return needed, f"A verdict needs {FEWEST_SEEDS} seeds."
+    examine = " Each seed meets only some of the held-out rows: raising --rsi-problems would help."
+    if needed is None:
+        advice = "More seeds would not settle it: that takes more held-out rows."
+    else:
+        advice = seeds_sentence(needed)
+    return needed, advice + examine if found.has_unexamined else advice
+
+
+def _problems_sentence(found: CrossedEstimate, gap: float) -> str:
+    problems = len(found.by_problem or ())
+    if problems < FEWEST_PROBLEMS:
+        return f"A verdict needs {FEWEST_PROBLEMS} problems."
+    if abs(gap) <= TIE:
+        return "There is no difference for more problems to settle."
+    # Twice the problems that would just show it will do so about four times in five.
+    needed = math.ceil(2 * problems * max((found.margin() / gap) ** 2, 1))
+    return f"About {needed:,} problems would settle it."
+
+
+def seeds_sentence(needed: int) -> str:
+    if needed > _MOST_SEEDS:
+        return f"It would take over {_MOST_SEEDS} seeds to settle it."
+    return f"About {needed} seeds would settle it."
+
 
 _ARMS = ("system", "control")
 
@@ -51,21 +89,21 @@ def _further(record: Record) -> dict[str, Contrast]:
     return found
 
 
-def describe(record: Record, test: paired.Contrast, control: str, family: int) -> Contrast:
+def describe(record: Record, test: paired.PairedTest, control: str, family: int) -> Contrast:
     """A test's result, as the record has it."""
     if record.scoring == 1:
         return scoring_1.describe(test, control, family)
     return Contrast(**asdict(test), control=control)
 
 
-def _test(record: Record, measurements: Sequence[Measurement] | None) -> paired.Contrast:
+def _test(record: Record, measurements: Sequence[Measurement] | None) -> paired.PairedTest:
     if measurements is None or record.scoring == 1:
         return paired.contrast([m.value or 0.0 for m in measurements or ()] or [0.0])
     return estimate(cells_of(measurements)).contrast()
 
 
 def _described(
-    record: Record, test: paired.Contrast, measurements: Sequence[Measurement], family: int
+    record: Record, test: paired.PairedTest, measurements: Sequence[Measurement], family: int
 ) -> Contrast:
     contrast = describe(record, test, measurements[0].details["against"], family)
     if record.scoring > 1 and not test.direction:

@@ -1,8 +1,8 @@
 """Gates: the conditions on which a run passes."""
 
 from pytest_rsibench.option_table import NO_WORSE_GATES
-from pytest_rsibench.record.advice import advise, seeds_sentence
 from pytest_rsibench.record.baseline import baseline_gates
+from pytest_rsibench.record.contrasts import advise, seeds_sentence
 from pytest_rsibench.record.evidence import NOT_IN_DEBUG
 from pytest_rsibench.record.no_worse import no_worse_gate
 from pytest_rsibench.record.pairing import axis_cells

@@ -1,25 +1,89 @@
-"""Ranks several runs. Runs on different suites, or under different protocols, are never pooled."""
+"""Ranks several runs, RSI-Bench's own among them, for `compare`.
+
+Runs on different suites, or under different protocols, are never pooled.
+"""
 
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from pytest_rsibench.axes import AXES
 from pytest_rsibench.axes.pooling import clip
-from pytest_rsibench.record.comparison import Entry
-from pytest_rsibench.record.pairing import score_cells
+from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.record import files
+from pytest_rsibench.record.pairing import axis_cells, differences, score_cells
+from pytest_rsibench.record.schema import Record
 from pytest_rsibench.stats import harmonic_mean, paired
 from pytest_rsibench.stats.crossed import Cell, estimate, p_of
-from pytest_rsibench.stats.intervals import Interval
-from pytest_rsibench.stats.levels import ALPHA, Rules, using_alpha, using_rules
+from pytest_rsibench.stats.intervals import ALPHA, Interval, Rules, using_alpha, using_rules
+
+
+@dataclass(frozen=True)
+class RunScores:
+    """One run's scores."""
+
+    source: str
+    """The record's file as it was typed, or the name that it was given in Python."""
+    system: str
+    protocol: str
+    scores: dict[str, float]
+    record: Record | None = None
+    """The run's record, or None if the scores came from a file of RSI-Bench's."""
+
+
+def load_entry(path: Path, source: str) -> RunScores:
+    document = files.read_json(path)
+    if isinstance(document, dict) and "composite_score" in document and "format" not in document:
+        name = str(document.get("system_name"))
+        return RunScores(source, name, "reported", _their_scores(document, path))
+    return entry_of(files.parse(document, path), source)
+
+
+def entry_of(record: Record, source: str) -> RunScores:
+    scores = {name: axis.score for name, axis in record.axes.items() if axis.score is not None}
+    return RunScores(source, record.system, record.protocol, scores, record)
+
+
+def paired_differences(
+    first: RunScores, other: RunScores, axes: list[str]
+) -> dict[str, paired.PairedTest] | str:
+    """`other` less `first` on each axis with seeds, as one Holm family; or why there is none."""
+    if first.record is None or other.record is None:
+        return "RSI-Bench's files have no seeds"
+    if found := differences(other.record, first.record):
+        return f"its {'; '.join(found)}"
+    tests = {}
+    for axis in axes:
+        before, after = axis_cells(first.record, axis), axis_cells(other.record, axis)
+        if before and {cell.seed for cell in before} == {cell.seed for cell in after}:
+            gap = estimate(after, less=before)
+            by_sign_flips = (
+                paired.contrast(list(gap.by_seed.values())) if first.record.scoring == 1 else None
+            )
+            tests[axis] = by_sign_flips or gap.contrast()
+    return paired.holm(tests) or "no shared axis has scores for several seeds"
+
+
+def _their_scores(document: dict[str, Any], path: Path) -> dict[str, float]:
+    axes = document.get("axes")
+    if not isinstance(axes, dict):
+        raise InputError(f"{path} looks like RSI-Bench's, but has no `axes`. Export it again.")
+    scores = {}
+    for title, axis in axes.items():
+        score = axis.get("score") if isinstance(axis, dict) else None
+        if not isinstance(score, int | float) or not 0 <= score <= 1:
+            raise InputError(f"{path}: {title!r} has the score {show(score)}. It must be 0 to 1.")
+        scores[(re.findall(r"\w+", title) or [title])[-1].lower()] = float(score)
+    return scores
 
 
 @dataclass
 class Standing:
-    entry: Entry
+    entry: RunScores
     number: int
     """Its place among the runs as they were given, from 1."""
     composite: float | None
@@ -35,7 +99,7 @@ class Standing:
 class Pair(NamedTuple):
     ahead: Standing
     behind: Standing
-    contrast: paired.Contrast
+    contrast: paired.PairedTest
     is_paired: bool
     """Whether the two have the same seeds."""
 
@@ -51,8 +115,8 @@ class League:
     alpha: float
 
 
-def leagues(entries: Sequence[Entry]) -> list[League]:
-    groups: dict[str, dict[int, Entry]] = {}
+def leagues(entries: Sequence[RunScores]) -> list[League]:
+    groups: dict[str, dict[int, RunScores]] = {}
     for number, entry in enumerate(entries, 1):
         groups.setdefault(_conditions(entry), {})[number] = entry
     return [table for group in groups.values() for table in _tables(group)]
@@ -72,7 +136,7 @@ def ranked(standings: Sequence[Standing]) -> list[Pair]:
     return pairs
 
 
-def _conditions(entry: Entry) -> str:
+def _conditions(entry: RunScores) -> str:
     if entry.record is None or entry.protocol == "reported":
         return entry.protocol
     record, split = entry.record, entry.record.provenance.task_split
@@ -80,9 +144,9 @@ def _conditions(entry: Entry) -> str:
     return repr((record.suite, record.settings.suite_arguments, tasks))
 
 
-def _tables(entries: dict[int, Entry]) -> list[League]:
+def _tables(entries: dict[int, RunScores]) -> list[League]:
     """Two variables of one module are two suites, even if they were given the same name."""
-    by_reference: dict[str, dict[int, Entry]] = {}
+    by_reference: dict[str, dict[int, RunScores]] = {}
     for number, entry in entries.items():
         given = entry.record.settings.suite if entry.record else None
         by_reference.setdefault((given or "").partition("(")[0], {})[number] = entry
@@ -93,7 +157,7 @@ def _tables(entries: dict[int, Entry]) -> list[League]:
     return [replace(table, suite=f"{table.suite} ({name})") for name, table in tables.items()]
 
 
-def _league(entries: dict[int, Entry]) -> League:
+def _league(entries: dict[int, RunScores]) -> League:
     first, records = next(iter(entries.values())), [e.record for e in entries.values() if e.record]
     axes = [axis for axis in first.scores if all(axis in e.scores for e in entries.values())]
     versions = {record.scoring for record in records}
@@ -110,7 +174,7 @@ def _league(entries: dict[int, Entry]) -> League:
     return League(first.protocol, suite, axes, standings, pairs, alpha)
 
 
-def _standing(entry: Entry, number: int, axes: list[str]) -> Standing:
+def _standing(entry: RunScores, number: int, axes: list[str]) -> Standing:
     composite, record = harmonic_mean(entry.scores[axis] for axis in axes), entry.record
     if record is None:
         return Standing(entry, number, composite, [], score=composite)
@@ -160,7 +224,7 @@ def _least_p(pair: Pair) -> float:
     return min(math.pow(2, 1 - lead), 1.0)
 
 
-def _unpaired(ahead: list[Cell], behind: list[Cell]) -> paired.Contrast:
+def _unpaired(ahead: list[Cell], behind: list[Cell]) -> paired.PairedTest:
     """The two margins add as independent errors do. It is cautious if the runs share any luck."""
     one, other = estimate(ahead), estimate(behind)
     gap, seeds = one.value - other.value, min(len(one.by_seed), len(other.by_seed))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from pytest_rsibench.contract.failures import printable
+from pytest_rsibench.common.failures import printable
 from pytest_rsibench.record.schema import Provenance
 
 

@@ -5,11 +5,10 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from pytest_rsibench.axes.measurement import Measurement
-from pytest_rsibench.contract.data_facts import DataFacts
+from pytest_rsibench.contract.suite import DataFacts
 from pytest_rsibench.stats import paired
 from pytest_rsibench.stats.crossed import Cell
-from pytest_rsibench.stats.intervals import Interval
-from pytest_rsibench.stats.levels import Rules, alpha_after, alpha_of_history
+from pytest_rsibench.stats.intervals import Interval, Rules, alpha_after, alpha_of_history
 from pytest_rsibench.store.entries import Failure, Signs, Spend
 
 FORMAT = 1
@@ -145,7 +144,7 @@ class Claim(Struct):
     """The control that it was not shown to beat."""
 
 
-class Contrast(paired.Contrast, kw_only=True):
+class Contrast(paired.PairedTest, kw_only=True):
     """The system less a control, paired by seed."""
 
     control: str

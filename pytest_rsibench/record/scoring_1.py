@@ -15,7 +15,7 @@ from pytest_rsibench.stats import paired
 from pytest_rsibench.stats.paired import TIE, contrast
 
 
-def describe(test: paired.Contrast, control: str, family: int = 1) -> Contrast:
+def describe(test: paired.PairedTest, control: str, family: int = 1) -> Contrast:
     """A test's result, as the record has it."""
     needed = None
     if test.direction == 0 and abs(test.difference) > paired.TIE:

@@ -40,7 +40,7 @@ def _history_is_settled(record: Record, name: str) -> bool:
     return gain.direction > 0 or (may_give_up and gain.difference <= paired.TIE)
 
 
-def gain_is_settled(gain: paired.Contrast, control_score: float) -> bool:
+def gain_is_settled(gain: paired.PairedTest, control_score: float) -> bool:
     """A gain must be large enough to survive one further seed that collapses to a score of 0."""
     clear = gain.direction > 0 and gain.n * gain.difference > control_score
     return clear or gain.difference <= paired.TIE

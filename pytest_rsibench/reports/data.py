@@ -3,7 +3,7 @@
 import textwrap
 from typing import Any
 
-from pytest_rsibench.contract.data_facts import DataFacts
+from pytest_rsibench.contract.suite import DataFacts
 from pytest_rsibench.reports.phrases import columns_text
 from pytest_rsibench.reports.terminal import WIDTH
 from pytest_rsibench.reports.text import visible

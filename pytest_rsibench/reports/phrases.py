@@ -5,15 +5,15 @@ from collections import Counter
 from pytest_rsibench.axes import AXES
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, SYSTEM_CRASH
-from pytest_rsibench.contract.data_facts import DataFacts
+from pytest_rsibench.contract.suite import DataFacts
 from pytest_rsibench.record.audits import cause_of_zeros
 from pytest_rsibench.record.evidence import why_unfinished
 from pytest_rsibench.record.gain_audits import FORMAT_ONLY
 from pytest_rsibench.record.schema import AxisResult, Gate, HistorySettings, Record
-from pytest_rsibench.reports.costs import tokens_text, usd_text
+from pytest_rsibench.reports.text import tokens_text, usd_text
 from pytest_rsibench.reports.text import visible as visible
 from pytest_rsibench.stats.intervals import Interval
-from pytest_rsibench.stats.paired import FEWEST_SEEDS, Contrast, fewest_seeds, p_text
+from pytest_rsibench.stats.paired import FEWEST_SEEDS, PairedTest, fewest_seeds, p_text
 from pytest_rsibench.store.entries import Cost, Failure
 
 ABSENT = "-"
@@ -302,7 +302,7 @@ def gaps(record: Record) -> list[tuple[str, str]]:
     return [(f"{', '.join(some)} {status}", why) for (status, why), some in names.items()]
 
 
-def contrast_cells(c: Contrast) -> list[str]:
+def contrast_cells(c: PairedTest) -> list[str]:
     """A cell for each of `CONTRAST_COLUMNS`."""
     counts = f"{c.wins}/{c.ties}/{c.losses}"
     return [

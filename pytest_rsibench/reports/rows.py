@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from pytest_rsibench.reports.text import visible
-from pytest_rsibench.store.readable import as_text
+from pytest_rsibench.store.answers import as_text
 
 Row = Mapping[str, Any]
 

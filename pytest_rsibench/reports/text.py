@@ -1,6 +1,8 @@
-"""Makes users' text safe to display, for every report, error message and command."""
+"""Makes users' text safe to display, and words declared costs, for every report and command."""
 
 import re
+
+from pytest_rsibench.store.entries import Cost
 
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -16,3 +18,27 @@ def visible(text: str) -> str:
     """
     text = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
     return _WORKFLOW_COMMAND.sub(r"\g<0>\\", text)
+
+
+_UNDECLARED = "-"
+
+
+def tokens_text(tokens: int | None) -> str:
+    return _UNDECLARED if tokens is None else f"{tokens:,}"
+
+
+def usd_text(usd: float | None) -> str:
+    if usd is None:
+        return _UNDECLARED
+    # A cheap run must not look free.
+    return f"{max(usd, 0.0001):.4f}" if 0 < usd < 0.01 else f"{usd:,.2f}"
+
+
+def amounts(cost: Cost, *, dashes: bool = False) -> str:
+    """Costs as text, such as "1,200 tokens, 0.50 USD".
+
+    Without `dashes`, undeclared ones are left out.
+    """
+    words = {"tokens": tokens_text(cost.tokens), "USD": usd_text(cost.usd)}
+    shown = (f"{text} {unit}" for unit, text in words.items() if dashes or text != _UNDECLARED)
+    return ", ".join(shown)

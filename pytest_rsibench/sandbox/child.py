@@ -14,17 +14,18 @@ from contextvars import copy_context
 from pathlib import Path
 from typing import NoReturn
 
-from pytest_rsibench.contract import concurrency, spending
+from pytest_rsibench.common import concurrency
+from pytest_rsibench.common.failures import headline, users_traceback
+from pytest_rsibench.common.notices import send_notices_to
+from pytest_rsibench.common.outages import Outage, always_retry_on, outage_behind
+from pytest_rsibench.common.plain_data import NotPlain
+from pytest_rsibench.contract import spending
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import headline, users_traceback
-from pytest_rsibench.contract.notices import send_notices_to
-from pytest_rsibench.contract.outages import Outage, always_retry_on, outage_behind
-from pytest_rsibench.contract.plain_data import NotPlain
 from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.sandbox.connection import JobConnection, overlapping_call
 from pytest_rsibench.sandbox.costs import cost_sender
 from pytest_rsibench.sandbox.guard import Guard
-from pytest_rsibench.sandbox.messages import Call, Reply, Result, Setup, Violation
+from pytest_rsibench.sandbox.messages import Call, CallResult, Reply, Setup, Violation
 from pytest_rsibench.sandbox.output import trace_sudden_exits
 from pytest_rsibench.sandbox.project_files import MissedFiles
 from pytest_rsibench.store.entries import Fault
@@ -111,7 +112,7 @@ class _Server:
             del self._connection.overlapping[call.id]
             # Like a busy service, the machine may have room again once other calls have ended.
             busy = Outage("the machine refused another thread. Lower --rsi-concurrency", None, "")
-            self._channel.send(Result(call.id, None, busy, 0.0, 0))
+            self._channel.send(CallResult(call.id, None, busy, 0.0, 0))
 
     def _overlap(self, call: Call) -> None:
         overlapping_call.set(call.id)
@@ -134,7 +135,7 @@ class _Server:
         with self._counting:  # Each result takes the CPU time since the last, so they add up.
             total, peak = _usage()
             cpu, self._cpu = total - self._cpu, total
-        self._channel.send(Result(call.id, value, fault, cpu, peak))
+        self._channel.send(CallResult(call.id, value, fault, cpu, peak))
 
     def _with_advice(self, fault: Fault, error: BaseException) -> Fault:
         advice = self._missed.latest

@@ -7,7 +7,7 @@ from queue import SimpleQueue
 from typing import Any, Protocol
 
 from pytest_rsibench.contract import BudgetExhausted
-from pytest_rsibench.sandbox.messages import Call, Reply, Request
+from pytest_rsibench.sandbox.messages import Call, Reply, SystemRequest
 
 overlapping_call: ContextVar[int | None] = ContextVar("overlapping_call", default=None)
 """The id of the overlapping call that this thread or asyncio task is serving."""
@@ -60,7 +60,7 @@ class JobConnection:
                 return self._remaining
             self._remaining = None
             self._discard_pending_reply()
-            self._channel.send(Request(self._call.id, request, args))
+            self._channel.send(SystemRequest(self._call.id, request, args))
             self._reply_pending = True
             reply: Reply = self._receive()
             self._reply_pending, self._remaining = False, reply.remaining

@@ -7,13 +7,13 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
+from pytest_rsibench.common.outages import outage_behind
 from pytest_rsibench.contract import spending
-from pytest_rsibench.contract.outages import outage_behind
 from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.seeding import generators_restored
 from pytest_rsibench.sandbox.connection import JobConnection
-from pytest_rsibench.sandbox.messages import Call, Reply, Request, Setup
+from pytest_rsibench.sandbox.messages import Call, Reply, Setup, SystemRequest
 from pytest_rsibench.sandbox.system_host import SystemHost
 from pytest_rsibench.sandbox.system_process import RequestHandler
 from pytest_rsibench.store.entries import Fault
@@ -82,7 +82,7 @@ class _DirectChannel:
 
     def send(self, request: object, /) -> None:
         assert self.handler is not None
-        assert isinstance(request, Request)
+        assert isinstance(request, SystemRequest)
         with chdir(self._root), generators_restored(), spending.costs_sent_to(self.on_spend):
             # A copy, so that the system cannot alter an expected answer.
             self._reply = pickle.dumps(self.handler(request), 5)

@@ -9,8 +9,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from pytest_rsibench.contract.failures import printable
-from pytest_rsibench.contract.outages import Outage
+from pytest_rsibench.common.failures import printable
+from pytest_rsibench.common.outages import Outage
 from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.store.entries import Fault
@@ -38,7 +38,7 @@ class Call(Struct):
     """
 
 
-class Result(Struct):
+class CallResult(Struct):
     id: int
     value: object
     fault: Fault | Outage | None
@@ -46,7 +46,7 @@ class Result(Struct):
     peak_memory: int
 
 
-class Request(Struct):
+class SystemRequest(Struct):
     """A use of `practice` or `problem.query`, made during the call `id`."""
 
     id: int

@@ -11,7 +11,7 @@ import sys
 import threading
 from typing import NoReturn
 
-from pytest_rsibench.contract.secrets import without_secrets
+from pytest_rsibench.common.secrets import without_secrets
 
 _KEPT = 4000
 

@@ -13,7 +13,7 @@ from queue import SimpleQueue
 
 from msgspec.structs import replace
 
-from pytest_rsibench.sandbox.messages import Request, Result, Violation
+from pytest_rsibench.sandbox.messages import CallResult, SystemRequest, Violation
 from pytest_rsibench.sandbox.sandbox import MOST_VIOLATIONS, Faulted, Sandbox
 from pytest_rsibench.sandbox.system_process import RequestHandler
 from pytest_rsibench.store.entries import Fault
@@ -36,7 +36,7 @@ class NotSent(Exception):
 class _InFlight:
     deadline: float
     violations: list[Fault]
-    inbox: SimpleQueue[Request | Result | None] = field(default_factory=SimpleQueue)
+    inbox: SimpleQueue[SystemRequest | CallResult | None] = field(default_factory=SimpleQueue)
 
 
 class Overlap:
@@ -56,7 +56,7 @@ class Overlap:
 
     def call(
         self, method: str, *args: object, handler: RequestHandler | None, violations: list[Fault]
-    ) -> Result:
+    ) -> CallResult:
         """Make a call, and add its violations to the list. Raises NotSent, or Undecided."""
         with self._lock:
             if not self.usable:
@@ -67,7 +67,7 @@ class Overlap:
         message = None
         try:
             self._sandbox.post_overlapping(call_id, method, *args, requests=handler is not None)
-            while isinstance(message := call.inbox.get(), Request) and handler:
+            while isinstance(message := call.inbox.get(), SystemRequest) and handler:
                 # The suite's time is not the system's.
                 left, call.deadline = call.deadline - time.monotonic(), math.inf
                 self._sandbox.reply(replace(handler(message), id=call_id))
@@ -75,10 +75,10 @@ class Overlap:
         finally:
             with self._lock:
                 del self._calls[call_id]
-                self._has_unfinished_call |= not isinstance(message, Result)
-        if isinstance(message, Result) and not _out_of_memory(message):
+                self._has_unfinished_call |= not isinstance(message, CallResult)
+        if isinstance(message, CallResult) and not _out_of_memory(message):
             return message
-        if isinstance(message, Result):
+        if isinstance(message, CallResult):
             raise Undecided(self, None)
         if call.deadline < time.monotonic() and self._death is None:
             late = f"{method}() took over {self._timeout:g} s (--rsi-timeout)"
@@ -116,7 +116,7 @@ class Overlap:
     def _pass_on(self, message: object) -> None:
         with self._lock:
             match message:
-                case Request() | Result() if call := self._calls.get(message.id):
+                case SystemRequest() | CallResult() if call := self._calls.get(message.id):
                     call.inbox.put(message if time.monotonic() <= call.deadline else None)
                 case Violation() if self._calls:
                     # One from a thread of the system's own names no call, and goes to the oldest.
@@ -127,5 +127,5 @@ class Overlap:
                         known.append(fault)
 
 
-def _out_of_memory(result: Result) -> bool:
+def _out_of_memory(result: CallResult) -> bool:
     return isinstance(result.fault, Fault) and result.fault.kind == "memory"

@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pytest_rsibench.contract.failures import printable
-from pytest_rsibench.contract.notices import notify
+from pytest_rsibench.common.failures import printable
+from pytest_rsibench.common.notices import notify
 
 _READS = {"open", "os.listdir", "os.scandir"}
 

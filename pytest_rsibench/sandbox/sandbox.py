@@ -13,15 +13,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pytest_rsibench.contract.failures import BrokenSuite, printable
-from pytest_rsibench.contract.notices import Notice, notify
-from pytest_rsibench.contract.outages import Outage
+from pytest_rsibench.common.failures import BrokenSuite, printable
+from pytest_rsibench.common.notices import Notice, notify
+from pytest_rsibench.common.outages import Outage
 from pytest_rsibench.contract.spending import Receiver
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.sandbox import process_tree
 from pytest_rsibench.sandbox.costs import read_last_costs
 from pytest_rsibench.sandbox.forkserver_client import ForkServerClient
-from pytest_rsibench.sandbox.messages import Call, Reply, Request, Result, Setup, Spent, Violation
+from pytest_rsibench.sandbox.messages import (
+    Call,
+    CallResult,
+    Reply,
+    Setup,
+    Spent,
+    SystemRequest,
+    Violation,
+)
 from pytest_rsibench.sandbox.system_host import SystemHost
 from pytest_rsibench.sandbox.system_process import RequestHandler
 from pytest_rsibench.store.entries import Fault
@@ -111,10 +119,10 @@ class Sandbox:
             message = self._receive(min(_TICK, max(deadline - now, 0)))
             now = time.monotonic()
             match message:
-                case Request() if handler:
+                case SystemRequest() if handler:
                     self.reply(handler(message))
                     deadline += time.monotonic() - now  # The suite's time is not the system's.
-                case Result() if message.id == call_id:
+                case CallResult() if message.id == call_id:
                     return self._take(message)
                 case Violation(text) if len(self._violations) < MOST_VIOLATIONS:
                     self._violations[text] = message.as_fault()
@@ -137,7 +145,7 @@ class Sandbox:
     def listen(self) -> object:
         """The next message, or None after a moment. Raises Faulted if the process has ended."""
         message = self._receive(_TICK)
-        if isinstance(message, Result):
+        if isinstance(message, CallResult):
             self._check_memory(message.peak_memory)
         elif message is None and self._gone():
             raise self._died()
@@ -193,11 +201,11 @@ class Sandbox:
                 notify(kind, example)
             case Violation():
                 self._has_misbehaved = True
-            case Result(fault=Fault(kind=kind)) if kind != "answer":
+            case CallResult(fault=Fault(kind=kind)) if kind != "answer":
                 self._has_misbehaved = True
         return message
 
-    def _take(self, result: Result) -> object:
+    def _take(self, result: CallResult) -> object:
         self._is_in_call = False
         self._cpu += result.cpu
         self._check_memory(result.peak_memory)

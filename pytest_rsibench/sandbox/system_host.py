@@ -11,22 +11,15 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-from pytest_rsibench.contract import (
-    Feedback,
-    child_requests,
-    confinement,
-    folders,
-    plain_data,
-    spending,
-)
+from pytest_rsibench.common import confinement, folders, plain_data
+from pytest_rsibench.common.outages import outage_behind
+from pytest_rsibench.contract import Feedback, child_requests, spending
 from pytest_rsibench.contract.errors import InputError, caused_by_budget, show, suggest
-from pytest_rsibench.contract.outages import outage_behind
 from pytest_rsibench.plan.arms import LEVELS
 from pytest_rsibench.plan.event_loop import awaited
-from pytest_rsibench.plan.factory import make_system
-from pytest_rsibench.plan.history import Version
+from pytest_rsibench.plan.factory import Traits, make_system, read_traits, solves_batches
 from pytest_rsibench.plan.seeding import derive, reseed
-from pytest_rsibench.plan.traits import Traits, read_traits, solves_batches
+from pytest_rsibench.plan.versions import Version
 from pytest_rsibench.sandbox.connection import JobConnection, overlapping_call
 from pytest_rsibench.sandbox.messages import Setup
 from pytest_rsibench.store.state import WithFiles, decode, digest, encode
@@ -140,7 +133,7 @@ class SystemHost:
     def __init__(self, setup: Setup, connection: JobConnection) -> None:
         global _connection
         _connection = connection
-        self._children = child_requests.Server(setup.scratch)
+        self._children = child_requests.RequestServer(setup.scratch)
         child_requests.handlers.update(
             job=_ask_job,
             seed=lambda: _trial_seed,

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from pytest_rsibench.sandbox.messages import Reply, Request
+from pytest_rsibench.sandbox.messages import Reply, SystemRequest
 from pytest_rsibench.store.entries import Fault
 
-RequestHandler = Callable[[Request], Reply]
+RequestHandler = Callable[[SystemRequest], Reply]
 
 
 class SystemProcess(Protocol):

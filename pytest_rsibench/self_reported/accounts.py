@@ -5,9 +5,8 @@ from collections import Counter
 from pytest_rsibench.self_reported.formulas import FORMULAS
 from pytest_rsibench.self_reported.passes import Pass, ReportedPlan
 from pytest_rsibench.self_reported.trial import failures_in
-from pytest_rsibench.store.costs import CostTally
 from pytest_rsibench.store.entries import Spend
-from pytest_rsibench.store.losses import add_losses, read_losses
+from pytest_rsibench.store.events import CostTally, add_losses, read_losses
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.accounts import Accounts
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from pytest_rsibench.axes.pooling import clip
-from pytest_rsibench.contract.outages import Outage
+from pytest_rsibench.common.outages import Outage
 from pytest_rsibench.job.main import Job, LoggedWork
 from pytest_rsibench.job.remote_system import SandboxedSystem, broken
 from pytest_rsibench.job.retry import Retrier

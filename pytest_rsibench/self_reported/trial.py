@@ -6,8 +6,8 @@ Checks and fixtures use it in the main process.
 from pathlib import Path
 from typing import Any
 
+from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.plan.event_loop import awaited
 from pytest_rsibench.plan.factory import make_system

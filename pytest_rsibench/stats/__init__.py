@@ -7,9 +7,15 @@ The axes, the record and the reports call them in the main process, and users ma
 
 from pytest_rsibench.stats.bootstrap import bootstrap_interval
 from pytest_rsibench.stats.convergence import Convergence
-from pytest_rsibench.stats.effects import cliffs_delta, cohens_d
-from pytest_rsibench.stats.means import arithmetic_mean, geometric_mean, harmonic_mean
-from pytest_rsibench.stats.pareto import hypervolume, pareto_front
+from pytest_rsibench.stats.descriptive import (
+    arithmetic_mean,
+    cliffs_delta,
+    cohens_d,
+    geometric_mean,
+    harmonic_mean,
+    hypervolume,
+    pareto_front,
+)
 
 __all__ = [
     "Convergence",

@@ -4,8 +4,8 @@ import math
 import warnings
 from collections.abc import Iterable
 
+from pytest_rsibench.stats.descriptive import finite
 from pytest_rsibench.stats.intervals import Interval
-from pytest_rsibench.stats.means import finite
 
 
 def bootstrap_interval(

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 from statistics import fmean
 
-from pytest_rsibench.stats.means import FLOOR, finite
+from pytest_rsibench.stats.descriptive import FLOOR, finite
 
 
 class Convergence:

@@ -17,10 +17,32 @@ from statistics import NormalDist, variance
 from typing import NamedTuple
 
 from pytest_rsibench.stats import paired
-from pytest_rsibench.stats.intervals import Interval, t_quantile
-from pytest_rsibench.stats.levels import ALPHA, current_alpha, current_rules
+from pytest_rsibench.stats.intervals import (
+    ALPHA,
+    Interval,
+    current_alpha,
+    current_rules,
+    t_quantile,
+)
 from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE
-from pytest_rsibench.stats.widening import widened
+
+
+def widened(mean: float, margin: float, problems: float, alpha: float) -> Interval:
+    spread = NormalDist().inv_cdf(alpha / 2) ** 2 / problems
+    ends = [mean - margin, mean + margin]
+    for sign in (1, -1):
+        # With μ = sign · x and x from 0 to 1, the condition is a quadratic in x.
+        held = abs(mean) * (1 - abs(mean)) if sign * mean > 0 else 0.0
+        square, linear = 1 + spread, 2 * sign * mean + spread
+        discriminant = linear**2 - 4 * square * (mean**2 - margin**2 + spread * held)
+        if discriminant < 0:
+            continue
+        low = max((linear - math.sqrt(discriminant)) / (2 * square), 0.0)
+        high = min((linear + math.sqrt(discriminant)) / (2 * square), 1.0)
+        if low <= high:
+            ends += [sign * low, sign * high]
+    return min(ends), max(ends)
+
 
 FEWEST_PROBLEMS = 6
 """The fewest problems on which one history gets a verdict."""
@@ -45,7 +67,7 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Estimate:
+class CrossedEstimate:
     value: float
     by_seed: dict[int, float]
     """Each seed's share, such that their mean is `value`."""
@@ -84,7 +106,7 @@ class Estimate:
             low, high = widened(self.value, margin, self.problems, alpha or current_alpha())
         return (max(low, -1.0), min(high, 1.0)) if self.is_bounded and is_within else (low, high)
 
-    def contrast(self, against: float = 0.0) -> paired.Contrast:
+    def contrast(self, against: float = 0.0) -> paired.PairedTest:
         """The test of whether the true value is `against`."""
         ends = self.interval()
         shares = self.by_seed.values() if self.by_problem is None else self.by_problem
@@ -128,7 +150,7 @@ def p_of(gap: float, margin: Callable[[float], float]) -> float:
     return math.exp(high)
 
 
-def estimate(cells: Sequence[Cell], less: Sequence[Cell] = ()) -> Estimate:
+def estimate(cells: Sequence[Cell], less: Sequence[Cell] = ()) -> CrossedEstimate:
     """The ratio of `cells`, less that of another run on the same seeds if `less` is given."""
     shares: defaultdict[int, float] = defaultdict(float)
     residuals: defaultdict[tuple[int, str, str | None], float] = defaultdict(float)
@@ -150,7 +172,7 @@ def estimate(cells: Sequence[Cell], less: Sequence[Cell] = ()) -> Estimate:
     shared += _lost_to_centring({k: e for k, e in residuals.items() if k[1] in recurring}, problems)
     correction, freedom, has_unexamined = _strata(cells, problems, seeds)
     scale = seeds / max(seeds - 1, 1)
-    found = Estimate(
+    found = CrossedEstimate(
         value=math.fsum(shares.values()) / seeds,
         by_seed=dict(shares),
         seed_variance=scale * math.fsum(total**2 for total in by_seed.values()),
@@ -205,7 +227,9 @@ def _effective_problems(cells: Sequence[Cell]) -> float:
     return math.fsum(cell.out_of for cell in cells) ** 2 / squares if squares else 0.0
 
 
-def _with_borrowed_variance(found: Estimate, rows: list[_Row], problems: Counter[str]) -> Estimate:
+def _with_borrowed_variance(
+    found: CrossedEstimate, rows: list[_Row], problems: Counter[str]
+) -> CrossedEstimate:
     """A task with one problem shows no spread of its own, so it is given that of all problems."""
     alone = [row for row in rows if problems[row.task] == 1]
     ratios = [row.value / row.weight for row in rows if row.weight > TIE]
@@ -215,7 +239,7 @@ def _with_borrowed_variance(found: Estimate, rows: list[_Row], problems: Counter
     return replace(found, borrowed_variance=borrowed, borrowed_freedom=len(ratios) - 1)
 
 
-def _over_problems(found: Estimate, rows: list[_Row]) -> Estimate:
+def _over_problems(found: CrossedEstimate, rows: list[_Row]) -> CrossedEstimate:
     """Σ s²/n / T² over the T tasks, with each problem's samples averaged."""
     residuals: defaultdict[str, list[float]] = defaultdict(list)
     for row in rows:

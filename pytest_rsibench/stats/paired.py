@@ -11,8 +11,13 @@ from statistics import NormalDist
 
 from msgspec import Struct
 
-from pytest_rsibench.stats.intervals import Interval, mean_interval, t_quantile
-from pytest_rsibench.stats.levels import ALPHA, current_alpha
+from pytest_rsibench.stats.intervals import (
+    ALPHA,
+    Interval,
+    current_alpha,
+    mean_interval,
+    t_quantile,
+)
 
 FEWEST_SEEDS = 3
 """The fewest seeds on which a verdict is given."""
@@ -24,7 +29,7 @@ _RESAMPLES = 100_000
 _BATCH = 1000
 
 
-class Contrast(Struct, kw_only=True):
+class PairedTest(Struct, kw_only=True):
     difference: float
     interval: Interval | None
     p: float
@@ -44,15 +49,15 @@ class Contrast(Struct, kw_only=True):
         return 1 if self.difference > 0 else -1
 
 
-def contrast(differences: Sequence[float]) -> Contrast:
+def contrast(differences: Sequence[float]) -> PairedTest:
     """Summarise one difference per seed."""
     differences = [d if abs(d) > TIE else 0.0 for d in differences]
     return summarize(differences, mean_interval(differences), sign_flip_p(differences))
 
 
-def summarize(differences: Sequence[float], interval: Interval | None, p: float) -> Contrast:
+def summarize(differences: Sequence[float], interval: Interval | None, p: float) -> PairedTest:
     differences = [d if abs(d) > TIE else 0.0 for d in differences]
-    return Contrast(
+    return PairedTest(
         difference=math.fsum(differences) / len(differences),
         interval=interval,
         p=p,
@@ -65,7 +70,7 @@ def summarize(differences: Sequence[float], interval: Interval | None, p: float)
     )
 
 
-def holm(contrasts: dict[str, Contrast]) -> dict[str, Contrast]:
+def holm(contrasts: dict[str, PairedTest]) -> dict[str, PairedTest]:
     """Adjust the p values of a family of contrasts by Holm's method."""
     floor = 0.0
     for rank, one in enumerate(sorted(contrasts.values(), key=lambda one: one.p)):

@@ -14,7 +14,7 @@ from typing import BinaryIO, Literal, NamedTuple
 
 import msgspec
 
-from pytest_rsibench.contract import plain_data
+from pytest_rsibench.common import plain_data
 from pytest_rsibench.store.entries import State
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Store

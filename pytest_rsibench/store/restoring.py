@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_rsibench.contract.failures import StoreFailure
+from pytest_rsibench.common.failures import StoreFailure
 from pytest_rsibench.store import sqlite_files
 from pytest_rsibench.store.entries import State
 from pytest_rsibench.store.listings import Entry, FilePart, file_part, read_times

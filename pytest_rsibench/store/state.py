@@ -13,9 +13,9 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_rsibench.contract import tensors
+from pytest_rsibench.common import tensors
+from pytest_rsibench.common.failures import headline
 from pytest_rsibench.contract.errors import InputError, check_unicode, show
-from pytest_rsibench.contract.failures import headline
 
 LARGEST = 2**30
 """The most bytes that a state's pickles may take together. Its files have no limit."""

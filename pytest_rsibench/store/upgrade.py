@@ -9,8 +9,8 @@ import json
 import tempfile
 from pathlib import Path
 
-from pytest_rsibench.contract.failures import RunStopped, Unmeasurable
-from pytest_rsibench.contract.plain_data import NotPlain
+from pytest_rsibench.common.failures import RunStopped, Unmeasurable
+from pytest_rsibench.common.plain_data import NotPlain
 from pytest_rsibench.store.listings import FORMAT_1, FilePart, Listing, converted_file, file_part
 from pytest_rsibench.store.restoring import Files, restore_files
 from pytest_rsibench.store.saving import UnreadableFile, save_files

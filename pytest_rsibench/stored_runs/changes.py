@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from pytest_rsibench.contract.failures import printable
-from pytest_rsibench.contract.secrets import without_secrets
-from pytest_rsibench.store.readable import as_text
+from pytest_rsibench.common.failures import printable
+from pytest_rsibench.common.secrets import without_secrets
+from pytest_rsibench.store.answers import as_text
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.stored_runs.parts import Content, Part, StoredFile, hash_of, read_part, size_of
 

@@ -9,11 +9,11 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import BinaryIO, Literal, NamedTuple
 
-from pytest_rsibench.contract import plain_data
+from pytest_rsibench.common import plain_data
+from pytest_rsibench.common.secrets import HIDDEN
 from pytest_rsibench.contract.errors import is_unicode
-from pytest_rsibench.contract.secrets import HIDDEN
+from pytest_rsibench.store.answers import Readable
 from pytest_rsibench.store.listings import Entry, FilePart, Listing, file_part
-from pytest_rsibench.store.readable import Readable
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Store
 

@@ -6,9 +6,8 @@ from typing import Any
 
 from pytest_rsibench.job.exam import finished, mean_score
 from pytest_rsibench.job.identify import ProblemSet, kept_problems, problems_log
-from pytest_rsibench.store.answers import readable_answer
+from pytest_rsibench.store.answers import Readable, readable_answer
 from pytest_rsibench.store.entries import Attempt
-from pytest_rsibench.store.readable import Readable
 from pytest_rsibench.stored_runs.stored_run import StoredRun
 
 Row = dict[str, Any]

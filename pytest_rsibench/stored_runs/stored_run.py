@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
+from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.job.main import Work
 from pytest_rsibench.plan.arms import (
@@ -20,11 +20,11 @@ from pytest_rsibench.plan.arms import (
     own_control,
     parse_control,
 )
-from pytest_rsibench.plan.history import History, Version
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.plan import Plan, Sizes
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.suite_source import SuiteSource
+from pytest_rsibench.plan.versions import History, Version
 from pytest_rsibench.record import files
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.store.entries import Attempt, Cycle

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from pytest_rsibench.contract import plain_data
+from pytest_rsibench.common import plain_data
 from pytest_rsibench.job.exam import finished, mean_score
 from pytest_rsibench.plan.arms import SYSTEM
-from pytest_rsibench.plan.history import PART
+from pytest_rsibench.plan.versions import PART
 from pytest_rsibench.stats.paired import TIE
 from pytest_rsibench.store.entries import Attempt, Cycle, Printed, State
 from pytest_rsibench.store.store import Log

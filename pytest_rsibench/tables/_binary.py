@@ -6,8 +6,8 @@ from datetime import date, time
 from importlib import import_module
 from typing import Any
 
+from pytest_rsibench.common.failures import headline
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import headline
 from pytest_rsibench.tables._delimited import HEADER_WITHIN, text_table
 from pytest_rsibench.tables._objects import typed_table
 from pytest_rsibench.tables._rows import Query, Table, choose_part, missing, no_column

@@ -16,9 +16,8 @@ from pytest_rsibench.plan.arms import (
     every_arm,
 )
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.store.costs import CostTally
 from pytest_rsibench.store.entries import Attempt, Cycle, Failure, Signs, Spend
-from pytest_rsibench.store.losses import add_losses, read_losses
+from pytest_rsibench.store.events import CostTally, add_losses, read_losses
 from pytest_rsibench.store.store import Log, Store
 from pytest_rsibench.trials.forecast import final_exam
 from pytest_rsibench.trials.observations import read_signs

@@ -11,9 +11,8 @@ from pytest_rsibench.contract.errors import show
 from pytest_rsibench.job.identify import ProblemSet, kept_problems, problems_log
 from pytest_rsibench.plan.arms import SYSTEM
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.store.answers import readable_answer
+from pytest_rsibench.store.answers import Readable, readable_answer
 from pytest_rsibench.store.entries import AnswerSigns, Attempt
-from pytest_rsibench.store.readable import Readable
 from pytest_rsibench.store.store import Store
 
 _WORD = re.compile(r"-?\d+(?:\.\d+)?(?!\w)|\w+")

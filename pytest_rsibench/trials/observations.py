@@ -7,21 +7,18 @@ from collections import defaultdict
 from contextlib import suppress
 from statistics import fmean
 
-from pytest_rsibench.contract import plain_data
+from pytest_rsibench.common import plain_data
+from pytest_rsibench.common.failures import without_ids
 from pytest_rsibench.contract.errors import show
-from pytest_rsibench.contract.failures import without_ids
 from pytest_rsibench.job.identify import ProblemSet, kept_problems, problems_log
 from pytest_rsibench.job.leniency import leniency_log
 from pytest_rsibench.job.outside_learning import looks_log
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.store.answers import packed_answer, readable_answer
+from pytest_rsibench.store.answers import Readable, packed_answer, readable_answer
 from pytest_rsibench.store.entries import Attempt, Cycle, Signs, changed_parts
-from pytest_rsibench.store.losses import count_redone
-from pytest_rsibench.store.notices import read_notices
-from pytest_rsibench.store.readable import Readable
+from pytest_rsibench.store.events import count_redone, read_notices, read_startup
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.store.timings import read_startup
 from pytest_rsibench.trials.answer_signs import answer_signs
 
 

@@ -15,13 +15,13 @@ from typing import Literal
 
 from msgspec import structs
 
-from pytest_rsibench.contract.failures import RunStopped, Unmeasurable
+from pytest_rsibench.common.failures import RunStopped, Unmeasurable
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.job.exam import Exam, TaskOrGoal, finished, mean_score, name_of
-from pytest_rsibench.job.exam_log import KnownAnswer, known_answers
 from pytest_rsibench.job.identify import Identify, ProblemSet, problems_log
 from pytest_rsibench.job.leniency import TryScorer, leniency_log
 from pytest_rsibench.job.outside_learning import Look, LookAtUntrained, looks_log
+from pytest_rsibench.job.questions import KnownAnswer, known_answers
 from pytest_rsibench.job.training import Training
 from pytest_rsibench.plan.arms import (
     IMPROVER,

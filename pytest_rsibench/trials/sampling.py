@@ -6,9 +6,8 @@ from collections.abc import Hashable, Sequence
 from msgspec.structs import replace
 
 from pytest_rsibench.plan.arms import Arm
-from pytest_rsibench.store.answers import readable_answer
+from pytest_rsibench.store.answers import Readable, readable_answer
 from pytest_rsibench.store.entries import Attempt
-from pytest_rsibench.store.readable import Readable
 from pytest_rsibench.store.store import Store
 
 

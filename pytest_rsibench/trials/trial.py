@@ -16,8 +16,8 @@ from pytest_rsibench.job.exam import TaskOrGoal
 from pytest_rsibench.plan.arms import Arm, knock_out
 from pytest_rsibench.plan.event_loop import awaited
 from pytest_rsibench.plan.factory import make_system
-from pytest_rsibench.plan.history import PART
 from pytest_rsibench.plan.references import Reference
+from pytest_rsibench.plan.versions import PART
 from pytest_rsibench.store.entries import Attempt, Cycle, Failure
 from pytest_rsibench.store.restoring import restore_files, stored_files, stored_value
 from pytest_rsibench.store.state import decode

@@ -1,6 +1,7 @@
 import pytest
 
-from pytest_rsibench.contract import notices, spending
+from pytest_rsibench.common import notices
+from pytest_rsibench.contract import spending
 
 
 @pytest.fixture

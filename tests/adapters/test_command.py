@@ -8,7 +8,7 @@ import pytest
 
 import pytest_rsibench
 from pytest_rsibench.cli import main
-from pytest_rsibench.contract import confinement
+from pytest_rsibench.common import confinement
 
 ONE = ("--rsi-seeds=1", "--rsi-cycles=1", "--rsi-axes=none", "--rsi-suite=rows.csv")
 guarded = pytest.mark.skipif(not confinement.is_available(), reason="needs bubblewrap")

@@ -16,8 +16,8 @@ from scripted.model_server import serve
 from pytest_rsibench import Feedback
 from pytest_rsibench.adapters import dspy as adapter
 from pytest_rsibench.adapters.dspy import Dspy, FromScratch
+from pytest_rsibench.common.outages import outage_behind
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.outages import outage_behind
 
 pytestmark = pytest.mark.slow
 

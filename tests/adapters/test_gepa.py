@@ -13,7 +13,7 @@ from scripted.model_server import Raw, serve
 
 from pytest_rsibench import BudgetExhausted, Feedback, Unavailable
 from pytest_rsibench.adapters.gepa import Gepa, IndependentSampling
-from pytest_rsibench.contract import concurrency, outages
+from pytest_rsibench.common import concurrency, outages
 from pytest_rsibench.contract.errors import InputError
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "gepa"

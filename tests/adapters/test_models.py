@@ -6,7 +6,7 @@ from scripted.model_server import Raw, completion, serve
 
 from pytest_rsibench import InputError, Unavailable
 from pytest_rsibench.adapters._models import ModelError, Usage, chat_model
-from pytest_rsibench.contract.outages import AccessDenied
+from pytest_rsibench.common.outages import AccessDenied
 
 KEY = "sk-made-up-for-this-test"
 

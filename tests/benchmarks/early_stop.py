@@ -15,7 +15,7 @@ from benchmarks.finite_files import experiment
 
 from pytest_rsibench.record.stopping import gain_is_settled
 from pytest_rsibench.stats.crossed import Cell, estimate
-from pytest_rsibench.stats.levels import alpha_after, looks, using_alpha
+from pytest_rsibench.stats.intervals import alpha_after, looks, using_alpha
 
 CONTROL, SD = 0.5, 0.05
 

@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 
 from pytest_rsibench.stats.crossed import Cell, estimate
-from pytest_rsibench.stats.levels import PROBLEM_LOOKS, Rules, alpha_of_history, using_rules
+from pytest_rsibench.stats.intervals import PROBLEM_LOOKS, Rules, alpha_of_history, using_rules
 
 GAIN = 0.15
 DROP = 0.05

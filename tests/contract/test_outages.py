@@ -11,7 +11,7 @@ import pytest
 from scripted import provider
 
 from pytest_rsibench import Unavailable
-from pytest_rsibench.contract.outages import outage_behind, type_name
+from pytest_rsibench.common.outages import outage_behind, type_name
 
 
 def error_with(**attributes):

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from pytest_rsibench.contract.outages import outage_behind
+from pytest_rsibench.common.outages import outage_behind
 
 pytestmark = pytest.mark.slow
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from scripted.dask_cluster import until, written
 
+from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.dispatch.cluster import controller
 from pytest_rsibench.dispatch.cluster.controller import Cluster
 from pytest_rsibench.dispatch.cluster.ledger import Ledger

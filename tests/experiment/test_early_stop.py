@@ -3,7 +3,7 @@ import pytest
 import pytest_rsibench
 from pytest_rsibench.record import files
 from pytest_rsibench.record.verification import mismatches
-from pytest_rsibench.stats.levels import alpha_after
+from pytest_rsibench.stats.intervals import alpha_after
 
 CHEAP = ("--rsi-axes=none", "--rsi-stop-early")
 SMALL = ("--rsi-problems=2", "--rsi-checkpoints=1")

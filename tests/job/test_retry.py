@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_rsibench.contract import plain_data
-from pytest_rsibench.contract.failures import LastingOutage, Unmeasurable
-from pytest_rsibench.contract.outages import Outage
+from pytest_rsibench.common import plain_data
+from pytest_rsibench.common.failures import LastingOutage, Unmeasurable
+from pytest_rsibench.common.outages import Outage
 from pytest_rsibench.job import retry
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.problems.drawing import DrawnProblem

@@ -105,17 +105,3 @@ def test_an_oracle_s_reply_that_cannot_be_sent_is_the_suite_s_fault(run, project
     done = run("--rsi-system=locked:Asker", *ONE, "--rsi-concurrency=4")
     assert "cannot be sent to the system" in done.text
     assert "Traceback" not in done.text
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        ("details.stored_run", "stored_runs.stored_run"),
-        ("executors.cluster.ledger", "dispatch.cluster.ledger"),
-        ("reported", "self_reported"),
-    ],
-)
-def test_a_module_of_a_renamed_folder_is_found_under_its_old_name(old, new):
-    from importlib import import_module
-
-    assert import_module(f"pytest_rsibench.{old}") is import_module(f"pytest_rsibench.{new}")

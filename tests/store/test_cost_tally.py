@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pytest_rsibench import spend
-from pytest_rsibench.dispatch.caps import CapChecker
-from pytest_rsibench.experiment.progress import Progress
+from pytest_rsibench.dispatch.local import CapChecker
+from pytest_rsibench.experiment.progress import ProgressLine
 from pytest_rsibench.plan.limits import Caps
-from pytest_rsibench.store.costs import CostTally, record_cost
 from pytest_rsibench.store.entries import Cost, Cycle, Spend
+from pytest_rsibench.store.events import CostTally, record_cost
 from pytest_rsibench.store.store import Store
 
 
@@ -55,7 +55,7 @@ def test_an_old_records_zero_is_undeclared_but_a_declared_zero_is_not(store):
 
 def test_the_progress_line_shows_spend(store):
     pay(store, Cost(1200, 0.5))
-    assert Progress(store, 1, 1, 1).line().endswith("0 solves, 1,200 tokens, 0.50 USD")
+    assert ProgressLine(store, 1, 1, 1).line().endswith("0 solves, 1,200 tokens, 0.50 USD")
 
 
 @pytest.mark.parametrize("amount", [-1, math.nan, math.inf, "5"])

@@ -14,8 +14,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.store import state as states
 from pytest_rsibench.store.listings import Entry, Listing
 from pytest_rsibench.store.restoring import restore_files, stored_files, stored_value

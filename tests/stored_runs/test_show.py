@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_rsibench.store.readable import LONGEST, Readable, as_text
+from pytest_rsibench.store.answers import LONGEST, Readable, as_text
 from pytest_rsibench.store.state import encode
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.stored_runs.changes import change

@@ -12,7 +12,7 @@ from importlib.util import find_spec
 import pytest
 
 from pytest_rsibench.cli import main
-from pytest_rsibench.contract import plain_data
+from pytest_rsibench.common import plain_data
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.plan.suite_source import find_suite, installed_suites
 from pytest_rsibench.problems.drawing import draw

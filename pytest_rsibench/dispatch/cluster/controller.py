@@ -13,9 +13,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any, TypeVar, cast
 
+from pytest_rsibench.common.failures import Unmeasurable, headline
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import Unmeasurable, headline
-from pytest_rsibench.dispatch.caps import CapChecker
 from pytest_rsibench.dispatch.cluster.ledger import Ledger
 from pytest_rsibench.dispatch.cluster.messages import (
     Done,
@@ -30,6 +29,7 @@ from pytest_rsibench.dispatch.cluster.messages import (
 )
 from pytest_rsibench.dispatch.cluster.project import Order, pack
 from pytest_rsibench.dispatch.cluster.transfer import Senders
+from pytest_rsibench.dispatch.local import CapChecker
 from pytest_rsibench.job.main import LoggedWork, Work
 from pytest_rsibench.plan.limits import ImportContext
 from pytest_rsibench.store.store import Store

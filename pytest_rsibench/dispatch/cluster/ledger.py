@@ -18,7 +18,7 @@ from pytest_rsibench.dispatch.cluster.messages import (
 )
 from pytest_rsibench.dispatch.cluster.transfer import Piece, Receiver, Senders, in_messages
 from pytest_rsibench.job.main import LoggedWork
-from pytest_rsibench.store.costs import only_costs
+from pytest_rsibench.store.events import only_costs
 from pytest_rsibench.store.store import Log, Store, storing
 
 

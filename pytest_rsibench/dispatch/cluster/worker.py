@@ -17,8 +17,8 @@ from typing import Any
 
 from distributed import Reschedule, Status, get_client, get_worker
 
+from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.contract.failures import Unmeasurable
 from pytest_rsibench.dispatch.cluster.job_numbers import JobNumber
 from pytest_rsibench.dispatch.cluster.messages import (
     Done,

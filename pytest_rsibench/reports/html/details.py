@@ -31,7 +31,7 @@ class Diff(NamedTuple):
     left_out: int
 
 
-class Entry(NamedTuple):
+class ShownStep(NamedTuple):
     step: Step
     changes: list[Diff]
     outcomes: dict[str, tuple[list[Outcome], int]]
@@ -41,7 +41,7 @@ class Entry(NamedTuple):
 @dataclass
 class Details:
     timeline: Timeline
-    entries: list[Entry]
+    entries: list[ShownStep]
     outcomes: dict[str, list[Outcome]]
     totals: dict[str, int]
     tasks: list[str]
@@ -55,7 +55,7 @@ def choose(timeline: Timeline) -> Details:
     chosen.sort(key=lambda step: step.cycle.number)
     room = _DIFF_CHARACTERS // max(len(chosen), 1)
     entries = [
-        Entry(
+        ShownStep(
             step,
             _fitted(timeline.changes(step, whole=True), room),
             {
@@ -82,7 +82,12 @@ def choose(timeline: Timeline) -> Details:
     left_out = [f"{what} ({total:,})" for what, total in missing.items() if total]
     tasks = sorted({outcome.task for some in outcomes.values() for outcome in some})
     return Details(
-        timeline, [Entry(first, [], {}), *entries], outcomes, totals, tasks[:_MOST_TASKS], left_out
+        timeline,
+        [ShownStep(first, [], {}), *entries],
+        outcomes,
+        totals,
+        tasks[:_MOST_TASKS],
+        left_out,
     )
 
 

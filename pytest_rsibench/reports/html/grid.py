@@ -14,14 +14,14 @@ _SEEDS_PER_TILE = 10
 _TASKS_PER_TILE = 25
 
 
-class Cell(NamedTuple):
+class GridCell(NamedTuple):
     text: str
     style: str
 
 
 class Tile(NamedTuple):
     seeds: Sequence[int]
-    rows: dict[str, list[Cell]]
+    rows: dict[str, list[GridCell]]
 
 
 def tiles(record: Record) -> list[Tile]:
@@ -44,12 +44,12 @@ def _batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def _cell(measurement: Measurement | None) -> Cell:
+def _cell(measurement: Measurement | None) -> GridCell:
     if measurement is None or measurement.value is None:
-        return Cell(ABSENT, "absent")
+        return GridCell(ABSENT, "absent")
     points = round(100 * measurement.value)
     if points < 0:
-        return Cell(str(points), "loss")
+        return GridCell(str(points), "loss")
     if measurement.out_of < 1e-9:
-        return Cell("=", "gain0")
-    return Cell(str(points), f"gain{min((points + 24) // 25, 4)}")
+        return GridCell("=", "gain0")
+    return GridCell(str(points), f"gain{min((points + 24) // 25, 4)}")

@@ -6,8 +6,8 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pytest_rsibench.record.curves import band, training_curves
 from pytest_rsibench.record.league import League, Standing
+from pytest_rsibench.record.scores import band, training_curves
 from pytest_rsibench.reports.html import drawing
 from pytest_rsibench.reports.html.marks import Mark, nth_mark
 from pytest_rsibench.reports.league.tables import costs

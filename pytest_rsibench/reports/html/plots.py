@@ -15,9 +15,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from pytest_rsibench.axes import CURVES
-from pytest_rsibench.record.curves import Curves, band, seed_curves, training_curves
 from pytest_rsibench.record.evidence import Gap, evidence
 from pytest_rsibench.record.schema import ArmResult, Record
+from pytest_rsibench.record.scores import Curves, band, seed_curves, training_curves
 from pytest_rsibench.reports.html.drawing import (
     GREY,
     NARROW,

@@ -42,7 +42,7 @@ def render(leagues: Sequence[League]) -> str:
     return "\n\n".join(floats) + "\n"
 
 
-def _float(table: tables.Table, rows: Sequence[Sequence[str]], caption: str) -> Iterator[str]:
+def _float(table: tables.LeagueTable, rows: Sequence[Sequence[str]], caption: str) -> Iterator[str]:
     are_names = [title in ("system", "against") for title in table.header[: table.names]]
     width = _NAME_WIDTH * (1 if sum(are_names) == 1 and len(table.header) < 8 else 0.6)
     left = "".join(f"p{{{width:.2f}\\linewidth}}" if is_name else "l" for is_name in are_names)

@@ -3,8 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from pytest_rsibench.record.comparison import paired_differences
-from pytest_rsibench.record.league import League
+from pytest_rsibench.record.league import League, paired_differences
 from pytest_rsibench.reports import markdown as md
 from pytest_rsibench.reports import terminal
 from pytest_rsibench.reports.league import tables

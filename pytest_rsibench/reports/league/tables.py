@@ -8,9 +8,9 @@ from pytest_rsibench.axes import AXES, NAMES
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.record.league import League, Standing
 from pytest_rsibench.record.pairing import conditions
-from pytest_rsibench.reports.costs import tokens_text, usd_text
 from pytest_rsibench.reports.explanations import COMPOSITE
 from pytest_rsibench.reports.phrases import ABSENT, contrast_cells, count, joined, number, span
+from pytest_rsibench.reports.text import tokens_text, usd_text
 from pytest_rsibench.stats.paired import FEWEST_SEEDS
 
 _LONGEST_LABEL = 40
@@ -18,7 +18,7 @@ _VERDICTS = {"supported": "yes", "inconclusive": "?", "contradicted": "no"}
 _NOT_COMPARED = ("scoring version", "--rsi-seeds", "--rsi-first-seed", "--rsi-checkpoints")
 
 
-class Table(NamedTuple):
+class LeagueTable(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -27,7 +27,7 @@ class Table(NamedTuple):
     note: str
 
 
-class Costs(NamedTuple):
+class TrainingCosts(NamedTuple):
     """The system's training, as means over seeds. None is what nobody declared."""
 
     units: float | None = None
@@ -60,7 +60,7 @@ def result(league: League, names: dict[int, str]) -> str:
     return f"{text} Each run has {count(seeds[0], 'seed')}." if seeds else text
 
 
-def meanings(league: League, table: Table) -> list[tuple[str, str]]:
+def meanings(league: League, table: LeagueTable) -> list[tuple[str, str]]:
     """What the claims, axes and units among a table's columns are."""
     known = {name: claim.title for name, claim in CLAIMS.items()}
     if league.protocol == "measured":
@@ -88,16 +88,18 @@ def _shared_module(league: League) -> str:
     return module if is_shared and max(map(len, systems)) > _LONGEST_LABEL else ""
 
 
-def costs(standing: Standing) -> Costs:
+def costs(standing: Standing) -> TrainingCosts:
     record = standing.entry.record
     if record is None or "system" not in record.arms or "system" not in record.budget:
-        return Costs()
+        return TrainingCosts()
     cost, seeds = record.budget["system"].phases.get("training"), len(record.seeds)
     declared = (cost.tokens, cost.usd) if cost else (None, None)
-    return Costs(record.arms["system"].spent, *(x if x is None else x / seeds for x in declared))
+    return TrainingCosts(
+        record.arms["system"].spent, *(x if x is None else x / seeds for x in declared)
+    )
 
 
-def tables(league: League, names: dict[int, str]) -> list[Table]:
+def tables(league: League, names: dict[int, str]) -> list[LeagueTable]:
     """The ranking, the axes and costs, and the pairs. A table with no rows is left out."""
     found = _ranking(league, names), _axes(league, names), _pairs(league, names)
     return [table for table in found if table.rows and len(table.header) > table.names]
@@ -161,7 +163,7 @@ def flat_rows(leagues: Sequence[League]) -> list[dict[str, Any]]:
     return rows
 
 
-def _ranking(league: League, names: dict[int, str]) -> Table:
+def _ranking(league: League, names: dict[int, str]) -> LeagueTable:
     records = [one.entry.record for one in league.standings]
     claims = [name for name in CLAIMS if any(r and name in r.claims for r in records)]
     rows = [
@@ -189,10 +191,12 @@ def _ranking(league: League, names: dict[int, str]) -> Table:
     module = _shared_module(league)
     if module:
         note += f" The systems are in {module[:-1]}."
-    return Table("Ranking", ["rank", "system", "score", _interval(league), *claims], rows, 2, note)
+    return LeagueTable(
+        "Ranking", ["rank", "system", "score", _interval(league), *claims], rows, 2, note
+    )
 
 
-def _axes(league: League, names: dict[int, str]) -> Table:
+def _axes(league: League, names: dict[int, str]) -> LeagueTable:
     spent = list(map(costs, league.standings))
     columns = {
         **{
@@ -225,10 +229,10 @@ def _axes(league: League, names: dict[int, str]) -> Table:
     rows = [
         [names[one.number], *(x[i] for _, x in shown)] for i, one in enumerate(league.standings)
     ]
-    return Table("Axes and cost", ["system", *(name for name, _ in shown)], rows, 1, note)
+    return LeagueTable("Axes and cost", ["system", *(name for name, _ in shown)], rows, 1, note)
 
 
-def _pairs(league: League, names: dict[int, str]) -> Table:
+def _pairs(league: League, names: dict[int, str]) -> LeagueTable:
     rows = []
     for ahead, behind, contrast, is_paired in league.pairs:
         difference, interval, p, counts = contrast_cells(contrast)
@@ -242,7 +246,7 @@ def _pairs(league: League, names: dict[int, str]) -> Table:
         "the seeds won, tied and lost."
     )
     header = ["system", "against", "difference", _interval(league), "adjusted p", "w/t/l"]
-    return Table("Every pair", header, rows, 2, note)
+    return LeagueTable("Every pair", header, rows, 2, note)
 
 
 def _interval(league: League) -> str:

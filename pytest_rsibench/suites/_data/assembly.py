@@ -7,11 +7,10 @@ from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
+from pytest_rsibench.common.failures import printable
 from pytest_rsibench.contract import Suite
-from pytest_rsibench.contract.data_facts import DataFacts
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.contract.failures import printable
-from pytest_rsibench.contract.suite import SPLITS
+from pytest_rsibench.contract.suite import SPLITS, DataFacts
 from pytest_rsibench.suites._data import tasks
 from pytest_rsibench.suites._data.class_labels import labelled
 from pytest_rsibench.suites._data.columns import Sheet

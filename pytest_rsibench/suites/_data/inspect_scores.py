@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from pytest_rsibench.common.failures import NoScore
 from pytest_rsibench.contract import spend
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.contract.failures import NoScore
 
 _USUAL_LABELS = ("C", "I", "P", "N")
 _USUAL_WORDS = ("yes", "no", "true", "false")

@@ -10,9 +10,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from pytest_rsibench.common.failures import NoScore, headline
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError, show, suggest
-from pytest_rsibench.contract.failures import NoScore, headline
 from pytest_rsibench.suites._data import tasks
 from pytest_rsibench.suites._data.assembly import Division, build, digest_of
 from pytest_rsibench.suites._data.examples import Example

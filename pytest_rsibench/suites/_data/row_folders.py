@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pytest_rsibench.contract import Feedback, confinement, folders
-from pytest_rsibench.contract.command_lines import CommandLine
+from pytest_rsibench.common import confinement, folders
+from pytest_rsibench.common.command_lines import CommandLine
+from pytest_rsibench.common.notices import notify
+from pytest_rsibench.common.plain_data import LARGEST
+from pytest_rsibench.common.secrets import without_secrets
+from pytest_rsibench.contract import Feedback
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.contract.notices import notify
-from pytest_rsibench.contract.plain_data import LARGEST
-from pytest_rsibench.contract.secrets import without_secrets
 from pytest_rsibench.suites._data.columns import Sheet
 from pytest_rsibench.tables import Row, is_empty
 

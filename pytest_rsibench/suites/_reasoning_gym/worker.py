@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 from reasoning_gym.factory import DATASETS, create_dataset
 
+from pytest_rsibench.common.failures import headline
 from pytest_rsibench.contract.errors import InputError, show, suggest
-from pytest_rsibench.contract.failures import headline
 from pytest_rsibench.suites._reasoning_gym.client import DataSet, Problem, Unusable
 from pytest_rsibench.suites._reasoning_gym.scorers import REFUSED, REPLACED, Item, example_answer
 from pytest_rsibench.suites._worker import serve

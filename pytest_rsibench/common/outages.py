@@ -11,8 +11,8 @@ from contextlib import suppress
 from datetime import UTC, timedelta
 from typing import Any
 
+from pytest_rsibench.common.failures import headline, users_traceback
 from pytest_rsibench.contract.errors import Unavailable
-from pytest_rsibench.contract.failures import headline, users_traceback
 
 _STATUSES = frozenset({402, 408, 429, *range(500, 600)})
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pytest_rsibench.contract import plain_data
+from pytest_rsibench.common import plain_data
 
 Files = dict[str, tuple[bool, bytes]]
 """By each file's place in the folder: whether it is executable, and its content."""

@@ -1,12 +1,12 @@
-"""The run's ledger of declared costs: one line of the event log for each call of `spend`.
+"""Writes and totals the run's event log: declared costs, lost tries, notices and timings.
 
-Jobs write it. The main process totals it for the caps, the progress line and the record. A cost is
+Jobs write it. The main process reads it for the caps, the progress line and the record. A cost is
 written when it is declared, and not with the result that it bought, so it counts exactly once
 whether that result is kept, lost or redone.
 """
 
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,14 +14,15 @@ from decimal import Decimal
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
-from pytest_rsibench.contract.failures import Unmeasurable
-from pytest_rsibench.store.checksums import verified
-from pytest_rsibench.store.entries import PHASES, Cost, Cycle, Phase, Spend
-from pytest_rsibench.store.store import Log, Store, whole_lines
+from pytest_rsibench.common.failures import Unmeasurable
+from pytest_rsibench.common.notices import Notice
+from pytest_rsibench.store.entries import PHASES, Cost, Cycle, Phase, Spend, Startup
+from pytest_rsibench.store.store import Log, Store, verified, whole_lines
 
 
-class _Event(msgspec.Struct):
+class _CostEvent(msgspec.Struct):
     event: str
     log: str = ""
     phase: Phase = "training"
@@ -94,12 +95,14 @@ class CostTally:
         for line in lines.splitlines():
             # As in any log, a line that is garbled or repeats another is skipped.
             with suppress(msgspec.DecodeError, ValueError, RecursionError):
-                event = msgspec.json.decode(verified(line, self._events.name) or b"", type=_Event)
+                event = msgspec.json.decode(
+                    verified(line, self._events.name) or b"", type=_CostEvent
+                )
                 if event.event in ("spend", "lost") and hash(line) not in self._seen:
                     self._seen.add(hash(line))
                     self._add(event)
 
-    def _add(self, event: _Event) -> None:
+    def _add(self, event: _CostEvent) -> None:
         tokens, usd = event.tokens, event.usd
         if event.event != "spend":  # Earlier versions wrote 0 for what was not declared.
             tokens, usd = tokens or None, usd or None
@@ -112,4 +115,81 @@ class CostTally:
             with suppress(OSError, Unmeasurable):  # Whoever needs its results reports the damage.
                 if b'"tokens":' in (lines := path.read_bytes()) or b'"usd":' in lines:
                     for cycle in Log(path, Cycle).read():
-                        self._add(_Event("cycle", path.name, "training", cycle.tokens, cycle.usd))
+                        self._add(
+                            _CostEvent("cycle", path.name, "training", cycle.tokens, cycle.usd)
+                        )
+
+
+class Loss(Struct):
+    """An event about a lost try. Other events decode as one too, with nothing lost."""
+
+    event: str
+    id: str = ""
+    log: str = ""
+    retries: int = 0
+    units: int = 0
+    redone: int = 0
+
+
+def _events(store: Store, kind: str) -> list[Loss]:
+    return [loss for loss in Log(store.events.path, Loss).read() if loss.event == kind]
+
+
+def read_losses(store: Store) -> defaultdict[str, list[Loss]]:
+    """The calls that were lost, by the name of the log whose work lost them."""
+    losses = defaultdict(list)
+    for loss in _events(store, "lost"):
+        losses[loss.log].append(loss)
+    return losses
+
+
+def add_losses(spend: Spend, losses: list[Loss]) -> None:
+    for loss in losses:
+        spend.retries += loss.retries
+        spend.lost_units += loss.units
+
+
+def count_redone(store: Store) -> int:
+    """The exam problems that `--rsi-redo` has repeated, over all resumes."""
+    return sum(loss.redone for loss in _events(store, "redo"))
+
+
+def log_notice(store: Store, notice: Notice) -> None:
+    if store.folder.exists():  # At the first look, the run has no folder yet.
+        store.log_event("notice", kind=notice.kind, example=notice.example)
+
+
+def read_notices(store: Store) -> tuple[dict[str, int], dict[str, str]]:
+    """For each kind, its count over all arms and resumes, and its first example if it has any."""
+    counts: Counter[str] = Counter()
+    examples: dict[str, str] = {}
+    for event in store.events.read():
+        if event.get("event") == "notice":
+            kind = str(event.get("kind"))
+            counts[kind] += 1
+            if event.get("example"):
+                examples.setdefault(kind, str(event["example"]))
+    return dict(sorted(counts.items())), examples
+
+
+class Lap(Struct):
+    """An event, with what a job did since its last one. Other events decode with all zeros."""
+
+    event: str
+    time: float = 0.0
+    seconds: float = 0.0
+    cycles: int = 0
+    solves: int = 0
+    starts: int = 0
+    """How many processes were started for the system, and `starting` the seconds that took."""
+    starting: float = 0.0
+    retries: int = 0
+
+
+def read_startup(store: Store) -> Startup:
+    laps = Log(store.events.path, Lap).read()
+    return Startup(
+        processes=sum(lap.starts for lap in laps),
+        seconds=round(sum(lap.starting for lap in laps), 3),
+        of_seconds=round(sum(lap.seconds for lap in laps), 3),
+    )

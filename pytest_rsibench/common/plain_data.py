@@ -9,8 +9,8 @@ import pickle
 from enum import Enum
 from typing import Any
 
-from pytest_rsibench.contract import tensors
-from pytest_rsibench.contract.failures import headline
+from pytest_rsibench.common import tensors
+from pytest_rsibench.common.failures import headline
 
 LARGEST = 16 * 2**20
 

@@ -3,8 +3,8 @@
 import re
 from typing import Literal, NamedTuple
 
-from pytest_rsibench.contract.failures import LastingOutage
-from pytest_rsibench.contract.outages import Outage
+from pytest_rsibench.common.failures import LastingOutage
+from pytest_rsibench.common.outages import Outage
 from pytest_rsibench.store.entries import Fault
 
 SAME_SEED = "the same seed gives the same result"

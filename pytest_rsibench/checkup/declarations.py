@@ -1,14 +1,14 @@
 """Tests what a system declares: that it solves batches, and that it is `deterministic`.
 
-`job.contract_check` calls it, once the system has been trained for two short cycles.
+`checkup.system` calls it, once the system has been trained for two short cycles.
 """
 
 from collections.abc import Callable
 from contextlib import closing
 
+from pytest_rsibench.checkup.findings import Finding, explained, finding
 from pytest_rsibench.contract.suite import is_interactive
 from pytest_rsibench.job.asking import Answers, ask_in_batches, ask_singly, count_differences
-from pytest_rsibench.job.findings import Finding, explained, finding
 from pytest_rsibench.job.remote_system import SandboxedSystem
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.problems.curriculum import Curriculum

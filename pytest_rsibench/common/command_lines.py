@@ -17,10 +17,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from pytest_rsibench.contract import confinement
+from pytest_rsibench.common import confinement
+from pytest_rsibench.common.plain_data import LARGEST
+from pytest_rsibench.common.secrets import without_secrets
 from pytest_rsibench.contract.errors import InputError, Unavailable, show, suggest
-from pytest_rsibench.contract.plain_data import LARGEST
-from pytest_rsibench.contract.secrets import without_secrets
 
 _PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}|\{(\w+)\}")
 _TEMPORARY_FAILURE = 75

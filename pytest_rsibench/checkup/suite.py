@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_rsibench.checkup.findings import Finding, finding
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import show
 from pytest_rsibench.contract.suite import scale_of
-from pytest_rsibench.job.findings import Finding, finding
 from pytest_rsibench.job.leniency import leniency
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.plan.plan import Plan

@@ -10,13 +10,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from pytest_rsibench.contract.secrets import without_secrets
+from pytest_rsibench.common.secrets import without_secrets
 
 _PACKAGE = Path(__file__).parents[1]
 _STAGES = (
     "trials",
     "self_reported",
     "contract",
+    "common",
+    "checkup",
     "tables",
     "plan",
     "store",

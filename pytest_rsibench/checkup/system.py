@@ -1,19 +1,17 @@
-"""Checks that a system keeps the contract, using two short cycles of training.
+"""Checks that a system keeps the contract, for the `check` command. It runs in a job.
 
-The `check` command submits an `Inspection`, and a job runs it.
+`Inspection` trains the system for two short cycles. `VersionCheck` tries each version of a history
+on a few problems.
 """
 
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from pytest_rsibench.contract.failures import LastingOutage
-from pytest_rsibench.contract.outages import Outage
-from pytest_rsibench.job.asking import Answers, ask_singly, count_differences
-from pytest_rsibench.job.declaration_check import DeclarationCheck
-from pytest_rsibench.job.findings import (
+from pytest_rsibench.checkup.declarations import DeclarationCheck
+from pytest_rsibench.checkup.findings import (
     SAME_SEED,
     Finding,
     explained,
@@ -22,19 +20,28 @@ from pytest_rsibench.job.findings import (
     sampling,
     unavailable,
 )
-from pytest_rsibench.job.likeness import InspectedHost, differing
+from pytest_rsibench.common.failures import LastingOutage, Unmeasurable
+from pytest_rsibench.common.outages import Outage
+from pytest_rsibench.job.asking import (
+    Answers,
+    InspectedHost,
+    ask_singly,
+    count_differences,
+    differing,
+)
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.job.meter import PracticeMeter
 from pytest_rsibench.job.outside_learning import LEARNS_OUTSIDE, Examiner, Look
 from pytest_rsibench.job.remote_system import SandboxedSystem
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
+from pytest_rsibench.plan.versions import Version
 from pytest_rsibench.problems.curriculum import Batch
-from pytest_rsibench.problems.drawing import draw
+from pytest_rsibench.problems.drawing import DrawnProblem, draw
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.sandbox.system_host import Ticket
 from pytest_rsibench.store.entries import Cycle, Fault, Phase, State
-from pytest_rsibench.store.notices import read_notices
+from pytest_rsibench.store.events import read_notices
 from pytest_rsibench.store.store import Store
 
 _PRACTISED = 4
@@ -259,3 +266,44 @@ _OUTSIDE = (
 
 def _same(one: Answers, other: Answers) -> bool:
     return count_differences(one, other) == 0
+
+
+@dataclass(frozen=True)
+class VersionCheck:
+    plan: Plan
+
+    def run(self, job: Job, store: Store) -> list[Finding]:
+        plan, seed = self.plan, self.plan.seeds[0]
+        assert plan.history is not None
+        curriculum, versions = job.curriculum(plan, seed), plan.history.at(seed)
+        tasks = [curriculum.tasks[name] for name in plan.heldout[:4]]
+        problems = [draw(task, number) for task in tasks for number in curriculum.exam(task)[:2]]
+
+        def start(version: Version, seed: int) -> SandboxedSystem:
+            return SandboxedSystem(
+                job, replace(plan.system, version=version), plan.limits, seed, store
+            )
+
+        found = []
+        try:
+            for version in (versions[number] for number in plan.sizes.training_checkpoints):
+                try:
+                    with closing(start(version, seed)) as system:
+                        fault = _first_fault(system, problems, seed)
+                except (Unmeasurable, Faulted) as error:
+                    fault = str(error)
+                found.append(finding(f"the version {version.name} answers", fault))
+            declarations = DeclarationCheck(
+                plan, curriculum, lambda seed: start(versions[-1], seed)
+            )
+            return found + declarations.findings({}, {})
+        except Outage as outage:
+            return [*found, unavailable(outage)]
+
+
+def _first_fault(system: SandboxedSystem, problems: list[DrawnProblem], seed: int) -> str | None:
+    for problem, answer in zip(problems, ask_singly(system, problems, seed), strict=True):
+        fault = answer if isinstance(answer, Fault) else problem.score(answer)[1]
+        if fault:
+            return explained(fault)
+    return None
