@@ -138,10 +138,11 @@ def make_request(given: Options, project: Path) -> Request:
 def _history(given: Options, values: Mapping[str, Any], folder: Path) -> FoundHistory | None:
     if not values["history"]:
         return None
-    if values["cluster"]:
+    entries = [str(entry) for entry in values["history"]]
+    if values["cluster"] and any(entry.startswith("git:") for entry in entries):
         raise InputError(
-            f"{given.spell('history')} names files of this machine, which a cluster's workers do "
-            f"not have. Leave out {given.spell('cluster')}."
+            f"{given.spell('history')}=git:... needs this machine's repository, which a cluster's "
+            f"workers do not have. Leave out {given.spell('cluster')}, or name the versions' files."
         )
     untrained = [name for name in ("cycles", "budget") if given.given.get(name) is not None]
     if values["protocol"] == "reported":
@@ -151,7 +152,6 @@ def _history(given: Options, values: Mapping[str, Any], folder: Path) -> FoundHi
             f"{given.spell(untrained[0])} has no meaning with {given.spell('history')}, where "
             "nothing is trained. Leave it out."
         )
-    entries = [str(entry) for entry in values["history"]]
     return find_history(entries, given.home("history") or given.root, folder)
 
 
