@@ -191,6 +191,10 @@ class LoggedWork(ABC):
     @abstractmethod
     def log(self, store: Store) -> Path: ...
 
+    def logs(self, store: Store) -> list[Path]:
+        """Every log that it fills. A cluster's worker sends the lines of these, and no others."""
+        return [self.log(store)]
+
     @abstractmethod
     def needs(self, store: Store) -> list[Path]:
         """The files of the store that it reads. If its log is not one, it starts afresh."""
