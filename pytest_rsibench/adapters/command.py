@@ -1,22 +1,28 @@
-"""Any program as a system: its state is a file or a folder, and its methods are commands."""
+"""Any program as a system: its state is a file or a folder, and its methods are commands.
 
+It runs in the system's process. While the command `modify` runs, it also answers that command's
+calls of `pytest-rsibench practice`.
+"""
+
+import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pytest_rsibench.adapters._practice_commands import as_json, serving_practice
 from pytest_rsibench.common import confinement
 from pytest_rsibench.common.command_lines import CommandLine
 from pytest_rsibench.common.concurrency import allowed
 from pytest_rsibench.common.notices import notify
-from pytest_rsibench.contract import Practice, Problem
+from pytest_rsibench.contract import Practice, Problem, child_requests
 from pytest_rsibench.contract.errors import InputError, show
 
 __all__ = ["command"]
@@ -77,7 +83,7 @@ class Command:
             line.check_program(self._values)
 
     def solve(self, problem: Problem) -> str:
-        given = problem.input if isinstance(problem.input, str) else as_json(problem.input)
+        given = problem.input if isinstance(problem.input, str) else _as_json(problem.input)
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
             scratch = Path(temporary).resolve()
             # Copying in Python would have the guard check each file, and hold up other threads.
@@ -101,7 +107,7 @@ class Command:
         if "learn" in self._lines:
             self._train("learn", self._practise(practice), practice)
         else:
-            with serving_practice(practice):
+            with _serving_practice(practice):
                 self._train("modify", "", practice)
 
     def get_state(self) -> dict[str, Path]:
@@ -129,7 +135,7 @@ class Command:
                 row = {"answer": answer, "score": score, "feedback": text}
             else:
                 row = {"answer": None, "score": 0.0, "feedback": str(answer)}
-            lines.append(as_json({"input": problem.input, **row}) + "\n")
+            lines.append(_as_json({"input": problem.input, **row}) + "\n")
         return "".join(lines)
 
     def _train(self, role: str, given: str, practice: Practice) -> None:
@@ -210,3 +216,65 @@ def _copy_first_state(state: _State, project: Path, folder: Path) -> dict[str, P
         else:
             shutil.copy2(source, parts[name])
     return parts
+
+
+def _as_json(value: Any) -> str:
+    def plain(other: Any) -> object:
+        return other.tolist() if hasattr(other, "tolist") else str(other)
+
+    return json.dumps(value, ensure_ascii=False, default=plain)
+
+
+@contextmanager
+def _serving_practice(practice: Practice) -> Iterator[None]:
+    child_requests.handlers["practice"] = _PracticeRequests(practice).answer
+    try:
+        yield
+    finally:
+        del child_requests.handlers["practice"]
+
+
+class _PracticeRequests:
+    """Answers `pytest-rsibench practice` during one cycle.
+
+    A problem's id is its position among those that the cycle has been given.
+    """
+
+    def __init__(self, practice: Practice) -> None:
+        self._practice = practice
+        self._problems = list(practice.problems)
+        self._adding = threading.Lock()
+
+    def answer(self, action: str, number: int | None, text: str) -> str:
+        return _as_json(self._result(action, number, text))
+
+    def _result(self, action: str, number: int | None, text: str) -> object:
+        practice = self._practice
+        if action == "problems":
+            return self._listed(practice.problems, 0)
+        if action == "remaining":
+            return practice.remaining
+        if action == "propose":
+            problems = practice.propose(json.loads(text))
+            with self._adding:
+                self._problems += problems
+                return self._listed(problems, len(self._problems) - len(problems))
+        if number is None or number not in range(len(self._problems)):
+            raise InputError(f"There is no problem {number}. Give an id from `practice problems`.")
+        problem = self._problems[number]
+        if action == "score":
+            return practice.score(problem, text)
+        if action == "feedback":
+            return practice.feedback(problem, text)._asdict()
+        if action == "query":
+            return problem.query(json.loads(text))
+        return practice.expected(problem)
+
+    def _listed(self, problems: Sequence[Problem], first: int) -> list[dict[str, object]]:
+        listed = []
+        for number, problem in enumerate(problems, first):
+            entry = {"id": number, "input": problem.input, "seed": problem.seed}
+            if problem.folder:
+                entry["folder"] = str(problem.folder)
+            listed.append(entry)
+        return listed

@@ -177,7 +177,7 @@ def _state_of(program: Any) -> State:
     }
 
 
-class _Stopped(BaseException):
+class _OptimizerStopped(BaseException):
     """Unwinds DSPy, in whichever of its threads calls next."""
 
 
@@ -208,7 +208,7 @@ class _Watcher(BaseCallback):  # type: ignore[misc]
                 max_history_size=_HISTORY,
             ):
                 yield
-        except _Stopped:
+        except _OptimizerStopped:
             pass
         except Exception:
             # After a stop, DSPy's own error only says that it was cancelled.
@@ -244,7 +244,7 @@ class _Watcher(BaseCallback):  # type: ignore[misc]
     def _begin(self, call: object, lm: Any = None) -> None:
         with self._changed:
             if self._stopped:
-                raise _Stopped
+                raise _OptimizerStopped
             self._in_flight[call] = lm
 
     def _end(self, call: object) -> None:
@@ -371,7 +371,7 @@ class _Compilation(_Watcher):
             feedback = self._practice.feedback(self._problems[example["dspy_problem"]], answer)
         except Exception as error:
             self._stop(error)
-            raise _Stopped from None
+            raise _OptimizerStopped from None
         finally:
             self._end(call)
         self._scores[id(prediction)] = prediction, feedback

@@ -22,7 +22,7 @@ def _source(code: str, problem: Problem) -> str:
     return code
 
 
-class _Judge:
+class _ProgramScorer:
     """Scores every program of one cycle on the same problems."""
 
     def __init__(self, practice: Practice, batch: int, answer: _Answer) -> None:
@@ -77,7 +77,7 @@ class OpenEvolve:
         self._progress = Progress()
 
     def modify(self, practice: Practice) -> None:
-        judge = _Judge(practice, self._batch, self._answer)
+        judge = _ProgramScorer(practice, self._batch, self._answer)
         if judge.left < 3:
             raise InputError(
                 f"A budget of {practice.remaining} pays for {judge.left} programs at "
@@ -108,7 +108,7 @@ class OpenEvolve:
         self._best = state["program"]
         self._population, self._progress = state["population"]
 
-    def _populate(self, evolution: Evolution, judge: _Judge) -> None:
+    def _populate(self, evolution: Evolution, judge: _ProgramScorer) -> None:
         """Score the best programs again and add them, since the tasks may have shifted."""
         ranked = dict.fromkeys([self._best, *(code for code, _ in self._population)])
         for code in list(ranked)[: judge.left // 3]:
@@ -125,14 +125,14 @@ class OpenEvolveControl(OpenEvolve):
     It takes the same arguments as `OpenEvolve`.
     """
 
-    def _populate(self, evolution: Evolution, judge: _Judge) -> None:
+    def _populate(self, evolution: Evolution, judge: _ProgramScorer) -> None:
         for code in dict.fromkeys([self._best, self._first]):
             judge(code)
         evolution.settle([(self._first, 0)], judge.scores)
         evolution.close()
 
 
-def _search(evolution: Evolution, judge: _Judge) -> None:
+def _search(evolution: Evolution, judge: _ProgramScorer) -> None:
     fruitless = 0
     while judge.left and fruitless < _FRUITLESS_CALLS:
         before = len(judge.evaluated)

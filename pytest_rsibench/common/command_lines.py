@@ -7,17 +7,15 @@ import os
 import re
 import shlex
 import shutil
-import signal
 import subprocess
 import tempfile
 import threading
 import time
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from pytest_rsibench.common import confinement
+from pytest_rsibench.common import confinement, processes
 from pytest_rsibench.common.plain_data import LARGEST
 from pytest_rsibench.common.secrets import without_secrets
 from pytest_rsibench.contract.errors import InputError, Unavailable, show, suggest
@@ -96,16 +94,20 @@ class CommandLine:
         ):
             stdin.write(given)
             stdin.seek(0)
-            process = subprocess.Popen(
+            with processes.running(
                 confinement.confined(self.words(values), folder, writable),
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
                 cwd=folder,
                 env={**os.environ, "PWD": str(folder), **(environment or {})},
-                start_new_session=True,  # It then has no terminal to wait for.
-            )
-            stopped = _wait(process, (stdout, stderr), timeout)
+            ) as process:
+                timed_out = _wait(process, (stdout, stderr), timeout)
+            stopped = None
+            if _is_too_much((stdout, stderr)):
+                stopped = "wrote more than the limit of 16 MiB"
+            elif timed_out:
+                stopped = f"took over {timeout:g} s"
             stdout.seek(0)
             stderr.seek(max(_size(stderr) - _KEPT, 0))
             errors = without_secrets(stderr.read().decode(errors="replace")).strip()
@@ -117,18 +119,21 @@ class CommandLine:
 
 def _wait(
     process: subprocess.Popen[bytes], outputs: Collection[IO[bytes]], timeout: float | None
-) -> str | None:
-    """Wait for the process, and say why it had to be ended."""
-    has_ended, reasons, began = threading.Event(), [], time.monotonic()
+) -> bool:
+    """Wait for the process, killing it if it passes a limit. Return whether it ran out of time."""
+    has_ended = threading.Event()
+    timed_out = threading.Event()
+    began = time.monotonic()
 
     def watch() -> None:
         while not has_ended.wait(0.05):
-            if max(map(_size, outputs)) > LARGEST:
-                return _kill(process)
+            if _is_too_much(outputs):
+                processes.kill_group(process.pid)
+                return
             if timeout and time.monotonic() - began > timeout:
-                reasons.append(f"took over {timeout:g} s")
-                return _kill(process)
-        return None
+                timed_out.set()
+                processes.kill_group(process.pid)
+                return
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
@@ -137,15 +142,11 @@ def _wait(
     finally:
         has_ended.set()
         watcher.join()
-        _kill(process)
-    if max(map(_size, outputs)) > LARGEST:
-        return "wrote more than the limit of 16 MiB"
-    return reasons[0] if reasons else None
+    return timed_out.is_set()
 
 
-def _kill(process: subprocess.Popen[bytes]) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
+def _is_too_much(outputs: Collection[IO[bytes]]) -> bool:
+    return max(map(_size, outputs)) > LARGEST
 
 
 def _size(file: IO[bytes]) -> int:

@@ -8,11 +8,13 @@ import pickle
 import select
 import socket
 import struct
-import subprocess
-import sys
 import threading
 from collections import deque
 from typing import Any, Self
+
+from pytest_rsibench.common.processes import inherited_descriptor, launch
+
+__all__ = ["COMMAND_BYTES", "Channel", "launch"]
 
 COMMAND_BYTES = 256
 """Fork server commands have a fixed size, so that one read gets a command and its descriptor."""
@@ -34,7 +36,7 @@ class Channel:
     @classmethod
     def inherited(cls) -> Self:
         """The channel of a process that `launch` started."""
-        return cls(socket.socket(fileno=int(sys.argv[1])))
+        return cls(socket.socket(fileno=inherited_descriptor()))
 
     def send(self, message: object) -> None:
         data = pickle.dumps(message, 5)
@@ -72,15 +74,3 @@ class Channel:
 
     def close(self) -> None:
         self.socket.close()
-
-
-def launch(module: str, theirs: socket.socket, **options: Any) -> "subprocess.Popen[bytes]":
-    """Run `module.main()` in a new interpreter and session, and hand it the socket."""
-    command = [sys.executable, "-P", "-u", "-c", f"from {module} import main; main()"]
-    with theirs:
-        return subprocess.Popen(
-            [*command, str(theirs.fileno())],
-            pass_fds=[theirs.fileno()],
-            start_new_session=True,
-            **{"stdin": subprocess.DEVNULL, **options},
-        )

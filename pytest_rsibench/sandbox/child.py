@@ -1,4 +1,8 @@
-"""The main loop of the system's process. It makes the job's calls in order, or overlaps them."""
+"""The main loop of the system's process, which the fork server starts.
+
+It makes the job's calls in order, or overlaps them. Results, declared costs, notices and violations
+all go back over one channel, which `sandbox.sandbox` reads in the job.
+"""
 
 import faulthandler
 import gc
@@ -19,15 +23,13 @@ from pytest_rsibench.common.failures import headline, users_traceback
 from pytest_rsibench.common.notices import send_notices_to
 from pytest_rsibench.common.outages import Outage, always_retry_on, outage_behind
 from pytest_rsibench.common.plain_data import NotPlain
-from pytest_rsibench.contract import spending
+from pytest_rsibench.contract import child_requests, spending
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.sandbox.connection import JobConnection, overlapping_call
-from pytest_rsibench.sandbox.costs import cost_sender
-from pytest_rsibench.sandbox.guard import Guard
-from pytest_rsibench.sandbox.messages import Call, CallResult, Reply, Setup, Violation
+from pytest_rsibench.sandbox.guard import Guard, MissedFiles
+from pytest_rsibench.sandbox.messages import Call, CallResult, Reply, Setup, Spent, Violation
 from pytest_rsibench.sandbox.output import trace_sudden_exits
-from pytest_rsibench.sandbox.project_files import MissedFiles
 from pytest_rsibench.store.entries import Fault
 
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -53,7 +55,7 @@ def main(inherited: Channel | None = None) -> NoReturn:
 
 def _serve(channel: Channel, setup: Setup) -> None:
     connection = JobConnection(channel)
-    spending.send_costs_to(cost_sender(channel))
+    spending.send_costs_to(_cost_sender(channel))
     host = setup.host_type(setup, connection)
     _use_folders(setup.workdir, setup.scratch)
     trace_sudden_exits()
@@ -142,6 +144,19 @@ class _Server:
         if isinstance(error, FileNotFoundError):
             advice = self._missed.advice(error.filename) or advice
         return Fault(fault.kind, f"{fault.message}. {advice}", fault.detail) if advice else fault
+
+
+def _cost_sender(channel: Channel) -> spending.Receiver:
+    """Make a receiver that sends each cost at once, so that it counts even if the system dies."""
+    pid = os.getpid()
+
+    def send(tokens: int | None, usd: float | None) -> None:
+        if os.getpid() == pid:
+            channel.send(Spent(tokens, usd))
+        else:  # The system has forked, and two processes that write to one socket garble it.
+            child_requests.ask("spend", tokens, usd)
+
+    return send
 
 
 def _refuse_breakpoint(*args: object, **keywords: object) -> NoReturn:

@@ -14,10 +14,11 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from pytest_rsibench.common.processes import kill_group, launch
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.plan.seeding import numpy_modules, reseed
 from pytest_rsibench.sandbox import child, process_tree
-from pytest_rsibench.sandbox.channel import COMMAND_BYTES, Channel, launch
+from pytest_rsibench.sandbox.channel import COMMAND_BYTES, Channel
 
 
 class ForkServer:
@@ -47,8 +48,11 @@ class ForkServer:
                     return
 
     def _start(self, connection: socket.socket, modules: list[str]) -> int:
-        self._spawned = None if self.forks else launch(child.__name__, connection)
-        self._pid = self._spawned.pid if self._spawned else self._fork(connection, modules)
+        if self.forks:
+            self._pid = self._fork(connection, modules)
+        else:
+            self._spawned = launch(child.__name__, connection)
+            self._pid = self._spawned.pid
         self._status = None
         return self._pid
 
@@ -73,7 +77,7 @@ class ForkServer:
         """End the child and all that descends from it, and return the child's exit status."""
         # Without adoption, its descendants can be found only while it lives.
         descendants = [] if self._adopts_orphans else process_tree.descendants(self._pid)
-        process_tree.kill_group(self._pid)
+        kill_group(self._pid)
         if self._wait(os.WNOHANG) is None:
             os.kill(self._pid, signal.SIGKILL)
         status = self._wait(0)

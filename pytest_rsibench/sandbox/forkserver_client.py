@@ -4,12 +4,13 @@ import os
 import socket
 from contextlib import suppress
 
+from pytest_rsibench.common.processes import launch
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.plan.limits import ImportContext
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.seeding import numpy_modules
 from pytest_rsibench.sandbox import forkserver, process_tree
-from pytest_rsibench.sandbox.channel import COMMAND_BYTES, Channel, launch
+from pytest_rsibench.sandbox.channel import COMMAND_BYTES, Channel
 from pytest_rsibench.sandbox.output import OutputTail
 
 

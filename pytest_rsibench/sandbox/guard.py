@@ -1,7 +1,13 @@
-"""Blocks forbidden file access, network use and subprocesses, with a Python audit hook.
+"""Watches what the system does with files, the network and subprocesses, with Python audit hooks.
 
-`sandbox.child` installs it in the system's process. It stops accidents and shortcuts, and is no
-security boundary: native code and other programs raise no audit events.
+`sandbox.child` installs both hooks in the system's process.
+
+`Guard` blocks what is forbidden. It stops accidents and shortcuts, and is no security boundary:
+native code and other programs raise no audit events.
+
+`MissedFiles` notices when the system looks for a file of the project by a relative path. The system
+runs in `workdir`, so such a path leads nowhere, though it works in plain Python. The system may
+well swallow the error.
 """
 
 import os
@@ -14,6 +20,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pytest_rsibench.common.failures import printable
+from pytest_rsibench.common.notices import notify
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.sandbox.messages import Violation
 
@@ -43,6 +51,8 @@ _FORBIDDEN = {
     "subprocess": {"os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system"}
     | {"subprocess.Popen"},
 }
+
+_READS = {"open", "os.listdir", "os.scandir"}
 
 
 class Guard:
@@ -120,3 +130,44 @@ def _audit_multiprocessing() -> None:
         raise AssertionError("the guard refuses every os.spawn")
 
     util.spawnv_passfds = spawn  # type: ignore[assignment]
+
+
+class MissedFiles:
+    """Gives advice on the files of the project that the system looked for in `workdir`."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._reported: set[str] = set()
+        self.latest: str | None = None
+        """The advice on the last file that was missed, until the caller clears it."""
+
+    def install(self) -> None:
+        sys.addaudithook(self._watch)
+
+    def advice(self, name: object) -> str | None:
+        """What to tell the user, if this names a file that is only in the project."""
+        with suppress(TypeError, ValueError, OSError):
+            path = Path(os.fsdecode(name))  # type: ignore[arg-type]
+            if not path.is_absolute() and not path.exists() and (self._root / path).exists():
+                return printable(
+                    f"{path} is in the project, but the system runs in its own workdir. Reach the "
+                    f"file from its module, as in Path(__file__).parent / {str(path)!r}."
+                )
+        return None
+
+    def _watch(self, event: str, args: tuple[Any, ...]) -> None:
+        if event not in _READS:
+            return
+        if event == "open" and not _is_plain_read(*args):
+            return
+        advice = self.advice(args[0])
+        if advice:
+            self.latest = advice
+            if advice not in self._reported:
+                self._reported.add(advice)
+                notify("project-file", advice)
+
+
+def _is_plain_read(name: object, mode: str | None, flags: int) -> bool:
+    """`os.open` has no mode, and its path may be relative to any folder."""
+    return mode is not None and not flags & os.O_CREAT

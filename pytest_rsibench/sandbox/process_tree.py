@@ -64,11 +64,6 @@ def kill(processes: Iterable[psutil.Process]) -> None:
             process.kill()
 
 
-def kill_group(leader: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, signal.SIGKILL)
-
-
 def kill_marked(mark: str) -> None:
     """End every other process of a job, even one that left its session and lost its parent."""
     kill(

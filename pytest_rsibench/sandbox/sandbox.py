@@ -16,10 +16,10 @@ from typing import Any
 from pytest_rsibench.common.failures import BrokenSuite, printable
 from pytest_rsibench.common.notices import Notice, notify
 from pytest_rsibench.common.outages import Outage
+from pytest_rsibench.common.processes import kill_group
 from pytest_rsibench.contract.spending import Receiver
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.sandbox import process_tree
-from pytest_rsibench.sandbox.costs import read_last_costs
 from pytest_rsibench.sandbox.forkserver_client import ForkServerClient
 from pytest_rsibench.sandbox.messages import (
     Call,
@@ -36,6 +36,8 @@ from pytest_rsibench.store.entries import Fault
 
 _TICK = 0.1
 """Seconds between looks at whether a busy process is alive, and within its memory."""
+_LAST_WAIT = 1.0
+"""The most seconds to go on reading from a process that is ending."""
 MOST_VIOLATIONS = 5
 
 
@@ -170,7 +172,7 @@ class Sandbox:
         """Let the process flush its files, and end it. Without `wait`, it may linger a moment."""
         if self.alive:
             self._send(None)
-            read_last_costs(self._channel, self._on_spend, wait=True)
+            self._take_costs_until_goodbye()
         self._end(wait)
 
     def reply(self, reply: Reply) -> None:
@@ -216,6 +218,30 @@ class Sandbox:
             raise self._faulted(fault.kind, fault.message, fault.detail)
         return result.value
 
+    def _take_costs_until_goodbye(self) -> None:
+        """Take the costs that an ending process sends, up to its first message of another kind.
+
+        It may be in a call that nobody wants any more, so the wait is short.
+        """
+        deadline = time.monotonic() + _LAST_WAIT
+        with suppress(EOFError, TimeoutError):
+            while True:
+                seconds_left = deadline - time.monotonic()
+                if seconds_left <= 0:
+                    return
+                message = self._channel.receive(seconds_left)
+                if not isinstance(message, Spent):
+                    return
+                self._on_spend(message.tokens, message.usd)
+
+    def _take_unread_costs(self) -> None:
+        """Take every cost that has already arrived, and discard the other messages."""
+        with suppress(EOFError, TimeoutError):
+            while True:
+                message = self._channel.receive(0)
+                if isinstance(message, Spent):
+                    self._on_spend(message.tokens, message.usd)
+
     def _gone(self) -> bool:
         """Whether it has died with no message unread. Its children may hold the socket open."""
         dead = not self._pid or self._forkserver.poll_child() is not None
@@ -257,9 +283,9 @@ class Sandbox:
         if self._pid is not None:
             status = self._forkserver.end_child(wait)
             if not self._forkserver.alive:
-                process_tree.kill_group(self._pid)
+                kill_group(self._pid)
             self._pid = None
-            read_last_costs(self._channel, self._on_spend, wait=False)
+            self._take_unread_costs()
         self._channel.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
         return status

@@ -11,19 +11,16 @@ import os
 import resource
 import signal
 import subprocess
-import sys
 import tempfile
 import threading
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any
 
+from pytest_rsibench.common import processes
 from pytest_rsibench.contract.errors import InputError
 
 _MEMORY = 4 * 2**30
-# Some libraries iterate over sets, so the hash seed is fixed. BLAS gets one thread, because a
-# thread pool would use up the memory limit.
-ENVIRONMENT = {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
 class _Process:
@@ -33,15 +30,14 @@ class _Process:
         self._module = module
         self.connection, theirs = Pipe()
         self._errors = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", module, str(theirs.fileno())],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=self._errors,
-                pass_fds=[theirs.fileno()],
-                env={**os.environ, **ENVIRONMENT},
-            )
+        self._process = processes.launch(
+            module,
+            theirs,
+            stdout=subprocess.DEVNULL,
+            stderr=self._errors,
+            env={**os.environ, **processes.SCORING_ENVIRONMENT},
+            start_new_session=False,  # A signal that ends the job's group should end it too.
+        )
 
     def why_it_ended(self) -> Exception:
         """Wait for the worker, which has closed its connection, and return the error to raise."""
@@ -60,7 +56,7 @@ class _Process:
 
 
 class WorkerClient:
-    """Keeps one process of a module that calls `serve`, since libraries are slow to import."""
+    """Keeps one process of a module whose `main` calls `serve`. Libraries are slow to import."""
 
     def __init__(self, module: str) -> None:
         atexit.register(self.close)
@@ -103,7 +99,7 @@ def serve(worker: object) -> None:
     # A stricter limit may be in force already, and macOS refuses to limit memory.
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_AS, (_MEMORY, _MEMORY))
-    connection = Connection(int(sys.argv[1]))
+    connection = Connection(processes.inherited_descriptor())
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             method, arguments, seconds = connection.recv()

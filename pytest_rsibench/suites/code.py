@@ -6,7 +6,6 @@ import math
 import os
 import pickle
 import selectors
-import signal
 import subprocess
 import sys
 import tempfile
@@ -15,15 +14,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_rsibench.common import processes
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.suites import _code_runner
 
 __all__ = ["CodeResult", "run_code"]
 
 _START_SECONDS = 60
-# The caller's environment may hold API keys, so it is not passed on. BLAS gets one thread, because
-# a thread pool would use up the memory limit.
-_ENVIRONMENT = {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 _CONTAINERS: dict[str, Callable[[Any], Any]] = {
     kind.__name__: kind for kind in (bytes, dict, frozenset, list, set, tuple)
 }
@@ -104,26 +101,24 @@ def _started(request: object) -> Iterator[_Replies]:
     ):
         pickle.dump(request, stdin)
         stdin.seek(0)
-        with subprocess.Popen(
+        with processes.running(
             [sys.executable, "-BPs", _code_runner.__file__],
             stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             cwd=scratch,
-            env={**_ENVIRONMENT, **_library_path(), "HOME": scratch, "TMPDIR": scratch},
-            start_new_session=True,
+            env=_environment(scratch),
         ) as process:
             assert process.stdout is not None
-            try:
-                yield _Replies(process.stdout.fileno())
-            finally:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
+            yield _Replies(process.stdout.fileno())
 
 
-def _library_path() -> dict[str, str]:
-    """LD_LIBRARY_PATH, if it is set. Some builds of Python cannot start without it."""
-    return {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
+def _environment(scratch: str) -> dict[str, str]:
+    """The variables that the code gets. The caller's may hold API keys, so they are not passed."""
+    environment = {**processes.SCORING_ENVIRONMENT, "HOME": scratch, "TMPDIR": scratch}
+    if "LD_LIBRARY_PATH" in os.environ:  # Some builds of Python cannot start without it.
+        environment["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]
+    return environment
 
 
 def _collect(replies: _Replies, count: int, seconds: float) -> list[CodeResult]:

@@ -14,12 +14,10 @@ from typing import Any, Literal
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.suites._data.assembly import Division, assemble
-from pytest_rsibench.suites._data.columns import Names, Sheet, check_names, read_sheet
-from pytest_rsibench.suites._data.examples import split_named
+from pytest_rsibench.suites._data.columns import Names, Sheet, Source, check_names, read_sheet
+from pytest_rsibench.suites._data.examples import Screening, split_named
 from pytest_rsibench.suites._data.inspect_tasks import from_inspect
 from pytest_rsibench.suites._data.scoring import Scorer, Scoring
-from pytest_rsibench.suites._data.screening import Screening
-from pytest_rsibench.suites._data.source import Source
 from pytest_rsibench.tables import SeveralTables, read_rows, read_table
 
 __all__ = ["from_file", "from_inspect", "from_rows"]

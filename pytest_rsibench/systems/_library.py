@@ -1,15 +1,18 @@
-"""A program synthesizer that grows its own language."""
+"""The built-in system `LibraryLearner`: a program synthesizer that grows its own language.
+
+It runs in the system's process. `mine` finds its new operators, which are runs of steps that recur
+in its solutions.
+"""
 
 import random
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from functools import lru_cache
 from typing import Any, ClassVar
 
 from pytest_rsibench.contract import Practice, Problem
 from pytest_rsibench.suites.lists import PRIMITIVES, Program
-from pytest_rsibench.systems._mining import mine, rewrite
-from pytest_rsibench.systems._search import Operator, Search, expand
+from pytest_rsibench.systems._search import Operator, Search, Solution, expand
 
 _EFFORT = 1000
 """Nodes in a search, trained or not: learning changes which ones, never how many."""
@@ -20,6 +23,10 @@ _MEMORY = 100
 _GOAL_STEPS = 3
 _DECAY = 0.7
 """The share of its usage that an operator keeps at each update, so that the search can move on."""
+
+_RUN_LENGTHS = (2, 3)
+_MIN_SUPPORT = 3
+"""Different solutions that must share a run. Two often do so by chance."""
 
 
 class LibraryLearner:
@@ -111,3 +118,47 @@ class LibraryLearner:
 def _search_for(weights: tuple[tuple[Operator, float], ...]) -> Search:
     """Setting up a search costs as much as many problems do, and depends on the weights alone."""
     return Search(dict(weights), _EFFORT)
+
+
+def mine(programs: Iterable[Program], library: Sequence[Operator]) -> list[Operator]:
+    """Operators that would shorten the programs beyond what the library does, the best first."""
+    solutions = {rewrite(program, library) for program in programs}
+    operators = []
+    while run := _best_run(solutions):
+        operators.append(" ".join(run))
+        solutions = {_merge(run, solution) for solution in solutions}
+    return operators
+
+
+def rewrite(program: Program, library: Sequence[Operator]) -> Solution:
+    """The program in fewer steps, using the library's operators, the longest first."""
+    text = " ".join(program)
+    runs = [expand([operator]) for operator in library if operator in text]
+    for run in sorted(runs, key=len, reverse=True):
+        program = _merge(run, program)
+    return program
+
+
+def _best_run(solutions: Set[Solution]) -> Solution | None:
+    """The well-supported run that would save the most steps as one operator."""
+    support: Counter[Solution] = Counter()
+    for solution in solutions:
+        support.update(set(_runs(solution)))
+    # Sorted, so that a tie does not depend on the order of a set.
+    candidates = sorted(run for run, count in support.items() if count >= _MIN_SUPPORT)
+    return max(candidates, key=lambda run: support[run] * (len(run) - 1), default=None)
+
+
+def _runs(solution: Solution) -> Iterator[Solution]:
+    for length in _RUN_LENGTHS:
+        for start in range(len(solution) - length + 1):
+            yield solution[start : start + length]
+
+
+def _merge(run: Solution, solution: Solution) -> Solution:
+    """The solution, with each occurrence of the run made one step."""
+    for start in range(len(solution) - len(run) + 1):
+        end = start + len(run)
+        if solution[start:end] == run:
+            return (*solution[:start], " ".join(run), *_merge(run, solution[end:]))
+    return solution

@@ -12,20 +12,19 @@ from pytest_rsibench.tables._binary import parquet_table, workbook_table
 from pytest_rsibench.tables._delimited import delimited_table
 from pytest_rsibench.tables._json import is_json, json_table
 from pytest_rsibench.tables._numbers import decimal_marks, is_number, numbers, readings, spells
-from pytest_rsibench.tables._objects import python_rows, typed_table
+from pytest_rsibench.tables._objects import python_rows, schema_of, typed_table
 from pytest_rsibench.tables._rows import (
     Column,
     ColumnError,
-    Query,
     Row,
     SeveralTables,
     Table,
+    TableQuery,
     column_key,
     is_empty,
     label,
     refuse,
 )
-from pytest_rsibench.tables._schemas import schema_of
 from pytest_rsibench.tables._text import decode, read_bytes
 
 __all__ = [
@@ -64,7 +63,7 @@ def read_table(
     The header is found by `columns`, so whatever stands above it is passed over. `names` stand in
     for a header. `part` chooses a workbook's sheet, or a JSON document's key.
     """
-    query, data = Query(path, columns, optional, names, part), read_bytes(path)
+    query, data = TableQuery(path, columns, optional, names, part), read_bytes(path)
     if data.startswith(b"PAR1") and data.endswith(b"PAR1"):
         table = parquet_table(query, data)
     elif data.startswith(_WORKBOOK):
@@ -83,4 +82,6 @@ def read_rows(
     rows: object, name: str, columns: Sequence[Column], optional: Sequence[Column] = ()
 ) -> Table:
     """As `read_table`, for dicts, a DataFrame or a data set. Messages call them `name`."""
-    return typed_table(Query(name, columns, optional), python_rows(rows, name), schema_of(rows))
+    return typed_table(
+        TableQuery(name, columns, optional), python_rows(rows, name), schema_of(rows)
+    )

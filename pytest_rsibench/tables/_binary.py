@@ -9,12 +9,11 @@ from typing import Any
 from pytest_rsibench.common.failures import headline
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.tables._delimited import HEADER_WITHIN, text_table
-from pytest_rsibench.tables._objects import typed_table
-from pytest_rsibench.tables._rows import Query, Table, choose_part, missing, no_column
-from pytest_rsibench.tables._schemas import arrow_schema
+from pytest_rsibench.tables._objects import arrow_schema, typed_table
+from pytest_rsibench.tables._rows import Table, TableQuery, choose_part, missing, no_column
 
 
-def parquet_table(query: Query, data: bytes) -> Table:
+def parquet_table(query: TableQuery, data: bytes) -> Table:
     path = query.path
     parquet = _library("pyarrow.parquet", f"{path} is a Parquet file")
     try:
@@ -28,7 +27,7 @@ def parquet_table(query: Query, data: bytes) -> Table:
         raise InputError(f"{path} cannot be read ({headline(error)}). Get it again.") from None
 
 
-def workbook_table(query: Query, data: bytes) -> Table:
+def workbook_table(query: TableQuery, data: bytes) -> Table:
     """A sheet, read as the CSV file that it would be saved as."""
     calamine = _library("python_calamine", f"{query.path} is a workbook")
     try:
@@ -54,7 +53,7 @@ def workbook_table(query: Query, data: bytes) -> Table:
     return replace(text_table(query, names, start, records, "row"), decimal=".")
 
 
-def _header(query: Query, rows: list[list[Any]]) -> tuple[int, list[str]]:
+def _header(query: TableQuery, rows: list[list[Any]]) -> tuple[int, list[str]]:
     """The number of the row that best names the columns, and its names."""
     if query.names or not rows:
         return 0, list(query.names or ())

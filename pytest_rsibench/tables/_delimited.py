@@ -12,9 +12,9 @@ from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.tables._rows import (
     LONGEST_CELL,
     Column,
-    Query,
     Row,
     Table,
+    TableQuery,
     blank,
     column_key,
     is_empty,
@@ -42,7 +42,7 @@ class _Header:
     names: list[str]
 
 
-def delimited_table(query: Query, text: str) -> Table:
+def delimited_table(query: TableQuery, text: str) -> Table:
     lines = list(split_lines(text))
     with _long_cells():
         header = (_given_header if query.names else _find_header)(query, lines)
@@ -53,7 +53,7 @@ def delimited_table(query: Query, text: str) -> Table:
 
 
 def text_table(
-    query: Query,
+    query: TableQuery,
     names: Sequence[str],
     line: int,
     records: Iterable[tuple[int, list[str]]],
@@ -108,7 +108,7 @@ def _long_cells() -> Iterator[None]:
         csv.field_size_limit(before)
 
 
-def _given_header(query: Query, lines: Sequence[str]) -> _Header:
+def _given_header(query: TableQuery, lines: Sequence[str]) -> _Header:
     """For a file without one: the separator that gives as many cells as there are names."""
     start = next(index for index, line in enumerate(lines) if line.strip())
     names = list(query.names or ())
@@ -126,7 +126,7 @@ def _given_header(query: Query, lines: Sequence[str]) -> _Header:
     )
 
 
-def _find_header(query: Query, lines: Sequence[str]) -> _Header:
+def _find_header(query: TableQuery, lines: Sequence[str]) -> _Header:
     """The first line that names every column, split in the way that gives the most names."""
     declared, columns = _DECLARATION.fullmatch(lines[0].rstrip("\r\n")), query.columns
     separators = declared[1] if declared else _SEPARATORS

@@ -9,7 +9,14 @@ from typing import Any
 
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.tables._objects import object_table
-from pytest_rsibench.tables._rows import LONGEST_CELL, Query, Table, choose_part, missing, too_long
+from pytest_rsibench.tables._rows import (
+    LONGEST_CELL,
+    Table,
+    TableQuery,
+    choose_part,
+    missing,
+    too_long,
+)
 from pytest_rsibench.tables._text import split_lines
 
 _LINES = {".jsonl", ".ndjson"}
@@ -22,7 +29,7 @@ def is_json(path: Path, text: str) -> bool:
     return _suffix(path) in {".json", *_LINES} or bool(_START.match(text))
 
 
-def json_table(query: Query, text: str) -> Table:
+def json_table(query: TableQuery, text: str) -> Table:
     if _OBJECT_THEN_MORE.match(text):
         return object_table(query, _lines(query, text), unit="line")
     remedy = _REMEDY if _suffix(query.path) in _LINES else "Mend it, or export it again."
@@ -38,7 +45,7 @@ def _suffix(path: Path | str) -> str:
     return Path(str(path).lower().removesuffix(".gz")).suffix
 
 
-def _lines(query: Query, text: str) -> Iterator[tuple[int, Any]]:
+def _lines(query: TableQuery, text: str) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(split_lines(text), 1):
         # Concatenated files keep a byte-order mark at the start of each original file.
         if line := line.lstrip("\ufeff").strip():
@@ -51,7 +58,7 @@ def _lines(query: Query, text: str) -> Iterator[tuple[int, Any]]:
             yield number, row
 
 
-def _rows_of(query: Query, document: object) -> list[Any]:
+def _rows_of(query: TableQuery, document: object) -> list[Any]:
     if isinstance(document, list):
         return _unnested(query, document)
     lists = dict(_lists(document))
@@ -71,7 +78,7 @@ def _rows_of(query: Query, document: object) -> list[Any]:
     return lists[choose_part(query, fitting, longest_first, "key")]
 
 
-def _unnested(query: Query, rows: list[Any]) -> list[Any]:
+def _unnested(query: TableQuery, rows: list[Any]) -> list[Any]:
     """The rows themselves or, if only those have the columns, the rows that are nested in them.
 
     SQuAD has articles, which hold paragraphs, which hold questions. A nested row gets the other
@@ -121,7 +128,7 @@ def _parse(place: str, text: str, remedy: str, *, in_line: bool) -> object:
     raise InputError(f"{place}: {show(text)} is not JSON ({cause}). {remedy}")
 
 
-def _check_sizes(query: Query, rows: Any, unit: str) -> None:
+def _check_sizes(query: TableQuery, rows: Any, unit: str) -> None:
     for number, row in rows:
         if isinstance(row, dict) and any(map(_is_too_long, row.values())):
             raise too_long(f"{query.path}, {unit} {number}")

@@ -52,7 +52,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Query:
+class TableQuery:
     """What a caller wants of a file."""
 
     path: Path | str
@@ -158,7 +158,7 @@ def no_column(place: str, column: str, header: Sequence[str], more: str = "") ->
     return ColumnError(message, column, header)
 
 
-def choose_part(query: Query, fitting: Sequence[str], every: Sequence[str], kind: str) -> str:
+def choose_part(query: TableQuery, fitting: Sequence[str], every: Sequence[str], kind: str) -> str:
     """Choose which of a file's sheets or keys to read.
 
     `fitting` are those that have the columns.

@@ -13,12 +13,12 @@ import pytest
 
 from pytest_rsibench.cli import main
 from pytest_rsibench.common import plain_data
+from pytest_rsibench.common.processes import SCORING_ENVIRONMENT
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.plan.suite_source import find_suite, installed_suites
 from pytest_rsibench.problems.drawing import draw
 from pytest_rsibench.suites._reasoning_gym import task as task_module
 from pytest_rsibench.suites._reasoning_gym.client import client
-from pytest_rsibench.suites._worker import ENVIRONMENT
 from pytest_rsibench.suites.reasoning_gym import suite
 
 # Python imports this in the worker. It lists the package's data sets, and adds faulty ones that
@@ -87,7 +87,7 @@ def names(tmp_path_factory):
     (folder / "sitecustomize.py").write_text(SITECUSTOMIZE)
     client.close()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(ENVIRONMENT, "PYTHONPATH", str(folder))
+        patch.setitem(SCORING_ENVIRONMENT, "PYTHONPATH", str(folder))
         suite("gcd")
         yield json.loads((folder / "names.json").read_text())
     client.close()

@@ -14,7 +14,7 @@ from pytest_rsibench import BudgetExhausted
 from pytest_rsibench.suites.lists import PRIMITIVES, run
 from pytest_rsibench.suites.programs import ProgramTask, suite
 from pytest_rsibench.systems import LibraryLearner
-from pytest_rsibench.systems._mining import mine, rewrite
+from pytest_rsibench.systems._library import mine, rewrite
 from pytest_rsibench.systems._search import Search, expand
 
 

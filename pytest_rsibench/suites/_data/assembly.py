@@ -13,13 +13,11 @@ from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.contract.suite import SPLITS, DataFacts
 from pytest_rsibench.suites._data import tasks
 from pytest_rsibench.suites._data.class_labels import labelled
-from pytest_rsibench.suites._data.columns import Sheet
-from pytest_rsibench.suites._data.examples import Example, complete_rows, examples
+from pytest_rsibench.suites._data.columns import Sheet, Source
+from pytest_rsibench.suites._data.examples import Example, Screening, complete_rows, examples
 from pytest_rsibench.suites._data.plain import canonical
 from pytest_rsibench.suites._data.row_folders import files_in
 from pytest_rsibench.suites._data.scoring import Scorer, Scoring
-from pytest_rsibench.suites._data.screening import Screening
-from pytest_rsibench.suites._data.source import Source
 
 
 @dataclass(frozen=True)

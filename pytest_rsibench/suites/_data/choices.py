@@ -1,19 +1,30 @@
-"""The scorer `choice`: which option of a multiple-choice problem a reply picks."""
+"""The scorer `choice`: which option of a multiple-choice problem a reply picks.
+
+The first half finds a problem's options, and which of them a value names. `columns` and `scoring`
+use it wherever a data suite is loaded. The second half, from `choice` on, reads a reply, in a job.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from string import ascii_uppercase
+from typing import Any, Literal
 
-from pytest_rsibench.suites._data.options import (
-    Style,
-    folded_plainly,
-    options_of,
-    position,
-    without_markup,
-)
-from pytest_rsibench.suites._data.plain import accepted, as_json, canonical
-from pytest_rsibench.suites._data.stated import LONGEST, Statement, sentences, stated_answer
+from pytest_rsibench.suites._data.plain import accepted, as_json, as_list, canonical, fold
+from pytest_rsibench.suites._data.stated_text import LONGEST, Statement, sentences, stated_answer
+from pytest_rsibench.tables import column_key, is_empty
+
+OPTION_COLUMNS = ("choices", "options", "endings", "answerchoices")
+LETTER_COLUMN = re.compile(r"(?:option|choice|answer|op)?[a-j]|(?:option|choice)\d")
+
+Style = Literal["letter", "index from 0", "index from 1", "text"]
+STYLES: tuple[Style, ...] = ("letter", "index from 0", "index from 1", "text")
+"""How a column writes the right option."""
+
+_LETTERED_LINE = re.compile(r"^[ \t]*\(?([A-Z])[.):][ \t]+(\S.*)", re.MULTILINE)
+_LISTED = re.compile(r"^Options:((?:\n- .*)+)", re.MULTILINE)
+_LABEL = re.compile(r"\(?([A-Za-z]) ?[.):] *(?=\S)")
+_DECORATION = re.compile(r'\\text(?:bf)?\b|\\[()\[\]]|[*`${}"]')
 
 _PREFIX = re.compile(r"^(?:option|choice) +", re.IGNORECASE)
 _LETTER_FIRST = re.compile(
@@ -38,6 +49,116 @@ _DOUBT = re.compile(
 )
 _DENIAL = re.compile(r"\b(?:not|never|neither|cannot|wrong|incorrect|unlikely)\b|n't\b", re.I)
 _FILLER = re.compile(r"(?:\W|\d|\b(?:and|or|option)\b|\b[a-z]\b)*+", re.IGNORECASE)
+
+
+def options_of(given: object) -> list[Any]:
+    """The options in a problem's input, without labels such as "A)" if every one has its own."""
+    options = _as_given(given)
+    letters = "".join(_label_of(option).upper() for option in options)
+    if len(options) > 1 and letters == ascii_uppercase[: len(options)]:
+        return [_unlabelled(option) for option in options]
+    return options
+
+
+def _as_given(given: object) -> list[Any]:
+    """The options with any labels that they have."""
+    if isinstance(given, Mapping):
+        return _options_in_columns(given)
+    if isinstance(given, str):
+        return _options_in_text(given)
+    return []
+
+
+def _options_in_columns(given: Mapping[Any, Any]) -> list[Any]:
+    """The options of an input that lists them in one column, or has a column for each."""
+    for key, cell in given.items():
+        if column_key(key) not in OPTION_COLUMNS:
+            continue
+        if isinstance(cell, Mapping):  # ARC has {"text": [...], "label": [...]}.
+            return as_list(cell.get("text")) or list(cell.values())
+        return as_list(cell) or []
+    options = [cell for key, cell in given.items() if LETTER_COLUMN.fullmatch(column_key(key))]
+    while options and is_empty(options[-1]):  # This problem has fewer options than others.
+        options.pop()
+    return options
+
+
+def _options_in_text(text: str) -> list[str]:
+    """The options of an input that lists them under "Options:", or on lines lettered from A."""
+    listed = _LISTED.search(text)
+    if listed:
+        return listed[1].split("\n- ")[1:]
+    lines = _LETTERED_LINE.findall(text)
+    letters = "".join(letter for letter, _ in lines)
+    if len(lines) < 2 or letters != ascii_uppercase[: len(lines)]:
+        return []
+    return [option for _, option in lines]
+
+
+def lettered(given: object, expected: object) -> object:
+    """ARC labels a few problems' options 1 to 4, and the rest A to D. This makes all letters."""
+    if not isinstance(given, Mapping) or not isinstance(given.get("choices"), Mapping):
+        return expected
+    labels = as_list(given["choices"].get("label")) or []
+    if expected not in labels[: len(ascii_uppercase)]:
+        return expected
+    return ascii_uppercase[labels.index(expected)]
+
+
+def position(value: object, options: Sequence[Any], style: Style) -> int | None:
+    """Which option a value is, read in this style alone."""
+    if style == "text":
+        # Options may differ in nothing but letter case, as Aa and AA do.
+        for form in (canonical, fold, folded_plainly):
+            alike = [i for i, option in enumerate(options) if form(option) == form(value)]
+            if len({canonical(options[i]) for i in alike}) == 1:
+                return alike[0]
+        return _labelled_position(value, options)
+    word = fold(value).strip("()[]")
+    if style == "letter":
+        if len(word) != 1 or not word.isascii():
+            return None
+        place = ascii_uppercase.find(word.upper())
+    else:
+        if not re.fullmatch(r"\d{1,4}", word):
+            return None
+        place = int(word)
+        if style == "index from 1":
+            place -= 1
+    count = len(options) or len(ascii_uppercase)
+    return place if 0 <= place < count else None
+
+
+def without_markup(text: str) -> str:
+    return _DECORATION.sub("", text).strip()
+
+
+def folded_plainly(value: object) -> str:
+    return fold(without_markup(canonical(value)))
+
+
+def _labelled_position(value: object, options: Sequence[Any]) -> int | None:
+    """The option that is given as both its label and its text, as in "C) 24"."""
+    label = _label_of(value)
+    if not label or not options:
+        return None
+    place = position(label, options, "letter")
+    if place is None or folded_plainly(options[place]) != folded_plainly(_unlabelled(str(value))):
+        return None
+    return place
+
+
+def _label_of(option: object) -> str:
+    """The C of "C) 24", or "" if the option has no label."""
+    if not isinstance(option, str):
+        return ""
+    label = _LABEL.match(option)
+    return label[1] if label else ""
+
+
+def _unlabelled(option: str) -> str:
+    label = _LABEL.match(option)
+    return option[label.end() :] if label else option
 
 
 def choice(
@@ -111,8 +232,8 @@ class _Reader:
         listed = {opening[0] for opening in openings if opening}
         if len(listed) > 1:
             # It goes through the options. The last line is its verdict, unless it is one of them.
-            last, is_bare = openings[-1], [self.bare(line) is not None for line in lines[-2:]]
-            if last and is_bare != [False, True]:
+            is_verdict = self.bare(lines[-1]) is not None and self.bare(lines[-2]) is None
+            if openings[-1] and not is_verdict:
                 return None
         elif lines and (opening := self._opening(ending)):
             place, rest = opening

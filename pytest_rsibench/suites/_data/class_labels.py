@@ -1,10 +1,13 @@
-"""Expected answers that are the numbers of classes, as in Hugging Face's `ClassLabel`."""
+"""Expected answers that are the numbers of classes, as in Hugging Face's `ClassLabel`.
+
+`assembly` and `scoring` call it. A run folder holds a hash of the pickled suite that `run()` was
+given, so the scorer `by_name_or_number` must keep its module and name.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pytest_rsibench.suites._data.examples import Example
-from pytest_rsibench.suites._data.screening import Screening
+from pytest_rsibench.suites._data.examples import Example, Screening
 
 _NO_LABEL = (-1, "-1")
 

@@ -1,13 +1,19 @@
-"""Finds the columns of a data suite's table, and says how to name them when that fails."""
+"""Finds the columns of a data suite's table, and says how to name them when that fails.
 
+`suites.data` calls it wherever a data suite is loaded. A `Source` says where the rows came from,
+so that a refusal can end with the reference that the user should have written.
+"""
+
+import json
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.suites._data.options import LETTER_COLUMN, OPTION_COLUMNS
-from pytest_rsibench.suites._data.source import Source
+from pytest_rsibench.suites._data.choices import LETTER_COLUMN, OPTION_COLUMNS
 from pytest_rsibench.tables import Column, ColumnError, Table, column_key, is_number
 
 Reader = Callable[[Sequence[Column], Sequence[Column]], Table]
@@ -57,6 +63,38 @@ _ANSWER_LIKE = re.compile(
 _WRONG_ANSWER = re.compile(r"(?:(?:incorrect|wrong)(?:answer|option|choice)?|distractor)s?\d*")
 _INPUT_LIKE = re.compile("question|context|ctx|passage|instruction|prompt|text|review|sentence")
 _NUMBERING = re.compile("(id|idx|ind|index|unnamed:0)$")
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a suite's rows come from, and how to write its reference with other arguments."""
+
+    path: Path | None
+    """The data file, or None if the rows came from Python."""
+    arguments: Mapping[str, object]
+    """The suite's arguments that the user gave, without the defaults."""
+
+    def reference(self, **changes: object) -> str:
+        """What the user could write instead, for a refusal to end with."""
+        arguments = {**self.arguments, **changes}
+        written = [
+            f"{name}={_literal(value)}"
+            for name, value in arguments.items()
+            if isinstance(value, str | list | int | float)
+        ]
+        if self.path is None:
+            return f"from_rows({', '.join(['rows', *written])})"
+        name = self.path.name
+        if self.path.resolve().is_relative_to(Path.cwd()):
+            name = os.path.relpath(self.path)
+        if list(arguments) == ["scorer"] and written:
+            return f"{name}:{arguments['scorer']}"
+        return f"{name}({', '.join(written)})"
+
+
+def _literal(value: object) -> object:
+    """Text is in double quotes, so that the reference can be put in single ones for the shell."""
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str | list) else value
 
 
 @dataclass(frozen=True)

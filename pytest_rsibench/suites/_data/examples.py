@@ -1,19 +1,22 @@
-"""Turns a table's rows into examples, and finds the rows that lack something."""
+"""Turns a table's rows into examples, and deals with the rows that cannot be used.
+
+`assembly` and `scoring` call it wherever a data suite is loaded. A `Screening` refuses such rows
+or, if the user asked for that, leaves them out and counts them.
+"""
 
 import hashlib
 import re
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_rsibench.contract.errors import is_unicode, show
-from pytest_rsibench.suites._data.columns import Sheet
+from pytest_rsibench.contract.errors import InputError, is_unicode, show
+from pytest_rsibench.suites._data.columns import Sheet, Source
 from pytest_rsibench.suites._data.plain import as_list, canonical, tidy
 from pytest_rsibench.suites._data.row_folders import ROLES, folder_fault, folder_of
-from pytest_rsibench.suites._data.screening import Screening
-from pytest_rsibench.suites._data.source import Source
-from pytest_rsibench.tables import Row, Table, column_key, is_empty, is_number, label
+from pytest_rsibench.tables import Row, Table, column_key, is_empty, is_number, label, refuse
 
 VALIDATION = "validation"
 _SPLITS = {
@@ -22,6 +25,66 @@ _SPLITS = {
     **dict.fromkeys(("shifted", "shift"), "shifted"),
     **dict.fromkeys(("validation", "valid", "val", "dev", "development", "eval"), VALIDATION),
 }
+
+
+class Screening:
+    """Refuses unusable rows, or leaves them out and counts them for the audit `rows-dropped`."""
+
+    def __init__(self, invalid: str, source: Source) -> None:
+        if invalid not in ("refuse", "drop"):
+            raise InputError(f'invalid is {show(invalid)}. Write "refuse" or "drop".')
+        self.drops = invalid == "drop"
+        self._source = source
+        self._dropped: list[str] = []
+        self._notes: list[str] = []
+
+    def usable_rows(
+        self, sheet: Sheet, fault_of: Callable[[Row], str | None], remedy: str
+    ) -> Sheet:
+        """The sheet without the rows that have a fault."""
+        table = sheet.table
+        kept = []
+        faults = []
+        for row in table.rows:
+            fault = fault_of(row)
+            if fault:
+                faults.append(f"{table.place(row)}: {fault}")
+            else:
+                kept.append(row)
+        # A file with no usable row is a mistake, unless it is a split that has no answers.
+        self.reject(table.path, faults, remedy, any_left=bool(kept or sheet.split == "heldout"))
+        if not faults:
+            return sheet
+        return replace(sheet, table=replace(table, rows=tuple(kept)))
+
+    def reject(
+        self, path: Path | str, faults: Sequence[str], remedy: str, *, any_left: bool
+    ) -> None:
+        """Count these rows as left out, or raise the error that lists them."""
+        if not any_left:
+            refuse(path, faults, remedy)
+        elif not self.drops:
+            offer = f"To leave these rows out: {self._source.reference(invalid='drop')}"
+            refuse(path, faults, f"{remedy}\n{offer}")
+        # The audit goes into the record, which holds no input or answer. So only places are kept.
+        for fault in faults:
+            place = fault.partition(":")[0]
+            self._dropped.append(f"{Path(path).name}, {place}")
+
+    def note(self, sentence: str) -> None:
+        self._notes.append(sentence)
+
+    @property
+    def notice(self) -> str:
+        sentences = list(self._notes)
+        if len(self._dropped) == 1:
+            sentences.append(f"1 row cannot be used, and is left out: {self._dropped[0]}.")
+        elif self._dropped:
+            sentences.append(
+                f"{len(self._dropped):,} rows cannot be used, and are left out. "
+                f"The first: {self._dropped[0]}."
+            )
+        return " ".join(sentences)
 
 
 class Example(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.suites._data.plain import as_json
-from pytest_rsibench.suites._data.stated import Statement, stated_answer
+from pytest_rsibench.suites._data.stated_text import Statement, stated_answer
 from pytest_rsibench.suites._worker import WorkerClient
 
 SECONDS = 2

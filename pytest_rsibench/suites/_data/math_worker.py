@@ -10,7 +10,7 @@ from pytest_rsibench.suites._worker import serve
 _FORBIDDEN = ("os.system", "os.exec", "os.fork", "os.posix_spawn", "os.remove", "subprocess.Popen")
 
 
-class _Worker:
+class _MathWorker:
     def is_equivalent(self, ours: str, right: str) -> bool:
         # The library's own time limits are off. The client's is in processor time, and so fair.
         return bool(
@@ -29,9 +29,9 @@ def _refuse_side_effects(event: str, arguments: tuple[object, ...]) -> None:
         raise PermissionError(f"An answer may not call {event}.")
 
 
-if __name__ == "__main__":
+def main() -> None:
     logging.disable()
     # The parser builds its tables on first use, which must not count against an answer's time.
-    _Worker().is_equivalent(r"$\frac{2x^2}{\sqrt{4}} + (1 - 1)$", r"$\left( x^2, \pi \right)$")
+    _MathWorker().is_equivalent(r"$\frac{2x^2}{\sqrt{4}} + (1 - 1)$", r"$\left( x^2, \pi \right)$")
     sys.addaudithook(_refuse_side_effects)
-    serve(_Worker())
+    serve(_MathWorker())

@@ -1,10 +1,14 @@
-"""What a built-in scorer reads in a reply. Replies that are read alike are one answer in a vote."""
+"""What a built-in scorer reads in a reply. Replies that are read alike are one answer in a vote.
+
+It runs in a job. A run folder holds a hash of the pickled suite that `run()` was given, so the
+class and the functions here must keep their module and name.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_rsibench.suites._data import choices, math_answers, options, plain, stated_text
+from pytest_rsibench.suites._data import choices, math_answers, plain, stated_text
 from pytest_rsibench.suites._data.final_number import stated_number
 
 Reader = Callable[[Any, Any], object]
@@ -36,5 +40,5 @@ def math(reply: Any, _: Any) -> object:
     return ["".join(one.split()) for one in math_answers.offered_expressions(str(reply))] or None
 
 
-def choice(reply: Any, given: Any, *, style: options.Style, labels: Sequence[str]) -> int | None:
-    return choices.picked(reply, options.options_of(given) or labels, style)
+def choice(reply: Any, given: Any, *, style: choices.Style, labels: Sequence[str]) -> int | None:
+    return choices.picked(reply, choices.options_of(given) or labels, style)

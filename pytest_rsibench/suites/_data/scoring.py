@@ -9,15 +9,13 @@ from numbers import Real
 from typing import Any
 
 from pytest_rsibench.contract.errors import InputError, show, suggest
-from pytest_rsibench.suites._data import choices, math_answers, options, plain, stated_text
+from pytest_rsibench.suites._data import choices, math_answers, plain, stated_text
 from pytest_rsibench.suites._data import readings as reading
 from pytest_rsibench.suites._data.class_labels import by_name_or_number
-from pytest_rsibench.suites._data.columns import Sheet
-from pytest_rsibench.suites._data.examples import Example, is_scored_options, value
+from pytest_rsibench.suites._data.columns import Sheet, Source
+from pytest_rsibench.suites._data.examples import Example, Screening, is_scored_options, value
 from pytest_rsibench.suites._data.final_number import expected_number, number
 from pytest_rsibench.suites._data.row_folders import PREFIX, CommandScorer
-from pytest_rsibench.suites._data.screening import Screening
-from pytest_rsibench.suites._data.source import Source
 from pytest_rsibench.tables import Row, decimal_marks, is_number, numbers, readings, refuse
 
 Scorer = Callable[..., Any]
@@ -53,7 +51,7 @@ class Scoring:
         if scorer == "math":
             math_answers.check_installed()
         self._mark: str | None = _MARKS[self.decimal]
-        self._style: options.Style = "text"
+        self._style: choices.Style = "text"
 
     @property
     def name(self) -> str:
@@ -98,7 +96,7 @@ class Scoring:
         if self.scorer != "choice" or sheet.wrong or is_scored_options(sheet):
             return examples
         examples = [
-            one._replace(expected=options.lettered(one.input, one.expected)) for one in examples
+            one._replace(expected=choices.lettered(one.input, one.expected)) for one in examples
         ]
         self._style = _likeliest_style(examples)
         kept = [one for one in examples if _fits(one, self._style)]
@@ -226,10 +224,10 @@ def _is_annotated(cell: object) -> bool:
     return plain.is_annotated(cell[0] if isinstance(cell, list) and cell else cell)
 
 
-def _likeliest_style(examples: Sequence[Example]) -> options.Style:
+def _likeliest_style(examples: Sequence[Example]) -> choices.Style:
     """The first style in which the most expected answers are one of their problem's options."""
-    fitting = {style: sum(_fits(one, style) for one in examples) for style in options.STYLES}
-    best = max(options.STYLES, key=fitting.__getitem__)
+    fitting = {style: sum(_fits(one, style) for one in examples) for style in choices.STYLES}
+    best = max(choices.STYLES, key=fitting.__getitem__)
     are_text = all(isinstance(one.expected, str) for one in examples)
     in_doubt = are_text and best.startswith("index") and fitting["text"] == fitting[best] > 0
     if in_doubt and any(_place(one, "text") != _place(one, best) for one in examples):
@@ -239,13 +237,13 @@ def _likeliest_style(examples: Sequence[Example]) -> options.Style:
     return best
 
 
-def _place(example: Example, style: options.Style) -> int | None:
-    return options.position(example.expected, options.options_of(example.input), style)
+def _place(example: Example, style: choices.Style) -> int | None:
+    return choices.position(example.expected, choices.options_of(example.input), style)
 
 
-def _fits(example: Example, style: options.Style) -> bool:
+def _fits(example: Example, style: choices.Style) -> bool:
     if _place(example, style) is not None:
         return True
-    given = options.options_of(example.input)
+    given = choices.options_of(example.input)
     rights = plain.accepted(example.expected)
-    return all(options.position(one, given, style) is not None for one in rights)
+    return all(choices.position(one, given, style) is not None for one in rights)

@@ -28,7 +28,7 @@ class DataSet:
 
 
 @dataclass(frozen=True)
-class Problem:
+class GymProblem:
     question: str
     answer: str | None
     """A right answer, if the package gives one."""

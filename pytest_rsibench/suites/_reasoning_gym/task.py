@@ -13,7 +13,7 @@ from pytest_rsibench.suites._reasoning_gym.client import (
     SECONDS_TO_GENERATE,
     SECONDS_TO_SCORE,
     DataSet,
-    Problem,
+    GymProblem,
     Unusable,
     client,
 )
@@ -35,7 +35,7 @@ class Expected(str):
     Reports show the text, and `practice.expected` sends the system a plain string.
     """
 
-    problem: Problem
+    problem: GymProblem
 
     def __reduce__(self) -> tuple[Any, ...]:
         return str, (str(self),)
@@ -64,7 +64,7 @@ class GymTask:
             raise ValueError(f"Scoring it takes over {SECONDS_TO_SCORE} s of processor time.")
         return score if self.partial else float(score == 1)
 
-    def check(self) -> Problem:
+    def check(self) -> GymProblem:
         """Return one problem. Raises InputError unless the task has at least two."""
         questions = set()
         for problem in self._problems(0, _TRIES_TO_CHECK):
@@ -73,7 +73,7 @@ class GymTask:
                 return problem
         raise self._too_few_problems()
 
-    def _problems(self, seed: int, tries: int) -> Iterator[Problem]:
+    def _problems(self, seed: int, tries: int) -> Iterator[GymProblem]:
         """The usable problems of this task's portion, among those that this seed tries."""
         # The package adds its seed to the index, so neighbouring seeds would share their problems.
         indices = random.Random(seed)
@@ -89,9 +89,9 @@ class GymTask:
             if self.portion in ("all", _portion_of(problem.question)):
                 yield problem
 
-    def _problem_at(self, index: int) -> Problem | Unusable:
+    def _problem_at(self, index: int) -> GymProblem | Unusable:
         try:
-            problem: Problem | Unusable = client.ask(
+            problem: GymProblem | Unusable = client.ask(
                 "problem", self.data_set, index, seconds=SECONDS_TO_GENERATE
             )
         except TimeoutError:
@@ -106,7 +106,7 @@ class GymTask:
 
 # Every exam draws the same problems again, and some take a second to make.
 @lru_cache(maxsize=4096)
-def _draw(task: GymTask, seed: int) -> Problem:
+def _draw(task: GymTask, seed: int) -> GymProblem:
     problem = next(task._problems(seed, _TRIES_TO_GENERATE), None)
     if problem is None:
         raise task._too_few_problems()
@@ -115,7 +115,7 @@ def _draw(task: GymTask, seed: int) -> Problem:
 
 # A job tries a failed scorer three times, and one wait for the time limit is enough.
 @lru_cache(maxsize=1)
-def _score(task: GymTask, problem: Problem, answer: str) -> float | None:
+def _score(task: GymTask, problem: GymProblem, answer: str) -> float | None:
     """The answer's score with partial credit, or None if scoring it ran out of time."""
     try:
         return float(client.ask("score", task.data_set, problem, answer, seconds=SECONDS_TO_SCORE))

@@ -18,7 +18,7 @@ from reasoning_gym.factory import DATASETS, create_dataset
 
 from pytest_rsibench.common.failures import headline
 from pytest_rsibench.contract.errors import InputError, show, suggest
-from pytest_rsibench.suites._reasoning_gym.client import DataSet, Problem, Unusable
+from pytest_rsibench.suites._reasoning_gym.client import DataSet, GymProblem, Unusable
 from pytest_rsibench.suites._reasoning_gym.scorers import REFUSED, REPLACED, Item, example_answer
 from pytest_rsibench.suites._worker import serve
 
@@ -47,7 +47,7 @@ def _is_importing() -> bool:
     )
 
 
-class _Worker:
+class _GymWorker:
     """Its public methods are the requests that a client can make."""
 
     def __init__(self) -> None:
@@ -55,7 +55,7 @@ class _Worker:
         self._guard = _CodeGuard()
         sys.addaudithook(self._guard)
 
-    def problem(self, data_set: DataSet, index: int) -> Problem | Unusable:
+    def problem(self, data_set: DataSet, index: int) -> GymProblem | Unusable:
         """The problem at this index, unless it cannot be made or cannot be scored rightly."""
         made = self._make(data_set)
         # A few generators draw from the global streams.
@@ -68,14 +68,14 @@ class _Worker:
                 item = create_dataset(data_set.name, seed=index, size=_SIZE, **data_set.settings)[0]
         except Exception as error:
             return Unusable(f"making a problem fails with {headline(error)}")
-        problem = Problem(item["question"], example_answer(item), pickle.dumps(item))
+        problem = GymProblem(item["question"], example_answer(item), pickle.dumps(item))
         if self.score(data_set, problem, _NONSENSE) == 1:
             return Unusable(f"its scorer gives full marks to {_NONSENSE!r}")
         if problem.answer is not None and self.score(data_set, problem, problem.answer) < 1:
             return Unusable(f"its scorer rejects its own answer, {show(problem.answer)}")
         return problem
 
-    def score(self, data_set: DataSet, problem: Problem, answer: str) -> float:
+    def score(self, data_set: DataSet, problem: GymProblem, answer: str) -> float:
         """The answer's score from 0 to 1, with partial credit."""
         scorer = REPLACED.get(data_set.name) or self._make(data_set).score_answer
         item: Item = pickle.loads(problem.item)
@@ -130,5 +130,5 @@ def _defaults(name: str) -> dict[str, Any]:
     return {key: getattr(defaults, key) for key in settings if key not in ("seed", "size")}
 
 
-if __name__ == "__main__":
-    serve(_Worker())
+def main() -> None:
+    serve(_GymWorker())
