@@ -1,20 +1,21 @@
 """A real scheduler and two real workers on loopback, each in an empty folder of its own."""
 
 import json
+import os
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from scripted.dask_cluster import until, written
+from scripted.dask_cluster import ThreeLogs, until, written
 
 from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.dispatch.cluster import controller
-from pytest_rsibench.dispatch.cluster.controller import Cluster
-from pytest_rsibench.dispatch.cluster.ledger import Ledger
+from pytest_rsibench.dispatch.cluster.controller import Cluster, Ledger
 from pytest_rsibench.dispatch.cluster.messages import Hello, Lines
 from pytest_rsibench.dispatch.cluster.project import pack
 from pytest_rsibench.dispatch.cluster.transfer import Senders
@@ -25,7 +26,7 @@ from pytest_rsibench.plan.plan import Plan, Sizes
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.source_hashes import hash_files
 from pytest_rsibench.plan.suite_source import SuiteSource
-from pytest_rsibench.store.store import Store
+from pytest_rsibench.store.store import Log, Store
 
 pytest.importorskip("distributed")
 
@@ -166,13 +167,29 @@ def test_workers_are_checked_and_closing_cancels_their_work(project, dask, monke
 def test_a_task_run_that_was_given_up_appends_nothing(tmp_path):
     work, store = training("walker:Walker"), Store(tmp_path)
     first, second = (b'{"number":%d,"state":{}}\n' % number for number in (0, 1))
+    log = work.log(store).relative_to(tmp_path)
     ledger = Ledger(work, store, Senders())
     ledger.begin(Hello("old"))
-    ledger.keep(Lines("old", first, b""))
-    assert ledger.begin(Hello("new")).files == (work.log(store).relative_to(tmp_path),)
-    ledger.keep(Lines("old", second, b""))
-    ledger.keep(Lines("new", second, b""))
+    ledger.keep(Lines("old", {log: first}, b""))
+    assert ledger.begin(Hello("new")).files == (log,)
+    ledger.keep(Lines("old", {log: second}, b""))
+    ledger.keep(Lines("new", {log: second}, b""))
     assert work.log(store).read_bytes() == first + second
+
+
+@pytest.mark.slow
+def test_every_log_that_a_work_fills_comes_back(dask, monkeypatch, tmp_path):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
+    dask.add_workers("one")
+    work, store = ThreeLogs(training("walker:Walker").plan), Store(tmp_path)
+    with closing(Cluster(dask.address, ImportContext(tmp_path, ()), {})) as cluster:
+        cluster.run(work, store)
+        with work.logs(store)[1].open("a") as file:
+            file.write("[1,")
+        cluster.run(work, store)
+    found = [Log(path, list[int]).read() for path in work.logs(store)]
+    assert found == [[[0, 0], [0, 1]], [[1, 0], [1, 1]], [[2, 0]]]
+    assert [path.read_text().count("\n") for path in work.logs(store)] == [2, 2, 1]
 
 
 @pytest.mark.slow

@@ -8,8 +8,7 @@ import pytest
 from scripted.filers import MIB
 
 from pytest_rsibench.dispatch.cluster import transfer
-from pytest_rsibench.dispatch.cluster.job_numbers import JobNumber
-from pytest_rsibench.dispatch.cluster.transfer import Receiver, Senders, in_messages
+from pytest_rsibench.dispatch.cluster.transfer import Receiver, Senders, in_messages, places_in
 from pytest_rsibench.store.store import Store
 
 
@@ -21,8 +20,8 @@ def test_files_of_any_size_arrive_whole_in_messages_of_a_bounded_size(tmp_path):
     here, there = Store(tmp_path / "here"), Store(tmp_path / "there")
     sizes = 0, 1, MIB - 1, MIB, MIB + 1, 9 * MIB
     files = [Path("states", here.put(random.Random(0).randbytes(size))) for size in sizes]
-    receiver = Receiver(there)
-    for message in in_messages(here, files):
+    receiver = Receiver(there.folder.joinpath)
+    for message in in_messages(places_in(here.folder, files)):
         assert sum(len(piece.data) for piece in message) < 5 * MIB
         receiver.write(message)
     assert contents(there) == contents(here)
@@ -31,8 +30,8 @@ def test_files_of_any_size_arrive_whole_in_messages_of_a_bounded_size(tmp_path):
 def test_a_transfer_that_breaks_off_leaves_nothing(tmp_path):
     here, there = Store(tmp_path / "here"), Store(tmp_path / "there")
     file = Path("states", here.put(bytes(5 * MIB)))
-    receiver = Receiver(there)
-    receiver.write(next(in_messages(here, [file])))
+    receiver = Receiver(there.folder.joinpath)
+    receiver.write(next(in_messages(places_in(here.folder, [file]))))
     assert not (there.folder / file).exists()
     receiver.close()
     assert contents(there) == {}
@@ -48,6 +47,9 @@ def test_one_task_sends_a_file_until_it_ends_or_falls_silent(monkeypatch):
 
 
 def test_a_job_gets_the_lowest_number_that_is_free_in_its_run(tmp_path, monkeypatch):
+    pytest.importorskip("distributed")
+    from pytest_rsibench.dispatch.cluster.worker import JobNumber
+
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     held = [JobNumber(run) for run in ("one", "one", "one", "other")]
     held[1].release()

@@ -5,8 +5,11 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import dataclass
 
 import psutil
+
+from pytest_rsibench.job.main import LoggedWork
 
 
 def until(condition):
@@ -22,6 +25,30 @@ def written(path):
     return path.exists() and path.read_text()
 
 
+@dataclass(frozen=True)
+class ThreeLogs(LoggedWork):
+    """Adds a line to each of three logs. It goes on with two, and starts the last afresh."""
+
+    plan: object
+
+    def _logs(self, store):
+        return [store.log(name, 0, list[int]) for name in ("one", "two", "afresh")]
+
+    def log(self, store):
+        return self.logs(store)[0]
+
+    def logs(self, store):
+        return [log.path for log in self._logs(store)]
+
+    def needs(self, store):
+        return self.logs(store)[:2]
+
+    def run(self, job, store):
+        for number, log in enumerate(self._logs(store)):
+            log.drop_partial_line()
+            log.append([number, len(log.read())])
+
+
 class Dask:
     def __init__(self, folder):
         self.folder, self.diary, self.processes = folder, folder / "diary", {}
@@ -30,9 +57,9 @@ class Dask:
         until(lambda: str(written(file)).rstrip().endswith("}"))
         self.address = json.loads(file.read_text())["address"]
 
-    def add_workers(self, *names):
+    def add_workers(self, *names, threads=1):
         for name in names:
-            self._start(name, "dask_worker", self.address, "--nthreads=1", "--no-nanny")
+            self._start(name, "dask_worker", self.address, f"--nthreads={threads}", "--no-nanny")
         for name in names:
             until(lambda name=name: "Registered to" in (self.folder / f"{name}.log").read_text())
 

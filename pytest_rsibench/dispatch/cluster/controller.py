@@ -1,7 +1,7 @@
 """Submits work to a dask cluster, and stores the results that workers send back.
 
 It runs in the main process, where the dispatcher calls it. Workers never write to the run's store
-themselves.
+themselves: a `Ledger` reads and writes it for each piece of work.
 """
 
 import pickle
@@ -11,16 +11,19 @@ import uuid
 from asyncio import CancelledError
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from pytest_rsibench.common.failures import Unmeasurable, headline
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.dispatch.cluster.ledger import Ledger
 from pytest_rsibench.dispatch.cluster.messages import (
     Done,
     Hello,
+    Lacking,
+    Lines,
     Mailbox,
     MayCall,
+    NeededFiles,
     Offer,
     Pieces,
     WantFiles,
@@ -28,11 +31,18 @@ from pytest_rsibench.dispatch.cluster.messages import (
     WantProject,
 )
 from pytest_rsibench.dispatch.cluster.project import Order, pack
-from pytest_rsibench.dispatch.cluster.transfer import Senders
+from pytest_rsibench.dispatch.cluster.transfer import (
+    Piece,
+    Receiver,
+    Senders,
+    in_messages,
+    places_in,
+)
 from pytest_rsibench.dispatch.local import CapChecker
 from pytest_rsibench.job.main import LoggedWork, Work
 from pytest_rsibench.plan.limits import ImportContext
-from pytest_rsibench.store.store import Store
+from pytest_rsibench.store.events import only_costs
+from pytest_rsibench.store.store import Log, Store, storing
 
 Result = TypeVar("Result")
 
@@ -41,17 +51,22 @@ _CONNECTING = 10.0
 _WITHOUT_WORKERS = 300.0
 """Seconds to wait for a new worker after the last one has gone."""
 _RECOUNT = 2.0
+"""Seconds between two counts of the workers' threads."""
 
 
 class Cluster:
     """Jobs on the workers of a dask scheduler, one for each of their threads."""
 
     def __init__(self, address: str, context: ImportContext, sources: Mapping[str, str]) -> None:
-        self._address, self._project = address, pack(context, sources)
+        self._address = address
+        self._project = pack(context, sources)
         self._client = _connect(address)
-        self._state, self._closing = threading.Condition(), threading.Lock()
-        self._closed, self._callers = False, 0
-        self._caps, self._senders = CapChecker(), Senders()
+        self._state = threading.Condition()
+        self._closing = threading.Lock()
+        self._closed = False
+        self._callers = 0
+        self._caps = CapChecker()
+        self._senders = Senders()
         try:
             self._threads = self._admit_workers()
         except BaseException:
@@ -70,7 +85,7 @@ class Cluster:
 
         name = f"rsibench-{uuid.uuid4().hex}"
         # Pickled first, or dask would search the work for task keys and take its dataclasses apart.
-        order = pickle.dumps(Order.of(work, self._project.root))
+        order = pickle.dumps(Order.of(work, self._project.root, store))
         with self._calling(), closing(Mailbox(name, self._client)) as inbox:
             task = self._client.submit(run_task, self._client.id, order, key=name)
             try:
@@ -90,7 +105,9 @@ class Cluster:
             self._client.close()
 
     def _serve(self, inbox: Mailbox, task: Any, work: LoggedWork, store: Store) -> Done:
-        ledger, outboxes = Ledger(work, store, self._senders), {}
+        """Answer the task's messages until its latest start is done."""
+        ledger = Ledger(work, store, self._senders)
+        outboxes: dict[str, Mailbox] = {}
         with closing(ledger), ExitStack() as stack:
             while True:
                 message = inbox.receive(lambda: self._check(inbox, task))
@@ -110,9 +127,9 @@ class Cluster:
                     outboxes[message.task_run].send(None)
                 elif isinstance(message, MayCall):
                     outboxes[message.task_run].send(self._caps.refusal(store, message.caps))
-                elif not isinstance(message, Done):
+                elif isinstance(message, Lines):
                     ledger.keep(message)
-                elif message.task_run == ledger.task_run:
+                elif isinstance(message, Done) and message.task_run == ledger.task_run:
                     return message
 
     def _check(self, inbox: Mailbox, task: Any) -> None:
@@ -131,9 +148,11 @@ class Cluster:
             raise Unmeasurable("The run has ended.")
 
     def _recount(self) -> None:
-        if (now := time.monotonic()) - self._counted > _RECOUNT:
+        now = time.monotonic()
+        if now - self._counted > _RECOUNT:
             self._counted = now
-            before, self._threads = self._threads, sum(self._client.nthreads().values())
+            before = self._threads
+            self._threads = sum(self._client.nthreads().values())
             if before or self._threads:
                 self._had_workers = now
 
@@ -174,11 +193,87 @@ class Cluster:
             # A worker that has just died is no reason to refuse the others.
             if isinstance(answer, Exception) and not isinstance(answer, OSError):
                 cause = f"{headline(answer)}. Install this version of pytest-rsibench there."
+                if isinstance(answer, InputError):
+                    cause = str(answer)
                 raise InputError(
-                    f"--rsi-cluster={self._address}: the worker {worker} cannot take part. "
-                    f"{answer if isinstance(answer, InputError) else cause}"
+                    f"--rsi-cluster={self._address}: the worker {worker} cannot take part. {cause}"
                 )
         return int(sum(self._client.nthreads().values()))
+
+
+class Ledger:
+    """Reads and writes the run's store for the workers that do one piece of work.
+
+    It accepts results only from the latest start of the dask task. A worker that was presumed dead
+    may still be sending, and its lines would be duplicates. Its costs are kept, since they were
+    paid all the same, and so are its files.
+    """
+
+    def __init__(self, work: LoggedWork, store: Store, senders: Senders) -> None:
+        self._work = work
+        self._store = store
+        self.task_run: str | None = None
+        self._senders = senders
+        self._outgoing: dict[str, Iterator[list[Piece]]] = {}
+        self._receivers: dict[str, Receiver] = {}
+
+    def begin(self, hello: Hello) -> NeededFiles:
+        if self.task_run is not None:
+            self._senders.release(self.task_run)
+        self.task_run = hello.task_run
+        self._receivers[hello.task_run] = Receiver(self._store.folder.joinpath)
+        logs = self._work.logs(self._store)
+        for log in logs:
+            Log(log, object).drop_partial_line()
+        needs = self._work.needs(self._store)
+        for log in logs:
+            if log not in needs:  # The work starts this log afresh.
+                with storing(log):
+                    log.unlink(missing_ok=True)
+        present = filter(Path.exists, dict.fromkeys(needs))
+        return NeededFiles(tuple(path.relative_to(self._store.folder) for path in present))
+
+    def next_pieces(self, message: WantFiles | WantPieces) -> list[Piece]:
+        if isinstance(message, WantFiles):
+            places = places_in(self._store.folder, message.files)
+            self._outgoing[message.task_run] = in_messages(places)
+        return next(self._outgoing[message.task_run])
+
+    def lacking(self, offer: Offer) -> Lacking:
+        to_send, to_offer_again = [], []
+        for file in offer.files:
+            path = self._store.folder / file
+            if path.exists():
+                continue
+            # A worker that was presumed dead is not given a file that others would then wait for.
+            if offer.task_run != self.task_run or self._senders.assign(path, offer.task_run):
+                to_send.append(file)
+            else:
+                to_offer_again.append(file)
+        return Lacking(tuple(to_send), tuple(to_offer_again))
+
+    def keep_pieces(self, message: Pieces) -> None:
+        self._receivers[message.task_run].write(message.pieces)
+        self._senders.heard_from(message.task_run)
+
+    def close(self) -> None:
+        for task_run, receiver in self._receivers.items():
+            receiver.close()
+            self._senders.release(task_run)
+
+    def keep(self, message: Lines) -> None:
+        if message.task_run != self.task_run:
+            _append(self._store.events.path, only_costs(message.events))
+            return
+        for log, lines in message.logs.items():
+            _append(self._store.folder / log, lines)
+        _append(self._store.events.path, message.events)
+
+
+def _append(path: Path, lines: bytes) -> None:
+    if lines:
+        with storing(path), path.open("ab") as file:
+            file.write(lines)
 
 
 def _connect(address: str) -> Any:

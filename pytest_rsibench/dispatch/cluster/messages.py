@@ -2,9 +2,10 @@
 
 Dask restarts a task when its worker dies, so each start has its own id, `task_run`. The worker
 sends `Hello` and gets `NeededFiles`. It names those that it lacks in `WantFiles`, and fetches them
-with `WantPieces`. As results appear, it names its new files in an `Offer`, sends in `Pieces` those
-that the controller lacks, and then sends the `Lines` that refer to them. It ends with `Done`. Under
-a cap, it sends `MayCall` before each call, and gets the reason for a refusal, or None.
+with `WantPieces`. It fetches a version's files in the same way. As results appear, it names its new
+files in an `Offer`, sends in `Pieces` those that the controller lacks, and then sends the `Lines`
+that refer to them. It ends with `Done`. Under a cap, it sends `MayCall` before each call, and gets
+the reason for a refusal, or None.
 """
 
 import pickle
@@ -46,6 +47,7 @@ class WantFiles:
 
     task_run: str
     files: tuple[Path, ...]
+    """A file of the store has a path relative to it. A version's file has an absolute one."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,8 @@ class Pieces:
 @dataclass(frozen=True)
 class Lines:
     task_run: str
-    log: bytes
+    logs: dict[Path, bytes]
+    """The new lines of each log, by its path relative to the store."""
     events: bytes
 
 

@@ -1,6 +1,7 @@
-"""Copies the user's project to a dask worker.
+"""Copies the user's project to a dask worker, and translates the paths in a piece of work to it.
 
-`controller` calls `pack` in the main process, and `worker` unpacks the result as a `Copy`.
+`controller` calls `pack` and `Order.of` in the main process. `worker` unpacks the project as a
+`Copy`, which receives each order.
 """
 
 import hashlib
@@ -9,14 +10,20 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.dispatch.cluster.versions import VersionCopies, VersionNeeds
+from pytest_rsibench.job.identify import Identify
 from pytest_rsibench.job.main import Work
+from pytest_rsibench.plan.arms import SYSTEM
 from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.source_hashes import hash_files, source_files
+from pytest_rsibench.plan.versions import Version
 from pytest_rsibench.store.store import Store
+
+Found = TypeVar("Found")
 
 _PLUGIN = Path(__file__).resolve().parents[2]
 
@@ -31,15 +38,19 @@ class Installed:
     sha256: str
 
     def find(self, import_path: Iterable[str]) -> Path:
-        below, entries = self.imported_as, [*import_path, str(_PLUGIN.parent)]
-        places = [Path(entry, below) for entry in entries] if below else []
-        found = next((place for place in (*places, self.path) if place.is_file()), None)
-        if found is None or hash_files([found])[str(found)] != self.sha256:
-            problem = "is missing" if found is None else f"differs from its copy, {found}"
-            raise InputError(
-                f"{self.path} {problem}. Install the same version of it on every worker, or "
-                "move it below the directory that pytest starts in."
-            )
+        places = [self.path]
+        if self.imported_as:
+            entries = [*import_path, str(_PLUGIN.parent)]
+            places = [*(Path(entry, self.imported_as) for entry in entries), self.path]
+        remedy = (
+            "Install the same version of it on every worker, or move it below the directory that "
+            "pytest starts in."
+        )
+        found = next(filter(Path.is_file, places), None)
+        if found is None:
+            raise InputError(f"{self.path} is missing. {remedy}")
+        if hash_files([found])[str(found)] != self.sha256:
+            raise InputError(f"{self.path} differs from its copy, {found}. {remedy}")
         return found.resolve()
 
 
@@ -54,7 +65,8 @@ class Requirements:
 
     def check(self) -> dict[Path, Path]:
         """Check this machine's installation, and return its path for each installed source file."""
-        if (here := version("pytest-rsibench")) != self.version:
+        here = version("pytest-rsibench")
+        if here != self.version:
             raise InputError(
                 f"It has pytest-rsibench {here}, but the run has {self.version}. "
                 "Install the same version on every worker."
@@ -123,21 +135,77 @@ class Order:
     """The work, with every reference to a file made absolute."""
     folders: tuple[Path, ...]
     """The folders that the system may write in."""
+    versions: VersionNeeds
 
     @classmethod
-    def of(cls, work: Any, root: Path) -> "Order":
+    def of(cls, work: Any, root: Path, store: Store) -> "Order":
         work = _with_files(work, lambda file: (root / file.expanduser()).resolve())
-        return cls(work, tuple(filter(Path.is_dir, work.plan.limits.writable)))
+        versions = VersionNeeds()
+        for factory in _find_all(work, Reference):
+            if factory.version:
+                versions.add_whole(factory.version, store)
+        if isinstance(work, Identify):
+            work = _with_searched_texts(work, versions, store)
+        return cls(work, tuple(filter(Path.is_dir, work.plan.limits.writable)), versions)
 
 
-def _with_files(value: Any, move: Callable[[Path], Path]) -> Any:
+def _with_searched_texts(work: Identify, needs: VersionNeeds, store: Store) -> Any:
+    """Add to `needs` the texts that the work searches for leaks, and make it search no others."""
+    cycles = {some.cycle for some in work.sets}
+    searched: set[str] = set()
+    if _find_all(work, Version):
+        for cycle in store.trial(SYSTEM.name, work.seed).read():
+            if cycle.number in cycles:
+                searched.update(cycle.state.values())
+
+    def with_texts(one: Version) -> Version:
+        if one.digest not in searched:
+            return one
+        return needs.add_changed_texts(one, store, work.plan.suite_files)
+
+    return _replace_all(work, Version, with_texts)
+
+
+def _with_files(work: Any, move: Callable[[Path], Path]) -> Any:
     """A copy in which every reference to a .py file points to where `move` says it is."""
-    if isinstance(value, Reference) and value.module.endswith(".py"):
-        return replace(value, module=str(move(Path(value.module))))
-    if is_dataclass(value) and not isinstance(value, type):
-        moved = {one.name: _with_files(getattr(value, one.name), move) for one in fields(value)}
-        return replace(value, **moved)
-    return tuple(_with_files(item, move) for item in value) if type(value) is tuple else value
+
+    def moved(reference: Reference) -> Reference:
+        if not reference.module.endswith(".py"):
+            return reference
+        return replace(reference, module=str(move(Path(reference.module))))
+
+    return _replace_all(work, Reference, moved)
+
+
+def _replace_all(value: Any, cls: type[Found], change: Callable[[Found], Found]) -> Any:
+    """A copy with `change` applied to each instance of `cls` in its dataclasses and containers."""
+
+    def visit(item: Any) -> Any:
+        if isinstance(item, cls):
+            return change(item)
+        if is_dataclass(item) and not isinstance(item, type):
+            members = {one.name: getattr(item, one.name) for one in fields(item) if one.init}
+            return replace(item, **visit(members))
+        if type(item) is dict:
+            return {key: visit(member) for key, member in item.items()}
+        if type(item) in (tuple, list):
+            return type(item)(map(visit, item))
+        if isinstance(item, tuple) and hasattr(item, "_make"):  # It is a named tuple.
+            return item._make(map(visit, item))
+        return item
+
+    return visit(value)
+
+
+def _find_all(value: Any, cls: type[Found]) -> list[Found]:
+    found = []
+
+    def note(item: Found) -> Found:
+        found.append(item)
+        return item
+
+    _replace_all(value, cls, note)
+    return found
 
 
 class Copy:
@@ -153,22 +221,30 @@ class Copy:
         entries = (str(self._here(Path(entry))) for entry in project.requirements.import_path)
         self.context = ImportContext(folder, (*entries, *filter(None, sys.path)))
 
-    def receive(self, order: Order, store: Store) -> Work[object]:
+    def receive(self, order: Order, store: Store, versions: VersionCopies) -> Work[object]:
         """The work, with its paths translated to this worker's."""
         for folder in map(self._here, order.folders):
             if folder.is_relative_to(self._folder):
                 folder.mkdir(parents=True, exist_ok=True)
-        plan = replace(order.work.plan, limits=self._limits(order.work.plan.limits, store))
-        work: Work[object] = _with_files(replace(order.work, plan=plan), self._here)
-        return work
+        work = _replace_all(order.work, Limits, lambda one: self._limits(one, store, versions))
+        work = _replace_all(work, Version, versions.translate)
+        return cast(Work[object], _with_files(work, self._here))
 
-    def _limits(self, limits: Limits, store: Store) -> Limits:
-        whole = [self._folder] if any(map(self.original.is_relative_to, limits.writable)) else []
+    def _limits(self, limits: Limits, store: Store, versions: VersionCopies) -> Limits:
+        writable = list(map(self._here, limits.writable))
+        if any(map(self.original.is_relative_to, limits.writable)):
+            writable.append(self._folder)
+        # A version's folder may hold files of the suite, which are no less secret in its copy.
         return replace(
             limits,
-            protected=(*map(self._here, limits.protected), store.folder, _PLUGIN),
-            writable=(*map(self._here, limits.writable), *whole),
-            secret=tuple(map(self._here, limits.secret)),
+            protected=(*map(self._here, limits.protected), store.folder, versions.folder, _PLUGIN),
+            writable=tuple(writable),
+            secret=(*map(self._here, limits.secret), *map(versions.place_of, limits.secret)),
+            private=(
+                *limits.private,
+                *map(self._here, limits.private),
+                *map(versions.place_of, limits.private),
+            ),
         )
 
     def _here(self, path: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Cuts files of a store into messages of a bounded size, and puts them together again.
+"""Cuts files into messages of a bounded size, and puts them together again.
 
 The main process and a dask worker each use both halves. A receiver asks for one message at a time,
 so that files do not pile up in the memory of the scheduler.
@@ -6,12 +6,12 @@ so that files do not pile up in the memory of the scheduler.
 
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_rsibench.store.store import PIECE, Store, draft_in, storing
+from pytest_rsibench.store.store import PIECE, draft_in, storing
 
 _MESSAGE = 4 * PIECE
 """Bytes. Small files share a message, since each message costs a round trip."""
@@ -21,16 +21,22 @@ _SILENCE = 30.0
 
 class Piece(NamedTuple):
     file: Path
-    """The file's path, relative to the store."""
+    """The path by which both sides know the file."""
     data: bytes
     is_last: bool
 
 
-def in_messages(store: Store, files: Iterable[Path]) -> Iterator[list[Piece]]:
+def places_in(folder: Path, files: Iterable[Path]) -> dict[Path, Path]:
+    """Where each of these files is, if a relative path starts at this folder."""
+    return {file: folder / file for file in files}
+
+
+def in_messages(places: Mapping[Path, Path]) -> Iterator[list[Piece]]:
+    """Read each file from its place. A message is read only when it is asked for."""
     message: list[Piece] = []
     size = 0
-    for file in files:
-        with (store.folder / file).open("rb") as source:
+    for file, path in places.items():
+        with path.open("rb") as source:
             is_last = False
             while not is_last:
                 data = source.read(PIECE)
@@ -45,16 +51,16 @@ def in_messages(store: Store, files: Iterable[Path]) -> Iterator[list[Piece]]:
 
 
 class Receiver:
-    """Writes one sender's pieces to a store. A file gets its name only once it is whole."""
+    """Writes one sender's pieces to disk. A file gets its name only once it is whole."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, place_of: Callable[[Path], Path]) -> None:
+        self._place_of = place_of
         self._cleanup = ExitStack()
         self._draft: Path | None = None
 
     def write(self, pieces: Iterable[Piece]) -> None:
         for piece in pieces:
-            path = self._store.folder / piece.file
+            path = self._place_of(piece.file)
             with storing(path):
                 if self._draft is None:
                     self._draft = self._cleanup.enter_context(draft_in(path.parent))

@@ -1,8 +1,10 @@
 """Runs a piece of work on a dask worker, in a local job, and streams its results back.
 
-`controller.Cluster` submits `run_task` as a dask task.
+`controller.Cluster` submits `run_task` as a dask task. Each thread of a worker has a `_WorkerSlot`
+that lasts as long as the run, and each start of a task is a `_TaskRun`.
 """
 
+import itertools
 import json
 import pickle
 import shutil
@@ -15,11 +17,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+import filelock
 from distributed import Reschedule, Status, get_client, get_worker
 
 from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.dispatch.cluster.job_numbers import JobNumber
 from pytest_rsibench.dispatch.cluster.messages import (
     Done,
     Hello,
@@ -33,7 +35,8 @@ from pytest_rsibench.dispatch.cluster.messages import (
     WantProject,
 )
 from pytest_rsibench.dispatch.cluster.project import Copy, Order, Project
-from pytest_rsibench.dispatch.cluster.transfer import Receiver, in_messages
+from pytest_rsibench.dispatch.cluster.transfer import Receiver, in_messages, places_in
+from pytest_rsibench.dispatch.cluster.versions import VersionCopies, VersionNeeds
 from pytest_rsibench.dispatch.local import LocalJobs
 from pytest_rsibench.plan.limits import Caps
 from pytest_rsibench.store.store import Store, storing, whole_lines
@@ -54,25 +57,55 @@ def run_task(run: str, order: bytes) -> None:
         closing(Mailbox(task_run, client)) as inbox,
     ):
         try:
-            done = Done(
-                task_run, _TaskRun(task_run, inbox, outbox).work(run, pickle.loads(order)), None
-            )
+            result = _TaskRun(task_run, inbox, outbox).work(run, pickle.loads(order))
+            done = Done(task_run, result, None)
         except (InputError, Unmeasurable) as error:
             error.args = (f"{error.args[0]}\n(On the worker {worker.address}.)",)
             done = Done(task_run, None, error)
         outbox.send(done)
 
 
+class JobNumber:
+    """Holds the lowest number that no other job of this run has on this machine.
+
+    Several workers may share a machine without knowing of each other, so a number is a lock on a
+    file. The operating system frees it if its worker is killed.
+    """
+
+    def __init__(self, run: str) -> None:
+        self._folder = Path(tempfile.gettempdir(), f"rsibench-jobs-{run}")
+        with storing(self._folder):
+            self._folder.mkdir(exist_ok=True)
+            for number in itertools.count():
+                # Another thread than this one may end the job.
+                self._lock = filelock.FileLock(self._folder / str(number), thread_local=False)
+                with suppress(filelock.Timeout):
+                    self._lock.acquire(blocking=False)
+                    self.value = number
+                    break
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def remove_locks(self) -> None:
+        """Remove the files of all the run's numbers, which is safe only once the run has ended."""
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
 class _WorkerSlot:
-    """What one worker thread reuses throughout a run: the project's copy, a store and a job."""
+    """What one worker thread reuses throughout a run: copies of files, a store and a job."""
 
     def __init__(self, key: tuple[str, int], project: Project) -> None:
-        self._key, self._worker, self._client = key, get_worker(), get_client()
+        self._key = key
+        self._run = key[0]
+        self._worker = get_worker()
+        self._client = get_client()
         # Dask clears this directory itself if the worker is killed.
         self._folder = Path(tempfile.mkdtemp(dir=self._worker.local_directory)).resolve()
         try:
             self.copy = Copy(project, self._folder / "project")
-            self._number = JobNumber(run=key[0])
+            self.versions = VersionCopies(self._folder / "versions")
+            self._number = JobNumber(self._run)
         except BaseException:
             shutil.rmtree(self._folder, ignore_errors=True)
             raise
@@ -107,15 +140,17 @@ class _WorkerSlot:
                 unused.add(path)
         self._unused = unused
 
-    def borrow(self, file: Path) -> bool:
-        """Link to another thread's copy of some content. Says whether there was one."""
-        path = self.store.folder / file
-        for (run, _), other in list(_slots.items()):
-            if run == self._key[0]:
-                with suppress(OSError):
-                    path.hardlink_to(other.store.folder / file)
-                    return True
-        return False
+    def neighbours(self) -> list["_WorkerSlot"]:
+        """The slots of this worker's other threads, for the same run."""
+        slots = list(_slots.values())  # Other threads may change the dictionary.
+        return [slot for slot in slots if slot._run == self._run and slot is not self]
+
+    def borrow(self, file: Path) -> None:
+        """Link to another thread's copy of some content, if there is one."""
+        for other in self.neighbours():
+            with suppress(OSError):
+                (self.store.folder / file).hardlink_to(other.store.folder / file)
+                return
 
     def end(self) -> None:
         with self._ending:
@@ -142,12 +177,12 @@ class _WorkerSlot:
         return not self._run_has_ended()
 
     def _run_has_ended(self) -> bool:
-        events = self._client.get_events(self._key[0])
+        events = self._client.get_events(self._run)
         return any(event.get("action") == "remove-client" for _, event in events)
 
 
 class _TaskRun:
-    """One start of a dask task. It continues the work from the end of the controller's log."""
+    """One start of a dask task. It continues the work from the end of the controller's logs."""
 
     def __init__(self, name: str, inbox: Mailbox, outbox: Mailbox) -> None:
         self._name, self._inbox, self._outbox = name, inbox, outbox
@@ -160,17 +195,23 @@ class _TaskRun:
     def work(self, run: str, order: Order) -> object:
         needed_files = self._ask(Hello(self._name))
         key = (run, threading.get_ident())
-        slot = _slots.get(key) or _WorkerSlot(key, self._ask(WantProject(self._name)))
-        log = order.work.log(slot.store)
-        self._fetch(slot, needed_files.files, log)
+        slot = _slots.get(key)
+        if slot is None:
+            project = self._ask(WantProject(self._name))
+            slot = _WorkerSlot(key, project)
+        self._fetch(slot, needed_files.files)
+        self._fetch_versions(slot, order.versions)
+        logs = order.work.logs(slot.store)
+        for log in logs:
+            self._sent_bytes[log] = len(whole_lines(log))
 
         def check_caps(caps: Caps) -> Any:
             with self._sending:
-                self._send_news(slot, log)  # The controller must have this job's costs to answer.
+                self._send_news(slot, logs)  # The controller needs this job's costs to answer.
                 return self._ask(MayCall(self._name, caps))
 
         with ThreadPoolExecutor(1) as thread:
-            work = slot.copy.receive(order, slot.store)
+            work = slot.copy.receive(order, slot.store, slot.versions)
             job = thread.submit(slot.jobs.run, work, slot.store, check_caps)
             try:
                 finished = False
@@ -178,7 +219,7 @@ class _TaskRun:
                     finished = bool(wait([job], _SENDING).done)
                     self._check()
                     with self._sending:
-                        self._send_news(slot, log)
+                        self._send_news(slot, logs)
             except BaseException:
                 ended = slot.ended
                 slot.end()
@@ -198,26 +239,42 @@ class _TaskRun:
         if task is None or task.state == "cancelled" or self._worker.status == Status.closed:
             raise Reschedule
 
-    def _fetch(self, slot: _WorkerSlot, files: tuple[Path, ...], log: Path) -> None:
+    def _fetch(self, slot: _WorkerSlot, files: tuple[Path, ...]) -> None:
         """Get these files. Content that any thread of this worker has is not fetched again."""
         store = slot.store
         slot.clear_for(files)
         with storing(store.blobs):
             store.blobs.mkdir(parents=True, exist_ok=True)
-        missing = [file for file in files if not (store.folder / file).exists()]
-        content = [file for file in missing if store.is_content(store.folder / file)]
-        if content:
-            with _fetching:
-                self._download(store, [file for file in content if not slot.borrow(file)])
-        self._download(store, [file for file in missing if not (store.folder / file).exists()])
-        slot.delivered.update(file.name for file in files)
-        self._sent_bytes[log] = log.stat().st_size if log.exists() else 0
 
-    def _download(self, store: Store, files: list[Path]) -> None:
-        if not files:
+        def missing() -> list[Path]:
+            return [file for file in files if not (store.folder / file).exists()]
+
+        def missing_content() -> list[Path]:
+            return [file for file in missing() if store.is_content(store.folder / file)]
+
+        if missing_content():
+            with _fetching:
+                for file in missing_content():
+                    slot.borrow(file)
+                self._download(places_in(store.folder, missing_content()))
+        self._download(places_in(store.folder, missing()))
+        slot.delivered.update(file.name for file in files)
+
+    def _fetch_versions(self, slot: _WorkerSlot, needs: VersionNeeds) -> None:
+        if slot.versions.lacking(needs.files):
+            with _fetching:
+                for other in slot.neighbours():
+                    slot.versions.borrow(other.versions, needs.files)
+                slot.versions.fetch(needs.files, self._download)
+        slot.versions.lay_out(needs)
+
+    def _download(self, places: dict[Path, Path]) -> None:
+        """Fetch these files from the controller, each to its place on this machine."""
+        if not places:
             return
-        with closing(Receiver(store)) as receiver:
-            pieces = self._ask(WantFiles(self._name, tuple(files)))
+        files = tuple(places)
+        with closing(Receiver(places.__getitem__)) as receiver:
+            pieces = self._ask(WantFiles(self._name, files))
             receiver.write(pieces)
             while not (pieces[-1].is_last and pieces[-1].file == files[-1]):
                 pieces = self._ask(WantPieces(self._name))
@@ -230,7 +287,7 @@ class _TaskRun:
         files = tuple(path.relative_to(store.folder) for path in new)
         while files:
             lacking = self._ask(Offer(self._name, files))
-            for pieces in in_messages(store, lacking.to_send):
+            for pieces in in_messages(places_in(store.folder, lacking.to_send)):
                 self._ask(Pieces(self._name, pieces))
             files = lacking.to_offer_again
             if files:
@@ -238,21 +295,29 @@ class _TaskRun:
                 self._check()
         slot.delivered.update(path.name for path in new)
 
-    def _send_news(self, slot: _WorkerSlot, log: Path) -> None:
-        # Read events, then the log, then blobs: the reverse of the order in which they are written.
+    def _send_news(self, slot: _WorkerSlot, logs: list[Path]) -> None:
+        # Read events, then logs, then blobs: the reverse of the order in which they are written.
         # That way no line that is sent refers to something that has not been sent.
-        events, lines = self._new_lines(slot.store.events.path), self._new_lines(log)
-        if lines or events:
+        events = self._new_lines(slot.store.events.path)
+        news = {}
+        for log in logs:
+            lines = self._new_lines(log)
+            if lines:
+                news[log.relative_to(slot.store.folder)] = _with_original_paths(lines, slot.copy)
+        if news or events:
             self._upload(slot)
-            # Tracebacks should point at the user's files, not at copies that will be gone.
-            lines = lines.replace(_in_json(slot.copy.context.root), _in_json(slot.copy.original))
-            self._outbox.send(Lines(self._name, lines, events))
+            self._outbox.send(Lines(self._name, news, events))
 
     def _new_lines(self, path: Path) -> bytes:
         start = self._sent_bytes.get(path, 0)
         lines = whole_lines(path, start)
         self._sent_bytes[path] = start + len(lines)
         return lines
+
+
+def _with_original_paths(lines: bytes, copy: Copy) -> bytes:
+    """Tracebacks should point at the user's files, not at copies that will be gone."""
+    return lines.replace(_in_json(copy.context.root), _in_json(copy.original))
 
 
 def _in_json(path: Path) -> bytes:
