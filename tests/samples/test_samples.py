@@ -5,14 +5,17 @@ is in the same file. Keep a record of each protocol, the folder of a run that yo
 Ctrl-C (as `run`, without its lock), and that file. In the records, replace your own paths with
 /project and trim `provenance.packages`. Put them all in format-N, beside the earlier folders.
 
-Each folder in format-N/unfinished is a project with a run that was killed in its second seed.
+Each folder in format-N/unfinished is a project with a run that was killed part of the way.
 `resumed.json` has that run's options, and what the version that made it gave on resuming it.
+If its system logs its calls in calls/log, that file also has those made before and after the kill.
+format-2/history.json and command.json are whole runs of the projects that have those names.
 format-N/data has data files, and in `splits.json` the problems that the version drew from them.
 """
 
 import json
 import math
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -23,12 +26,14 @@ from pytest_rsibench.record import files
 
 SAMPLES = Path(__file__).parent
 RECORDS = sorted([*SAMPLES.glob("format-*/*.json"), *SAMPLES.glob("format-*/run")])
-UNFINISHED = sorted(SAMPLES.glob("format-*/unfinished/*"))
+LOGGING_CALLS = [SAMPLES / "format-2/unfinished/history", SAMPLES / "format-2/unfinished/command"]
+UNFINISHED = sorted(set(SAMPLES.glob("format-*/unfinished/*")) - set(LOGGING_CALLS))
 
 
 @pytest.mark.parametrize("path", RECORDS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_sample_loads_verifies_and_renders(path, capsys):
-    system = files.load(path).system
+    # Each format escapes the quotes in a command in its own way.
+    system = files.load(path).system.split('"')[0]
     assert main(["verify", str(path)]) == 0
     for options in ([], ["--markdown=-"], ["--json=-"], ["--html=-"]):
         capsys.readouterr()
@@ -66,6 +71,84 @@ def test_the_sample_of_scoring_2_keeps_its_meaning():
         "baseline:itq": (pytest.approx(0.0625), False),
         "baseline:score": (pytest.approx(0.05), True),
     }
+
+
+def test_the_history_sample_keeps_its_meaning():
+    record = files.load(SAMPLES / "format-2/history.json")
+    # The last version gains the doubles of 5 to 19 and the squares of 7 to 14, but for 11, on which
+    # it crashes. It loses the two problems about 3. It earns nothing for the square of 18, which it
+    # has written down, or for the two problems about 2, on which the first version crashed.
+    improves = record.contrasts["improves"]
+    assert (record.scoring, record.claims["improves"].verdict) == (3, "supported")
+    assert (improves.wins, improves.ties, improves.losses) == (21, 17, 2)
+    assert improves.difference == pytest.approx((21 - 2) / 40)
+    assert {gate.name: gate.passed for gate in record.gates} == {
+        "improves": True,
+        "no-worse": True,
+        "no-task-worse": True,
+    }
+    crashes = Counter()
+    for failure in record.failures:
+        crashes[failure.cycle] += failure.count
+    assert crashes == {0: 4, 1: 2, 2: 4}
+    assert "leak" in [audit.kind for audit in record.audits]
+
+
+def test_the_command_sample_keeps_its_meaning():
+    record = files.load(SAMPLES / "format-2/command.json")
+    assert (record.scoring, record.claims["improves"].verdict) == (3, "supported")
+    # It starts with no right answer, and ends with 13 of the 18 that its three seeds are asked.
+    assert record.contrasts["improves"].difference == pytest.approx(13 / 18)
+
+
+def test_the_trained_sample_keeps_its_meaning():
+    record = files.load(SAMPLES / "format-2/trained.json")
+    assert record.scoring == 3
+    assert {name: claim.verdict for name, claim in record.claims.items()} == {
+        "improves": "supported",
+        "learns": "supported",
+        "compounds": "inconclusive",
+        "recursive": "inconclusive",
+    }
+    assert record.contrasts["improves"].difference == pytest.approx(17 / 64)
+    assert [gate.name for gate in record.gates if not gate.passed] == ["baseline:score"]
+    crashed = {(failure.arm, failure.cycle) for failure in record.failures}
+    assert {("system", 0), ("system", 3), ("placebo", 3), ("best-round", 3)} <= crashed
+
+
+@pytest.mark.parametrize("sample", LOGGING_CALLS, ids=lambda path: path.name)
+def test_a_killed_run_resumes_with_only_the_calls_that_it_lacks(project, run, sample):
+    shutil.copytree(sample, project.path, dirs_exist_ok=True)
+    folder = project.path / ".rsibench/runs/sample"
+    shutil.move(project.path / "run", folder)
+    calls = project.mkdir("calls") / "log"
+    calls.touch()
+    logs = {log: log.read_text() for log in folder.glob("*/*.jsonl")}
+    expected = json.loads((sample / "resumed.json").read_text())
+
+    done = run(*expected["options"], "--rsi-resume")
+    assert (done.code, done.record["failures"]) == (0, []), done.text
+    assert done.record["axes"]["itq"]["by_seed"] == pytest.approx(expected["itq"])
+    assert sorted(calls.read_text().splitlines()) == sorted(expected["calls_after"])
+    assert all(log.read_text().startswith(before) for log, before in logs.items())
+    solves = sum(arm["calls"]["solve"] for arm in done.record["budget"].values())
+    assert solves == expected["solves"]
+    assert main(["verify", str(folder)]) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("history", ["versions/v3.json: held-out 0.917", '+{"double": 12,', "fixed 5 of 5"]),
+        ("command", ["cycle 2: not examined, changed state", "@ known -1 +2"]),
+    ],
+)
+def test_a_killed_run_is_shown(name, shown, tmp_path, capsys):
+    shutil.copytree(SAMPLES / "format-2/unfinished" / name / "run", tmp_path / "run")
+    assert main(["show", str(tmp_path / "run")]) == 0
+    text = " ".join(capsys.readouterr().out.split())
+    for words in shown:
+        assert words in text
 
 
 def test_the_unfinished_run_resumes_without_repeating_a_cycle(project, run, monkeypatch):
