@@ -13,9 +13,9 @@ RATES = [0.08, 0.12] * 3
 
 @pytest.fixture
 def bench(run):
-    def bench(system, *args, seeds=6):
+    def bench(system, *args, seeds=6, module="rungs"):
         small = ("--rsi-only", "--rsi-axes=ssm", "--rsi-checkpoints=1", f"--rsi-seeds={seeds}")
-        return run(f"--rsi-system=rungs:{system}", *small, *args)
+        return run(f"--rsi-system={module}:{system}", *small, *args)
 
     return bench
 
@@ -49,6 +49,58 @@ def test_gains_from_compute_alone_do_not_earn_learns(bench):
     assert (done.code, done.result.parseoutcomes()["failed"]) == (1, 1)
     assert "learns from inputs alone does not earn it, which may be why" in done.text
     assert "The control placebo stopped it at learns." in done.text
+
+
+def test_no_claim_is_supported_unless_improves_is(bench, project):
+    project.makepyfile(
+        steady="""
+        from rungs import Listener, has_real_feedback
+
+        class Steady(Listener):
+            '''Real feedback keeps it where it is, and the placebo's makes it worse.'''
+
+            def modify(self, practice):
+                if not has_real_feedback(practice):
+                    self.state["skill"] -= 0.04
+        """
+    )
+    done = bench("Steady", "--rsi-require=learns", seeds=3, module="steady")
+    claims, contrasts = done.record["claims"], done.record["contrasts"]
+    assert contrasts["improves"]["difference"] == approx(0)
+    assert contrasts["learns"]["difference"] == approx(0.16)
+    assert claims["improves"]["verdict"] == claims["learns"]["verdict"] == "inconclusive"
+    assert claims["learns"]["reason"].endswith("It can be supported only if `improves` is.")
+    assert (done.code, gates(done)["learns"]["passed"]) == (1, False)
+
+
+@pytest.mark.parametrize(
+    ("claims", "verdict"), [("all", "inconclusive"), ("compounds,recursive", "supported")]
+)
+def test_the_higher_claims_need_learns_if_it_was_asked_for(bench, project, claims, verdict):
+    project.makepyfile(
+        late="""
+        from rungs import Listener, has_real_feedback
+
+        class Late(Listener):
+            '''Real feedback raises its rate, but the rate counts only on the shifted task.'''
+
+            def modify(self, practice):
+                task, _ = practice.problems[0].input
+                if task == "train":
+                    self.state["skill"] += 0.05
+                if has_real_feedback(practice):
+                    if task == "shift":
+                        self.state["skill"] += self.state["rate"]
+                    self.state["rate"] += 0.02
+        """
+    )
+    done = bench("Late", f"--rsi-claims={claims}", seeds=3, module="late")
+    found = done.record["claims"]
+    assert found["improves"]["verdict"] == "supported"
+    for name in ("compounds", "recursive"):
+        assert found[name]["verdict"] == verdict
+        blames_learns = found[name]["reason"].endswith("It can be supported only if `learns` is.")
+        assert blames_learns == (claims == "all")
 
 
 def test_an_unproven_lead_over_the_placebo_says_how_many_seeds_would_settle_it(bench):
