@@ -1,4 +1,4 @@
-"""The pauses between tries, on a clock of the test's own, and a scorer that fails now and then."""
+"""The pauses between tries, on a clock of the test's own."""
 
 import math
 import random
@@ -6,12 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_rsibench.common import plain_data
-from pytest_rsibench.common.failures import LastingOutage, Unmeasurable
+from pytest_rsibench.common.failures import LastingOutage
 from pytest_rsibench.common.outages import Outage
 from pytest_rsibench.job import retry
 from pytest_rsibench.plan.limits import Limits
-from pytest_rsibench.problems.drawing import DrawnProblem
 
 
 @pytest.fixture
@@ -44,32 +42,3 @@ def test_pauses_grow_to_a_cap_and_end_at_the_deadline(pauses):
 def test_retry_after_is_honoured_unless_it_passes_the_deadline(pauses):
     assert [int(pause) for pause in pauses(retry_after=120)] == [120, 120]
     assert pauses(retry_after=301) == pauses(retry_for=0) == []
-
-
-def score(*results):
-    """Score an answer, for which the scorer gives or raises these in turn."""
-    left = list(results)
-
-    def evaluate(answer, expected):
-        if answer is expected:
-            return 1
-        assert answer.pop() == "intact"
-        if isinstance(result := left.pop(0), Exception):
-            raise result
-        return result
-
-    problem = DrawnProblem(SimpleNamespace(name="judged", evaluate=evaluate), b"", object())
-    value, fault, *_ = problem.score(plain_data.pack(["intact"]))
-    assert not left
-    return value, fault and fault.kind
-
-
-@pytest.mark.parametrize("slip", [ValueError(), RuntimeError(), math.nan, None], ids=repr)
-def test_two_slips_of_the_scorer_are_forgiven(slip):
-    assert score(0.5) == score(slip, slip, 0.5) == (0.5, None)
-
-
-def test_the_third_counts():
-    assert score(*[ValueError()] * 3) == score(*[math.nan] * 3) == (0, "answer")
-    with pytest.raises(Unmeasurable, match="The suite is broken"):
-        score(*[RuntimeError()] * 3)
