@@ -17,18 +17,30 @@ from pytest_rsibench.common.secrets import HIDDEN, is_secret_name, known_secrets
 from pytest_rsibench.store.entries import Answer, Attempt
 from pytest_rsibench.store.store import Store
 
+LARGEST = 256 * 2**10
+"""Bytes. Of a larger answer only the size is kept."""
+_INLINE = 1024
+"""Bytes. A larger answer gets a file of its own, since a log is read many times."""
+
 LONGEST = 20_000
 """Characters of one input, expected answer or answer."""
 _LARGEST_ARRAY = 100
+"""Items. Of a larger array only the type and shape are shown."""
 _LARGEST_INTEGER = 10**600
+"""Python can be set to refuse to write an integer of more than 640 digits."""
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+"""The part of a default repr() that differs from run to run."""
 
 
 class Readable:
-    """Call it with a value. With `longest=None`, it summarises only what is binary."""
+    """Converts a value to its readable form, with secrets hidden.
+
+    With `longest=None`, it summarises only what is binary.
+    """
 
     def __init__(self, longest: int | None = LONGEST) -> None:
-        self._longest, self._secrets = longest, known_secrets()
+        self._longest = longest
+        self._secrets = known_secrets()
 
     def __call__(self, value: object) -> Any:
         try:
@@ -58,7 +70,8 @@ class Readable:
                 return sorted(map(self._convert, value), key=as_text)
             case list() | tuple() | deque():
                 return list(map(self._convert, value))
-        if not hasattr(value, "tolist") or not hasattr(value, "shape"):
+        is_array = hasattr(value, "tolist") and hasattr(value, "shape")
+        if not is_array:
             return self._convert(_ADDRESS.sub("", repr(value)))
         if self._longest is not None and math.prod(value.shape) > _LARGEST_ARRAY:
             return f"<{value.dtype} array of shape {tuple(value.shape)}>"
@@ -66,8 +79,9 @@ class Readable:
 
     def _entry(self, key: object, item: object) -> tuple[str, Any]:
         name = self._convert(key if isinstance(key, str) else repr(key))
-        is_secret = isinstance(item, str) and is_secret_name(name)
-        return name, HIDDEN if is_secret else self._convert(item)
+        if isinstance(item, str) and is_secret_name(name):
+            return name, HIDDEN
+        return name, self._convert(item)
 
 
 def as_text(plain: object) -> str:
@@ -75,29 +89,29 @@ def as_text(plain: object) -> str:
     return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
 
 
-LARGEST = 256 * 2**10
-"""Bytes. Of a larger answer only the size is kept."""
-_INLINE = 1024
-"""Bytes. A larger answer gets a file of its own, since a log is read many times."""
-
-
 def keep_answer(store: Store, packed: bytes, *, stands_alone: bool) -> Answer:
+    """The form in which an exam's log holds this answer. A long one is put in the store."""
     size = len(packed)
     if size <= _INLINE:
         return Answer(size, stands_alone, packed)
-    return Answer(size, stands_alone, blob=store.put(packed) if size <= LARGEST else "")
+    if size <= LARGEST:
+        return Answer(size, stands_alone, blob=store.put(packed))
+    return Answer(size, stands_alone, blob="")
 
 
 def packed_answer(store: Store, answer: Answer) -> bytes | None:
     """The stored answer in its packed form, or None if it was too large to keep."""
-    return store.get(answer.blob) if answer.blob else answer.data or None
+    if answer.blob:
+        return store.get(answer.blob)
+    return answer.data or None
 
 
 def readable_answer(store: Store, attempt: Attempt, readable: Readable) -> Any:
-    """None if there was no answer, or the run's version kept none."""
+    """An attempt's answer in readable form, or None if it gave none or its run kept none."""
     if attempt.answer is None:
         return None
-    if (packed := packed_answer(store, attempt.answer)) is None:
+    packed = packed_answer(store, attempt.answer)
+    if packed is None:
         return f"<{attempt.answer.size:,} bytes, too large to keep>"
     try:
         return readable(plain_data.unpack(packed))

@@ -22,104 +22,6 @@ from pytest_rsibench.store.entries import PHASES, Cost, Cycle, Phase, Spend, Sta
 from pytest_rsibench.store.store import Log, Store, verified, whole_lines
 
 
-class _CostEvent(msgspec.Struct):
-    event: str
-    log: str = ""
-    phase: Phase = "training"
-    tokens: int | None = None
-    usd: float | None = None
-
-
-@dataclass
-class _Sum:
-    tokens: int | None = None
-    usd: Decimal | None = None
-    """Exact, so that ten dimes reach a cap of a dollar, and the order of work changes no total."""
-
-    def add(self, tokens: int | None, usd: float | Decimal | None) -> None:
-        if tokens is not None:
-            self.tokens = (self.tokens or 0) + tokens
-        if usd is not None:
-            self.usd = (self.usd or 0) + Decimal(str(usd))
-
-    def cost(self) -> Cost:
-        return Cost(self.tokens, None if self.usd is None else float(self.usd))
-
-
-def record_cost(store: Store, log: Path, phase: Phase, cost: Cost) -> None:
-    """Charge a cost to the work that fills `log`."""
-    store.log_event("spend", log=log.name, phase=phase, **msgspec.structs.asdict(cost))
-
-
-def only_costs(events: bytes) -> bytes:
-    """Of these lines of an event log, the ones that `record_cost` wrote."""
-    return b"".join(line for line in events.splitlines(True) if b'"event":"spend"' in line)
-
-
-class CostTally:
-    """Totals a run's costs, reading only what is new each time. Any thread may use it."""
-
-    def __init__(self, store: Store) -> None:
-        self._events, self._lock = store.events.path, threading.Lock()
-        self._bytes_read = 0
-        self._seen: set[int] = set()
-        self._total = _Sum()
-        self._by_log: defaultdict[tuple[str, Phase], _Sum] = defaultdict(_Sum)
-        self._add_old_cycles(store)
-
-    def total(self) -> Cost:
-        with self._lock:
-            self._catch_up()
-            return self._total.cost()
-
-    def charge(self, budget: dict[str, Spend], arms: Mapping[str, str]) -> None:
-        """Set every arm's costs. `arms` names the arm that pays for each log, by the log's name.
-
-        The system pays for any other log, such as the exam of a state whose trial was deleted.
-        """
-        sums: defaultdict[tuple[str, Phase | None], _Sum] = defaultdict(_Sum)
-        with self._lock:
-            self._catch_up()
-            for (log, phase), found in self._by_log.items():
-                arm = arms.get(log, "system")
-                budget.setdefault(arm, Spend())
-                sums[arm, phase].add(found.tokens, found.usd)
-                sums[arm, None].add(found.tokens, found.usd)
-        for arm, spend in budget.items():
-            spend.by_phase = {phase: sums[arm, phase].cost() for phase in PHASES}
-            spend.tokens, spend.usd = sums[arm, None].tokens or 0, float(sums[arm, None].usd or 0)
-
-    def _catch_up(self) -> None:
-        lines = whole_lines(self._events, self._bytes_read)
-        self._bytes_read += len(lines)
-        for line in lines.splitlines():
-            # As in any log, a line that is garbled or repeats another is skipped.
-            with suppress(msgspec.DecodeError, ValueError, RecursionError):
-                event = msgspec.json.decode(
-                    verified(line, self._events.name) or b"", type=_CostEvent
-                )
-                if event.event in ("spend", "lost") and hash(line) not in self._seen:
-                    self._seen.add(hash(line))
-                    self._add(event)
-
-    def _add(self, event: _CostEvent) -> None:
-        tokens, usd = event.tokens, event.usd
-        if event.event != "spend":  # Earlier versions wrote 0 for what was not declared.
-            tokens, usd = tokens or None, usd or None
-        self._total.add(tokens, usd)
-        self._by_log[event.log, event.phase].add(tokens, usd)
-
-    def _add_old_cycles(self, store: Store) -> None:
-        """Earlier versions kept a cost in its cycle's line, or in the event of a lost try."""
-        for path in store.folder.glob("trials/*.jsonl"):
-            with suppress(OSError, Unmeasurable):  # Whoever needs its results reports the damage.
-                if b'"tokens":' in (lines := path.read_bytes()) or b'"usd":' in lines:
-                    for cycle in Log(path, Cycle).read():
-                        self._add(
-                            _CostEvent("cycle", path.name, "training", cycle.tokens, cycle.usd)
-                        )
-
-
 class Loss(Struct):
     """An event about a lost try. Other events decode as one too, with nothing lost."""
 
@@ -129,47 +31,6 @@ class Loss(Struct):
     retries: int = 0
     units: int = 0
     redone: int = 0
-
-
-def _events(store: Store, kind: str) -> list[Loss]:
-    return [loss for loss in Log(store.events.path, Loss).read() if loss.event == kind]
-
-
-def read_losses(store: Store) -> defaultdict[str, list[Loss]]:
-    """The calls that were lost, by the name of the log whose work lost them."""
-    losses = defaultdict(list)
-    for loss in _events(store, "lost"):
-        losses[loss.log].append(loss)
-    return losses
-
-
-def add_losses(spend: Spend, losses: list[Loss]) -> None:
-    for loss in losses:
-        spend.retries += loss.retries
-        spend.lost_units += loss.units
-
-
-def count_redone(store: Store) -> int:
-    """The exam problems that `--rsi-redo` has repeated, over all resumes."""
-    return sum(loss.redone for loss in _events(store, "redo"))
-
-
-def log_notice(store: Store, notice: Notice) -> None:
-    if store.folder.exists():  # At the first look, the run has no folder yet.
-        store.log_event("notice", kind=notice.kind, example=notice.example)
-
-
-def read_notices(store: Store) -> tuple[dict[str, int], dict[str, str]]:
-    """For each kind, its count over all arms and resumes, and its first example if it has any."""
-    counts: Counter[str] = Counter()
-    examples: dict[str, str] = {}
-    for event in store.events.read():
-        if event.get("event") == "notice":
-            kind = str(event.get("kind"))
-            counts[kind] += 1
-            if event.get("example"):
-                examples.setdefault(kind, str(event["example"]))
-    return dict(sorted(counts.items())), examples
 
 
 class Lap(Struct):
@@ -186,7 +47,158 @@ class Lap(Struct):
     retries: int = 0
 
 
+class _CostEvent(Struct):
+    """An event that may hold a cost. Other events decode as one too, with no cost."""
+
+    event: str
+    log: str = ""
+    phase: Phase = "training"
+    tokens: int | None = None
+    usd: float | None = None
+
+
+@dataclass
+class _Sum:
+    """A total of costs. An amount stays None until some cost declares it."""
+
+    tokens: int | None = None
+    usd: Decimal | None = None
+    """Exact, so that ten dimes reach a cap of a dollar, and the order of work changes no total."""
+
+    def add(self, tokens: int | None, usd: float | Decimal | None) -> None:
+        if tokens is not None:
+            self.tokens = (self.tokens or 0) + tokens
+        if usd is not None:
+            self.usd = (self.usd or 0) + Decimal(str(usd))
+
+    def cost(self) -> Cost:
+        if self.usd is None:
+            return Cost(self.tokens, None)
+        return Cost(self.tokens, float(self.usd))
+
+
+def record_cost(store: Store, log: Path, phase: Phase, cost: Cost) -> None:
+    """Charge a cost to the work that fills `log`."""
+    store.log_event("spend", log=log.name, phase=phase, **msgspec.structs.asdict(cost))
+
+
+def only_costs(events: bytes) -> bytes:
+    """Of these lines of an event log, the ones that `record_cost` wrote."""
+    lines = events.splitlines(keepends=True)
+    return b"".join(line for line in lines if b'"event":"spend"' in line)
+
+
+class CostTally:
+    """Totals a run's costs, reading only what is new each time. Any thread may use it."""
+
+    def __init__(self, store: Store) -> None:
+        self._events = store.events.path
+        self._lock = threading.Lock()
+        self._bytes_read = 0
+        self._seen: set[int] = set()
+        self._total = _Sum()
+        self._by_log: defaultdict[tuple[str, Phase], _Sum] = defaultdict(_Sum)
+        self._add_old_cycles(store)
+
+    def total(self) -> Cost:
+        with self._lock:
+            self._catch_up()
+            return self._total.cost()
+
+    def charge(self, budget: dict[str, Spend], arms: Mapping[str, str]) -> None:
+        """Set every arm's costs. `arms` names the arm that pays for each log, by the log's name.
+
+        The system pays for any other log, such as the exam of a state whose trial was deleted.
+        """
+        totals: defaultdict[str, _Sum] = defaultdict(_Sum)
+        by_phase: defaultdict[tuple[str, Phase], _Sum] = defaultdict(_Sum)
+        with self._lock:
+            self._catch_up()
+            for (log, phase), found in self._by_log.items():
+                arm = arms.get(log, "system")
+                budget.setdefault(arm, Spend())
+                by_phase[arm, phase].add(found.tokens, found.usd)
+                totals[arm].add(found.tokens, found.usd)
+        for arm, spend in budget.items():
+            spend.by_phase = {phase: by_phase[arm, phase].cost() for phase in PHASES}
+            spend.tokens = totals[arm].tokens or 0
+            spend.usd = float(totals[arm].usd or 0)
+
+    def _catch_up(self) -> None:
+        lines = whole_lines(self._events, self._bytes_read)
+        self._bytes_read += len(lines)
+        for line in lines.splitlines():
+            # As in any log, a line that is garbled or repeats another is skipped.
+            with suppress(msgspec.DecodeError, ValueError, RecursionError):
+                bare = verified(line, self._events.name)
+                if bare is None:
+                    continue
+                event = msgspec.json.decode(bare, type=_CostEvent)
+                if event.event in ("spend", "lost") and hash(line) not in self._seen:
+                    self._seen.add(hash(line))
+                    self._add(event)
+
+    def _add(self, event: _CostEvent) -> None:
+        tokens, usd = event.tokens, event.usd
+        if event.event != "spend":  # Earlier versions wrote 0 for what was not declared.
+            tokens, usd = tokens or None, usd or None
+        self._total.add(tokens, usd)
+        self._by_log[event.log, event.phase].add(tokens, usd)
+
+    def _add_old_cycles(self, store: Store) -> None:
+        """Earlier versions kept a cost in its cycle's line, or in the event of a lost try."""
+        for path in store.folder.glob("trials/*.jsonl"):
+            with suppress(OSError, Unmeasurable):  # Whoever needs its results reports the damage.
+                lines = path.read_bytes()
+                if b'"tokens":' not in lines and b'"usd":' not in lines:
+                    continue
+                for cycle in Log(path, Cycle).read():
+                    self._add(_CostEvent("cycle", path.name, "training", cycle.tokens, cycle.usd))
+
+
+def read_losses(store: Store) -> defaultdict[str, list[Loss]]:
+    """The calls that were lost, by the name of the log whose work lost them."""
+    losses = defaultdict(list)
+    for loss in _losses_of_kind(store, "lost"):
+        losses[loss.log].append(loss)
+    return losses
+
+
+def add_losses(spend: Spend, losses: list[Loss]) -> None:
+    for loss in losses:
+        spend.retries += loss.retries
+        spend.lost_units += loss.units
+
+
+def count_redone(store: Store) -> int:
+    """The exam problems that `--rsi-redo` has repeated, over all resumes."""
+    return sum(loss.redone for loss in _losses_of_kind(store, "redo"))
+
+
+def _losses_of_kind(store: Store, kind: str) -> list[Loss]:
+    return [loss for loss in Log(store.events.path, Loss).read() if loss.event == kind]
+
+
+def log_notice(store: Store, notice: Notice) -> None:
+    if store.folder.exists():  # The system is first loaded before the run has a folder.
+        store.log_event("notice", kind=notice.kind, example=notice.example)
+
+
+def read_notices(store: Store) -> tuple[dict[str, int], dict[str, str]]:
+    """For each kind, its count over all arms and resumes, and its first example if it has any."""
+    counts: Counter[str] = Counter()
+    examples: dict[str, str] = {}
+    for event in store.events.read():
+        if event.get("event") == "notice":
+            kind = str(event.get("kind"))
+            counts[kind] += 1
+            if event.get("example"):
+                examples.setdefault(kind, str(event["example"]))
+    return dict(sorted(counts.items())), examples
+
+
 def read_startup(store: Store) -> Startup:
+    """How much of the jobs' time went into starting processes for the system."""
     laps = Log(store.events.path, Lap).read()
     return Startup(
         processes=sum(lap.starts for lap in laps),

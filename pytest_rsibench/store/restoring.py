@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_rsibench.common.failures import StoreFailure
-from pytest_rsibench.store import sqlite_files
 from pytest_rsibench.store.entries import State
 from pytest_rsibench.store.listings import Entry, FilePart, file_part, read_times
+from pytest_rsibench.store.saving import SQLITE_LOG_ENDINGS, is_database
 from pytest_rsibench.store.store import Store, file_digest
 
 _WORTH_KEEPING = 2**20
@@ -95,9 +95,9 @@ def _clear(root: Path, wanted: Mapping[Path, _Wanted], workdir: Path) -> None:
     if any((workdir / folder).is_symlink() for folder in root.parents):
         return  # The link may lead anywhere. `_make_folders` replaces it.
     path = workdir / root
-    if sqlite_files.is_database(path):
+    if is_database(path):
         # SQLite would apply the log of the database that was here to the one that is restored.
-        for ending in (*sqlite_files.LOG_ENDINGS, "-journal"):
+        for ending in (*SQLITE_LOG_ENDINGS, "-journal"):
             Path(f"{path}{ending}").unlink(missing_ok=True)
     if os.path.lexists(path):
         _remove_unwanted([root], wanted, workdir)
@@ -124,7 +124,7 @@ def _may_stay(path: Path, status: os.stat_result, entry: Entry) -> bool:
     if not (is_own_file and has_right_size and entry.size >= _WORTH_KEEPING):
         return False
     # A connection that is still open writes its log into its database when it closes.
-    if not os.access(path, os.R_OK) or sqlite_files.is_database(path):
+    if not os.access(path, os.R_OK) or is_database(path):
         return False
     with path.open("rb") as file:
         return file_digest(file) == entry.content

@@ -1,9 +1,12 @@
 """Creates, locks and resumes a run's folder, and cleans up old runs.
 
-`experiment` calls it in the main process, at the start and end of a run.
+`experiment` calls it in the main process, at the start and end of a run. A folder of an earlier
+format is converted when it is resumed.
 """
 
+import json
 import shutil
+import tempfile
 import time
 import uuid
 from contextlib import suppress
@@ -12,10 +15,14 @@ from pathlib import Path
 import filelock
 import msgspec
 
+from pytest_rsibench.common.failures import RunStopped, Unmeasurable
+from pytest_rsibench.common.plain_data import NotPlain
 from pytest_rsibench.contract.errors import InputError, suggest
+from pytest_rsibench.store.listings import FORMAT_1, FilePart, Listing, converted_file, file_part
 from pytest_rsibench.store.manifest import FORMAT, Manifest
+from pytest_rsibench.store.restoring import Files, restore_files
+from pytest_rsibench.store.saving import UnreadableFile, save_files
 from pytest_rsibench.store.store import Store, storing, write_atomically
-from pytest_rsibench.store.upgrade import convert_file_parts
 
 HOME = ".rsibench"
 LATEST = "latest"
@@ -134,7 +141,7 @@ class RunFolder:
                 draft.unlink(missing_ok=True)
             if earlier := _read(self._folder):
                 if earlier.format == 1:
-                    convert_file_parts(self._store)
+                    _convert_file_parts(self._store)
                 added = [earlier.option("seeds")] if earlier.has_fewer_seeds_than(manifest) else []
                 manifest.seeds_before = earlier.seeds_before + added
             write_atomically(self._folder / _MANIFEST, msgspec.json.encode(manifest))
@@ -161,6 +168,38 @@ class RunFolder:
             self.make_room()
             shutil.rmtree(self._folder / "locks", ignore_errors=True)
             self._lock.release()
+
+
+def _convert_file_parts(store: Store) -> None:
+    """Prepare a folder of format 1 to be resumed.
+
+    That format stored a `Path` part as one pickle, and the logs name the part by that pickle's
+    hash. Each such part gets a listing here. When the resumed run reaches the same files, `saving`
+    finds the listing and uses the old hash, so the part does not count as changed, and no exam is
+    repeated.
+    """
+    converted = {}
+    for path in sorted(store.blobs.glob("[!.]*")):
+        if store.first_byte(path.name) != FORMAT_1:
+            continue
+        try:
+            part = file_part(store, path.name)
+            assert part is not None
+            converted[path.name] = _listing(store, part)
+        except RunStopped:
+            raise
+        except (Unmeasurable, NotPlain, UnreadableFile):
+            continue  # Work that needs a damaged part reports it. The rest of the run can go on.
+    if converted:
+        write_atomically(converted_file(store), json.dumps(converted).encode())
+
+
+def _listing(store: Store, part: FilePart) -> Listing:
+    """The listing that this part gets if it is restored, and then stored unchanged."""
+    with tempfile.TemporaryDirectory() as folder:
+        restore_files([Files(part, {})], Path(folder))
+        entries, _ = save_files(store, part.listing.roots, Path(folder))
+    return part.listing._replace(entries=entries)
 
 
 def is_whole(folder: Path) -> bool:

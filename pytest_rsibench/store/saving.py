@@ -2,20 +2,29 @@
 
 A job calls it while the system waits, so the system's process never learns where the store is.
 Every file is read each time: a write through a memory map need not change a file's times.
+
+A SQLite database is stored together with what is still in its write-ahead log. The log is merged
+into a copy, so the system's own files and locks are not touched, and the stored bytes do not depend
+on when SQLite last merged the log by itself.
 """
 
+import errno
 import json
 import os
+import shutil
 import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from pytest_rsibench.store import sqlite_files
 from pytest_rsibench.store.listings import Entry, Listing, converted_parts, times_file
 from pytest_rsibench.store.state import WithFiles
 from pytest_rsibench.store.store import PIECE, Store, storing, write_atomically
+
+SQLITE_LOG_ENDINGS = ("-wal", "-shm")
+"""What SQLite adds to a database's name for its write-ahead log, and for the log's index."""
+_SQLITE_HEADER = b"SQLite format 3\0"
 
 
 class UnreadableFile(Exception):
@@ -87,7 +96,7 @@ def _walk(root: Path, workdir: Path) -> Iterator[tuple[Path, os.stat_result]]:
 
 
 def _is_kept(path: Path) -> bool:
-    return path.name != "__pycache__" and not sqlite_files.belongs_to_database(path)
+    return path.name != "__pycache__" and not _belongs_to_database(path)
 
 
 def _save_entry(store: Store, path: Path, status: os.stat_result, workdir: Path) -> Entry | None:
@@ -104,9 +113,9 @@ def _save_entry(store: Store, path: Path, status: os.stat_result, workdir: Path)
     with ExitStack() as stack:
         try:
             file = stack.enter_context(path.open("rb"))
-            if sqlite_files.has_log(path):
+            if _has_log(path):
                 with storing(Path(tempfile.gettempdir(), path.name)):
-                    copy = stack.enter_context(sqlite_files.merged_copy(path))
+                    copy = stack.enter_context(_merged_copy(path))
                 file = stack.enter_context(copy.open("rb"))
         except FileNotFoundError:
             return None  # A thread of the system has just removed it.
@@ -130,3 +139,43 @@ def _as_in_format_1(listing: Listing) -> Listing:
     """Of the modes, format 1 kept only whether a file is executable."""
     entries = [entry._replace(mode=entry.mode & stat.S_IXUSR) for entry in listing.entries]
     return listing._replace(entries=entries)
+
+
+def is_database(path: Path) -> bool:
+    with suppress(OSError):
+        if path.is_file() and not path.is_symlink():
+            with path.open("rb") as file:
+                return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+    return False
+
+
+def _belongs_to_database(path: Path) -> bool:
+    """Whether this is the write-ahead log of a database beside it, or that log's index."""
+    return any(
+        path.name.endswith(ending) and is_database(Path(str(path).removesuffix(ending)))
+        for ending in SQLITE_LOG_ENDINGS
+    )
+
+
+def _has_log(path: Path) -> bool:
+    log = Path(f"{path}-wal")
+    return is_database(path) and log.is_file() and log.stat().st_size > 0
+
+
+@contextmanager
+def _merged_copy(path: Path) -> Iterator[Path]:
+    """A temporary copy of a database, which holds all that was committed."""
+    import sqlite3  # Few states need it, and some builds of Python lack it.
+
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "copy")
+        shutil.copyfile(path, copy)
+        shutil.copyfile(f"{path}-wal", f"{copy}-wal")
+        try:
+            with closing(sqlite3.connect(copy)) as connection:
+                connection.execute("pragma wal_checkpoint(truncate)")
+        except sqlite3.OperationalError as error:  # SQLite's class for a full or failing disk.
+            raise OSError(errno.EIO, str(error)) from None
+        except sqlite3.DatabaseError as error:
+            raise ValueError(f"SQLite says: {error}") from None
+        yield copy

@@ -28,35 +28,19 @@ from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.store.entries import Attempt, Cycle, State
 from pytest_rsibench.store.state import DIGEST_LENGTH, digest
 
-_OPENINGS = {b"}": b',"crc":"', b"]": b',"crc:'}
-_AFTER_OPENING = len(b'01234567"}')
-
-# A cluster rewrites the paths in faults and output. The look-ahead spares a part of such a name.
-_FREE_TEXT = re.compile(rb'"(?:message|detail|error|output)":"(?![0-9a-f]{32}")(?:[^"\\]++|\\.)*+"')
-
-
-def with_checksum(line: bytes, log: str) -> bytes:
-    bracket = line[-1:]
-    return b'%s%s%s"%s' % (line[:-1], _OPENINGS[bracket], _checksum(line, log), bracket)
-
-
-def verified(line: bytes, log: str) -> bytes | None:
-    """The line without its checksum, or None if that is wrong. Earlier versions wrote none."""
-    bracket, head = line[-1:], line[:-_AFTER_OPENING]
-    if bracket not in _OPENINGS or not head.endswith(_OPENINGS[bracket]):
-        return line
-    bare = head.removesuffix(_OPENINGS[bracket]) + bracket
-    return bare if line[-_AFTER_OPENING:-2] == _checksum(bare, log) else None
-
-
-def _checksum(line: bytes, log: str) -> bytes:
-    return b"%08x" % zlib.crc32(log.encode() + _FREE_TEXT.sub(b"", line))
-
-
 Line = TypeVar("Line")
 
 PIECE = 2**20
 """Bytes of a file that are in memory at one time."""
+
+_OPENINGS = {b"}": b',"crc":"', b"]": b',"crc:'}
+"""What comes before the checksum, by the bracket that ends the line."""
+_AFTER_OPENING = len(b'01234567"}')
+"""The length of the checksum, its closing quote and the bracket."""
+
+# The checksum leaves out faults and output, because a cluster rewrites the paths in them. A part of
+# a state may have one of these names too. Its value is a hash, which the look-ahead keeps covered.
+_FREE_TEXT = re.compile(rb'"(?:message|detail|error|output)":"(?![0-9a-f]{32}")(?:[^"\\]++|\\.)*+"')
 
 _logging = threading.Lock()
 
@@ -130,7 +114,7 @@ class Log(Generic[Line]):
     """Whether each entry builds on the one before, so that the keys must be 0, 1, 2 and so on."""
 
     def read(self) -> list[Line]:
-        """Raises Unmeasurable for damage that doing the missing work would not repair."""
+        """The entries. Raises Unmeasurable for damage that redoing work would not repair."""
         entries: dict[object, Line] = {}
         for line, entry in self._decoded():
             if entry is None:
@@ -150,12 +134,24 @@ class Log(Generic[Line]):
         with storing(self.path):
             write_atomically(self.path, b"".join(line + b"\n" for line in kept))
 
+    def drop_partial_line(self) -> None:
+        """Remove an incomplete last line, left by a killed process or a full disk."""
+        with storing(self.path):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            if self.path.exists():
+                os.truncate(self.path, len(whole_lines(self.path)))
+
+    def append(self, line: Line) -> None:
+        with _logging, storing(self.path), self.path.open("ab") as file:
+            file.write(with_checksum(msgspec.json.encode(line), self.path.name) + b"\n")
+
     def _decoded(self) -> Iterator[tuple[bytes, Line | None]]:
         try:
             lines = whole_lines(self.path).splitlines()
         except OSError as error:
             raise self._damaged(f"it cannot be read ({error.strerror})") from None
-        decode, name = msgspec.json.Decoder(self.line_type).decode, self.path.name
+        decode = msgspec.json.Decoder(self.line_type).decode
+        name = self.path.name
         for line in lines:
             try:
                 bare = verified(line, name)
@@ -170,23 +166,15 @@ class Log(Generic[Line]):
             "again."
         )
 
-    def drop_partial_line(self) -> None:
-        """Remove an incomplete last line, left by a killed process or a full disk."""
-        with storing(self.path):
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            if self.path.exists():
-                os.truncate(self.path, len(whole_lines(self.path)))
-
-    def append(self, line: Line) -> None:
-        with _logging, storing(self.path), self.path.open("ab") as file:
-            file.write(with_checksum(msgspec.json.encode(line), self.path.name) + b"\n")
-
 
 @dataclass(frozen=True)
 class Store:
+    """The files of one run: content that is named by its hash, and the logs."""
+
     folder: Path
 
     def put(self, data: bytes) -> str:
+        """Store this content unless it is there already, and return its hash."""
         path = self.blob(digest(data))
         if not path.exists():
             with storing(path):
@@ -261,7 +249,9 @@ class Store:
         return Log(self.folder / f"exams/seed{seed:03}-{name}.jsonl", Attempt)
 
     def exams(self, seed: int | None = None) -> list[Log[Attempt]]:
-        pattern = "exams/*.jsonl" if seed is None else f"exams/seed{seed:03}-*.jsonl"
+        pattern = "exams/*.jsonl"
+        if seed is not None:
+            pattern = f"exams/seed{seed:03}-*.jsonl"
         return [Log(path, Attempt) for path in sorted(self.folder.glob(pattern))]
 
     @property
@@ -291,3 +281,24 @@ class Store:
         # Without an id, two equal events in one millisecond would be read as one repeated line.
         stamp = {"time": round(time.time(), 3), "id": os.urandom(6).hex()}
         self.events.append({**stamp, "event": event, **facts})
+
+
+def with_checksum(line: bytes, log: str) -> bytes:
+    bracket = line[-1:]
+    return line[:-1] + _OPENINGS[bracket] + _checksum(line, log) + b'"' + bracket
+
+
+def verified(line: bytes, log: str) -> bytes | None:
+    """The line without its checksum, or None if that is wrong. Earlier versions wrote none."""
+    bracket = line[-1:]
+    head = line[:-_AFTER_OPENING]
+    if bracket not in _OPENINGS or not head.endswith(_OPENINGS[bracket]):
+        return line
+    bare = head.removesuffix(_OPENINGS[bracket]) + bracket
+    if line[-_AFTER_OPENING:-2] != _checksum(bare, log):
+        return None
+    return bare
+
+
+def _checksum(line: bytes, log: str) -> bytes:
+    return b"%08x" % zlib.crc32(log.encode() + _FREE_TEXT.sub(b"", line))
