@@ -12,24 +12,9 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Protocol
 
-from msgspec import Struct
-
+from pytest_rsibench.contract.data_facts import DataFacts as DataFacts
 from pytest_rsibench.contract.errors import InputError, check_unicode, show
 from pytest_rsibench.option_table import MOST
-
-
-class DataFacts(Struct, frozen=True):
-    """It holds no input or answer, since it goes into the record."""
-
-    columns: dict[str, list[str]] = {}
-    """For `input`, `expected`, `task` and `split`, the columns that were used."""
-    rows: dict[str, int] = {}
-    """How many problems each split has."""
-    notices: dict[str, str] = {}
-    """Warnings about the data, by kind. Each becomes an audit of that kind."""
-    digest: str | None = None
-    """A hash of the rows, if they came from Python and so have no file to hash."""
-
 
 SPLITS = ("train", "heldout", "shifted")
 

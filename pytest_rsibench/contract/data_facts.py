@@ -1,0 +1,20 @@
+"""What a suite that was made from a table says about how it read that table. It is not public.
+
+A run folder holds a hash of the pickled suite that `run()` was given, so the class must keep its
+module and name, or that run could not be resumed.
+"""
+
+from msgspec import Struct
+
+
+class DataFacts(Struct, frozen=True):
+    """It holds no input or answer, since it goes into the record."""
+
+    columns: dict[str, list[str]] = {}
+    """For `input`, `expected`, `task` and `split`, the columns that were used."""
+    rows: dict[str, int] = {}
+    """How many problems each split has."""
+    notices: dict[str, str] = {}
+    """Warnings about the data, by kind. Each becomes an audit of that kind."""
+    digest: str | None = None
+    """A hash of the rows, if they came from Python and so have no file to hash."""

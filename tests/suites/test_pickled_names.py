@@ -1,0 +1,43 @@
+"""A run folder holds a hash of the pickled suite that `run()` was given.
+
+If one of these names moved, a run that an earlier release started could not be resumed.
+"""
+
+import io
+import pickle
+
+import pytest
+
+from pytest_rsibench.suites.data import from_rows
+
+IN_EVERY_SUITE = {
+    "contract.data_facts:DataFacts",
+    "contract.suite:Suite",
+    "suites._data.tasks:Rows",
+}
+
+
+class Recorder(pickle.Unpickler):
+    def __init__(self, data):
+        super().__init__(io.BytesIO(data))
+        self.names = set()
+
+    def find_class(self, module, name):
+        self.names.add(f"{module.removeprefix('pytest_rsibench.')}:{name}")
+        return super().find_class(module, name)
+
+
+@pytest.mark.parametrize(
+    ("scorer", "names"),
+    [
+        ("exact", ["plain:exact"]),
+        ("answer", ["readings:ReadingScorer", "readings:answer", "stated_text:answer"]),
+        ("number", ["readings:number", "final_number:number"]),
+        ("choice", ["readings:choice", "choices:choice"]),
+    ],
+)
+def test_a_data_suite_pickles_under_the_released_names(scorer, names):
+    rows = [{"input": f"{n}?\nA) 7\nB) 8", "expected": 1} for n in range(10)]
+    recorder = Recorder(pickle.dumps(from_rows(rows, scorer=scorer)))
+    recorder.load()
+    assert recorder.names >= IN_EVERY_SUITE | {f"suites._data.{name}" for name in names}
