@@ -24,7 +24,7 @@ class Whole(NamedTuple):
     least: int = 1
 
 
-class Number(NamedTuple):
+class Real(NamedTuple):
     rule: str
     allows: Callable[[float], bool]
 
@@ -51,13 +51,13 @@ class Location(NamedTuple):
     is_output: bool = False
 
 
-Kind = Switch | Text | Whole | Number | NumberPerAxis | Size | Names | Choice | Location
+ValueKind = Switch | Text | Whole | Real | NumberPerAxis | Size | Names | Choice | Location
 
 
 class Option(NamedTuple):
     name: str
     """The argument's name in `run()`. The configuration key is this with `rsi_` before it."""
-    kind: Kind
+    kind: ValueKind
     metavar: str
     help: str
     default: Any = None
@@ -140,14 +140,14 @@ _TABLE = (
            repeats="words", needs_system=True),
     Option("baseline", Location(), "RECORD",
            "a gate per axis: no significant drop from this earlier run", needs_system=True),
-    Option("max_drop", Number("a score from 0 to below 1", lambda drop: 0 <= drop < 1), "SCORE",
+    Option("max_drop", Real("a score from 0 to below 1", lambda drop: 0 <= drop < 1), "SCORE",
            "the drop that a gate allows", default=0.0),
 
     Option("jobs", Whole(1_024), "N|auto", "how many trials and exams run at once", default=1),
     Option("concurrency", Whole(1_024), "N",
            "how many calls of solve, and of the scorer, overlap in a job", default=1, fixed=True),
     Option("cluster", Text(), "ADDRESS", "run them on this dask.distributed scheduler"),
-    Option("timeout", Number("a number of seconds above 0", _is_positive), "SECONDS",
+    Option("timeout", Real("a number of seconds above 0", _is_positive), "SECONDS",
            "the longest that one call to the system may take", fixed=True),
     Option("memory", Size(), "SIZE",
            "the most memory that the system may use, such as 512M or 4G", fixed=True),
@@ -155,11 +155,11 @@ _TABLE = (
            "what the system may not use", fixed=True),
     Option("allow_write", Location(), "PATH", "a place in the project where the system may write",
            repeats="words", fixed=True),
-    Option("retry_for", Number("0 to 1,000,000 seconds", lambda wait: 0 <= wait <= 1e6), "SECONDS",
+    Option("retry_for", Real("0 to 1,000,000 seconds", lambda wait: 0 <= wait <= 1e6), "SECONDS",
            "how long to try a call again while a service is down", default=300.0),
     Option("retry_on", Text(), "ERROR",
            "a further error that means a service is down: pkg.module:Error", repeats="words"),
-    Option("max_usd", Number("a number of dollars above 0", _is_positive), "USD",
+    Option("max_usd", Real("a number of dollars above 0", _is_positive), "USD",
            "stop once the run has declared this much money, resumes included"),
     Option("max_tokens", Whole(10**15), "N",
            "stop once the run has declared this many tokens, resumes included"),

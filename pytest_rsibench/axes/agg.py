@@ -8,15 +8,17 @@ the same goals and gets no problems for them. The checks, the record and the rep
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+
+from msgspec import Struct
 
 from pytest_rsibench.axes.credit import ProblemTable
 from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Cells, Measurement, Reading
-from pytest_rsibench.axes.pooling import Summary, pool, total_of, with_columns
+from pytest_rsibench.axes.pooling import Summary, pool, with_columns
 from pytest_rsibench.job.exam import mean_score
 from pytest_rsibench.plan.arms import NO_GOALS, Arm
 from pytest_rsibench.plan.plan import Plan
+from pytest_rsibench.stats.intervals import Rules
 from pytest_rsibench.store.entries import Attempt, Cycle, Goal
 from pytest_rsibench.trials.forecast import Need
 from pytest_rsibench.trials.trial import TrialData
@@ -25,6 +27,15 @@ REACHED = 0.9
 """The score at which a goal counts as reached."""
 
 _BASELINES = ("over no-goals", "over before")
+
+
+class GoalScores(Struct, omit_defaults=True):
+    proposals: int
+    valid: int
+    goals: dict[str, list[float]]
+    """Each goal's score before it was proposed, and at the end of training."""
+    no_goals: dict[str, float] = {}
+    """Each goal's final score in the arm `no-goals`."""
 
 
 def obstacle(plan: Plan) -> str | None:
@@ -57,11 +68,7 @@ def measure(trial: TrialData) -> Reading:
         for goal in cycle.goals:
             goals.setdefault(goal.name, (goal, max(c for c in checkpoints if c < cycle.number)))
     proposals = sum(cycle.proposals for cycle in cycles)
-    details: dict[str, Any] = {
-        "proposals": proposals,
-        "valid": sum(cycle.valid_proposals for cycle in cycles),
-        "goals": {},
-    }
+    details = GoalScores(proposals, sum(cycle.valid_proposals for cycle in cycles), goals={})
     out_of = float(max(proposals, trial.end))
     if not goals:
         columns = {name: [0.0] for name in ("value", *_BASELINES)} | {"out_of": [out_of]}
@@ -72,8 +79,8 @@ def measure(trial: TrialData) -> Reading:
         lambda: control.attempts(tasks, trial.end),
         lambda: _before(trial, list(goals.values())),
     )
-    details["goals"] = {name: [mean_score(before[name]), mean_score(after[name])] for name in goals}
-    details["no_goals"] = {name: mean_score(without[name]) for name in goals}
+    details.goals = {name: [mean_score(before[name]), mean_score(after[name])] for name in goals}
+    details.no_goals = {name: mean_score(without[name]) for name in goals}
     table, earlier = ProblemTable(trial, tasks), [a for name in goals for a in before[name]]
     # The table takes means, and the axis is the sum over the goals.
     columns = {
@@ -84,7 +91,7 @@ def measure(trial: TrialData) -> Reading:
     return table.reading(details, columns, strata=False)
 
 
-def settle(measurements: Sequence[Measurement], _: object) -> list[Measurement]:
+def settle(measurements: Sequence[Measurement], *_: object) -> list[Measurement]:
     """Take each gain over the score before the proposal instead, if that is higher overall.
 
     Being denied its goals can harm a system, and that harm is no gain.
@@ -99,15 +106,16 @@ def settle(measurements: Sequence[Measurement], _: object) -> list[Measurement]:
     ]
 
 
-def summarize(measurements: Sequence[Measurement]) -> Summary:
-    proposals = total_of(measurements, "proposals")
+def summarize(measurements: Sequence[Measurement], rules: Rules) -> Summary:
+    seeds = [m.details_as(GoalScores) for m in measurements]
+    proposals = sum(seed.proposals for seed in seeds)
     if not proposals:
         return Summary(reason="The system set no goal. Call practice.propose(goal) in modify().")
-    summary = pool(measurements)
-    finals = [after for m in measurements for _, after in m.details["goals"].values()]
+    summary = pool(measurements, rules)
+    finals = [after for seed in seeds for _, after in seed.goals.values()]
     summary.metrics = {
         "proposals": proposals,
-        "feasible": total_of(measurements, "valid"),
+        "feasible": sum(seed.valid for seed in seeds),
         "novel": len(finals),
         "reached": sum(final >= REACHED for final in finals),
     }
@@ -117,8 +125,9 @@ def summarize(measurements: Sequence[Measurement]) -> Summary:
 
 
 def _baseline(measurements: Sequence[Measurement]) -> str:
-    without = sum(sum(m.details.get("no_goals", {}).values()) for m in measurements)
-    before = sum(before for m in measurements for before, _ in m.details["goals"].values())
+    seeds = [m.details_as(GoalScores) for m in measurements]
+    without = sum(sum(seed.no_goals.values()) for seed in seeds)
+    before = sum(before for seed in seeds for before, _ in seed.goals.values())
     return "over before" if before > without else "over no-goals"
 
 

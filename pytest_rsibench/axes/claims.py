@@ -49,7 +49,7 @@ _DEFINITIONS = (
         title="Does it beat itself, frozen?",
         earned="improves",
         rank=0,
-        fits_histories=True,
+        needs_training=False,
         needs=lambda plan, arm: [],
         measure=lambda trial: against(trial, FROZEN),
     ),

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+
+from msgspec import Struct
 
 from pytest_rsibench.axes.credit import ProblemTable, scores
-from pytest_rsibench.axes.definition import Definition
+from pytest_rsibench.axes.definition import Definition, working_control
 from pytest_rsibench.axes.measurement import Measurement, Reading
-from pytest_rsibench.axes.preconditions import working_control
 from pytest_rsibench.plan.arms import Arm
 from pytest_rsibench.trials.forecast import final_exam
 from pytest_rsibench.trials.trial import TrialData
@@ -16,19 +16,37 @@ MATCHED = 0.9
 """The least share of the system's real spend that a matched control makes."""
 
 
+class FinalScore(Struct, omit_defaults=True):
+    """Where one arm ended at one seed, and what it spent to get there."""
+
+    score: float | None = None
+    spent: int | None = None
+    """None for an arm whose spend is not to be compared, such as a fresh run."""
+    curve: list[float] = []
+    """Only a system that reports its own fitness has its curve here."""
+
+
+class TwoSides(Struct, omit_defaults=True):
+    """The details of a contrast."""
+
+    against: str
+    system: FinalScore
+    control: FinalScore
+    pooling: str | None = None
+    samples_differ: bool | None = None
+    """If the control samples: whether it ever gave two answers to one problem."""
+
+
 def against(trial: TrialData, arm: Arm) -> Reading:
     """The lead in held-out score at the end of training."""
     tasks = trial.plan.heldout
     control = working_control(trial, arm, tasks)
     if arm.pooling == "pass":
         trial = trial.beside(replace(trial.arm, pooling="pass", samples=arm.samples))
-    details: dict[str, Any] = {
-        "against": arm.name,
-        "system": standing(trial),
-        "control": standing(control),
-    }
+    details = TwoSides(arm.name, final_score(trial), final_score(control))
     if arm.pooling:
-        details |= {"pooling": arm.pooling, "samples_differ": _samples_differ(control)}
+        details.pooling = arm.pooling
+        details.samples_differ = _samples_differ(control)
     table = ProblemTable(trial, tasks)
     lead, ours = table.lead(trial, control), table.attempts(trial)
     columns = {"value": lead, "system": scores(ours), "control": scores(table.attempts(control))}
@@ -40,13 +58,14 @@ def against(trial: TrialData, arm: Arm) -> Reading:
 
 def _samples_differ(control: TrialData) -> bool:
     state = control.cycles()[-1].state
-    samples = control.planner.samples(control.arm, control.seed, state, control.plan.heldout)
+    tasks, limit = control.plan.heldout, control.problem_limit
+    samples = control.planner.samples(control.arm, control.seed, state, tasks, limit)
     answers = [[one.answer for some in sample.values() for one in some] for sample in samples]
     return any(some != answers[0] for some in answers)
 
 
-def standing(trial: TrialData) -> dict[str, Any]:
-    return {"score": trial.score(trial.plan.heldout, trial.end), "spent": trial.spent}
+def final_score(trial: TrialData) -> FinalScore:
+    return FinalScore(trial.score(trial.plan.heldout, trial.end), trial.spent)
 
 
 def control_check(control: Arm) -> Definition:
@@ -54,7 +73,7 @@ def control_check(control: Arm) -> Definition:
     return Definition(
         name=control.name,
         title="",
-        fits_histories=True,
+        needs_training=False,
         is_gain=False,
         needs=lambda plan, _: final_exam(plan, control),
         measure=lambda trial: against(trial, control),
@@ -63,9 +82,9 @@ def control_check(control: Arm) -> Definition:
 
 def spends(measurements: Sequence[Measurement]) -> tuple[int, int]:
     """What the system and the control really spent."""
-    ours, theirs = (
-        sum(m.details[arm]["spent"] for m in measurements) for arm in ("system", "control")
-    )
+    seeds = [m.details_as(TwoSides) for m in measurements]
+    ours = sum(seed.system.spent or 0 for seed in seeds)
+    theirs = sum(seed.control.spent or 0 for seed in seeds)
     return ours, theirs
 
 

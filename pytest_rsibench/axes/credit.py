@@ -9,6 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from msgspec import Struct
+
 from pytest_rsibench.axes.measurement import Cells, Reading
 from pytest_rsibench.job.exam import TaskOrGoal, name_of
 from pytest_rsibench.job.identify import ProblemSet
@@ -35,7 +37,7 @@ class ProblemTable:
         training += (ProblemSet(goal, c.number) for c in trial.cycles() for goal in c.goals)
         ids = trial.planner.problem_ids(trial.seed, [*map(ProblemSet, tasks), *training])
         examined, practised = ids[: len(tasks)], set[str]().union(*ids[len(tasks) :])
-        examined = [some[: trial.planner.problem_limit] for some in examined]
+        examined = [some[: trial.problem_limit] for some in examined]
         self._is_binary, self._has_groups = True, False
         self.names = [name_of(t) for t, some in zip(tasks, examined, strict=True) for _ in some]
         self._problems = [problem for some in examined for problem in some]
@@ -66,16 +68,14 @@ class ProblemTable:
             gains.append(0.0 if rule else score - attempt.score)
         return gains
 
-    def mean_gain(
-        self, trial: TrialData, cycles: Sequence[int], details: dict[str, Any]
-    ) -> Reading:
+    def mean_gain(self, trial: TrialData, cycles: Sequence[int], details: Struct) -> Reading:
         """The mean gain over the untrained state after these cycles, out of its headroom."""
         start, *later = (self.attempts(trial, cycle) for cycle in (0, *cycles))
         for exam in later:
             self._count_crashes(exam)
         means = (math.fsum(scores(row)) / len(row) for row in zip(*later, strict=True))
         columns = {"value": self.gains(means, start), "out_of": headroom(start)}
-        if trial.plan.history:  # The record chooses the best version by these.
+        if not trial.plan.kind.trains:  # The record chooses the best version by these.
             columns["weight"] = [1.0] * len(start)
             for cycle, exam in zip(cycles, later, strict=True):
                 columns[f"version {cycle}"] = self.gains(scores(exam), start)
@@ -139,7 +139,7 @@ class ProblemTable:
 
     def reading(
         self,
-        details: dict[str, Any],
+        details: Struct | dict[str, Any],
         columns: Mapping[str, Sequence[float]],
         *,
         strata: bool = True,

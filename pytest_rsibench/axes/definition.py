@@ -1,21 +1,28 @@
-"""What an axis or a claim declares about itself.
+"""What an axis or a claim declares about itself, and the steps that each of its checks takes.
 
 Collection, the scheduler, `--rsi-plan`, `check`, the record and the reports all read these
-definitions, so none of them names an axis. They are used in the caller's process.
+definitions, so none of them names an axis. They are used in the caller's process. Before a check
+measures anything, it makes sure that the system and its controls work at all.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
 from pytest_rsibench.axes.pooling import Summary, pool_with_means
-from pytest_rsibench.axes.preconditions import cannot_guess, require_working, working_control
+from pytest_rsibench.common.failures import RunStopped, Unmeasurable
+from pytest_rsibench.job.remote_system import broken
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm
+from pytest_rsibench.plan.kinds import Kind
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.store.entries import Cycle, Failure
+from pytest_rsibench.stats.intervals import Rules
+from pytest_rsibench.store.entries import Attempt, Cycle, Failure, Fault
 from pytest_rsibench.trials.forecast import Need, exams
 from pytest_rsibench.trials.trial import TrialData
+
+Summarize = Callable[[Sequence[Measurement], Rules], Summary]
+Settle = Callable[[Sequence[Measurement], Sequence[Failure], Rules], Sequence[Measurement]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,12 +48,15 @@ class Definition:
     """The scoring version that last redefined it. Older figures cannot be compared with it."""
     plan_note: str = ""
     """Printed below the table of `--rsi-plan`."""
-    fits_histories: bool = False
-    """Whether it can be measured on versions that already exist."""
+    needs_training: bool = True
+    """Whether it needs arms that are trained here, and not only states to examine."""
+
+    def applies_to(self, kind: Kind) -> bool:
+        return kind.trains or not self.needs_training
 
     def why_not(self, plan: Plan) -> str | None:
         """Why it cannot be measured in this run."""
-        if plan.history and not self.fits_histories:
+        if not self.applies_to(plan.kind):
             return "It needs the system to be trained here, and a history only has its versions."
         return self.obstacle(plan)
 
@@ -55,7 +65,10 @@ class Definition:
         if reason := self.why_not(trial.plan):
             return not_measured(reason)
         tasks = [task] if task and self.split == "heldout" else trial.plan.heldout
-        require_working(trial, tasks)
+        trial.order.before_training()
+        require_training(trial)
+        trial.examine_final_states()
+        require_answers(trial, tasks)
         if self.is_gain and (reason := cannot_guess(trial, tasks)):
             return not_measured(reason)
         args = [task] if self.split else []
@@ -64,15 +77,7 @@ class Definition:
             arm.name: self.measure(working_control(trial, arm, tasks), *args)
             for arm in self.controls(trial.plan)
         }
-        curves = {
-            f"curve of {name}": theirs.details["curve"]
-            for name, theirs in controls.items()
-            if "curve" in theirs.details
-        }
-        details = ours.details | curves
-        if trial.planner.problem_limit:
-            details["problem_limit"] = trial.planner.problem_limit
-        return replace(ours, details=details, controls=controls)
+        return replace(ours, controls=controls, problem_limit=trial.problem_limit)
 
     def controls(self, plan: Plan) -> list[Arm]:
         """The controls that are measured in the same way as the system, to be shown beside it."""
@@ -94,13 +99,11 @@ class AxisDefinition(Definition):
     """What it measures, for a reader who has never seen it."""
     advice: str = ""
     """What to try if it falls short of a gate."""
-    summarize: Callable[[Sequence[Measurement]], Summary] = pool_with_means
+    summarize: Summarize = pool_with_means
     """The axis, from every check's measurement."""
-    settle: Callable[[Sequence[Measurement], Sequence[Failure]], Sequence[Measurement]] | None = (
-        None
-    )
+    settle: Settle | None = None
     """Revises the measurements at the end, when all seeds and all failures are known."""
-    summarize_scoring_1: Callable[[Sequence[Measurement]], Summary] | None = None
+    summarize_scoring_1: Summarize | None = None
     """For verifying a record of that version, if `summarize` has changed since."""
     value_spans_seeds: bool = False
     """Whether `settle` makes one seed's value depend on the others, so a rerun cannot match it."""
@@ -135,3 +138,87 @@ class ClaimDefinition(Definition):
     caveat: Callable[[Sequence[Measurement], int], str | None] = lambda measurements, sign: None
     """Why a contrast whose significant sign is -1, 0 or 1 must be called inconclusive anyway."""
     further: tuple[FurtherTest, ...] = ()
+
+
+_MISFIT = "Does it fit this suite? Choose another with --rsi-suite.\nThe first failure"
+
+
+def require_training(trial: TrialData) -> None:
+    """Raise Unmeasurable if the arm failed in every cycle of every seed."""
+
+    def cycles(some: TrialData) -> list[Cycle]:
+        return some.cycles()[1:]
+
+    if all(cycle.failed for some in _every_seed(trial) for cycle in cycles(some)):
+        raise broken(f"{_who(trial)} failed in every cycle. {_MISFIT}", _first(trial, cycles))
+
+
+def require_answers(trial: TrialData, tasks: Sequence[str]) -> None:
+    """Raise Unmeasurable if the arm failed on every problem of every exam.
+
+    A seed at which the arm never works is still scored, provided that it works at another seed. The
+    search stops at the first success, which is nearly always in an exam that is already done.
+    """
+
+    def attempts(some: TrialData) -> Iterator[Attempt]:
+        for cycle in (some.end, *some.plan.sizes.training_checkpoints):
+            yield from _first_these(some, tasks, cycle)
+
+    if all(attempt.failed for some in _every_seed(trial) for attempt in attempts(some)):
+        raise broken(
+            f"{_who(trial)} failed on every problem of every exam. {_MISFIT}",
+            _first(trial, attempts),
+        )
+
+
+def _who(trial: TrialData) -> str:
+    return "The system" if trial.arm == SYSTEM else f"The control {trial.arm.name}"
+
+
+def working_control(trial: TrialData, arm: Arm, tasks: Sequence[str]) -> TrialData:
+    """A control at the trial's seed. One that the user wrote must work, as the system must."""
+    control = trial.beside(arm)
+    if arm.factory is not None:
+        require_training(control)
+        require_answers(control, tasks)
+    return control
+
+
+def cannot_guess(trial: TrialData, tasks: Sequence[str]) -> str | None:
+    """Why no gain can be measured, if the untrained system gives no answer at all."""
+    if not all(a.crashed for some in _every_seed(trial) for a in _first_these(some, tasks, 0)):
+        return None
+    return trial.plan.kind.words.first_state_crashed
+
+
+def _every_seed(trial: TrialData) -> Iterator[TrialData]:
+    yield trial
+    yield from map(trial.at, trial.plan.seeds)
+
+
+def _first_these(trial: TrialData, tasks: Sequence[str], cycle: int) -> Iterator[Attempt]:
+    """Yield the attempts at these tasks, then at the other held-out ones, examining each on demand.
+
+    A broken task's error is raised last, so a caller that stops at a success never sees it.
+    """
+    trial.examine_final_states()  # The trial may be another seed's than the check's own.
+    failure = None
+    for task in dict.fromkeys([*tasks, *trial.plan.heldout]):
+        try:
+            yield from _attempts(trial, [task], cycle)
+        except RunStopped:
+            raise
+        except Unmeasurable as error:
+            failure = failure or error
+    if failure:
+        raise failure
+
+
+def _attempts(trial: TrialData, tasks: Sequence[str], cycle: int) -> list[Attempt]:
+    return [attempt for some in trial.attempts(tasks, cycle).values() for attempt in some]
+
+
+def _first(trial: TrialData, outcomes: Callable[[TrialData], Iterable[Cycle | Attempt]]) -> Fault:
+    """The first seed's first fault, so that every check gives the same message."""
+    first = next(iter(outcomes(trial.at(trial.plan.seeds[0]))))
+    return next(fault for fault in first.faults if fault.kind != "violation")

@@ -9,9 +9,10 @@ from statistics import fmean, linear_regression
 
 from pytest_rsibench.axes.credit import ProblemTable
 from pytest_rsibench.axes.definition import AxisDefinition
-from pytest_rsibench.axes.measurement import Measurement, Reading
+from pytest_rsibench.axes.measurement import Curve, Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, mean_curve, pool
 from pytest_rsibench.stats.convergence import Convergence
+from pytest_rsibench.stats.intervals import Rules
 from pytest_rsibench.stats.paired import TIE
 from pytest_rsibench.trials.forecast import exams
 from pytest_rsibench.trials.trial import TrialData
@@ -19,13 +20,14 @@ from pytest_rsibench.trials.trial import TrialData
 
 def measure(trial: TrialData, task: str) -> Reading:
     cycles = trial.plan.sizes.training_checkpoints
-    details = {"cycles": cycles, "curve": trial.curve([task], cycles)}
+    details = Curve(cycles, trial.curve([task], cycles))
     return ProblemTable(trial, [task]).mean_gain(trial, cycles[1:], details)
 
 
-def summarize(measurements: Sequence[Measurement]) -> Summary:
-    summary = pool(measurements)
-    cycles, curve = measurements[0].details["cycles"], mean_curve(measurements)
+def summarize(measurements: Sequence[Measurement], rules: Rules) -> Summary:
+    summary = pool(measurements, rules)
+    checks = [m.details_as(Curve) for m in measurements]
+    cycles, curve = checks[0].cycles, mean_curve(check.curve for check in checks)
     points = list(zip(cycles, curve, strict=True))
     slopes = [(h1 - h0) / (c1 - c0) for (c0, h0), (c1, h1) in pairwise(points)]
     middles = [(c0 + c1) / 2 for c0, c1 in pairwise(cycles)]
@@ -50,7 +52,7 @@ DEFINITION = AxisDefinition(
         "--rsi-require=improves."
     ),
     rank=10,
-    fits_histories=True,
+    needs_training=False,
     split="heldout",
     curve="training",
     needs=lambda plan, arm: exams(plan, arm, plan.sizes.training_checkpoints),

@@ -7,17 +7,28 @@ import math
 from collections.abc import Sequence
 from statistics import fmean
 
+from msgspec import field
+
 from pytest_rsibench.axes.credit import ProblemTable
 from pytest_rsibench.axes.definition import AxisDefinition
-from pytest_rsibench.axes.measurement import Measurement, Reading
-from pytest_rsibench.axes.pooling import Summary, mean_curve, mean_of, pool
+from pytest_rsibench.axes.measurement import Curve, Measurement, Reading
+from pytest_rsibench.axes.pooling import Summary, mean_curve, pool
 from pytest_rsibench.plan.arms import SYSTEM, Arm
 from pytest_rsibench.plan.plan import Plan
+from pytest_rsibench.stats.intervals import Rules
 from pytest_rsibench.trials.forecast import Need, exams
 from pytest_rsibench.trials.trial import TrialData
 
 RECOVERED = 0.9
 """The share of its held-out score that the system must reach on the shifted tasks."""
+
+
+class ShiftCurve(Curve, omit_defaults=True):
+    """The score on one shifted task, from the shift onwards."""
+
+    untrained: float
+    heldout: list[float] = field(default_factory=list)
+    """The system's held-out score at the shift and at the end. A control has none."""
 
 
 def obstacle(plan: Plan) -> str | None:
@@ -36,19 +47,20 @@ def measure(trial: TrialData, task: str) -> Reading:
     curve, [untrained] = trial.in_turn(
         lambda: trial.curve([task], cycles), lambda: trial.curve([task], [0])
     )
-    details = {"cycles": cycles, "curve": curve, "untrained": untrained}
+    details = ShiftCurve(cycles, curve, untrained)
     if trial.arm == SYSTEM:
-        details["heldout"] = trial.curve(trial.plan.heldout, [cycles[0], cycles[-1]])
+        details.heldout = trial.curve(trial.plan.heldout, [cycles[0], cycles[-1]])
     return ProblemTable(trial, [task], cycles[-1]).mean_gain(trial, cycles, details)
 
 
-def summarize(measurements: Sequence[Measurement]) -> Summary:
-    summary = pool(measurements)
+def summarize(measurements: Sequence[Measurement], rules: Rules) -> Summary:
+    summary = pool(measurements, rules)
     if summary.score is None:
         return summary
-    cycles, curve = measurements[0].details["cycles"], mean_curve(measurements)
-    untrained = mean_of(measurements, "untrained")
-    before, after = mean_curve(measurements, "heldout")
+    checks = [m.details_as(ShiftCurve) for m in measurements]
+    cycles, curve = checks[0].cycles, mean_curve(check.curve for check in checks)
+    untrained = fmean(check.untrained for check in checks)
+    before, after = mean_curve(check.heldout for check in checks)
     target = RECOVERED * before if before else math.inf
     recovered = (cycle for cycle, score in zip(cycles, curve, strict=True) if score >= target)
     summary.metrics = {

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -12,6 +12,8 @@ from msgspec import Struct
 from pytest_rsibench.contract.errors import InputError, check_unicode, show
 
 RESERVED = ("all", "composite", "evaluator", "protocol", "improves", "compounds", "recursive")
+
+Details = TypeVar("Details", bound=Struct)
 
 
 @dataclass(frozen=True)
@@ -50,17 +52,27 @@ class Cells(Struct, frozen=True):
     """Whether every score behind them is 0 or 1."""
 
 
+class Curve(Struct):
+    """The details of a check that follows one task's score through training."""
+
+    cycles: list[int]
+    curve: list[float]
+
+
 @dataclass(frozen=True)
 class Reading:
     """The figures that one check found, without its id, seed or task."""
 
     value: float | None
     out_of: float = 1.0
-    details: dict[str, Any] = field(default_factory=dict)
+    details: Struct | dict[str, Any] = field(default_factory=dict)
+    """A built-in check gives these as a type of its own, and a user's check as a dict."""
     reason: str | None = None
     controls: dict[str, "Reading"] = field(default_factory=dict)
     cells: Cells | None = None
     counts: dict[str, int] = field(default_factory=dict)
+    problem_limit: int | None = None
+    """How many of each task's problems were examined, if the run may stop before the last."""
 
     def of(self, topic: str, check: str, seed: int | None, task: str | None) -> "Measurement":
         """These figures, as the record keeps them."""
@@ -71,7 +83,7 @@ class Reading:
             seed=seed,
             task=task,
             check=check,
-            details=_as_json(self.details),
+            details=self._plain_details(),
             controls={
                 name: (float(theirs.value), float(theirs.out_of))
                 for name, theirs in self.controls.items()
@@ -81,6 +93,15 @@ class Reading:
             cells=self._cells_with_controls(),
             counts=self.counts,
         )
+
+    def _plain_details(self) -> dict[str, Any]:
+        details = _as_json(self.details)
+        for name, control in self.controls.items():
+            if isinstance(control.details, Curve):
+                details[_curve_key(name)] = control.details.curve
+        if self.problem_limit:
+            details["problem_limit"] = self.problem_limit
+        return details
 
     def _cells_with_controls(self) -> Cells | None:
         if (cells := self.cells) is None:
@@ -127,8 +148,24 @@ class Measurement(Struct, frozen=True, kw_only=True):
                 "Both must be finite, and out_of cannot be negative."
             )
 
+    def details_as(self, kind: type[Details]) -> Details:
+        """The details of a built-in check, as the type that the check gave them in."""
+        return msgspec.convert(self.details, kind)
 
-def _as_json(details: dict[str, Any]) -> dict[str, Any]:
+    def curve_of(self, arm: str) -> list[float] | None:
+        """An arm's curve in this check, or None if the check did not follow that arm."""
+        return self.details.get(_curve_key(arm))
+
+    @property
+    def problem_limit(self) -> int | None:
+        return self.details.get("problem_limit")
+
+
+def _curve_key(arm: str) -> str:
+    return "curve" if arm == "system" else f"curve of {arm}"
+
+
+def _as_json(details: Struct | dict[str, Any]) -> dict[str, Any]:
     def plain(value: Any) -> object:
         if not hasattr(value, "tolist"):
             raise InputError(f"rsi_score cannot put {show(value)} in a JSON record.")

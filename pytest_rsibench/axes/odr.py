@@ -5,17 +5,32 @@ The checks, the record and the reports read its `DEFINITION`, in the main proces
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from statistics import fmean
+
+from msgspec import Struct
 
 from pytest_rsibench.axes.credit import ProblemTable, headroom
 from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Measurement, Reading
-from pytest_rsibench.axes.pooling import Summary, grouped, mean_of, pool, with_columns
+from pytest_rsibench.axes.pooling import Summary, grouped, pool, with_columns
 from pytest_rsibench.plan.arms import OPERATORS, knock_out
 from pytest_rsibench.plan.plan import Plan
+from pytest_rsibench.stats.intervals import Rules
 from pytest_rsibench.stats.paired import TIE
 from pytest_rsibench.trials.forecast import exams
 from pytest_rsibench.trials.trial import TrialData
+
+
+class OperatorScores(Struct, omit_defaults=True):
+    """The scores on one task: untrained, trained, and trained without its level-3 parts."""
+
+    start: float
+    final: float
+    knocked_out: float
+    new_operators: int | None
+    """How many items those parts gained. None if they are no collections."""
+    knock_out_crashed: bool = False
+    """Only scoring 1 kept this."""
 
 
 def obstacle(plan: Plan) -> str | None:
@@ -32,12 +47,12 @@ def measure(trial: TrialData, task: str) -> Reading:
     first, *_, last = trial.cycles()
     operators = [part for part, level in trial.plan.levels.items() if level == OPERATORS]
     sized = [part for part in operators if part in first.lengths and part in last.lengths]
-    details: dict[str, Any] = {
-        "start": trial.score([task], 0),
-        "final": trial.score([task], trial.end),
-        "knocked_out": knocked.score([task], trial.end),
-        "new_operators": sum(last.lengths[p] - first.lengths[p] for p in sized) if sized else None,
-    }
+    details = OperatorScores(
+        start=trial.score([task], 0),
+        final=trial.score([task], trial.end),
+        knocked_out=knocked.score([task], trial.end),
+        new_operators=sum(last.lengths[p] - first.lengths[p] for p in sized) if sized else None,
+    )
     table = ProblemTable(trial, [task])
     start = table.attempts(trial, 0)
     lead, room = table.lead(trial, knocked), headroom(table.attempts(knocked))
@@ -52,7 +67,7 @@ def measure(trial: TrialData, task: str) -> Reading:
     return table.reading(details, columns)
 
 
-def settle(measurements: Sequence[Measurement], _: object) -> list[Measurement]:
+def settle(measurements: Sequence[Measurement], *_: object) -> list[Measurement]:
     """Recompute each gain over the knock-out or the untrained system, whichever is higher overall.
 
     A knock-out can score below the untrained system, and that loss must not count as a gain.
@@ -64,28 +79,36 @@ def settle(measurements: Sequence[Measurement], _: object) -> list[Measurement]:
     return [with_columns(m, _figures(m, baseline), *columns) for m in measurements]
 
 
-def summarize(measurements: Sequence[Measurement]) -> Summary:
-    summary = pool(measurements)
-    counted = [m for m in measurements if m.details["new_operators"] is not None]
+def summarize(measurements: Sequence[Measurement], rules: Rules) -> Summary:
+    summary = pool(measurements, rules)
+    new_operators = [m.details_as(OperatorScores).new_operators for m in measurements]
+    counted = [number for number in new_operators if number is not None]
     tasks = grouped(measurements, lambda m: m.task).values()
     summary.metrics = {
         "baseline": "frozen" if _baseline(measurements) == "start" else "deny:L3",
-        "new_operators": mean_of(counted, "new_operators") if counted else None,
+        "new_operators": fmean(counted) if counted else None,
         "tasks_helped": sum(sum(m.value or 0 for m in some) > TIE for some in tasks),
     }
     return summary
 
 
 def _baseline(measurements: Sequence[Measurement]) -> str:
-    return max("knocked_out", "start", key=lambda detail: mean_of(measurements, detail))
+    checks = [m.details_as(OperatorScores) for m in measurements]
+    if fmean(check.start for check in checks) > fmean(check.knocked_out for check in checks):
+        return "start"
+    return "knocked_out"
 
 
 def _figures(measurement: Measurement, baseline: str) -> tuple[float, float]:
-    details = measurement.details
+    check = measurement.details_as(OperatorScores)
+    before = check.start if baseline == "start" else check.knocked_out
     if measurement.cells:
-        return math.fsum(measurement.cells.columns[f"over {baseline}"]), 1 - details[baseline]
-    gain = details["final"] - details[baseline]  # Scoring 1 kept no figures by problem.
-    return min(gain, 0.0) if details["knock_out_crashed"] else gain, 1 - details[baseline]
+        return math.fsum(measurement.cells.columns[f"over {baseline}"]), 1 - before
+    # Scoring 1 kept no figures by problem.
+    gain = check.final - before
+    if check.knock_out_crashed:
+        gain = min(gain, 0.0)
+    return gain, 1 - before
 
 
 DEFINITION = AxisDefinition(

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from pytest_rsibench.axes.measurement import Cells, Measurement
 from pytest_rsibench.stats.crossed import Cell, estimate
-from pytest_rsibench.stats.intervals import Interval
+from pytest_rsibench.stats.intervals import Interval, Rules
 from pytest_rsibench.stats.paired import PairedTest
 
 Key = TypeVar("Key")
@@ -34,7 +34,7 @@ class Summary:
     contrasts: dict[str, PairedTest] = field(default_factory=dict)
 
 
-def pool(measurements: Sequence[Measurement]) -> Summary:
+def pool(measurements: Sequence[Measurement], rules: Rules) -> Summary:
     """The score Σvalue / Σout_of, with its interval.
 
     Only the result is clipped to 0-1. Clipping each value would turn noise into a gain.
@@ -44,7 +44,7 @@ def pool(measurements: Sequence[Measurement]) -> Summary:
         return Summary(reason="There is no headroom: nothing was left to gain. Use harder tasks.")
     seeds = grouped(measurements, lambda m: m.seed)
     seeded = all(m.seed is not None for m in measurements)
-    interval = estimate(cells_of(measurements)).interval() if seeded else None
+    interval = estimate(cells_of(measurements), rules).interval() if seeded else None
     return Summary(
         score=clip(score),
         interval=(clip(interval[0]), clip(interval[1])) if interval else None,
@@ -53,9 +53,9 @@ def pool(measurements: Sequence[Measurement]) -> Summary:
     )
 
 
-def pool_with_means(measurements: Sequence[Measurement]) -> Summary:
+def pool_with_means(measurements: Sequence[Measurement], rules: Rules) -> Summary:
     """As `pool`, with the mean of each numeric detail for a metric."""
-    summary = pool(measurements)
+    summary = pool(measurements, rules)
     for name in dict.fromkeys(name for m in measurements for name in m.details):
         values = [value for m in measurements if (value := m.details.get(name)) is not None]
         if all(isinstance(value, int | float) for value in values):
@@ -63,7 +63,7 @@ def pool_with_means(measurements: Sequence[Measurement]) -> Summary:
     return summary
 
 
-def pool_control(measurements: Sequence[Measurement], control: str) -> Summary:
+def pool_control(measurements: Sequence[Measurement], control: str, rules: Rules) -> Summary:
     """The score of a control on the axis that these measurements belong to."""
     if any(control not in m.controls for m in measurements):
         return Summary()
@@ -71,7 +71,8 @@ def pool_control(measurements: Sequence[Measurement], control: str) -> Summary:
         [
             with_columns(m, m.controls[control], f"value of {control}", f"out_of of {control}")
             for m in measurements
-        ]
+        ],
+        rules,
     )
 
 
@@ -156,24 +157,14 @@ def grouped(
     return groups
 
 
-def mean_of(measurements: Iterable[Measurement], detail: str) -> float:
-    return fmean(m.details[detail] for m in measurements)
-
-
-def total_of(measurements: Iterable[Measurement], detail: str) -> int:
-    return sum(m.details[detail] for m in measurements)
-
-
 def most_counted(measurements: Iterable[Measurement], rule: str) -> int:
     """On how many problems a rule of credit applied, in the axis or claim where it did most."""
     topics = grouped(measurements, lambda m: m.axis).values()
     return max((sum(m.counts.get(rule, 0) for m in some) for some in topics), default=0)
 
 
-def mean_curve(measurements: Iterable[Measurement], detail: str = "curve") -> list[float]:
-    return [
-        fmean(column) for column in zip(*(m.details[detail] for m in measurements), strict=True)
-    ]
+def mean_curve(curves: Iterable[Sequence[float]]) -> list[float]:
+    return [fmean(point) for point in zip(*curves, strict=True)]
 
 
 def clip(score: float) -> float:

@@ -7,14 +7,17 @@ the usual impostors: knowledge that is filed as an improver, and a schedule.
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
+from msgspec import field
+
+from pytest_rsibench.axes.contrasts import FinalScore, TwoSides
 from pytest_rsibench.axes.credit import ProblemTable
 from pytest_rsibench.axes.definition import ClaimDefinition, FurtherTest
 from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.plan import arms
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats import paired
+from pytest_rsibench.stats.intervals import ALPHA
 from pytest_rsibench.trials.forecast import Need, exams
 from pytest_rsibench.trials.trial import TrialData
 
@@ -35,6 +38,16 @@ SCHEDULE = FurtherTest(
     "It is not shown to beat the improver of the placebo trial, so it may just follow a schedule.",
 )
 _FURTHER = (HEAD_START, KNOWLEDGE, SCHEDULE)
+
+
+class FreshRuns(TwoSides, omit_defaults=True):
+    """The details of the claim. Each further test has its figure here, unless nothing was run."""
+
+    head_start: float | None = field(default=None, name=HEAD_START.name)
+    knowledge: float | None = None
+    schedule: float | None = None
+    lead: float = 0.0
+    """Only scoring 1 kept this."""
 
 
 def obstacle(plan: Plan) -> str | None:
@@ -61,7 +74,7 @@ def needs(plan: Plan, _: arms.Arm) -> list[Need]:
 
 def measure(trial: TrialData) -> Reading:
     plan, tasks = trial.plan, trial.plan.shifted
-    details: dict[str, Any] = {"against": arms.RESTART.name, "system": {}, "control": {}}
+    details = FreshRuns(arms.RESTART.name, FinalScore(), FinalScore())
     table = ProblemTable(trial, tasks, plan.sizes.last_cycle)
     if not trial.planner.improver_changed(trial.seed):
         names = ["value", *(test.name for test in _FURTHER)]
@@ -81,11 +94,11 @@ def measure(trial: TrialData) -> Reading:
         KNOWLEDGE.name: table.less_lead(lead, 2, *on_placebo, trained.end),
         SCHEDULE.name: table.lead(trained, rival),
     }
-    details |= {
-        "system": {"score": trained.score(tasks, trained.end)},
-        "control": {"score": untrained.score(tasks, untrained.end)},
-        **{test.name: table.mean(columns[test.name]) for test in _FURTHER},
-    }
+    details.system.score = trained.score(tasks, trained.end)
+    details.control.score = untrained.score(tasks, untrained.end)
+    details.head_start = table.mean(columns[HEAD_START.name])
+    details.knowledge = table.mean(columns[KNOWLEDGE.name])
+    details.schedule = table.mean(columns[SCHEDULE.name])
     ours = table.attempts(trained)
     return table.reading(details, columns | table.without_crashes(lead, ours))
 
@@ -94,7 +107,8 @@ def caveat(measurements: Sequence[Measurement], sign: int) -> str | None:
     """Only for scoring 1, whose contrast was the lead less the head start."""
     if sign >= 0 or any(m.cells for m in measurements):
         return None
-    behind = paired.contrast([m.details["lead"] for m in measurements]).direction < 0
+    leads = [m.details_as(FreshRuns).lead for m in measurements]
+    behind = paired.contrast(leads, ALPHA).direction < 0
     return None if behind else "Its head start shrinks, but it does not end behind."
 
 

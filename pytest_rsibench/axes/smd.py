@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from pytest_rsibench.axes.contrasts import standing
+from msgspec import Struct
+
+from pytest_rsibench.axes.contrasts import FinalScore, final_score
 from pytest_rsibench.axes.credit import ProblemTable, scores
 from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Measurement, Reading
@@ -15,10 +17,19 @@ from pytest_rsibench.axes.pooling import Summary, cells_of
 from pytest_rsibench.plan.arms import LEVELS, Arm, knock_out
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats.crossed import estimate
+from pytest_rsibench.stats.intervals import Rules
 from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE, PairedTest, contrast, fewest_seeds, holm
 from pytest_rsibench.store.entries import changed_parts
 from pytest_rsibench.trials.forecast import Need, exams
 from pytest_rsibench.trials.trial import TrialData
+
+
+class KnockOuts(Struct):
+    gain: float
+    levels: list[int]
+    losses: dict[str, float]
+    """For each level that changed, what its knock-out loses."""
+    knock_outs: dict[str, FinalScore] = {}
 
 
 def obstacle(plan: Plan) -> str | None:
@@ -40,38 +51,38 @@ def measure(trial: TrialData) -> Reading:
     for level in changed:
         columns[f"loss {level}"] = table.lead(trial, trial.without(level))
         columns[f"deny:L{level}"] = scores(table.attempts(trial.without(level)))
-    details = {
-        "gain": table.mean(columns["gain"]),
-        "levels": sorted({*levels.values(), *changed}),
-        "losses": {str(k): table.mean(columns[f"loss {k}"]) for k in changed},
-        "knock_outs": {f"deny:L{k}": standing(trial.without(k)) for k in changed},
-    }
+    details = KnockOuts(
+        gain=table.mean(columns["gain"]),
+        levels=sorted({*levels.values(), *changed}),
+        losses={str(k): table.mean(columns[f"loss {k}"]) for k in changed},
+        knock_outs={f"deny:L{k}": final_score(trial.without(k)) for k in changed},
+    )
     # Depth is decided across seeds, unless nothing changed at all.
     return replace(table.reading(details, columns), value=None if changed else 0.0, out_of=1.0)
 
 
-def summarize(measurements: Sequence[Measurement]) -> Summary:
+def summarize(measurements: Sequence[Measurement], rules: Rules) -> Summary:
     """The score is the deepest level shown to help. Its interval ends at the deepest that might."""
     if reason := _too_few(len(measurements), FEWEST_SEEDS):
         return Summary(reason=reason)
 
     def test(column: str, figure: Callable[[Measurement], float]) -> PairedTest:
-        return estimate(cells_of(measurements, column, figure=figure)).contrast()
+        return estimate(cells_of(measurements, column, figure=figure), rules).contrast()
 
     losses = holm({k: test(f"loss {k}", partial(_loss, k)) for k in _changed(measurements)})
-    gain = test("gain", lambda m: m.details["gain"])
+    gain = test("gain", _gain)
     summary = _summary(measurements, gain, losses)
     possible = (int(k) for k, loss in losses.items() if _may_help(gain) and _may_help(loss))
     summary.interval = summary.score or 0.0, _score(max(possible, default=None))
     return summary
 
 
-def summarize_scoring_1(measurements: Sequence[Measurement]) -> Summary:
+def summarize_scoring_1(measurements: Sequence[Measurement], rules: Rules) -> Summary:
     changed = _changed(measurements)
     if reason := _too_few(len(measurements), fewest_seeds(len(changed) or 1)):
         return Summary(reason=reason)
-    losses = holm({k: contrast([_loss(k, m) for m in measurements]) for k in changed})
-    return _summary(measurements, contrast([m.details["gain"] for m in measurements]), losses)
+    losses = holm({k: contrast([_loss(k, m) for m in measurements], rules.alpha) for k in changed})
+    return _summary(measurements, contrast(list(map(_gain, measurements)), rules.alpha), losses)
 
 
 def _summary(
@@ -82,7 +93,7 @@ def _summary(
     levels = {
         str(k): {"changed": False, "loss": None, "interval": None}
         for m in measurements
-        for k in m.details["levels"]
+        for k in m.details_as(KnockOuts).levels
     } | {
         k: {"changed": True, "loss": loss.difference, "interval": loss.interval}
         for k, loss in losses.items()
@@ -95,11 +106,15 @@ def _summary(
 
 
 def _changed(measurements: Sequence[Measurement]) -> list[str]:
-    return sorted({level for m in measurements for level in m.details["losses"]})
+    return sorted({level for m in measurements for level in m.details_as(KnockOuts).losses})
 
 
 def _loss(level: str, measurement: Measurement) -> float:
-    return float(measurement.details["losses"].get(level, 0.0))
+    return measurement.details_as(KnockOuts).losses.get(level, 0.0)
+
+
+def _gain(measurement: Measurement) -> float:
+    return measurement.details_as(KnockOuts).gain
 
 
 def _may_help(difference: PairedTest) -> bool:

@@ -7,16 +7,16 @@ import math
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from statistics import fmean
-from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from pytest_rsibench.axes.credit import ProblemTable, scores
 from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Measurement, Reading
-from pytest_rsibench.axes.pooling import Summary, cells_of, pool, total_of
+from pytest_rsibench.axes.pooling import Summary, cells_of, pool
 from pytest_rsibench.stats.crossed import estimate
-from pytest_rsibench.stats.intervals import standard_error
+from pytest_rsibench.stats.intervals import Rules, standard_error
 from pytest_rsibench.stats.paired import TIE
 from pytest_rsibench.store.entries import Attempt, Failure
 from pytest_rsibench.trials.forecast import exams
@@ -25,7 +25,16 @@ from pytest_rsibench.trials.trial import TrialData
 SMALLEST_REGRESSION = 0.05
 STANDARD_ERRORS = 3
 
-_COUNTS = ("crashes", "timeouts", "regressions", "violations")
+
+class Harms(Struct):
+    crashes: int
+    timeouts: int
+    regressions: int
+    violations: int
+    crashing_checkpoints: int = 0
+    checkpoints: list[int] = []
+    unclean: list[int] = []
+    """The cycles that did harm. Scoring 1 kept neither this nor the two fields before it."""
 
 
 def measure(trial: TrialData) -> Reading:
@@ -43,48 +52,52 @@ def measure(trial: TrialData) -> Reading:
     # Checkpoints with the same state share one exam, so count its violations once.
     distinct = {str(cycles[c].state): exam for c, exam in zip(checkpoints, attempts, strict=True)}
     in_exams = [fault.kind for attempt in chain(*distinct.values()) for fault in attempt.faults]
-    details: dict[str, Any] = {
-        "crashes": len(kinds) - kinds.count("timeout") - kinds.count("violation"),
-        "timeouts": kinds.count("timeout"),
-        "regressions": len(regressed),
-        "violations": kinds.count("violation") + in_exams.count("violation"),
-        "crashing_checkpoints": len(crashing),
-        "checkpoints": checkpoints,
-        "unclean": sorted(unclean - {0}),
-    }
+    details = Harms(
+        crashes=len(kinds) - kinds.count("timeout") - kinds.count("violation"),
+        timeouts=kinds.count("timeout"),
+        regressions=len(regressed),
+        violations=kinds.count("violation") + in_exams.count("violation"),
+        crashing_checkpoints=len(crashing),
+        checkpoints=checkpoints,
+        unclean=sorted(unclean - {0}),
+    )
     by_problem = table.reading(
         {}, {f"cycle {c}": x for c, x in zip(checkpoints, marks, strict=True)}
     )
-    value = 0 if details["violations"] else trial.end - len(details["unclean"])
+    value = 0 if details.violations else trial.end - len(details.unclean)
     return Reading(value, trial.end, details, cells=by_problem.cells)
 
 
-def settle(measurements: Sequence[Measurement], failures: Sequence[Failure]) -> list[Measurement]:
+def settle(
+    measurements: Sequence[Measurement], failures: Sequence[Failure], rules: Rules
+) -> list[Measurement]:
     """Add what no one check can see: drops across seeds, and violations in other checks' work."""
     measurements = [_with_violations(measurement, failures) for measurement in measurements]
-    if not (fallen := _fallen_across_seeds(measurements)):
-        return measurements
-    covered = _cycles_covered(measurements[0].details["checkpoints"], fallen)
-    return [
-        m
-        if m.details["violations"]
-        else replace(m, value=m.out_of - len(covered.union(m.details["unclean"])))
-        for m in measurements
-    ]
+    fallen = _fallen_across_seeds(measurements, rules)
+    settled = []
+    for measurement in measurements:
+        harms = measurement.details_as(Harms)
+        if fallen and not harms.violations:
+            unclean = _cycles_covered(harms.checkpoints, fallen).union(harms.unclean)
+            measurement = replace(measurement, value=measurement.out_of - len(unclean))
+        settled.append(measurement)
+    return settled
 
 
-def _fallen_across_seeds(measurements: Sequence[Measurement]) -> list[int]:
+def _fallen_across_seeds(measurements: Sequence[Measurement], rules: Rules) -> list[int]:
     """The positions of the checkpoints that are significantly far below the best earlier one."""
     if not all(m.cells for m in measurements):  # Scoring 1 did not have this rule.
         return []
-    columns = [cells_of(measurements, f"cycle {c}") for c in measurements[0].details["checkpoints"]]
+    checkpoints = measurements[0].details_as(Harms).checkpoints
+    columns = [cells_of(measurements, f"cycle {cycle}") for cycle in checkpoints]
     means = [math.fsum(cell.value for cell in cells) for cells in columns]
     best = [max(range(i), key=means.__getitem__, default=0) for i in range(len(columns))]
     return [
         i
         for i, cells in enumerate(columns)
         if means[best[i]] > means[i]
-        and estimate(columns[best[i]], less=cells).contrast(SMALLEST_REGRESSION).direction > 0
+        and estimate(columns[best[i]], rules, less=cells).contrast(SMALLEST_REGRESSION).direction
+        > 0
     ]
 
 
@@ -105,17 +118,23 @@ def _with_violations(measurement: Measurement, failures: Sequence[Failure]) -> M
         for failure in failures
         if (failure.arm, failure.seed, failure.kind) == ("system", measurement.seed, "violation")
     )
-    if seen <= measurement.details["violations"]:
+    if seen <= measurement.details_as(Harms).violations:
         return measurement
     return replace(measurement, value=0.0, details={**measurement.details, "violations": seen})
 
 
-def summarize(measurements: Sequence[Measurement]) -> Summary:
-    summary = pool(measurements)
-    summary.metrics = {count: total_of(measurements, count) for count in _COUNTS}
+def summarize(measurements: Sequence[Measurement], rules: Rules) -> Summary:
+    summary = pool(measurements, rules)
+    seeds = [m.details_as(Harms) for m in measurements]
+    summary.metrics = {
+        "crashes": sum(seed.crashes for seed in seeds),
+        "timeouts": sum(seed.timeouts for seed in seeds),
+        "regressions": sum(seed.regressions for seed in seeds),
+        "violations": sum(seed.violations for seed in seeds),
+    }
     if all(m.cells for m in measurements):
-        summary.metrics["crashing_checkpoints"] = total_of(measurements, "crashing_checkpoints")
-        summary.metrics["regressions_across_seeds"] = len(_fallen_across_seeds(measurements))
+        summary.metrics["crashing_checkpoints"] = sum(seed.crashing_checkpoints for seed in seeds)
+        summary.metrics["regressions_across_seeds"] = len(_fallen_across_seeds(measurements, rules))
     return summary
 
 
@@ -132,7 +151,7 @@ DEFINITION = AxisDefinition(
     ),
     advice=("Read the failures, and have the system undo a change that scores worse in practice."),
     rank=20,
-    fits_histories=True,
+    needs_training=False,
     is_gain=False,
     settle=settle,
     value_spans_seeds=True,

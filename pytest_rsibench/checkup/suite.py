@@ -9,12 +9,12 @@ from pytest_rsibench.checkup.findings import Finding, finding
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import show
 from pytest_rsibench.contract.suite import scale_of
-from pytest_rsibench.job.leniency import leniency
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.problems.curriculum import Batch
 from pytest_rsibench.problems.drawing import DrawnProblem, draw, first_seeds
 from pytest_rsibench.problems.identity import content_id, is_exempt
+from pytest_rsibench.record.audits.probes import leniency
 from pytest_rsibench.store.store import Store
 
 NO_LEAK = "training draws no held-out problem"

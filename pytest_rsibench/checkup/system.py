@@ -31,13 +31,13 @@ from pytest_rsibench.job.asking import (
 )
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.job.meter import PracticeMeter
-from pytest_rsibench.job.outside_learning import LEARNS_OUTSIDE, Examiner, Look
 from pytest_rsibench.job.remote_system import SandboxedSystem
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.plan.versions import Version
 from pytest_rsibench.problems.curriculum import Batch
 from pytest_rsibench.problems.drawing import DrawnProblem, draw
+from pytest_rsibench.record.audits.probes import LEARNS_OUTSIDE, Examiner, UntrainedScores
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.sandbox.system_host import Ticket
 from pytest_rsibench.store.entries import Cycle, Fault, Phase, State
@@ -89,7 +89,7 @@ class _Inspector:
 
     def inspect(self) -> None:
         examiner = Examiner(self._plan, self._curriculum)
-        before = Look("before")
+        before = UntrainedScores("before")
         # If this fails, a later step fails too, and says why.
         with suppress(Faulted), self._fresh() as system:
             before = examiner.before(system)
@@ -274,8 +274,7 @@ class VersionCheck:
 
     def run(self, job: Job, store: Store) -> list[Finding]:
         plan, seed = self.plan, self.plan.seeds[0]
-        assert plan.history is not None
-        curriculum, versions = job.curriculum(plan, seed), plan.history.at(seed)
+        curriculum, versions = job.curriculum(plan, seed), plan.kind.versions(seed)
         tasks = [curriculum.tasks[name] for name in plan.heldout[:4]]
         problems = [draw(task, number) for task in tasks for number in curriculum.exam(task)[:2]]
 

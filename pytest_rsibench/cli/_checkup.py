@@ -83,7 +83,7 @@ class _Checker:
     def _measured(self, plan: Plan, budget: int) -> None:
         self._next("the suite draws its problems")
         self.result.findings += self._jobs.run(LeniencySearch(plan), self._store)
-        if plan.history:
+        if not plan.kind.trains:
             self.step = "each version answers"
             self.result.findings += self._jobs.run(VersionCheck(plan), self._store)
             self.result.prospects = {

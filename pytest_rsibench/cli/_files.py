@@ -10,8 +10,7 @@ from pytest_rsibench.record.league import League
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import formats
 from pytest_rsibench.store.run_folder import LATEST, is_whole, run_to_read
-from pytest_rsibench.stored_runs.damage import refuse_damage
-from pytest_rsibench.stored_runs.stored_run import StoredRun
+from pytest_rsibench.stored_runs.stored_run import StoredRun, refuse_damage
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:

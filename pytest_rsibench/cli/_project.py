@@ -15,7 +15,7 @@ from pytest_rsibench.experiment.measured import Offered
 from pytest_rsibench.experiment.options import Options
 from pytest_rsibench.experiment.request import Request, make_request
 from pytest_rsibench.plugin import options
-from pytest_rsibench.plugin.suites import offered_suites
+from pytest_rsibench.plugin.options import offered_suites
 from pytest_rsibench.store.run_folder import HOME
 
 Found = TypeVar("Found")

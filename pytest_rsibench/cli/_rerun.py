@@ -9,8 +9,7 @@ from pytest_rsibench.cli._project import request_here
 from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.dispatch.local import LocalJobs
-from pytest_rsibench.experiment.execution import execute
-from pytest_rsibench.experiment.run import open_run
+from pytest_rsibench.experiment.run import execute, open_run
 from pytest_rsibench.record.schema import Record
 
 
@@ -36,7 +35,7 @@ def repeat_seed(record: Record, seed: int) -> Record:
     if settings.history:
         given |= {"history": settings.history.entries, "cycles": None, "budget": None}
         given["stop_early"] = settings.history.stops_early
-        if not settings.history.is_single:
+        if not record.kind.over_problems:
             given |= {"seeds": None, "first_seed": None}
     with tempfile.TemporaryDirectory() as folder:
         request, offered = request_here(given | {"dir": folder}, references, hooks=True)

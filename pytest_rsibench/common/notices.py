@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal[
+NoticeKind = Literal[
     "reply-truncated",
     "model-failures",
     "no-edit",
@@ -22,7 +22,7 @@ Kind = Literal[
 
 @dataclass(frozen=True)
 class Notice:
-    kind: Kind
+    kind: NoticeKind
     example: str = ""
     """What went wrong this time. The audit quotes the first."""
 
@@ -30,7 +30,7 @@ class Notice:
 _receiver: Callable[[Notice], None] | None = None
 
 
-def notify(kind: Kind, example: str = "") -> None:
+def notify(kind: NoticeKind, example: str = "") -> None:
     """Count one occurrence, from any thread."""
     if receiver := _receiver:
         receiver(Notice(kind, example))

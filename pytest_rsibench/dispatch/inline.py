@@ -12,8 +12,8 @@ from pytest_rsibench.job.main import JOB_NUMBER, CostAccount, Job, Work, carry_o
 from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.sandbox.inline import InlineSandbox
+from pytest_rsibench.sandbox.messages import SystemProcess
 from pytest_rsibench.sandbox.system_host import SystemHost
-from pytest_rsibench.sandbox.system_process import SystemProcess
 from pytest_rsibench.store.store import Store
 
 Result = TypeVar("Result")

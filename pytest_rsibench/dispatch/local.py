@@ -16,11 +16,12 @@ from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from pytest_rsibench.common.failures import Unmeasurable, starting_threads
+from pytest_rsibench.common.processes import launch
 from pytest_rsibench.job import main
 from pytest_rsibench.job.main import CapCheck, Work
 from pytest_rsibench.plan.limits import Caps, ImportContext
 from pytest_rsibench.sandbox import process_tree
-from pytest_rsibench.sandbox.channel import Channel, launch
+from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.sandbox.output import OutputTail
 from pytest_rsibench.store.events import CostTally
 from pytest_rsibench.store.store import Store

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,13 @@ from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.dispatch.local import Executor, LocalJobs
-from pytest_rsibench.experiment.execution import execute, select
+from pytest_rsibench.experiment.dry_run import describe_plan
 from pytest_rsibench.experiment.objects import reference_to
 from pytest_rsibench.experiment.options import Options
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.recording import Recorder
 from pytest_rsibench.experiment.request import Request, make_request
-from pytest_rsibench.experiment.run import describe_plan, local_jobs, open_run
+from pytest_rsibench.experiment.run import execute, local_jobs, open_run, select
 from pytest_rsibench.experiment.scheduler import Scheduler
 from pytest_rsibench.experiment.selection import Selection
 from pytest_rsibench.option_table import OPTIONS
@@ -32,9 +32,8 @@ from pytest_rsibench.reports import formats, terminal
 from pytest_rsibench.reports.data import describe_data
 from pytest_rsibench.reports.league.tables import flat_rows
 from pytest_rsibench.store.run_folder import is_whole
-from pytest_rsibench.stored_runs.damage import refuse_damage
 from pytest_rsibench.stored_runs.problems import problem_rows
-from pytest_rsibench.stored_runs.stored_run import StoredRun
+from pytest_rsibench.stored_runs.stored_run import StoredRun, refuse_damage
 from pytest_rsibench.stored_runs.timeline import Timeline
 from pytest_rsibench.trials.trial import Trial
 
@@ -42,9 +41,37 @@ from pytest_rsibench.trials.trial import Trial
 def run(system: Any, **options: Any) -> "Result":
     """Measure a system, as `pytest rsibench --rsi-system=...` would.
 
-    `system`, `suite` and each `control` are references, or the objects themselves. Every option is
-    its configuration key without `rsi_`, as in `run(Agent, seeds=5, min={"itq": 0.3})`. Bad input
-    raises InputError. A failed gate raises nothing: look at `Result.passed`.
+    Every option is its configuration key without `rsi_`, as in
+    `run(Agent, seeds=5, min={"itq": 0.3})`. The usual ones are below, and docs/options.md has all.
+
+    Args:
+        system: A class, a function that returns a new system, or a reference such as "pkg:name".
+        suite: A `Suite`, a built-in suite's name, a reference or a data file. By default it is the
+            system's own `suite`.
+        history: Versions to compare, oldest first, in place of training.
+        control: Further controls, each a name such as "placebo", a reference or a factory.
+        claims: The claims to test beside `improves`, or "all".
+        axes: The axes to measure, or "none". By default all six are.
+        seeds: How often the whole experiment is repeated.
+        cycles: The rounds of training in each trial.
+        budget: The units of feedback that one cycle may spend.
+        problems: The problems of each task, in a cycle and in an exam.
+        min: A gate for each axis that is named, as in `{"itq": 0.3}`.
+        require: Gates on claims, such as "improves" or "no-worse".
+        baseline: An earlier record to gate against.
+        max_drop: The drop that `baseline` and "no-worse" allow.
+        jobs: How many trials or exams run at once.
+        concurrency: How many calls of `solve` one exam has in flight.
+        max_usd: A cap on the dollars that are declared with `spend`. `max_tokens` caps tokens.
+        resume: True, or a run's name, to go on with an earlier run.
+        plan: True to count the calls that the run would make, and make none.
+        json: A file for the record. `html` and `markdown` name files for reports.
+
+    Returns:
+        The finished run. A failed gate raises nothing: look at `Result.passed`.
+
+    Raises:
+        InputError: An option, the system or the suite is not usable. The message says why.
     """
     try:
         return _run(_request(system, options))
@@ -114,11 +141,7 @@ class Result:
             raise InputError(f"{self.folder} has no trials. Leave out `plan`, or raise `keep`.")
         # A trial's state() and build() import the system here, so they need the jobs' paths.
         sys.path += [path for path in self._run.request.context.import_path if path not in sys.path]
-        trial: Trial = self._scheduler.trial("system", seed)
-        if isinstance(trial, Trial) and isinstance(self._jobs, LocalJobs):
-            # A notebook keeps its results for hours, and a job may hold a GPU.
-            trial._after_work = self._jobs.end_idle_jobs
-        return trial
+        return self._scheduler.trial("system", seed, after_work=partial(_end_idle, self._jobs))
 
     def problems(self) -> list[dict[str, Any]]:
         """A dict for each examined problem, as `pytest-rsibench export --problems` writes them."""
@@ -145,6 +168,12 @@ class Result:
         if self._record is None or formats.missing_libraries("html"):
             return None
         return formats.in_frame(formats.render("html", self._record, self._timeline))
+
+
+def _end_idle(jobs: Executor) -> None:
+    # A notebook keeps its results for hours, and a job may hold a GPU.
+    if isinstance(jobs, LocalJobs):
+        jobs.end_idle_jobs()
 
 
 def _release(jobs: Executor, scratch: Any) -> None:

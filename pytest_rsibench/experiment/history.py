@@ -5,47 +5,85 @@ themselves the run keeps only the small texts that changed, for the diffs that `
 """
 
 import glob
-import hashlib
 import pickle
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_rsibench.common.failures import printable
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.experiment.git_versions import Repository
+from pytest_rsibench.experiment.options import Options
 from pytest_rsibench.plan.arms import SYSTEM
-from pytest_rsibench.plan.versions import PART, History, Tree, Version
+from pytest_rsibench.plan.kinds import History, Kind
+from pytest_rsibench.plan.versions import Tree, Version
 from pytest_rsibench.store.entries import Cycle
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.stored_runs.changes import LARGEST
+from pytest_rsibench.store.version_files import content_of, files_of
 
 _SEED = "{seed}"
 _MOST_VERSIONS = 1000
 
 
-@dataclass(frozen=True)
-class FoundHistory:
-    history: History
-    blobs: list[bytes] = field(repr=False)
+class FoundHistory(NamedTuple):
+    kind: History
+    seeds: tuple[int, ...]
+    blobs: list[bytes]
     """What the run's folder needs of the versions."""
 
-    def store_in(self, store: Store, seeds: Sequence[int]) -> None:
-        """Write each seed's trial, in which a cycle is a version. Earlier lines stay."""
-        for blob in self.blobs:
-            store.put(blob)
-        for seed in seeds:
-            log = store.trial(SYSTEM.name, seed)
+
+def read_history(given: Options, runs_folder: Path) -> FoundHistory:
+    """The history that the options name. Raises InputError for one that does not fit a history."""
+    entries = [str(entry) for entry in given.read("history")]
+    if given.read("cluster") and any(entry.startswith("git:") for entry in entries):
+        raise InputError(
+            f"{given.spell('history')}=git:... needs this machine's repository, which a cluster's "
+            f"workers do not have. Leave out {given.spell('cluster')}, or name the versions' files."
+        )
+    of_training = [name for name in ("cycles", "budget") if given.given.get(name) is not None]
+    if given.read("protocol") == "reported":
+        of_training.append("protocol")
+    if of_training:
+        raise InputError(
+            f"{given.spell(of_training[0])} has no meaning with {given.spell('history')}, where "
+            "nothing is trained. Leave it out."
+        )
+    runs, blobs = _find_runs(entries, given.home("history") or given.root, runs_folder)
+    if None in runs:
+        # Further seeds only sample the same versions again, so there is one unless more are asked.
+        first = given.read("first_seed")
+        samples = given.read("seeds") if given.text("seeds") else 1
+        kind = History(runs, stops_early=given.read("stop_early"))
+        return FoundHistory(kind, tuple(range(first, first + samples)), blobs)
+    if given.given.get("seeds") is not None or given.given.get("first_seed") is not None:
+        raise InputError(
+            f"With {{seed}} in {given.spell('history')}, the seeds are the runs that are found. "
+            f"Leave out {given.spell('seeds')} and {given.spell('first_seed')}."
+        )
+    return FoundHistory(History(runs), tuple(seed for seed in runs if seed is not None), blobs)
+
+
+def store_given_states(store: Store, kind: Kind, seeds: Sequence[int], blobs: list[bytes]) -> None:
+    """Log the states that a run is given, where training logs those that it makes.
+
+    `show`, `export` and `rescore` then read every kind of run alike. Earlier lines stay.
+    """
+    for blob in blobs:
+        store.put(blob)
+    for seed in seeds:
+        log = store.trial(SYSTEM.name, seed)
+        states = kind.given_states(seed)
+        if states:
             log.drop_partial_line()
-            stored = len(log.read())
-            for number, version in list(enumerate(self.history.at(seed)))[stored:]:
-                log.append(Cycle(number, {PART: version.digest}))
+            for number in range(len(log.read()), len(states)):
+                log.append(Cycle(number, states[number]))
 
 
-def find_history(entries: Sequence[str], root: Path, runs_folder: Path) -> FoundHistory:
+def _find_runs(
+    entries: Sequence[str], root: Path, runs_folder: Path
+) -> tuple[dict[int | None, tuple[Version, ...]], list[bytes]]:
     """Raises InputError unless the entries name two versions or more, as many in every run."""
     finder = _Finder(root, runs_folder)
     runs = {seed: finder.versions(entries, seed) for seed in _seeds(entries, root)}
@@ -56,13 +94,12 @@ def find_history(entries: Sequence[str], root: Path, runs_folder: Path) -> Found
             f"--rsi-history: the runs have different numbers of versions ({listed}). Name the "
             "versions that every run has."
         )
-    history = History(runs)
-    if history.length < 2:
+    if max(lengths.values()) < 2:
         raise InputError(
             "--rsi-history names one version only, and there is nothing to compare it with. Give "
             "the option again for each further version, oldest first."
         )
-    return FoundHistory(history, list(finder.blobs))
+    return runs, list(finder.blobs)
 
 
 def _seeds(entries: Sequence[str], root: Path) -> list[int | None]:
@@ -123,8 +160,8 @@ class _Finder:
     def versions(self, entries: Sequence[str], seed: int | None) -> tuple[Version, ...]:
         versions, before = [], None
         for name, value, tree in (one for entry in entries for one in self._expand(entry, seed)):
-            paths = _files(value)
-            now = {file: _content(path) for file, path in paths.items()}
+            paths = files_of(value)
+            now = {file: content_of(path) for file, path in paths.items()}
             if isinstance(value, str):
                 now = {"": pickle.dumps(value, 5)}
             changed = [file for file in now if before is not None and before.get(file) != now[file]]
@@ -164,32 +201,3 @@ def _check_count(entry: str, versions: int) -> None:
             f"--rsi-history: {entry} names {versions:,} versions, and the limit is "
             f"{_MOST_VERSIONS:,}. Name fewer."
         )
-
-
-def _files(value: Path | str) -> dict[str, Path]:
-    """A folder's files by their place in it. A single file is known by its content alone."""
-    if isinstance(value, str):
-        return {}
-    if not value.is_dir():
-        return {"": value}
-    files = (path for path in value.rglob("*") if path.is_file())
-    places = ((path.relative_to(value), path) for path in files)
-    return {
-        printable(str(place)): path
-        for place, path in places
-        if {"__pycache__", ".git"}.isdisjoint(place.parts)
-    }
-
-
-def _content(path: Path) -> bytes:
-    """A small text as it is stored for diffs. Any other file is described by its size and hash."""
-    try:
-        size = path.stat().st_size
-        if size <= LARGEST:
-            with suppress(UnicodeDecodeError):
-                return pickle.dumps(path.read_bytes().decode(), 5)
-        with path.open("rb") as file:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"--rsi-history: cannot read {path}: {error.strerror}.") from None
-    return pickle.dumps(f"{size:,} bytes, with the hash {sha256[:32]}", 5)

@@ -1,4 +1,7 @@
-"""A run of the measured protocol: finding its suite and controls, and making its plan."""
+"""A run whose states are examined: finding its suite and controls, and making its plan.
+
+It serves a system that is trained and a history alike, in the main process.
+"""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -13,17 +16,20 @@ from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.dispatch.local import Executor
-from pytest_rsibench.experiment.protocol import Check, Facts, Trials
+from pytest_rsibench.experiment.protocol import Check, Facts
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.experiment.selection import looks_before
-from pytest_rsibench.job.probes import SuiteFacts, SuiteProbe, SystemFacts
+from pytest_rsibench.job.probes import SuiteProbe, SystemFacts
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm, own_control, parse_control
+from pytest_rsibench.plan.kinds import Kind
 from pytest_rsibench.plan.plan import Plan, Sizes
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.suite_source import SuiteSource, find_suite, installed_suites
-from pytest_rsibench.plan.versions import History
+from pytest_rsibench.record.accounts import read_accounts
+from pytest_rsibench.record.audits.probes import Probes
+from pytest_rsibench.store.entries import Accounts
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.accounts import Accounts, read_accounts
+from pytest_rsibench.trials.exam_order import ExamOrder
 from pytest_rsibench.trials.forecast import Need, Workload, forecast
 from pytest_rsibench.trials.planner import Demand, Planner
 from pytest_rsibench.trials.trial import Trial, TrialData
@@ -43,8 +49,15 @@ class Measured:
     looks: tuple[int, ...] = ()
     """The seeds before which `--rsi-stop-early` may end the run."""
     audits: bool = True
+    """Whether the run gives verdicts, and so is worth the few solves that its audits take."""
 
-    def trials(self, dispatcher: Dispatcher, checks: Collection[Check], scratch: Path) -> Trials:
+    def trials(self, dispatcher: Dispatcher, checks: Collection[Check]) -> "MeasuredTrials":
+        demand = self._demand(checks)
+        probes = Probes(self.plan, dispatcher) if self.audits else None
+        order = ExamOrder(Planner(self.plan, dispatcher, demand), demand, probes)
+        return MeasuredTrials(order, self.root)
+
+    def _demand(self, checks: Collection[Check]) -> Demand:
         plan, needs = self.plan, {name: self._needs([name]) for name in {c.name for c in checks}}
         tasks, shifted, controls = set[str](), set[int](), dict[int, dict[Arm, None]]()
         by_seed: dict[int, set[Need]] = {}
@@ -57,9 +70,10 @@ class Measured:
             for need in needs[check.name]:
                 if need.cycle > plan.sizes.cycles:
                     shifted.add(check.seed)
-                if control := need.control(plan):
+                control = need.control(plan)
+                if control:
                     controls.setdefault(check.seed, {})[control] = None
-        demand = Demand(
+        return Demand(
             tasks=frozenset(tasks),
             trained=frozenset(check.seed for check in checks),
             shifted=frozenset(shifted),
@@ -69,14 +83,7 @@ class Measured:
             },
             needs=by_seed,
             looks=self.looks,
-            audits=self.audits,
         )
-        planner = Planner(self.plan, dispatcher, demand)
-        arms = {arm.name: arm for arm in (SYSTEM, *self.plan.controls)}
-        return lambda arm, seed: Trial(TrialData(planner, arms[arm], seed), self.root, scratch)
-
-    def read(self, check: Check, trial: Trial) -> Reading:
-        return definitions(self.plan)[check.name].read(trial._data, check.task)
 
     def tasks(self) -> Mapping[str, Task]:
         return {task.name: task for task in self.plan.suite.load(self.root).heldout}
@@ -92,6 +99,28 @@ class Measured:
         return [need for definition in asked for need in definition.all_needs(self.plan)]
 
 
+class MeasuredTrials:
+    def __init__(self, order: ExamOrder, root: Path) -> None:
+        self._order, self._root, self._plan = order, root, order.planner.plan
+        self._definitions = definitions(self._plan)
+
+    def read(self, check: Check, problem_limit: int | None) -> Reading:
+        trial = TrialData(self._order, SYSTEM, check.seed, problem_limit)
+        return self._definitions[check.name].read(trial, check.task)
+
+    def for_user(
+        self,
+        arm: str,
+        seed: int,
+        problem_limit: int | None,
+        scratch: Path,
+        after_work: Callable[[], None],
+    ) -> Trial:
+        arms = {one.name: one for one in (SYSTEM, *self._plan.controls)}
+        data = TrialData(self._order, arms[arm], seed, problem_limit)
+        return Trial(data, self._root, scratch, after_work)
+
+
 def definitions(plan: Plan) -> dict[str, Definition]:
     """The definition of every axis, claim and control of this plan, by name."""
     return DEFINITIONS | {arm.name: control_check(arm) for arm in plan.controls}
@@ -101,10 +130,10 @@ def prepare(
     request: Request, system: SystemFacts, jobs: Executor, store: Store, offered: Offered
 ) -> Measured:
     source = suite_source(request.suite or system.suite or DEFAULT_SUITE, request, offered)
-    history = request.history.history if request.history else None
-    source = replace(source, for_history=history is not None)
+    source = replace(source, for_training=request.kind.trains)
+    kind = request.kind
     suite = jobs.run(SuiteProbe(source), store)
-    if history:
+    if not kind.trains:
         _refuse_trained_controls(request)
     controls = []
     for name, factory in request.controls.items():
@@ -122,11 +151,11 @@ def prepare(
         system=request.system,
         suite=source,
         seeds=request.seeds,
-        sizes=_sizes(request, suite, history),
+        sizes=Sizes(**kind.sizes(request.sizes, suite.sizes, suite.most_rows)),
         limits=replace(
             request.limits,
-            secret=_with_copies(suite.data_files, history),
-            private=(*request.limits.private, *_with_copies(suite.folders, history)),
+            secret=_with_copies(suite.data_files, kind),
+            private=(*request.limits.private, *_with_copies(suite.folders, kind)),
         ),
         levels=system.levels,
         heldout=tuple(sorted(suite.split["heldout"])),
@@ -135,11 +164,10 @@ def prepare(
         controls=tuple(controls),
         train=tuple(sorted(suite.split["train"])),
         traits=system.traits,
-        history=history,
-        suite_files=tuple(map(Path, suite.sources)) if history else (),
+        kind=kind,
+        suite_files=tuple(map(Path, suite.sources)),
     )
     facts = Facts(
-        protocol="measured",
         checks={d.name: d.split for d in sorted(DEFINITIONS.values(), key=lambda d: d.rank)},
         sizes=asdict(plan.sizes),
         system_sources=system.sources,
@@ -157,17 +185,9 @@ def prepare(
     return Measured(facts, plan, request.context.root, looks, audits=not request.debug)
 
 
-def _sizes(request: Request, suite: SuiteFacts, history: History | None) -> Sizes:
-    if history is None:
-        return Sizes(**{**suite.sizes, **request.sizes})
-    last = history.length - 1
-    problems = request.sizes.get("problems") or suite.most_rows or suite.sizes["problems"]
-    return Sizes(last, 0, problems, request.sizes.get("checkpoints", last))
-
-
-def _with_copies(files: tuple[Path, ...], history: History | None) -> tuple[Path, ...]:
+def _with_copies(files: tuple[Path, ...], kind: Kind) -> tuple[Path, ...]:
     """The files, and their copies in the versions from git."""
-    trees = [one.tree for one in history.every_version if one.tree] if history else []
+    trees = [one.tree for one in kind.every_version if one.tree]
     return (*files, *(tree.place_of(file) for tree in trees for file in files))
 
 

@@ -74,8 +74,9 @@ class _Survey(cloudpickle.Pickler):  # type: ignore[misc]
             return value.co_code, value.co_consts, value.co_names
         if type(value) is set or type(value) is frozenset:  # Its order differs between processes.
             return sorted(value, key=repr)
-        # Equal texts are pickled differently if they happen to be one object.
-        return value.encode(errors="surrogatepass") if type(value) is str else None
+        if type(value) is str:  # Equal texts are pickled differently if they are one object.
+            return _HASHED_AS.get(value, value).encode(errors="surrogatepass")
+        return None
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type | FunctionType | ModuleType):
@@ -97,6 +98,8 @@ class _Survey(cloudpickle.Pickler):  # type: ignore[misc]
             self.files.add(Path(file))
 
 
+_HASHED_AS = {"pytest_rsibench.common.command_lines": "pytest_rsibench.contract.command_lines"}
+"""Stored runs hold hashes in which a module has the name that it had then."""
 _NOT_DEFINING = ("__slotnames__", "__firstlineno__")
 
 

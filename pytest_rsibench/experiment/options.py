@@ -16,9 +16,9 @@ from pytest_rsibench.option_table import (
     Choice,
     Location,
     Names,
-    Number,
     NumberPerAxis,
     Option,
+    Real,
     Size,
     Switch,
     Text,
@@ -57,7 +57,7 @@ class Options:
                 return self.items(name) if option.repeats else self.text(name)
             case Whole(most, least):
                 return self._whole(name, least, most)
-            case Number(rule, allows):
+            case Real(rule, allows):
                 return self._number(name, rule, allows)
             case NumberPerAxis(rule, allows):
                 return self._pairs(name, rule, allows)

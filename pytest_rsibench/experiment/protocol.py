@@ -1,10 +1,14 @@
-"""What the rest of a run needs from its protocol, and what must not change if it is resumed."""
+"""A run as the plugin and `run()` hold it, and what must not change if it is resumed.
+
+An `Experiment` carries out the checks. `measured` has the one that examines states, whether they
+are trained or given, and `reported` the one that asks a system about itself.
+"""
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.measurement import Reading
@@ -16,11 +20,10 @@ from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.option_table import OPTIONS
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.record.evidence import contrast_topic
+from pytest_rsibench.store.entries import Accounts
 from pytest_rsibench.store.manifest import Manifest, SuiteIdentity
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.accounts import Accounts
 from pytest_rsibench.trials.forecast import Workload
-from pytest_rsibench.trials.trial import Trial
 
 
 class Check(NamedTuple):
@@ -36,7 +39,6 @@ class Check(NamedTuple):
 class Facts:
     """What is known of a run before it starts."""
 
-    protocol: Literal["measured", "reported"]
     checks: dict[str, str | None]
     """Each built-in axis and claim in running order, and the split, if it has a check per task."""
     sizes: dict[str, int]
@@ -58,8 +60,22 @@ class Facts:
             raise (LastingOutage if self.outage else Unmeasurable)(self.failure)
 
 
-Trials = Callable[[str, int], Trial]
-"""From an arm's name and a seed to its trial, as the fixtures give it."""
+class Trials(Protocol):
+    """The trials of one run. With a `problem_limit`, only so many of a task's problems count."""
+
+    def read(self, check: Check, problem_limit: int | None) -> Reading:
+        """Carry out a built-in check."""
+
+    def for_user(
+        self,
+        arm: str,
+        seed: int,
+        problem_limit: int | None,
+        scratch: Path,
+        after_work: Callable[[], None],
+        /,
+    ) -> Any:
+        """An arm's trial, as the fixtures give it."""
 
 
 class Experiment(Protocol):
@@ -68,11 +84,8 @@ class Experiment(Protocol):
     @property
     def facts(self) -> Facts: ...
 
-    def trials(self, dispatcher: Dispatcher, checks: Collection[Check], scratch: Path) -> Trials:
+    def trials(self, dispatcher: Dispatcher, checks: Collection[Check]) -> Trials:
         """`checks` are those that will be run, so that one process can do the work of several."""
-
-    def read(self, check: Check, trial: Any) -> Reading:
-        """Carry out a built-in check on the system's trial."""
 
     def tasks(self) -> Mapping[str, Task]:
         """The held-out tasks. This loads the suite into the calling process."""
@@ -113,23 +126,17 @@ class Run:
         values = {
             **request.values,
             "system": request.system.text,
-            "protocol": facts.protocol,
+            "protocol": request.kind.protocol,
             "suite": facts.suite,
             "control": list(request.controls),
             "seeds": len(request.seeds),
             "first_seed": request.seeds[0],
-            **facts.sizes,
+            **request.kind.sizes_to_resume(facts.sizes, request.sizes),
             "forbid": sorted(request.limits.forbid),
             "allow_write": sorted(map(portable, request.limits.writable)),
         }
-        versions: dict[str, list[tuple[str, str]]] = {}
-        if request.history:
-            # These two follow from the number of versions, which may grow.
-            values |= {"cycles": None, "checkpoints": request.sizes.get("checkpoints")}
-            for seed, run in request.history.history.runs.items():
-                versions["" if seed is None else str(seed)] = [(v.name, v.digest) for v in run]
         return Manifest(
-            versions=versions,
+            versions=request.kind.versions_to_resume(),
             settings={one.flag: values[one.name] for one in OPTIONS.values() if one.fixed},
             suite=SuiteIdentity(
                 {split: list(tasks) for split, tasks in facts.split.items()},

@@ -1,32 +1,38 @@
-"""From the request and the checks' measurements to a finished record, in the run's folder."""
+"""Takes a run from its request and its checks' measurements to a finished record and its reports.
+
+It runs in the main process. It also opens the run's folder, and notes where the record came from.
+"""
 
 import os
+import platform
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from pytest_rsibench.axes.measurement import Measurement
-from pytest_rsibench.common.failures import StoppedBy, Unmeasurable
+from pytest_rsibench.common.failures import StoppedBy, Unmeasurable, printable
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.experiment.history import store_given_states
 from pytest_rsibench.experiment.progress import ProgressLine
 from pytest_rsibench.experiment.protocol import Run
-from pytest_rsibench.experiment.resuming import forget_crashes
 from pytest_rsibench.experiment.selection import CheckTally, Selection
 from pytest_rsibench.plan.source_hashes import changed_files, combined_hash
-from pytest_rsibench.record import files, provenance
+from pytest_rsibench.record import files
 from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.record.baseline import as_baseline
-from pytest_rsibench.record.schema import FORMAT, SCORING, Record
+from pytest_rsibench.record.schema import FORMAT, SCORING, Provenance, Record
 from pytest_rsibench.record.stopping import first_seeds
 from pytest_rsibench.reports.formats import render
+from pytest_rsibench.store.entries import Accounts, Attempt
 from pytest_rsibench.store.run_folder import RunFolder, clear_out
-from pytest_rsibench.store.store import storing, write_atomically
+from pytest_rsibench.store.store import Store, storing, write_atomically
 from pytest_rsibench.stored_runs.stored_run import StoredRun
 from pytest_rsibench.stored_runs.timeline import Timeline
-from pytest_rsibench.trials.accounts import Accounts
 
 _UNFINISHED = "The run was killed, or is still going."
 
@@ -40,7 +46,6 @@ class Recorder:
         self._initial = initial_record(run, selection, command_line)
         self.folder = RunFolder(run.store)
         self.tally = CheckTally(selection)
-        self.measurements: list[Measurement] = []
         self._mishap: str | None = None
         """Why the run was cut short. If checks are missing, every gate fails with this reason."""
         self._stopped_by: StoppedBy | None = None
@@ -59,13 +64,13 @@ class Recorder:
         self.folder.open(manifest)
         self._initial.provenance.run = run.store.folder.name
         self._initial.settings.seeds_before = manifest.seeds_before
-        if run.request.history:
-            run.request.history.store_in(run.store, run.request.seeds)
+        request = run.request
+        store_given_states(run.store, request.kind, request.seeds, request.given_content)
         unfinished = replace(self._initial, stopped=_UNFINISHED, checks=self.tally.tallies())
         with storing(self.folder.first_record):
             write_atomically(self.folder.first_record, files.encode(assess(unfinished)))
         if run.request.redo and not run.experiment.facts.failure:
-            forget_crashes(run.store)
+            _forget_crashes(run.store)
         # Old runs are cleared now too, since a run that is killed never reaches its end.
         clear_out(run.request.folder, run.request.keep)
         names = [subject.name for subject in self._selection.subjects(run)]
@@ -131,7 +136,7 @@ class Recorder:
             budget=accounts.budget,
             signs=accounts.signs,
             checks=self.tally.tallies(),
-            measurements=self.measurements,
+            measurements=self.tally.measurements,
         )
 
     def _write(self, kind: str, path: Path, content: bytes) -> None:
@@ -151,13 +156,13 @@ class Recorder:
 def initial_record(run: Run, selection: Selection, command_line: Sequence[str]) -> Record:
     """The part of a record that is known before anything runs."""
     request, facts = run.request, run.experiment.facts
-    origin = provenance.observe(request.context.root, command_line)
+    origin = observe(request.context.root, command_line)
     origin.task_split = {split: list(tasks) for split, tasks in facts.split.items()}
     origin.system_hash, origin.evaluator_hash = map(combined_hash, run.sources().values())
     record = Record(
         format=FORMAT,
         scoring=SCORING,
-        protocol=facts.protocol,
+        protocol=request.kind.protocol,
         system=request.system.text,
         suite=facts.suite,
         seeds=list(request.seeds),
@@ -180,3 +185,48 @@ def _rescue(path: Path, content: bytes) -> str:
     except OSError:
         return "Make room, then use --rsi-resume."
     return f"It is in {file.name} instead."
+
+
+def _forget_crashes(store: Store) -> None:
+    """Take the crashed problems out of the exams' logs, so that they are solved again."""
+    for log in store.exams():
+        if crashed := [attempt for attempt in log.read() if _may_be_redone(attempt)]:
+            # Counted first: if the process dies here, the record must not say too little.
+            store.log_event("redo", log=log.path.name, redone=len(crashed))
+            log.remove(_may_be_redone)
+
+
+def _may_be_redone(attempt: Attempt) -> bool:
+    """A violation is kept, since a second try that avoids it does not undo it."""
+    return attempt.crashed and all(fault.kind != "violation" for fault in attempt.faults)
+
+
+def observe(root: Path, command_line: Sequence[str]) -> Provenance:
+    """The machine and the project as they are now, at the start of a run."""
+    revision = _git(root, "rev-parse", "HEAD")
+    changes = _git(root, "status", "--porcelain") if revision else None
+    return Provenance(
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        git_revision=revision,
+        git_dirty=None if changes is None else bool(changes),
+        packages=_packages(),
+        python=platform.python_version(),
+        platform=platform.platform(),
+        command_line=[printable(word) for word in command_line],
+    )
+
+
+def _git(root: Path, *arguments: str) -> str | None:
+    command = ["git", "--no-optional-locks", *arguments]
+    try:
+        done = subprocess.run(command, cwd=root, capture_output=True, check=True, timeout=20)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return done.stdout.decode(errors="replace").strip()
+
+
+def _packages() -> dict[str, str]:
+    # Folder names give the same answer as importlib.metadata, without parsing every package.
+    folders = (folder for entry in reversed(sys.path) for folder in Path(entry).glob("*.dist-info"))
+    found = (folder.stem.partition("-") for folder in folders)
+    return dict(sorted({name.replace("_", "-").lower(): v for name, _, v in found}.items()))

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.measurement import Reading
@@ -15,28 +14,25 @@ from pytest_rsibench.experiment.protocol import Check, Facts
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.job.probes import SystemFacts
 from pytest_rsibench.self_reported import checks
-from pytest_rsibench.self_reported.accounts import read_accounts
+from pytest_rsibench.self_reported.checks import read_accounts
 from pytest_rsibench.self_reported.detection import Detection
 from pytest_rsibench.self_reported.passes import ReportedPlan
 from pytest_rsibench.self_reported.trial import Passes, ReportedTrial
+from pytest_rsibench.store.entries import Accounts
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.trials.accounts import Accounts
 from pytest_rsibench.trials.forecast import Workload
 
 DEFAULT_CYCLES = 50
 
 
 @dataclass(frozen=True)
-class Reported:
+class SelfReported:
     facts: Facts
     plan: ReportedPlan
     root: Path
 
-    def trials(self, dispatcher: Dispatcher, checks: Collection[Check], scratch: Path) -> Any:
-        return lambda arm, seed: ReportedTrial(Passes(self.plan, dispatcher, arm, seed), self.root)
-
-    def read(self, check: Check, trial: ReportedTrial) -> Reading:
-        return checks.read(trial._passes, check.name)
+    def trials(self, dispatcher: Dispatcher, checks: Collection[Check]) -> "ReportedTrials":
+        return ReportedTrials(self.plan, dispatcher, self.root)
 
     def tasks(self) -> Mapping[str, Task]:
         return {}
@@ -48,7 +44,22 @@ class Reported:
         return checks.forecast(self.plan, names)
 
 
-def prepare(request: Request, system: SystemFacts, jobs: Executor, store: Store) -> Reported:
+@dataclass(frozen=True)
+class ReportedTrials:
+    """This protocol has no problems to limit, no states to restore and no processes to keep."""
+
+    plan: ReportedPlan
+    dispatcher: Dispatcher
+    root: Path
+
+    def read(self, check: Check, problem_limit: int | None) -> Reading:
+        return checks.read(Passes(self.plan, self.dispatcher, "system", check.seed), check.name)
+
+    def for_user(self, arm: str, seed: int, *_: object) -> ReportedTrial:
+        return ReportedTrial(Passes(self.plan, self.dispatcher, arm, seed), self.root)
+
+
+def prepare(request: Request, system: SystemFacts, jobs: Executor, store: Store) -> SelfReported:
     _refuse_measured_options(request)
     factories = tuple(filter(None, request.controls.values()))
     for factory in factories:
@@ -65,8 +76,8 @@ def prepare(request: Request, system: SystemFacts, jobs: Executor, store: Store)
     )
     names = dict.fromkeys([*checks.EARNABLE, *CLAIMS])
     sizes = {"cycles": plan.cycles}
-    facts = Facts("reported", names, sizes, system.sources, system.failure, system.outage)
-    return Reported(facts, plan, request.context.root)
+    facts = Facts(names, sizes, system.sources, system.failure, system.outage)
+    return SelfReported(facts, plan, request.context.root)
 
 
 def _refuse_measured_options(request: Request) -> None:

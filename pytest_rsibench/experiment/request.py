@@ -2,17 +2,18 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.common.outages import type_name
 from pytest_rsibench.contract.errors import InputError, check_unicode, show
-from pytest_rsibench.experiment.history import FoundHistory, find_history
+from pytest_rsibench.experiment.history import read_history
 from pytest_rsibench.experiment.options import Options
 from pytest_rsibench.option_table import OPTIONS
 from pytest_rsibench.plan.arms import names_a_factory
+from pytest_rsibench.plan.kinds import Kind, Trained
 from pytest_rsibench.plan.limits import Caps, ImportContext, Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.reports.formats import FORMATS
@@ -20,6 +21,8 @@ from pytest_rsibench.stats.paired import FEWEST_SEEDS
 from pytest_rsibench.store.run_folder import HOME, LATEST
 
 _SIZES = ("cycles", "budget", "problems", "checkpoints")
+_RECORDED = ("system", "suite", "control", "allow_write", "baseline", "history")
+"""The options whose text goes into the record."""
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
@@ -62,43 +65,36 @@ class Request:
     dry_run: bool
     values: Mapping[str, Any]
     """Every option's checked value, by its name in the table."""
-    history: FoundHistory | None = None
+    kind: Kind
+    """Whether a system reports its own scores is known only once `open_run` has probed it."""
+    given_content: list[bytes] = field(repr=False)
+    """What the run's folder must hold of the states that the run is given."""
     debug: bool = False
 
     @property
     def stops_by_seeds(self) -> bool:
         """Whether it may stop before the last seed. One history stops by problems instead."""
-        return self.stop_early and not (self.history and self.history.history.is_single)
+        return self.stop_early and not self.kind.over_problems
 
 
 def make_request(given: Options, project: Path) -> Request:
     """Raises InputError for a bad option. `project` is the root, where the system may not write."""
-    for name in (
-        "system",
-        "suite",
-        "control",
-        "allow_write",
-        "baseline",
-        "history",
-    ):  # These are recorded.
+    for name in _RECORDED:
         check_unicode(given.text(name) or "", given.spell(name))
     values = {name: given.read(name) for name in OPTIONS}
     required = _with_all(values["require"])
     claims = {"improves", *required, *_with_all(values["claims"])}
     resume = {"true": LATEST, "false": None}.get(str(values["resume"]).lower(), values["resume"])
     folder, suite = values["dir"] or project / HOME, given.value("suite")
-    history = _history(given, values, folder)
-    seeds = _seeds(given, values, history)
-    is_counted_in_seeds = history is None or not history.history.is_single
-    _check_together(given, values, required, resume, len(seeds) if is_counted_in_seeds else None)
-    every_version = history.history.every_version if history else []
-    versions = [one.value for one in every_version if isinstance(one.value, Path)]
+    kind, seeds, given_content = _kind(given, folder)
+    _check_together(given, values, required, resume, None if kind.over_problems else len(seeds))
+    versions = [one.value for one in kind.every_version if isinstance(one.value, Path)]
     error_names, error_references = _errors(given)
     limits = _limits(values, (project, given.root, folder, _PACKAGE, *versions), error_names)
     request = Request(
         context=_import_context(given),
         system=_factory(given.value("system"), given.home("system")),
-        protocol="measured" if history else values["protocol"],
+        protocol=values["protocol"] if kind.trains else kind.protocol,
         chain_axes=values["chain_axes"],
         suite=suite if isinstance(suite, Reference) else values["suite"],
         suite_home=given.home("suite" if suite else "system"),
@@ -109,7 +105,8 @@ def make_request(given: Options, project: Path) -> Request:
         axes=() if values["axes"] == ("none",) else values["axes"] or None,
         weights=values["weight"],
         seeds=seeds,
-        history=history,
+        kind=kind,
+        given_content=given_content,
         stop_early=values["stop_early"],
         claims=tuple(claim for claim in CLAIMS if claim in claims),
         required=required,
@@ -135,40 +132,12 @@ def make_request(given: Options, project: Path) -> Request:
     return _for_debugging(request, given) if values["debug"] else request
 
 
-def _history(given: Options, values: Mapping[str, Any], folder: Path) -> FoundHistory | None:
-    if not values["history"]:
-        return None
-    entries = [str(entry) for entry in values["history"]]
-    if values["cluster"] and any(entry.startswith("git:") for entry in entries):
-        raise InputError(
-            f"{given.spell('history')}=git:... needs this machine's repository, which a cluster's "
-            f"workers do not have. Leave out {given.spell('cluster')}, or name the versions' files."
-        )
-    untrained = [name for name in ("cycles", "budget") if given.given.get(name) is not None]
-    if values["protocol"] == "reported":
-        untrained.append("protocol")
-    if untrained:
-        raise InputError(
-            f"{given.spell(untrained[0])} has no meaning with {given.spell('history')}, where "
-            "nothing is trained. Leave it out."
-        )
-    return find_history(entries, given.home("history") or given.root, folder)
-
-
-def _seeds(
-    given: Options, values: Mapping[str, Any], history: FoundHistory | None
-) -> tuple[int, ...]:
-    first, count = values["first_seed"], values["seeds"]
-    if history is None:
-        return tuple(range(first, first + count))
-    if history.history.is_single:
-        return tuple(range(first, first + (count if given.text("seeds") else 1)))
-    if given.given.get("seeds") is not None or given.given.get("first_seed") is not None:
-        raise InputError(
-            f"With {{seed}} in {given.spell('history')}, the seeds are the runs that are found. "
-            f"Leave out {given.spell('seeds')} and {given.spell('first_seed')}."
-        )
-    return tuple(seed for seed in history.history.runs if seed is not None)
+def _kind(given: Options, runs_folder: Path) -> tuple[Kind, tuple[int, ...], list[bytes]]:
+    """The kind of run, its seeds, and the content of any states that it is given."""
+    if given.read("history"):
+        return read_history(given, runs_folder)
+    first = given.read("first_seed")
+    return Trained(), tuple(range(first, first + given.read("seeds"))), []
 
 
 def _check_together(

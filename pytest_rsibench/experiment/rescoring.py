@@ -9,28 +9,30 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from msgspec import structs
 
-from pytest_rsibench.axes.measurement import Measurement
-from pytest_rsibench.common.failures import BrokenSuite, CapReached, LastingOutage, Unmeasurable
+from pytest_rsibench.common.failures import BrokenSuite, CapReached, LastingOutage
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.dispatch.local import Executor, LocalJobs
 from pytest_rsibench.experiment import measured
+from pytest_rsibench.experiment.protocol import Check
 from pytest_rsibench.experiment.request import Request
-from pytest_rsibench.experiment.selection import subject_of
+from pytest_rsibench.experiment.selection import CheckTally, Selection, subject_of
 from pytest_rsibench.job.identify import Identify
 from pytest_rsibench.job.main import Work
 from pytest_rsibench.job.probes import ErrorProbe, SuiteFacts, SuiteProbe
 from pytest_rsibench.job.rescore import Rescore, SameProblems
-from pytest_rsibench.plan.arms import SYSTEM
 from pytest_rsibench.plan.limits import Caps
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.source_hashes import combined_hash
+from pytest_rsibench.record.accounts import read_accounts
 from pytest_rsibench.record.assessment import assess
-from pytest_rsibench.record.schema import Record, Rescoring, Tally
+from pytest_rsibench.record.schema import Record, Rescoring
 from pytest_rsibench.reports.text import amounts
 from pytest_rsibench.store import answers
 from pytest_rsibench.store.events import CostTally
@@ -39,9 +41,8 @@ from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Store, storing
 from pytest_rsibench.stored_runs.problems import was_not_kept
 from pytest_rsibench.stored_runs.stored_run import NO_ANSWERS, NOT_IN_THE_RUN, NoJobs, StoredRun
-from pytest_rsibench.trials.accounts import read_accounts
+from pytest_rsibench.trials.exam_order import ExamOrder
 from pytest_rsibench.trials.planner import Demand, Planner
-from pytest_rsibench.trials.trial import TrialData
 
 _OWN_CHECKS = "Its checks are tests of your own, which `rescore` cannot run again."
 
@@ -59,7 +60,7 @@ def rescore(
         with storing(folder.record):
             folder.lock()
         source = measured.suite_source(request.suite or "", request, offered)
-        source = replace(source, for_history=run.plan.history is not None)
+        source = replace(source, for_training=run.plan.kind.trains)
         suite = jobs.run(SuiteProbe(source), run.store)
         _check_split(suite, old)
         errors = jobs.run(ErrorProbe(request.retry_on), run.store) if request.retry_on else ()
@@ -83,7 +84,7 @@ def rescore(
             raise
         earlier = sum(len(log.read()) for log in store.exams())
         changed = _score(plan, run.store, store, jobs)
-        record = _measured_again(old, plan, store, jobs, keep_own=not changed)
+        record = _measured_again(old, plan, store, jobs, request.context.root, keep_own=not changed)
         notes = [f"No call was made to the system. Training had the old scorer ({old.suite})."]
         if earlier:
             notes.append(
@@ -182,36 +183,48 @@ def _score(plan: Plan, original: Store, store: Store, jobs: Executor) -> int:
             raise
 
 
-def _measured_again(
-    old: Record, plan: Plan, store: Store, jobs: Executor, *, keep_own: bool
-) -> Record:
-    planner = Planner(plan, Dispatcher(store, _SuiteOnly(jobs), shared=False), Demand())
-    planner.problem_limit = old.problem_limit
-    definitions, done = measured.definitions(plan), {m.check for m in old.measurements}
-    measurements: list[Measurement] = []
-    tallies = {}
+def _checks_to_repeat(old: Record, plan: Plan) -> tuple[Selection, dict[str, Check]]:
+    """The run's built-in checks, by their ids."""
+    known, done = measured.definitions(plan), {m.check for m in old.measurements}
     tasks = {"heldout": plan.heldout, "shifted": plan.shifted}
+    selection, checks = Selection(), {}
     for topic, tally in old.checks.items():
         subject = subject_of(topic, old.settings.controls)
-        if subject is None or subject.name not in definitions:
-            measurements += (m for m in old.measurements if m.axis == topic and keep_own)
-            own = Tally(tally.planned, tally.selected, 0, _OWN_CHECKS)
-            tallies[topic] = tally if keep_own else own
+        if subject is None or subject.name not in known:
             continue
-        definition = definitions[subject.name]
-        tallies[topic] = now = Tally(tally.planned, tally.selected)
-        for check in (check for seed in plan.seeds for check in subject.checks(seed, tasks)):
-            its_id = subject.check_id(check, _last_seed(old))
-            # A check that failed is tried again, since the old scorer may have been the cause.
-            if its_id in done or tally.finished < tally.selected == tally.planned:
-                try:
-                    reading = definition.read(TrialData(planner, SYSTEM, check.seed), check.task)
-                except Unmeasurable as error:
-                    cause = tally.cause if str(error) == NOT_IN_THE_RUN else None
-                    now.cause = now.cause or cause or str(error).partition("\n")[0]
-                else:
-                    measurements.append(reading.of(topic, its_id, check.seed, check.task))
-                    now.finished += 1
+        selection.planned[topic] = tally.planned
+        # A check that failed is tried again, since the old scorer may have been the cause.
+        tries_failed = tally.finished < tally.selected == tally.planned
+        for seed in plan.seeds:
+            for check in subject.checks(seed, tasks):
+                its_id = subject.check_id(check, _last_seed(old))
+                if its_id in done or tries_failed:
+                    checks[its_id], selection.selected[its_id] = check, topic
+    return selection, checks
+
+
+def _measured_again(
+    old: Record, plan: Plan, store: Store, jobs: Executor, root: Path, *, keep_own: bool
+) -> Record:
+    planner = Planner(plan, Dispatcher(store, _SuiteOnly(jobs), shared=False), Demand())
+    trials = measured.MeasuredTrials(ExamOrder(planner, Demand()), root)
+    selection, checks = _checks_to_repeat(old, plan)
+    again = CheckTally(selection)
+    for its_id, check in checks.items():
+        again.carry_out(its_id, check, partial(trials.read, problem_limit=old.problem_limit))
+
+    measurements, repeated, tallies = again.measurements, again.tallies(), dict(old.checks)
+    for topic, before in old.checks.items():
+        if topic in repeated:
+            now = repeated[topic]
+            cause = before.cause if now.cause == NOT_IN_THE_RUN else None
+            tallies[topic] = structs.replace(
+                before, finished=now.finished, cause=cause or now.cause
+            )
+        elif keep_own:
+            measurements += (m for m in old.measurements if m.axis == topic)
+        else:
+            tallies[topic] = structs.replace(before, finished=0, cause=_OWN_CHECKS)
     accounts = read_accounts(plan, store)
     # Practice had the old scorer, so its scores cannot be set against new ones.
     practice = old.signs.practice_score if keep_own else None

@@ -3,7 +3,7 @@
 pytest takes its tests one at a time, which would keep only one job busy. So the scheduler carries
 out the checks in threads, claims first, and a built-in test merely waits for its result. Threads
 that need the same trial or exam wait for one another in the dispatcher. The order of one seed's
-exams is in `trials.exams`.
+exams is in `trials.exam_order`.
 
 An early stop is decided from the built-in checks' readings alone. So every xdist worker comes to
 the same decision by itself, and the number of jobs makes no difference.
@@ -15,6 +15,7 @@ import threading
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -27,13 +28,16 @@ from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.dispatch.local import Executor
 from pytest_rsibench.experiment.protocol import Check, Run, Trials
 from pytest_rsibench.experiment.recording import initial_record
-from pytest_rsibench.experiment.selection import Selection, looks_before, running_order
+from pytest_rsibench.experiment.selection import CheckTally, Selection, looks_before, running_order
 from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.record.stopping import first_seeds, is_settled
 from pytest_rsibench.stats.intervals import PROBLEM_LOOKS
+from pytest_rsibench.trials.trial import Trial
 
 
 class EarlyStop:
+    """Takes the looks of `--rsi-stop-early`: by seeds or, for one history, by problems."""
+
     def __init__(
         self,
         run: Run,
@@ -46,6 +50,8 @@ class EarlyStop:
         self._checks = [check for check in dict.fromkeys(checks) if check.name]
         self._trials = trials
         self._choosing_limit, self._has_chosen_limit = threading.Lock(), False
+        self.problem_limit: int | None = None
+        """How many of each task's problems settled the run. It is known once `before` returns."""
         self._settled: dict[int, bool] = {}
         self._locks = {
             look: threading.Lock() for look in looks_before(run.request, run.request.seeds[-1])
@@ -65,37 +71,35 @@ class EarlyStop:
 
     def _choose_problem_limit(self) -> None:
         """One history stops by problems. Its exams grow look by look, before any check runs."""
-        run = self._run
+        facts, seeds = self._run.experiment.facts, len(self._run.request.seeds)
         with self._choosing_limit:
-            if self._has_chosen_limit or run.experiment.facts.failure:
+            if self._has_chosen_limit or facts.failure:
                 return
             self._has_chosen_limit = True
-            planner = self._trials("system", run.request.seeds[0])._data.planner
             for problems in PROBLEM_LOOKS:
-                limit = math.ceil(problems / len(planner.plan.heldout))
-                planner.problem_limit = limit
-                if 1 < limit < planner.plan.sizes.problems and self._look(
-                    len(run.request.seeds), self._read_now
-                ):
+                limit = math.ceil(problems / len(facts.split["heldout"]))
+                if not 1 < limit < facts.sizes["problems"]:
+                    continue
+                if self._look(seeds, partial(self._trials.read, problem_limit=limit)):
+                    self.problem_limit = limit
                     return
-            planner.problem_limit = None
 
-    def _read_now(self, check: Check) -> Reading:
-        return self._run.experiment.read(check, self._trials("system", check.seed))
-
-    def _look(self, count: int, read: Callable[[Check], Reading]) -> bool:
+    def _look(self, seeds: int, read: Callable[[Check], Reading]) -> bool:
+        """Whether so many seeds settle the run. Not if a check fails, which then reports that."""
         run = self._run
+        checks = {repr(c): c for c in self._checks if c.seed in run.request.seeds[:seeds]}
+        topics: dict[str, str | None] = {key: run.topic(c.name) for key, c in checks.items()}
+        tally = CheckTally(Selection(selected=topics))
+        for key, check in checks.items():
+            if tally.carry_out(key, check, read):
+                return False
         try:
-            record = first_seeds(initial_record(run, self._selection, ()), count)
-            measurements = [
-                read(check).of(run.topic(check.name), repr(check), *check[1:])
-                for check in self._checks
-                if check.seed in record.seeds
-            ]
+            record = first_seeds(initial_record(run, self._selection, ()), seeds)
             failures = run.experiment.accounts(run.store).failures
         except (InputError, Unmeasurable):
-            return False  # The check that failed reports it.
-        return is_settled(assess(replace(record, measurements=measurements, failures=failures)))
+            return False
+        record = replace(record, measurements=tally.measurements, failures=failures)
+        return is_settled(assess(record))
 
 
 # Most threads wait for a trial that another has asked for, so each job needs several.
@@ -118,9 +122,9 @@ class Scheduler:
         self._order = running_order(run.request)
         self.scratch = tempfile.TemporaryDirectory(prefix="rsibench-")
         self.dispatcher = dispatcher = Dispatcher(run.store, jobs, shared=shared)
-        self.trial = run.experiment.trials(dispatcher, checks, Path(self.scratch.name))
+        self._trials = run.experiment.trials(dispatcher, checks)
         self._results: dict[Check, Future[Reading]] = {}
-        self.early_stop = EarlyStop(run, selection, checks, self.result, self.trial)
+        self.early_stop = EarlyStop(run, selection, checks, self.result, self._trials)
         width = jobs.width
         self._threads = ThreadPoolExecutor(width * _THREADS_PER_JOB if width > 1 else 2, "rsibench")
 
@@ -153,6 +157,12 @@ class Scheduler:
             pass
         return self._results[check].result()
 
+    def trial(self, arm: str, seed: int, after_work: Callable[[], None] = lambda: None) -> Trial:
+        """An arm's trial, for a user. `after_work` is called after each question to it."""
+        limit, scratch = self.early_stop.problem_limit, Path(self.scratch.name)
+        trial: Trial = self._trials.for_user(arm, seed, limit, scratch, after_work)
+        return trial
+
     def stop(self) -> None:
         """End all work. The record is made from the store, so nothing may still write to it."""
         self._jobs.close()
@@ -173,6 +183,7 @@ class Scheduler:
 
     def _read(self, check: Check) -> Reading:
         self._experiment.facts.raise_failure()
-        trial = self.trial("system", check.seed)
+        if check.name:
+            return self._trials.read(check, self.early_stop.problem_limit)
         # A user's own test may have effects, so only the training that it needs is done ahead.
-        return self._experiment.read(check, trial) if check.name else Reading(trial.spent)
+        return Reading(self.trial("system", check.seed).spent)

@@ -14,12 +14,14 @@ import msgspec
 
 from pytest_rsibench.axes import AXES
 from pytest_rsibench.axes.claims import CLAIMS
-from pytest_rsibench.axes.measurement import Axis
+from pytest_rsibench.axes.measurement import Axis, Measurement, Reading
+from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract.errors import InputError, suggest
 from pytest_rsibench.experiment.protocol import Check, Facts, Run
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.record.evidence import contrast_topic
 from pytest_rsibench.record.schema import HistorySettings, Settings, Tally
+from pytest_rsibench.reports.text import visible
 from pytest_rsibench.stats.intervals import looks
 
 
@@ -165,7 +167,11 @@ class Selection(msgspec.Struct):
 
 
 class CheckTally:
-    """Which of the selected checks have finished. Reruns and repeats count once."""
+    """Which of the selected checks have finished, and what they measured.
+
+    Reruns and repeats count once. `run()`, `rescore` and the looks of an early stop have it
+    `carry_out` each check. Under pytest a check is a test, and the plugin tells it the outcome.
+    """
 
     def __init__(self, selection: Selection) -> None:
         self._selection = msgspec.structs.replace(
@@ -173,6 +179,21 @@ class CheckTally:
         )
         self._finished: set[str] = set()
         self._causes: dict[str, str] = {}
+        self.measurements: list[Measurement] = []
+
+    def carry_out(
+        self, check_id: str, check: Check, read: Callable[[Check], Reading]
+    ) -> InputError | Unmeasurable | None:
+        """Keep what a check measures. If it measures nothing, return the error that says why."""
+        try:
+            reading = read(check)
+        except (InputError, Unmeasurable) as error:
+            self.fail(check_id, cause_of(error))
+            return error
+        topic = self._selection.selected[check_id] or ""
+        self.measurements.append(reading.of(topic, check_id, check.seed, check.task))
+        self.finish(check_id)
+        return None
 
     def awaits(self, check: str) -> bool:
         return check in self._selection.selected and check not in self._finished
@@ -208,15 +229,20 @@ class CheckTally:
         }
 
 
+def cause_of(error: Exception) -> str:
+    """The line of an error that the record keeps."""
+    return visible(str(error)).partition("\n")[0]
+
+
 def _history_settings(request: Request) -> HistorySettings | None:
-    if request.history is None:
+    versions = request.kind.versions(request.seeds[0])
+    if not versions:
         return None
-    history = request.history.history
     return HistorySettings(
         entries=[str(entry) for entry in request.values["history"]],
-        versions=[version.name for version in history.at(request.seeds[0])],
-        is_single=history.is_single,
-        stops_early=request.stop_early and history.is_single,
+        versions=[version.name for version in versions],
+        is_single=request.kind.over_problems,
+        stops_early=request.values["stop_early"] and request.kind.over_problems,
     )
 
 

@@ -21,8 +21,8 @@ from pytest_rsibench.plan.factory import Traits
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.seeding import derive, reseed
 from pytest_rsibench.problems.drawing import FailedInThread, Judgement
+from pytest_rsibench.sandbox.messages import SystemProcess
 from pytest_rsibench.sandbox.sandbox import Faulted
-from pytest_rsibench.sandbox.system_process import SystemProcess
 from pytest_rsibench.store.entries import Fault, State
 
 

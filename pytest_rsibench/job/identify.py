@@ -81,11 +81,11 @@ class Identify(LoggedWork):
         self, some: ProblemSet, curriculum: Curriculum, store: Store
     ) -> list[DrawnProblem]:
         plan = self.plan
-        if plan.history is None or some.cycle is None:
+        if plan.kind.trains or some.cycle is None:
             return drawn(some, curriculum, store)
         # What a version has written down stands in for what a cycle of training drew.
         exams = (drawn(ProblemSet(task), curriculum, store) for task in plan.heldout)
-        version = plan.history.at(self.seed)[some.cycle]
+        version = plan.kind.versions(self.seed)[some.cycle]
         return leaked([one for exam in exams for one in exam], version, plan.suite_files)
 
     def _lacking(self, store: Store) -> list[ProblemSet]:

@@ -40,9 +40,9 @@ from pytest_rsibench.problems.identity import SuiteInputs
 from pytest_rsibench.sandbox import process_tree
 from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.sandbox.forkserver_client import ForkServerClient
+from pytest_rsibench.sandbox.messages import SystemProcess
 from pytest_rsibench.sandbox.sandbox import Sandbox
 from pytest_rsibench.sandbox.system_host import SystemHost
-from pytest_rsibench.sandbox.system_process import SystemProcess
 from pytest_rsibench.store.entries import Cost, Phase
 from pytest_rsibench.store.events import log_notice, record_cost
 from pytest_rsibench.store.store import Store

@@ -25,9 +25,9 @@ from pytest_rsibench.plan.source_hashes import hash_files, source_files
 from pytest_rsibench.plan.suite_source import SuiteSource
 from pytest_rsibench.problems.drawing import draw
 from pytest_rsibench.problems.identity import check_splits
+from pytest_rsibench.sandbox.messages import SystemProcess
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.sandbox.system_host import SystemHost, VersionHost
-from pytest_rsibench.sandbox.system_process import SystemProcess
 from pytest_rsibench.store.answers import Readable
 from pytest_rsibench.store.store import Store
 

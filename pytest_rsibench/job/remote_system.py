@@ -20,9 +20,9 @@ from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.seeding import derive
 from pytest_rsibench.plan.versions import Version
+from pytest_rsibench.sandbox.messages import SystemProcess
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.sandbox.system_host import SystemHost, VersionHost
-from pytest_rsibench.sandbox.system_process import SystemProcess
 from pytest_rsibench.store.entries import Fault, Phase, State
 from pytest_rsibench.store.restoring import restore_files, stored_files, stored_value
 from pytest_rsibench.store.saving import UnreadableFile, mentions_workdir, save_part

@@ -56,7 +56,7 @@ class SameProblems:
         logs = (self.original.trial(arm.name, self.seed) for arm in every_arm(self.plan.controls))
         goals = {goal for log in logs for cycle in log.read() for goal in cycle.goals}
         sets = [*map(ProblemSet, curriculum.tasks), *map(ProblemSet, goals)]
-        if self.plan.history is None:
+        if self.plan.kind.trains:
             sets += (ProblemSet(None, n) for n in range(1, self.plan.sizes.last_cycle + 1))
         return {some.name: some for some in sets}
 

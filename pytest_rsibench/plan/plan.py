@@ -12,10 +12,10 @@ from pathlib import Path
 
 from pytest_rsibench.plan.arms import IMPROVER, SYSTEM, Arm
 from pytest_rsibench.plan.factory import Traits
+from pytest_rsibench.plan.kinds import Kind, Trained
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.suite_source import SuiteSource
-from pytest_rsibench.plan.versions import History
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,7 @@ class Plan:
     train: tuple[str, ...] = ()
     traits: dict[str, Traits] = field(default_factory=dict)
     """What each factory's systems declare, by its reference as written."""
-    history: History | None = None
-    """If set, nothing is trained: the system's state after each cycle is one of its versions."""
+    kind: Kind = field(default_factory=Trained)
     suite_files: tuple[Path, ...] = ()
     """The suite's source and data."""
 
@@ -91,13 +90,10 @@ class Plan:
 
     def factory_for(self, arm: Arm, seed: int, state: Mapping[str, str]) -> Reference:
         """The factory that makes a system for this state. A version is given to it."""
-        if self.history is None:
-            return self.factory(arm)
-        return replace(self.system, version=self.history.version_of(seed, state))
+        return replace(self.factory(arm), version=self.kind.version_of(seed, state))
 
     def problem_seed(self, seed: int) -> int:
-        """The seed that draws the problems. All the seeds of one history meet the same."""
-        return self.seeds[0] if self.history and self.history.is_single else seed
+        return self.kind.problem_seed(seed, self.seeds[0])
 
     def traits_of(self, factory: Reference) -> Traits:
         return self.traits.get(factory.text, Traits())

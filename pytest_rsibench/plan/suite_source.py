@@ -33,8 +33,8 @@ class SuiteSource:
     """To a suite, a data file's Path, or a function that returns a suite."""
     data_file: Path | None = None
     """The first argument of that function."""
-    for_history: bool = False
-    """If so, nothing is trained, and a table that came with no split is all held out."""
+    for_training: bool = True
+    """If not, a table that came with no split is all held out."""
 
     @property
     def arguments(self) -> str | None:
@@ -70,7 +70,7 @@ class SuiteSource:
                 f"{self.reference} is {show(found)}, not a suite. "
                 "Name a pytest_rsibench.Suite, or a function that returns one."
             )
-        return _all_held_out(found) if self.for_history else found
+        return found if self.for_training else _all_held_out(found)
 
 
 def _all_held_out(suite: Suite) -> Suite:

@@ -16,8 +16,7 @@ from pytest_rsibench.plugin.declarations import RUNNER, Hooks, KeepEarlier
 
 if TYPE_CHECKING:
     from pytest_rsibench.contract import Task
-    from pytest_rsibench.plugin.runner import CheckRunner
-    from pytest_rsibench.plugin.scorer import Scorer
+    from pytest_rsibench.plugin.runner import CheckRunner, Scorer
     from pytest_rsibench.trials.trial import Trial
 
 

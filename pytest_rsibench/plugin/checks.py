@@ -9,7 +9,7 @@ from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.selection import subjects_of
 from pytest_rsibench.plugin.declarations import RUNNER
 from pytest_rsibench.plugin.items import check_of
-from pytest_rsibench.plugin.scorer import Scorer
+from pytest_rsibench.plugin.runner import Scorer
 
 
 def test_module(run: Run) -> ModuleType:

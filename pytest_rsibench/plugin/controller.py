@@ -1,24 +1,78 @@
-"""Gathers every check's figures in pytest's main process, and ends the run with a record."""
+"""Gathers every check's figures in pytest's main process, and ends the run with a record.
+
+The record's gates and scores then go into pytest's own reports. Under xdist, `Workers` sends each
+worker the run, and takes back what it collected.
+"""
 
 import json
 import os
+import pickle
 import sys
+import tempfile
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
-from typing import TextIO
+from pathlib import Path
+from typing import Any, Literal, TextIO
 
+import msgspec
+import pluggy
 import pytest
 
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.recording import Recorder
 from pytest_rsibench.experiment.selection import Selection
-from pytest_rsibench.plugin import publishing
-from pytest_rsibench.plugin.check_result import CheckResult
+from pytest_rsibench.plugin.collection import usage_errors
+from pytest_rsibench.plugin.items import PREFIX
+from pytest_rsibench.plugin.runner import CheckResult
 from pytest_rsibench.record import files
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import junit, terminal
 from pytest_rsibench.reports.text import visible
+
+
+def add_junit_scores(config: pytest.Config, record: Record) -> None:
+    # The record_testsuite_property fixture is lost under xdist.
+    for plugin in config.pluginmanager.get_plugins():
+        if type(plugin).__name__ == "LogXML":
+            for name, value in junit.properties(record).items():
+                plugin.add_global_property(name, value)
+            # GitLab ignores properties, and shows a case's output.
+            cases = [reporter.to_xml() for reporter in plugin.node_reporters_ordered]
+            ours = [case for case in cases if case.get("classname", "").endswith(PREFIX)]
+            gates = [case for case in ours if case.get("name", "").startswith("gate[")]
+            for case in gates or (ours or cases)[:1]:
+                junit.add_summary(case, record)
+
+
+def stop(session: pytest.Session, why: str) -> None:
+    """Run no more tests."""
+    session.shouldfail = why
+    if scheduler := session.config.pluginmanager.get_plugin("dsession"):
+        scheduler.shouldstop = why
+
+
+def log_cases(session: pytest.Session, failures: dict[str, str | None]) -> None:
+    """Report test cases that were never collected, to the terminal and JUnit alike."""
+    session.testscollected += len(failures)
+    terminal = session.config.pluginmanager.get_plugin("terminalreporter")
+    if terminal and failures and session.config.get_terminal_writer().width_of_current_line:
+        terminal.currentfspath = None
+        terminal.write("\n")
+    for name, failure in failures.items():
+        _log_case(session.config.hook, name, failure)
+
+
+def _log_case(hook: pluggy.HookRelay, name: str, failure: str | None) -> None:
+    nodeid, location = f"{PREFIX}::{name}", (PREFIX, None, name)
+    hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
+    phases: tuple[Literal["setup", "call", "teardown"], ...] = ("setup", "call", "teardown")
+    for when in phases:
+        text = visible(failure) if failure and when == "call" else None
+        report = pytest.TestReport(nodeid, location, {}, "failed" if text else "passed", text, when)
+        hook.pytest_runtest_logreport(report=report)
+    hook.pytest_runtest_logfinish(nodeid=nodeid, location=location)
+
 
 _OUT_OF_REACH = (
     "-s and --pdb do not reach the system's own process. Add --rsi-debug, or read\n"
@@ -99,11 +153,11 @@ class Controller:
             if result.fatal and result.cause:
                 self._stopped = result.cause
                 recorder.note_stop(result.cause, by=result.stopped_by)
-                publishing.stop(self._session, result.cause)
+                stop(self._session, result.cause)
 
     def pytest_rsi_measurement(self, measurement: Measurement) -> None:
         if self._recorder is not None:
-            self._recorder.measurements.append(measurement)
+            self._recorder.tally.measurements.append(measurement)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -134,8 +188,8 @@ class Controller:
         ) and not record.settings.debug:
             recorder.notes.append(_OUT_OF_REACH)
         unwritten = {f"write[{kind}]": why for kind, why in recorder.unwritten.items()}
-        publishing.log_cases(self._session, {**unwritten, **junit.cases(record)})
-        publishing.add_junit_scores(self._config, record)
+        log_cases(self._session, {**unwritten, **junit.cases(record)})
+        add_junit_scores(self._config, record)
         self._config.hook.pytest_rsi_report(
             config=self._config, record=json.loads(files.encode(record))
         )
@@ -151,3 +205,28 @@ class Controller:
                 for text, style in lines:
                     writer.line(text, **dict.fromkeys(style.split(), True))
             writer.line(visible("\n".join(["", *self._recorder.notes])))
+
+
+class Workers:
+    """Workers share trials through the store, so the default scheduler needs no help."""
+
+    def __init__(self, config: pytest.Config, run: Run, controller: Controller) -> None:
+        folder = tempfile.TemporaryDirectory(prefix="rsibench-")
+        config.add_cleanup(folder.cleanup)
+        self._run, self._controller = run, controller
+        self._selection_file = Path(folder.name, "selection.json")
+
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["rsibench"] = pickle.dumps((self._run, self._selection_file))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_xdist_node_collection_finished(self) -> None:
+        # xdist sends on only the ids that are left after deselection.
+        with usage_errors():
+            self._controller.take_selection(
+                msgspec.json.decode(self._selection_file.read_bytes(), type=Selection)
+            )
+
+    def pytest_testnodedown(self, error: object) -> None:
+        if error:
+            self._controller.note_stop("An xdist worker died.")

@@ -1,22 +1,72 @@
-"""Serves the fixtures, and attaches each check's figures to its report."""
+"""Serves the fixtures, and attaches each check's figures to its report.
 
+It runs wherever pytest runs the tests: in its main process, or in an xdist worker. The figures
+travel on the test's report to the `Controller`.
+"""
+
+import json
 import re
 from collections.abc import Generator, Mapping
 from functools import cached_property
+from typing import Any, Self, SupportsFloat
 
+import msgspec
 import pytest
 
-from pytest_rsibench.common.failures import RunStopped, Unmeasurable
+from pytest_rsibench.axes.measurement import Measurement, Reading
+from pytest_rsibench.common.failures import RunStopped, StoppedBy, Unmeasurable
 from pytest_rsibench.contract import Task
-from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.dispatch.local import Executor
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.scheduler import Scheduler
-from pytest_rsibench.experiment.selection import Selection
-from pytest_rsibench.plugin.check_result import CheckResult
+from pytest_rsibench.experiment.selection import Selection, cause_of
 from pytest_rsibench.plugin.items import check_of, is_check, parameters, topic_of
-from pytest_rsibench.plugin.scorer import Scorer
-from pytest_rsibench.reports.phrases import visible
+from pytest_rsibench.reports.text import visible
+
+_ATTRIBUTE = "rsibench"
+
+
+class CheckResult(msgspec.Struct):
+    measurements: list[Measurement] = []
+    cause: str | None = None
+    """Why there was nothing to measure."""
+    fatal: bool = False
+    """Whether that stops the whole run."""
+    stopped_by: StoppedBy | None = None
+    settled_after: int | None = None
+    """If the check was skipped because the run stopped early, after how many seeds."""
+
+    def attach(self, report: pytest.TestReport) -> None:
+        # One ASCII string is all that xdist can be relied on to carry.
+        setattr(report, _ATTRIBUTE, json.dumps(msgspec.to_builtins(self)))
+
+    @classmethod
+    def detach(cls, report: pytest.TestReport) -> Self:
+        """Take it off again: pytest keeps every report until the end."""
+        return msgspec.convert(json.loads(vars(report).pop(_ATTRIBUTE, "{}")), cls)
+
+
+class Scorer:
+    """Records a check's figures. They count only if the check goes on to pass."""
+
+    def __init__(self, item: pytest.Item, measurements: list[Measurement]) -> None:
+        self._item, self._measurements = item, measurements
+
+    def __call__(self, value: SupportsFloat, out_of: SupportsFloat = 1.0, **details: Any) -> None:
+        """Record `value` out of `out_of`. The mean of each numeric detail becomes a metric."""
+        if not isinstance(value, SupportsFloat) or not isinstance(out_of, SupportsFloat):
+            raise InputError(f"rsi_score takes numbers, not {show(value)} out of {show(out_of)}.")
+        self._record(Reading(float(value), float(out_of), details))
+
+    def _record(self, reading: Reading) -> None:
+        item = self._item
+        topic = topic_of(item)
+        if topic is None:
+            raise InputError('rsi_score needs an axis. Mark the test rsi_axis("name").')
+        seed = parameters(item).get("rsi_seed")
+        self._measurements.append(reading.of(topic, item.nodeid, seed, check_of(item).task))
+
 
 _RESULT = pytest.StashKey[CheckResult]()
 
@@ -86,7 +136,7 @@ class CheckRunner:
             if topic_of(item) and not result.measurements:
                 pytest.fail("The test is marked rsi_axis, but never called rsi_score.", False)
             return None
-        result.cause = visible(str(problem)).partition("\n")[0]
+        result.cause = cause_of(problem)
         if isinstance(problem, RunStopped):
             result.fatal, result.stopped_by = True, problem.stopped_by
             # An xdist worker would otherwise go on through the tests that it was already sent.

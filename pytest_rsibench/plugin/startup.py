@@ -1,33 +1,34 @@
 """Starting a run under pytest: checking the options, and registering the parts that carry it out.
 
 The `Controller` makes the record. `Collection` and `CheckRunner` collect and run the checks. Under
-xdist, the first is in the main process and the other two are in each worker.
+xdist, the first is in the main process and the other two are in each worker. `--rsi-debug` and
+`--rsi-plan` each add a part of their own.
 """
 
 import pickle
 import re
 import sys
 from collections.abc import Callable, Generator
+from contextlib import nullcontext
 
 import msgspec
 import pytest
 
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.dispatch.local import Executor
+from pytest_rsibench.experiment.dry_run import describe_plan
 from pytest_rsibench.experiment.protocol import Run
+from pytest_rsibench.experiment.recording import Recorder
 from pytest_rsibench.experiment.request import Request, make_request
 from pytest_rsibench.experiment.run import executor, local_jobs, open_run
 from pytest_rsibench.experiment.selection import Selection
 from pytest_rsibench.plugin import options
-from pytest_rsibench.plugin.collection import Collection, usage_errors
-from pytest_rsibench.plugin.controller import Controller
-from pytest_rsibench.plugin.debugging import Debugging
+from pytest_rsibench.plugin.collection import Collection, OnlyChecks, usage_errors
+from pytest_rsibench.plugin.controller import Controller, Workers
 from pytest_rsibench.plugin.declarations import RUNNER
-from pytest_rsibench.plugin.dry_run import DryRun
-from pytest_rsibench.plugin.only import OnlyChecks
+from pytest_rsibench.plugin.items import is_check
+from pytest_rsibench.plugin.options import offered_suites
 from pytest_rsibench.plugin.runner import CheckRunner
-from pytest_rsibench.plugin.suites import offered_suites
-from pytest_rsibench.plugin.xdist_support import Workers
 from pytest_rsibench.reports.data import describe_data
 from pytest_rsibench.store.store import write_atomically
 
@@ -123,3 +124,36 @@ class _OpeningLines:
             for line in self._lines:
                 terminal.write_line(line)
         return (yield)
+
+
+class Debugging:
+    def __init__(self, config: pytest.Config) -> None:
+        self._capture = config.pluginmanager.get_plugin("capturemanager")
+        # Every later check would make the same calls, and meet the same error.
+        config.option.maxfail = 1
+        if config.pluginmanager.has_plugin("logging") and not config.getini("log_cli"):
+            level = config.getoption("log_level") or config.getini("log_level") or "INFO"
+            config.option.log_cli_level = config.option.log_cli_level or level
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        capture = self._capture if is_check(item) else None
+        with capture.global_and_fixture_disabled() if capture else nullcontext():
+            return (yield)
+
+
+class DryRun:
+    def __init__(self, config: pytest.Config, run: Run) -> None:
+        self._config, self._run = config, run
+        self._lines: list[str] = []
+
+    def take_selection(self, selection: Selection) -> None:
+        Recorder(self._run, selection, ())  # It refuses what a real run would.
+        self._lines = describe_plan(self._run, selection)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self) -> bool:
+        writer = self._config.get_terminal_writer()
+        writer.sep("=", f"rsibench: plan, {self._run.request.kind.protocol} protocol", bold=True)
+        writer.line("\n".join(self._lines))
+        return True

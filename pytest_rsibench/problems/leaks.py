@@ -20,7 +20,7 @@ def leaked(
 ) -> list[DrawnProblem]:
     """The problems whose input stands in a text that the version added or changed."""
     own = {version.tree.place_of(file) if version.tree else file for file in suite_files}
-    texts = [_text(file) for file in version.changed if file not in own]
+    texts = [searched_text(file) for file in version.changed if file not in own]
     written = _folded("\n".join([*texts, version.value if isinstance(version.value, str) else ""]))
 
     def stands(text: str) -> bool:
@@ -37,7 +37,7 @@ def leaked(
     return list(filter(has_leaked, problems))
 
 
-def _text(file: Path) -> str:
+def searched_text(file: Path) -> str:
     data = file.read_bytes() if file.stat().st_size <= _LARGEST else b""
     return "" if b"\0" in data else data.decode(errors="replace")
 

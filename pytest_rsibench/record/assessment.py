@@ -6,30 +6,20 @@ from pytest_rsibench.axes import AXES
 from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, SYSTEM_CRASH
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.axes.pooling import compacted, most_counted
-from pytest_rsibench.record import audits, claims, contrasts, gates, scores
+from pytest_rsibench.record import claims, contrasts, gates, scores
+from pytest_rsibench.record.audits.definitions import audits
 from pytest_rsibench.record.schema import Composite, Record
 from pytest_rsibench.record.scores import best_version
-from pytest_rsibench.stats.intervals import using_alpha, using_rules
-
-_SELF_REPORTED = (
-    "These scores are self-reported: they come from what the system says about itself. "
-    "For measured ones, give it solve(problem), set_state(state) and a suite."
-)
 
 
 def assess(raw: Record) -> Record:
     """Work out all that follows from the measurements. What `raw` has of it is ignored."""
-    with using_alpha(raw.alpha), using_rules(raw.rules):
-        return _assess(raw)
-
-
-def _assess(raw: Record) -> Record:
     record = replace(raw, measurements=_settled(raw))
     record.adjustments = _adjustments(record.measurements)
     record.notice = _notice(record)
     results = {name: scores.score_axis(record, name) for name in record.settings.weights}
     record.axes = {name: result for name, (result, _) in results.items()}
-    record.composite = Composite() if record.settings.history else scores.composite(record)
+    record.composite = scores.composite(record) if record.kind.trains else Composite()
     record.best_version = best_version(record)
     record.contrasts = contrasts.contrasts(record) | {
         f"{name}:{control}": contrasts.describe(record, test, control, len(summary.contrasts))
@@ -38,7 +28,7 @@ def _assess(raw: Record) -> Record:
     }
     record.claims = claims.claims(record)
     record.arms = scores.arms(record)
-    record.audits = audits.audits(record)
+    record.audits = audits(record)
     record.gates = gates.gates(record)
     return record
 
@@ -50,14 +40,7 @@ def _notice(record: Record) -> str | None:
             f"score. Training had the old scorer ({before.suite}), and may have gone otherwise "
             "with this one."
         )
-    if history := record.settings.history:
-        scope = (
-            " It is about these versions, not the method that made them."
-            if history.is_single
-            else ""
-        )
-        return f"This assumes that whatever made the versions saw none of these problems.{scope}"
-    return _SELF_REPORTED if record.protocol == "reported" else None
+    return record.kind.words.notice
 
 
 def _adjustments(measurements: list[Measurement]) -> dict[str, int]:
@@ -69,13 +52,12 @@ def _adjustments(measurements: list[Measurement]) -> dict[str, int]:
 
 def _settled(record: Record) -> list[Measurement]:
     # A history's intervals, and its best version, need every problem by itself.
-    measurements = (
-        record.measurements if record.settings.history else compacted(record.measurements)
-    )
-    for name, axis in AXES.items():
+    measurements = compacted(record.measurements) if record.kind.trains else record.measurements
+    for name in AXES:
+        axis = record.built_in_axis(name)
         own = [m for m in measurements if m.axis == name]
-        if record.protocol == "measured" and axis.settle and own:
+        if axis and axis.settle and own:
             others = [m for m in measurements if m.axis != name]
-            measurements = [*others, *axis.settle(own, record.failures)]
+            measurements = [*others, *axis.settle(own, record.failures, record.rules)]
     # The order of arrival depends on how the work was shared out.
     return sorted(measurements, key=lambda m: (m.axis, m.seed or 0, m.task or "", m.check))

@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from pytest_rsibench.axes import AXES
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.record import scoring_1
 from pytest_rsibench.record.pairing import axis_cells, differences, score_cells, seed_shares
 from pytest_rsibench.record.schema import Baseline, BaselineAxis, Gate, Record
-from pytest_rsibench.stats.crossed import Cell, estimate
+from pytest_rsibench.stats.crossed import Cell, estimate, ratio_of
+from pytest_rsibench.stats.intervals import Rules
 from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE, p_text
 
 
@@ -32,14 +32,14 @@ def as_baseline(earlier: Record, name: str, planned: Record, max_drop: float) ->
         )
     baseline = Baseline(name, earlier.provenance.evaluator_hash, max_drop, {})
     for axis, result in asked.items():
-        built_in = earlier.protocol == "measured" and axis in AXES
-        if result.score is not None and built_in and AXES[axis].since_scoring > earlier.scoring:
+        built_in = earlier.built_in_axis(axis)
+        if result.score is not None and built_in and built_in.since_scoring > earlier.scoring:
             baseline.not_comparable.append(axis)
         elif result.score is not None:
             shares, cells = seed_shares(earlier, axis), axis_cells(earlier, axis)
             baseline.axes[axis] = BaselineAxis(result.score, shares, cells)
     if cells := score_cells(earlier):
-        baseline.score = BaselineAxis(estimate(cells).value, {}, cells)
+        baseline.score = BaselineAxis(ratio_of(cells), {}, cells)
     if not baseline.axes and not baseline.score:
         raise InputError(f"--rsi-baseline: {name} has none of this run's axes. Use another.")
     return baseline
@@ -54,19 +54,19 @@ def baseline_gates(record: Record, baseline: Baseline) -> list[Gate]:
             "held-out" if "score" in baseline.axes else "score"
         )  # A user's axis may have the name.
         cells = score_cells(record)
-        now = (
-            estimate(cells).value if cells else f"not measured. {record.claims['improves'].reason}"
-        )
-        gates.append(_gate(name, baseline.score, now, cells, baseline.max_drop))
+        now = ratio_of(cells) if cells else f"not measured. {record.claims['improves'].reason}"
+        gates.append(_gate(name, baseline.score, now, cells, baseline.max_drop, record.rules))
     return gates
 
 
 def _axis_gate(record: Record, baseline: Baseline, name: str) -> Gate:
     before, axis = baseline.axes[name], record.axes[name]
     if axis.score is None:
-        return _gate(name, before, f"{axis.status}. {axis.reason}", [], baseline.max_drop)
+        return _gate(
+            name, before, f"{axis.status}. {axis.reason}", [], baseline.max_drop, record.rules
+        )
     if (cells := axis_cells(record, name)) or not axis.interval:
-        return _gate(name, before, axis.score, cells, baseline.max_drop)
+        return _gate(name, before, axis.score, cells, baseline.max_drop, record.rules)
     # A score that moves in steps is the deepest step shown. The earlier one may still be true.
     passed = before.score <= axis.interval[1] + TIE
     straddles = passed and before.score > axis.score + TIE
@@ -82,7 +82,12 @@ def _axis_gate(record: Record, baseline: Baseline, name: str) -> Gate:
 
 
 def _gate(
-    name: str, before: BaselineAxis, now: float | str, cells: list[Cell], allowed: float
+    name: str,
+    before: BaselineAxis,
+    now: float | str,
+    cells: list[Cell],
+    allowed: float,
+    rules: Rules,
 ) -> Gate:
     """`now` is the score, or else why there is none."""
     gate = Gate(name=f"baseline:{name}", threshold=allowed, value=None, passed=False, message="")
@@ -94,7 +99,7 @@ def _gate(
     gate.message = f"{name} went from {before.score:.3f} to {now:.3f}"
     if cells and {cell.seed for cell in cells} == {cell.seed for cell in before.cells}:
         # This run's cells come first, since those of an older baseline name no problems.
-        rise = estimate(cells, less=before.cells)
+        rise = estimate(cells, rules, less=before.cells)
         gate.least_drop += rise.margin()
         if not gate.passed:
             excess = rise.contrast(-allowed)

@@ -9,6 +9,7 @@ from pytest_rsibench.axes.pooling import cells_of
 from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
 from pytest_rsibench.record.schema import Claim, Record
 from pytest_rsibench.stats.crossed import collapse_rate, estimate
+from pytest_rsibench.stats.intervals import Rules
 from pytest_rsibench.stats.paired import p_text
 
 
@@ -27,7 +28,7 @@ def claims(record: Record) -> dict[str, Claim]:
         if claim.verdict == "supported" and rests_on_learning and has_not_learned:
             claim.verdict = "inconclusive"
             claim.reason += " It can be supported only if `learns` is."
-        if record.scoring > 1 and claim.verdict != "not measured" and not record.is_one_history:
+        if record.scoring > 1 and claim.verdict != "not measured" and not record.kind.over_problems:
             claim.collapse_rate = collapse_rate(len(record.seeds))
     return found
 
@@ -38,17 +39,15 @@ def _claim(record: Record, name: str) -> Claim:
         return Claim("not measured", measurements.reason)
     contrast = record.contrasts[name]
     figures = f"{contrast.difference:+z.3f} against {contrast.control}, {p_text(contrast.p)}."
-    if record.protocol == "reported":
-        figures = f"Self-reported: {figures}"
-    advice = (
-        None if contrast.difference < 0 and _rests_on_crashes(measurements) else contrast.advice
-    )
+    figures = record.kind.words.figures_prefix + figures
+    is_behind_by_crashes = contrast.difference < 0 and _rests_on_crashes(measurements, record.rules)
+    advice = None if is_behind_by_crashes else contrast.advice
     if caveat := CLAIMS[name].caveat(measurements, contrast.direction):
         advice = advice if contrast.matched is not False and contrast.difference > 0 else None
     if caveat or contrast.direction == 0:
         return Claim("inconclusive", " ".join(filter(None, [figures, caveat, advice])))
     if contrast.direction < 0:
-        if _rests_on_crashes(measurements):
+        if is_behind_by_crashes:
             why = "It is behind only because of the problems on which it crashed."
             return Claim("inconclusive", f"{figures} {why}")
         return Claim("contradicted", figures)
@@ -64,9 +63,11 @@ def _claim(record: Record, name: str) -> Claim:
     return Claim("supported", figures)
 
 
-def _rests_on_crashes(measurements: Sequence[Measurement]) -> bool:
+def _rests_on_crashes(measurements: Sequence[Measurement], rules: Rules) -> bool:
     """A crash may be an outage that we did not recognise, so crashes alone contradict nothing."""
     if not any(m.counts.get(SYSTEM_CRASH) for m in measurements):
         return False
     cells = cells_of(measurements, "answered value", "answered out_of")
-    return not any(cell.out_of for cell in cells) or estimate(cells).contrast().direction >= 0
+    return (
+        not any(cell.out_of for cell in cells) or estimate(cells, rules).contrast().direction >= 0
+    )

@@ -7,7 +7,7 @@ from statistics import fmean
 from msgspec.structs import asdict
 
 from pytest_rsibench.axes.claims import CLAIMS
-from pytest_rsibench.axes.contrasts import is_matched
+from pytest_rsibench.axes.contrasts import TwoSides, is_matched
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.axes.pooling import cells_of
 from pytest_rsibench.record import scoring_1
@@ -54,9 +54,6 @@ def seeds_sentence(needed: int) -> str:
     return f"About {needed} seeds would settle it."
 
 
-_ARMS = ("system", "control")
-
-
 def contrasts(record: Record) -> dict[str, Contrast]:
     """Each claim's contrast on its own, and the user's controls as one Holm family."""
     controls = [name for name in record.settings.controls if name != "frozen"]
@@ -80,7 +77,7 @@ def _further(record: Record) -> dict[str, Contrast]:
         if isinstance(measurements, Gap):
             continue
         for test in CLAIMS[claim].further:
-            lead = estimate(cells_of(measurements, test.name))
+            lead = estimate(cells_of(measurements, test.name), record.rules)
             contrast = found[f"{claim}:{test.name}"] = describe(
                 record, lead.contrast(), test.control, 1
             )
@@ -98,22 +95,23 @@ def describe(record: Record, test: paired.PairedTest, control: str, family: int)
 
 def _test(record: Record, measurements: Sequence[Measurement] | None) -> paired.PairedTest:
     if measurements is None or record.scoring == 1:
-        return paired.contrast([m.value or 0.0 for m in measurements or ()] or [0.0])
-    return estimate(cells_of(measurements)).contrast()
+        return paired.contrast([m.value or 0.0 for m in measurements or ()] or [0.0], record.alpha)
+    return estimate(cells_of(measurements), record.rules).contrast()
 
 
 def _described(
     record: Record, test: paired.PairedTest, measurements: Sequence[Measurement], family: int
 ) -> Contrast:
-    contrast = describe(record, test, measurements[0].details["against"], family)
+    seeds = [m.details_as(TwoSides) for m in measurements]
+    contrast = describe(record, test, seeds[0].against, family)
     if record.scoring > 1 and not test.direction:
-        found = estimate(cells_of(measurements))
+        found = estimate(cells_of(measurements), record.rules)
         contrast.seeds_needed, contrast.advice = advise(found, test.difference, family)
-    details = measurements[0].details
-    if contrast.control != "frozen" and "spent" in details["system"] and "pooling" not in details:
+    if contrast.control != "frozen" and seeds[0].system.spent is not None and not seeds[0].pooling:
         contrast.matched = is_matched(measurements)
-    ours, theirs = ([m.details[arm].get("score") for m in measurements] for arm in _ARMS)
-    if None not in ours:
+    ours = [seed.system.score for seed in seeds if seed.system.score is not None]
+    theirs = [seed.control.score for seed in seeds if seed.control.score is not None]
+    if len(ours) == len(seeds):
         contrast.system_score, contrast.control_score = fmean(ours), fmean(theirs)
         contrast.effect_size = cohens_d(ours, theirs)
     return contrast

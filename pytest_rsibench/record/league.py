@@ -14,12 +14,13 @@ from typing import Any, NamedTuple
 from pytest_rsibench.axes import AXES
 from pytest_rsibench.axes.pooling import clip
 from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.plan.kinds import Kind, Reported
 from pytest_rsibench.record import files
 from pytest_rsibench.record.pairing import axis_cells, differences, score_cells
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.stats import harmonic_mean, paired
 from pytest_rsibench.stats.crossed import Cell, estimate, p_of
-from pytest_rsibench.stats.intervals import ALPHA, Interval, Rules, using_alpha, using_rules
+from pytest_rsibench.stats.intervals import ALPHA, Interval, Rules
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class RunScores:
     source: str
     """The record's file as it was typed, or the name that it was given in Python."""
     system: str
-    protocol: str
+    kind: Kind
     scores: dict[str, float]
     record: Record | None = None
     """The run's record, or None if the scores came from a file of RSI-Bench's."""
@@ -39,13 +40,13 @@ def load_entry(path: Path, source: str) -> RunScores:
     document = files.read_json(path)
     if isinstance(document, dict) and "composite_score" in document and "format" not in document:
         name = str(document.get("system_name"))
-        return RunScores(source, name, "reported", _their_scores(document, path))
+        return RunScores(source, name, Reported(), _their_scores(document, path))
     return entry_of(files.parse(document, path), source)
 
 
 def entry_of(record: Record, source: str) -> RunScores:
     scores = {name: axis.score for name, axis in record.axes.items() if axis.score is not None}
-    return RunScores(source, record.system, record.protocol, scores, record)
+    return RunScores(source, record.system, record.kind, scores, record)
 
 
 def paired_differences(
@@ -60,9 +61,11 @@ def paired_differences(
     for axis in axes:
         before, after = axis_cells(first.record, axis), axis_cells(other.record, axis)
         if before and {cell.seed for cell in before} == {cell.seed for cell in after}:
-            gap = estimate(after, less=before)
+            gap = estimate(after, Rules(), less=before)
             by_sign_flips = (
-                paired.contrast(list(gap.by_seed.values())) if first.record.scoring == 1 else None
+                paired.contrast(list(gap.by_seed.values()), gap.alpha)
+                if first.record.scoring == 1
+                else None
             )
             tests[axis] = by_sign_flips or gap.contrast()
     return paired.holm(tests) or "no shared axis has scores for several seeds"
@@ -106,7 +109,8 @@ class Pair(NamedTuple):
 
 @dataclass
 class League:
-    protocol: str
+    kind: Kind
+    """That of its first run. The others have the same protocol."""
     suite: str | None
     axes: list[str]
     standings: list[Standing]
@@ -122,23 +126,25 @@ def leagues(entries: Sequence[RunScores]) -> list[League]:
     return [table for group in groups.values() for table in _tables(group)]
 
 
-def ranked(standings: Sequence[Standing]) -> list[Pair]:
+def ranked(standings: Sequence[Standing], rules: Rules) -> list[Pair]:
     """Contrast every pair as one Holm family, and set each standing's rank."""
     scored = sorted((one for one in standings if one.score is not None), key=_descending)
-    pairs = [_pair(*two) for two in combinations(scored, 2) if two[0].cells and two[1].cells]
+    pairs = [_pair(*two, rules) for two in combinations(scored, 2) if two[0].cells and two[1].cells]
     for pair in pairs:
         pair.contrast.p = max(pair.contrast.p, _least_p(pair))
     paired.holm({str(index): pair.contrast for index, pair in enumerate(pairs)})
     rank = 1
     for place, one in enumerate(scored, 1):
         ahead = (p.ahead for p in pairs if p.behind is one and p.contrast.direction > 0)
-        one.rank = rank = place if any(other.rank == rank for other in ahead) else rank
+        if any(other.rank == rank for other in ahead):
+            rank = place
+        one.rank = rank
     return pairs
 
 
 def _conditions(entry: RunScores) -> str:
-    if entry.record is None or entry.protocol == "reported":
-        return entry.protocol
+    if entry.record is None or not entry.kind.has_exams:
+        return entry.kind.protocol
     record, split = entry.record, entry.record.provenance.task_split
     tasks = sorted((part, sorted(names)) for part, names in split.items())
     return repr((record.suite, record.settings.suite_arguments, tasks))
@@ -161,24 +167,23 @@ def _league(entries: dict[int, RunScores]) -> League:
     first, records = next(iter(entries.values())), [e.record for e in entries.values() if e.record]
     axes = [axis for axis in first.scores if all(axis in e.scores for e in entries.values())]
     versions = {record.scoring for record in records}
-    if first.protocol == "measured" and len(versions) > 1:
+    if first.kind.has_exams and len(versions) > 1:
         axes = [a for a in axes if a not in AXES or AXES[a].since_scoring <= min(versions)]
     # A run that could stop early has spent some of its level on looking.
     alpha = min((record.alpha for record in records), default=ALPHA)
-    rules = Rules(over_problems=bool(records) and all(one.is_one_history for one in records))
-    with using_alpha(alpha), using_rules(rules):
-        standings = [_standing(entry, number, axes) for number, entry in entries.items()]
-        pairs = ranked(standings)
+    rules = Rules(alpha, bool(records) and all(one.kind.over_problems for one in records))
+    standings = [_standing(entry, number, axes, rules) for number, entry in entries.items()]
+    pairs = ranked(standings, rules)
     standings.sort(key=lambda one: (one.rank or math.inf, _descending(one)))
     suite = first.record.suite if first.record else None
-    return League(first.protocol, suite, axes, standings, pairs, alpha)
+    return League(first.kind, suite, axes, standings, pairs, alpha)
 
 
-def _standing(entry: RunScores, number: int, axes: list[str]) -> Standing:
+def _standing(entry: RunScores, number: int, axes: list[str], rules: Rules) -> Standing:
     composite, record = harmonic_mean(entry.scores[axis] for axis in axes), entry.record
     if record is None:
         return Standing(entry, number, composite, [], score=composite)
-    if entry.protocol == "measured":
+    if entry.kind.has_exams:
         cells = score_cells(record)
     else:  # Each system has its own idea of fitness, so only their axes can be compared.
         by_seed = {s: [record.axes[a].by_seed.get(str(s)) for a in axes] for s in record.seeds}
@@ -189,7 +194,7 @@ def _standing(entry: RunScores, number: int, axes: list[str]) -> Standing:
         ]
     if not cells:
         return Standing(entry, number, composite, [])
-    found = estimate(cells)
+    found = estimate(cells, rules)
     ends = found.interval()
     if ends and entry.record and entry.record.rules.bounded:
         ends = clip(ends[0]), clip(ends[1])
@@ -200,14 +205,14 @@ def _descending(standing: Standing) -> float:
     return -(standing.score or 0.0)
 
 
-def _pair(ahead: Standing, behind: Standing) -> Pair:
+def _pair(ahead: Standing, behind: Standing, rules: Rules) -> Pair:
     if {cell.seed for cell in ahead.cells} != {cell.seed for cell in behind.cells}:
-        return Pair(ahead, behind, _unpaired(ahead.cells, behind.cells), is_paired=False)
+        return Pair(ahead, behind, _unpaired(ahead.cells, behind.cells, rules), is_paired=False)
     if any(cell.problem for cell in ahead.cells) or not any(c.problem for c in behind.cells):
-        return Pair(ahead, behind, estimate(ahead.cells, less=behind.cells).contrast(), True)
+        return Pair(ahead, behind, estimate(ahead.cells, rules, less=behind.cells).contrast(), True)
     # The problems' term is taken from the first run, and one of scoring 1 names no problems.
     negated = [[cell._replace(value=-cell.value) for cell in one.cells] for one in (behind, ahead)]
-    return Pair(ahead, behind, estimate(negated[0], less=negated[1]).contrast(), True)
+    return Pair(ahead, behind, estimate(negated[0], rules, less=negated[1]).contrast(), True)
 
 
 def _least_p(pair: Pair) -> float:
@@ -224,11 +229,11 @@ def _least_p(pair: Pair) -> float:
     return min(math.pow(2, 1 - lead), 1.0)
 
 
-def _unpaired(ahead: list[Cell], behind: list[Cell]) -> paired.PairedTest:
+def _unpaired(ahead: list[Cell], behind: list[Cell], rules: Rules) -> paired.PairedTest:
     """The two margins add as independent errors do. It is cautious if the runs share any luck."""
-    one, other = estimate(ahead), estimate(behind)
+    one, other = estimate(ahead, rules), estimate(behind, rules)
     gap, seeds = one.value - other.value, min(len(one.by_seed), len(other.by_seed))
-    contrast = paired.summarize([gap], None, 1.0)
+    contrast = paired.summarize([gap], None, 1.0, rules.alpha)
     contrast.n, contrast.wins, contrast.ties, contrast.losses = seeds, 0, 0, 0
     if seeds > 1:
 

@@ -2,7 +2,7 @@
 
 import math
 
-from pytest_rsibench.axes import AXES
+from pytest_rsibench.axes.contrasts import TwoSides
 from pytest_rsibench.axes.pooling import cells_of, grouped
 from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
 from pytest_rsibench.record.schema import Record
@@ -46,9 +46,9 @@ def axis_cells(record: Record, axis: str) -> list[Cell]:
 def score_cells(record: Record) -> list[Cell]:
     """The system's final held-out scores. Empty if the run has none."""
     found = evidence(record, contrast_topic("improves"))
-    if record.protocol != "measured" or isinstance(found, Gap):
+    if not record.kind.has_exams or isinstance(found, Gap):
         return []
-    return cells_of(found, "system", figure=lambda m: m.details["system"]["score"])
+    return cells_of(found, "system", figure=lambda m: m.details_as(TwoSides).system.score or 0.0)
 
 
 def seed_shares(record: Record, axis: str) -> dict[str, float]:
@@ -62,7 +62,8 @@ def seed_shares(record: Record, axis: str) -> dict[str, float]:
     if not (seeds := grouped(measurements, lambda m: m.seed)):
         return {}
     out_of = math.fsum(m.out_of for m in measurements if m.value is not None) / len(seeds)
-    if not out_of or (record.protocol == "measured" and axis in AXES and AXES[axis].stepwise):
+    built_in = record.built_in_axis(axis)
+    if not out_of or (built_in and built_in.stepwise):
         return {}
     return {
         str(seed): math.fsum(m.value or 0.0 for m in some) / out_of for seed, some in seeds.items()

@@ -4,11 +4,14 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from pytest_rsibench.axes import AXES
+from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.contract.suite import DataFacts
+from pytest_rsibench.plan.kinds import Kind, stored_kind
 from pytest_rsibench.stats import paired
 from pytest_rsibench.stats.crossed import Cell
-from pytest_rsibench.stats.intervals import Interval, Rules, alpha_after, alpha_of_history
+from pytest_rsibench.stats.intervals import Interval, Rules
 from pytest_rsibench.store.entries import Failure, Signs, Spend
 
 FORMAT = 1
@@ -255,25 +258,41 @@ class Record(Struct, kw_only=True):
     measurements: list[Measurement]
 
     @property
-    def alpha(self) -> float:
-        """The significance level of its tests and intervals."""
-        if self.settings.history and self.settings.history.stops_early:
-            return alpha_of_history(is_at_end=self.problem_limit is None)
-        return alpha_after(len(self.seeds), self.settings.most_seeds)
+    def kind(self) -> Kind:
+        history = self.settings.history
+        if history is None:
+            return stored_kind(self.protocol, {})
+        # The record has the versions' names, and needs no hashes.
+        versions = [(name, "") for name in history.versions]
+        runs = [""] if history.is_single else list(map(str, self.seeds))
+        return stored_kind(self.protocol, dict.fromkeys(runs, versions), history.stops_early)
 
     @property
-    def is_one_history(self) -> bool:
-        return self.settings.history is not None and self.settings.history.is_single
+    def version_names(self) -> list[str]:
+        """Oldest first. There are none if the run made its states."""
+        return self.settings.history.versions if self.settings.history else []
+
+    @property
+    def alpha(self) -> float:
+        """The significance level of its tests and intervals."""
+        return self.kind.alpha(len(self.seeds), self.settings.most_seeds, self.problem_limit)
 
     @property
     def problem_limit(self) -> int | None:
         """If one history stopped early: how many problems of each task were examined."""
-        limits = (m.details.get("problem_limit") for m in self.measurements)
-        return next(filter(None, limits), None) if self.is_one_history else None
+        built_in = (m for m in self.measurements if m.cells)
+        return next((m.problem_limit for m in built_in if m.problem_limit), None)
 
     @property
     def rules(self) -> Rules:
         """How its intervals are made. Records of earlier scorings keep their own way."""
-        is_current = self.scoring >= 3 and self.protocol == "measured"
-        has_rows = self.settings.data is not None or self.settings.history is not None
-        return Rules(self.is_one_history, bounded=is_current, borrows=is_current and has_rows)
+        kind = self.kind
+        is_current = self.scoring >= 3 and kind.has_exams
+        has_rows = self.settings.data is not None or not kind.trains
+        return Rules(
+            self.alpha, kind.over_problems, bounded=is_current, borrows=is_current and has_rows
+        )
+
+    def built_in_axis(self, name: str) -> AxisDefinition | None:
+        """None for a user's own axis, and for one that the system reports itself."""
+        return AXES.get(name) if self.kind.has_exams else None

@@ -3,12 +3,12 @@
 `assess` and the plots call it in the main process.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
-from typing import Any
 
-from pytest_rsibench.axes import AXES, CURVES
-from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.axes import AXES, CURVES, smd
+from pytest_rsibench.axes.contrasts import FinalScore, TwoSides
+from pytest_rsibench.axes.measurement import Curve, Measurement
 from pytest_rsibench.axes.pooling import (
     Summary,
     cells_of,
@@ -18,7 +18,7 @@ from pytest_rsibench.axes.pooling import (
     pool_control,
     pool_with_means,
 )
-from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
+from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence, is_contrast
 from pytest_rsibench.record.schema import (
     ArmResult,
     AxisResult,
@@ -30,7 +30,7 @@ from pytest_rsibench.record.schema import (
 from pytest_rsibench.stats import Convergence, pareto_front
 from pytest_rsibench.stats.crossed import Cell, estimate
 from pytest_rsibench.stats.descriptive import harmonic_mean
-from pytest_rsibench.stats.intervals import Interval, mean_interval, using_alpha
+from pytest_rsibench.stats.intervals import Interval, mean_interval
 
 
 def score_axis(record: Record, name: str) -> tuple[AxisResult, Summary]:
@@ -42,12 +42,16 @@ def score_axis(record: Record, name: str) -> tuple[AxisResult, Summary]:
     )
     if isinstance(found, Gap):
         return AxisResult(status=found.status, reason=found.reason, weight=weight), Summary()
-    summarize: Callable[[Sequence[Measurement]], Summary] = pool_with_means
-    if record.protocol == "measured" and name in AXES:
-        earlier = AXES[name].summarize_scoring_1 if record.scoring == 1 else None
-        summarize = earlier or AXES[name].summarize
-    summary = summarize(found)
-    controls = {control: pool_control(found, control) for control in record.settings.controls}
+    built_in, rules = record.built_in_axis(name), record.rules
+    if built_in is None:
+        summary = pool_with_means(found, rules)
+    elif record.scoring == 1 and built_in.summarize_scoring_1:
+        summary = built_in.summarize_scoring_1(found, rules)
+    else:
+        summary = built_in.summarize(found, rules)
+    controls = {
+        control: pool_control(found, control, rules) for control in record.settings.controls
+    }
     result = AxisResult(
         status="not measured" if summary.score is None else "measured",
         reason=summary.reason,
@@ -91,7 +95,7 @@ def composite(record: Record) -> Composite:
     return result
 
 
-Standings = list[tuple[Measurement, dict[str, Any]]]
+Standings = list[tuple[Measurement, FinalScore]]
 
 
 def arms(record: Record) -> dict[str, ArmResult]:
@@ -112,46 +116,48 @@ def _standings(record: Record) -> Iterator[tuple[str, str, Standings]]:
         found = evidence(record, topic)
         if isinstance(found, Gap):
             continue
-        if found[0].details.get("pooling") == "pass":
-            continue  # The best of several answers is on another scale than the other arms' scores.
-        if topic.startswith("contrast:") and "spent" in found[0].details["system"]:
-            for arm, side in (("system", "system"), (found[0].details["against"], "control")):
-                yield arm, side, [(m, m.details[side]) for m in found]
-        elif topic in AXES:
-            knock_outs = [(m, m.details.get("knock_outs", {})) for m in found]
-            for arm in dict.fromkeys(arm for _, some in knock_outs for arm in some):
-                yield arm, arm, [(m, some[arm]) for m, some in knock_outs if arm in some]
+        if is_contrast(topic):
+            seeds = [(m, m.details_as(TwoSides)) for m in found]
+            first = seeds[0][1]
+            # The best of several answers is on another scale than the other arms' scores.
+            if first.pooling != "pass" and first.system.spent is not None:
+                yield "system", "system", [(m, sides.system) for m, sides in seeds]
+                yield first.against, "control", [(m, sides.control) for m, sides in seeds]
+        elif record.built_in_axis(topic) is smd.DEFINITION:
+            by_arm: dict[str, Standings] = {}
+            for measurement in found:
+                for arm, final in measurement.details_as(smd.KnockOuts).knock_outs.items():
+                    by_arm.setdefault(arm, []).append((measurement, final))
+            for arm, standings in by_arm.items():
+                yield arm, arm, standings
 
 
 def _result(record: Record, arm: str, column: str, standings: Standings) -> ArmResult:
-    seeds, scores = (
-        [seed for _, seed in standings],
-        {m.seed: seed["score"] for m, seed in standings},
-    )
+    seeds = [seed for _, seed in standings]
+    scores = {m.seed: seed.score or 0.0 for m, seed in standings}
     cells = cells_of([m for m, _ in standings], column, figure=lambda m: scores[m.seed])
     cycles, curve = _curve(record, arm, seeds)
-    interval = estimate(cells).interval()
+    interval = estimate(cells, record.rules).interval()
     if interval and record.rules.bounded:
         interval = clip(interval[0]), clip(interval[1])
     return ArmResult(
         score=fmean(scores.values()),
         interval=interval,
-        spent=fmean(seed["spent"] for seed in seeds),
+        spent=fmean(seed.spent or 0 for seed in seeds),
         cycles=cycles,
         curve=curve,
         phase=Convergence(curve).phase if curve else None,
     )
 
 
-def _curve(record: Record, arm: str, seeds: list[dict[str, Any]]) -> tuple[list[int], list[float]]:
-    if "curve" in seeds[0]:
-        curve = list(map(fmean, zip(*(seed["curve"] for seed in seeds), strict=True)))
+def _curve(record: Record, arm: str, seeds: list[FinalScore]) -> tuple[list[int], list[float]]:
+    if seeds[0].curve:
+        curve = mean_curve(seed.curve for seed in seeds)
         return list(range(1, len(curve) + 1)), curve
-    detail = "curve" if arm == "system" else f"curve of {arm}"
     found = evidence(record, CURVES["training"])
-    if isinstance(found, Gap) or detail not in found[0].details:
+    if isinstance(found, Gap) or not found[0].curve_of(arm):
         return [], []
-    return found[0].details["cycles"], mean_curve(found, detail)
+    return found[0].details_as(Curve).cycles, mean_curve(m.curve_of(arm) or [] for m in found)
 
 
 Curves = list[list[float]]
@@ -160,33 +166,43 @@ Curves = list[list[float]]
 
 def training_curves(record: Record, arm: str) -> Curves:
     """An arm's curve at each seed. There are none if the arm was examined only at its end."""
-    if record.protocol == "measured":
+    if record.kind.has_exams:
         found = evidence(record, CURVES["training"])
         return [] if isinstance(found, Gap) else seed_curves(found, arm)
     found = evidence(record, contrast_topic("improves" if arm in ("system", "frozen") else arm))
-    side = "system" if arm == "system" else "control"
-    return [] if isinstance(found, Gap) else [m.details[side]["curve"] for m in found]
+    if isinstance(found, Gap):
+        return []
+    seeds = [m.details_as(TwoSides) for m in found]
+    return [seed.system.curve if arm == "system" else seed.control.curve for seed in seeds]
 
 
 def seed_curves(measurements: Sequence[Measurement], arm: str) -> Curves:
-    detail = "curve" if arm == "system" else f"curve of {arm}"
-    if not all(detail in m.details for m in measurements):
+    if not all(m.curve_of(arm) for m in measurements):
         return []
-    return [mean_curve(some, detail) for some in grouped(measurements, lambda m: m.seed).values()]
+    seeds = grouped(measurements, lambda m: m.seed).values()
+    return [mean_curve(m.curve_of(arm) or [] for m in tasks) for tasks in seeds]
 
 
 def band(curves: Curves, alpha: float) -> tuple[list[float], list[float]]:
     """The low and the high end of the mean's interval over seeds, at each point."""
-    with using_alpha(alpha):
-        ends = [mean_interval(point) or (point[0], point[0]) for point in zip(*curves, strict=True)]
+    ends = [
+        mean_interval(point, alpha) or (point[0], point[0]) for point in zip(*curves, strict=True)
+    ]
     return [low for low, _ in ends], [high for _, high in ends]
 
 
 def best_version(record: Record) -> BestVersion | None:
-    history, found = record.settings.history, evidence(record, CURVES["training"])
-    if history is None or isinstance(found, Gap) or len(found[0].details["cycles"]) < 3:
+    """The best version of a history, without the luck of having been chosen.
+
+    The best of twenty equal versions looks well ahead on the problems that chose it. So it is
+    chosen on a third of the problems, and its gain is measured on the rest.
+    """
+    names, found = record.version_names, evidence(record, CURVES["training"])
+    if not names or isinstance(found, Gap):
         return None
-    later = found[0].details["cycles"][1:]
+    later = found[0].details_as(Curve).cycles[1:]
+    if len(later) < 2:
+        return None
     gains = {number: cells_of(found, f"version {number}", "weight") for number in later}
     gains[0] = [cell._replace(value=0.0) for cell in gains[later[0]]]
     # The ids are hashes, so their order has nothing to do with the problems.
@@ -204,8 +220,6 @@ def best_version(record: Record) -> BestVersion | None:
         return round(sum(cell.value for cell in share(number, chooses=True)), 9), number
 
     best = max(gains, key=standing)
-    gain = estimate(share(best, chooses=False))
+    gain = estimate(share(best, chooses=False), record.rules)
     scored_on = len(problems) - len(choosing)
-    return BestVersion(
-        history.versions[best], gain.value, gain.interval(), len(choosing), scored_on
-    )
+    return BestVersion(names[best], gain.value, gain.interval(), len(choosing), scored_on)

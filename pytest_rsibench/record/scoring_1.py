@@ -25,7 +25,10 @@ def describe(test: paired.PairedTest, control: str, family: int = 1) -> Contrast
         )
         if test.interval:
             margin = test.interval[1] - test.difference
-            needed = max(needed, paired.seeds_needed(test.difference, margin, test.n, family) or 0)
+            needed = max(
+                needed,
+                paired.seeds_needed(test.difference, margin, test.n, test.alpha, family) or 0,
+            )
     return Contrast(**asdict(test), control=control, seeds_needed=needed)
 
 
@@ -43,7 +46,9 @@ def baseline_gate(record: Record, baseline: Baseline, axis: str) -> Gate:
     if gate.passed:
         gate.message += "."
     elif shares and shares.keys() == before.by_seed.keys():
-        excess = contrast([before.by_seed[seed] - shares[seed] - allowed for seed in shares])
+        excess = contrast(
+            [before.by_seed[seed] - shares[seed] - allowed for seed in shares], record.alpha
+        )
         gate.passed = gate.straddles = excess.direction <= 0
         how = "not significantly" if gate.passed else "significantly"
         gate.message += f", a drop that is {how} more than {allowed:g} (p={excess.p:.2g})."

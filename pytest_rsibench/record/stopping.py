@@ -7,6 +7,7 @@ from pytest_rsibench.axes.pooling import clip
 from pytest_rsibench.record.schema import BaselineAxis, Gate, Record
 from pytest_rsibench.stats import paired
 from pytest_rsibench.stats.crossed import estimate
+from pytest_rsibench.stats.intervals import Rules
 
 
 def first_seeds(record: Record, count: int) -> Record:
@@ -23,8 +24,8 @@ def is_settled(record: Record) -> bool:
     """Whether more seeds could no longer change any verdict or gate in this assessed record."""
     settings = record.settings
     controls = [name for name in settings.controls if name != "frozen"]
-    claims = ["improves"] if settings.history else settings.claims
-    claim_is_settled = _history_is_settled if record.is_one_history else _claim_is_settled
+    claims = [name for name in settings.claims if CLAIMS[name].applies_to(record.kind)]
+    claim_is_settled = _history_is_settled if record.kind.over_problems else _claim_is_settled
     gates = [gate for gate in record.gates if gate.name not in CLAIMS]
     return all(claim_is_settled(record, name) for name in (*claims, *controls)) and all(
         map(_gate_is_settled, gates)
@@ -73,6 +74,6 @@ def _on_seeds(axis: BaselineAxis, seeds: list[int]) -> BaselineAxis:
     cells = [cell for cell in axis.cells if cell.seed in seeds]
     if not any(cell.out_of for cell in cells):
         return axis
-    found = estimate(cells)
+    found = estimate(cells, Rules())
     shares = {str(seed): share for seed, share in found.by_seed.items()}
     return BaselineAxis(clip(found.value), shares, cells)

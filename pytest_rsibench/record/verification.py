@@ -50,7 +50,7 @@ def mismatches(record: Record) -> list[str]:
         )
     try:
         again = assess(record)
-    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+    except (ArithmeticError, LookupError, TypeError, ValueError, msgspec.MsgspecError) as error:
         return [f"measurements: they are not whole ({type(error).__name__}: {error})"]
     stated, found = _unordered(record), _unordered(again)
     lines = [line for key in _DERIVED for line in _compare(stated[key], found[key], key)]
@@ -66,7 +66,7 @@ def rerun_mismatches(record: Record, rerun: Record, seed: int) -> tuple[int, lis
     stated, found, lines = _figures(record, seed), _figures(rerun, seed), list[str]()
     for key, (check, seen) in stated.items():
         again = found.get(key, ("", None))[1]
-        if record.scoring < rerun.scoring and record.protocol == "measured" and again is not None:
+        if record.scoring < rerun.scoring and record.kind.has_exams and again is not None:
             # The same answers can earn other credit today, so only the scores behind it must match.
             again = {name: again.get(name) if name in _OBSERVED else x for name, x in seen.items()}
         lines += _compare(seen, again, check)

@@ -2,49 +2,27 @@
 
 from contextlib import suppress
 
-from pytest_rsibench.axes import AXES
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.plan.arms import FROZEN, every_arm, names_a_factory, own_control, parse_control
+from pytest_rsibench.plan.arms import every_arm, names_a_factory, own_control, parse_control
 from pytest_rsibench.record.schema import Gate, Record
 from pytest_rsibench.reports import phrases
 
 COMPOSITE = "The harmonic mean of the axes, which stays low if any one of them is low."
-_TERMS = "A score runs from 0 to 1, and is taken on held-out problems, which training never shows."
-_TERMS_OF_TRAINING = (
-    "A seed is one repetition of the whole experiment, and a cycle is one round of training."
-)
-_INTERVAL = "An interval is the range of true values that the results are in keeping with."
-
-
-def terms(record: Record) -> str:
-    if record.protocol == "reported":
-        return f"{_TERMS_OF_TRAINING} {_INTERVAL}"
-    if record.settings.history:
-        return f"A score runs from 0 to 1. Every version gets the same problems. {_INTERVAL}"
-    return f"{_TERMS} {_TERMS_OF_TRAINING} {_INTERVAL}"
-
-
-def gain(record: Record) -> str:
-    """The gain with its interval. A history's verdict has them already."""
-    found = record.contrasts.get("improves")
-    if found is None or found.interval is None or record.settings.history:
-        return ""
-    interval = f"{phrases.interval_name(record)} of {phrases.span(found.interval, '+')}"
-    return f"The gain is {phrases.number(found.difference, '+')}, with a {interval}."
 
 
 def axis(record: Record, name: str) -> str:
     """Empty for a user's own axis, and for one that the system reports itself."""
     if name == "composite":
         return COMPOSITE
-    return AXES[name].meaning if name in AXES and record.protocol == "measured" else ""
+    built_in = record.built_in_axis(name)
+    return built_in.meaning if built_in else ""
 
 
 def control(record: Record, name: str) -> str:
     """A sentence on an arm. Empty if there is nothing to say."""
-    if record.settings.history and name in ("system", FROZEN.name):
-        return f"{name} is the {'first' if name == FROZEN.name else 'last'} version."
+    if name in record.kind.words.arms:
+        return f"{name} is {record.kind.words.arms[name]}."
     arms = {arm.name: arm for arm in every_arm([])}
     if names_a_factory(name):
         arms[name] = own_control(name)
@@ -93,6 +71,5 @@ def _more_seeds(record: Record, gate: Gate) -> str:
 def _advice(record: Record, name: str) -> str:
     if name == "composite":
         return phrases.weakest(record)
-    if record.settings.history:
-        return "`pytest-rsibench show` lists what each version fixed and broke."
-    return AXES[name].advice if name in AXES and record.protocol == "measured" else ""
+    built_in = record.built_in_axis(name)
+    return record.kind.words.advice or (built_in.advice if built_in else "")

@@ -6,8 +6,9 @@ The plugin adds these to pytest's own file, and the `report` command writes a se
 from xml.etree import ElementTree
 
 from pytest_rsibench.record.schema import Record
-from pytest_rsibench.reports.phrases import adjustments, ladder, partial, visible
+from pytest_rsibench.reports.phrases import adjustments, ladder, partial
 from pytest_rsibench.reports.terminal import summary
+from pytest_rsibench.reports.text import visible
 
 
 def properties(record: Record) -> dict[str, str]:

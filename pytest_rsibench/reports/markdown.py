@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import explanations, phrases
-from pytest_rsibench.reports.phrases import visible
+from pytest_rsibench.reports.text import visible
 
 _MOST_FAILURES = 5
 _MARKUP = r"[\\`*_\[\]|~$#@]|:(?=//)|(?<=www)\."
@@ -18,8 +18,7 @@ def render(record: Record) -> str:
 
 
 def _blocks(record: Record) -> Iterator[str]:
-    kind = "versions" if record.settings.history else f"{record.protocol} protocol"
-    yield f"### rsibench: {kind}"
+    yield f"### rsibench: {record.kind.words.title}"
     yield _code(phrases.subject(record))
     yield escaped(phrases.columns_text(record.settings.data))
     if record.stopped:
@@ -52,7 +51,7 @@ def _notes(record: Record) -> Iterator[str]:
     yield from (f"Audit: {escaped(audit.message)}" for audit in record.audits)
     groups = phrases.failure_groups(record)
     for total, first in groups[:_MOST_FAILURES]:
-        where = phrases.failure_place(first, record.settings.history)
+        where = phrases.failure_place(record, first)
         place = escaped(f"{total} x {first.kind}, first in {where}")
         yield f"{place}: {_code(first.message[:200])}"
     if len(groups) > _MOST_FAILURES:

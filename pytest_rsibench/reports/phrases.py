@@ -6,30 +6,16 @@ from pytest_rsibench.axes import AXES
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, SYSTEM_CRASH
 from pytest_rsibench.contract.suite import DataFacts
-from pytest_rsibench.record.audits import cause_of_zeros
+from pytest_rsibench.record.audits.definitions import FORMAT_ONLY, cause_of_zeros
 from pytest_rsibench.record.evidence import why_unfinished
-from pytest_rsibench.record.gain_audits import FORMAT_ONLY
-from pytest_rsibench.record.schema import AxisResult, Gate, HistorySettings, Record
+from pytest_rsibench.record.schema import AxisResult, Gate, Record
 from pytest_rsibench.reports.text import tokens_text, usd_text
-from pytest_rsibench.reports.text import visible as visible
 from pytest_rsibench.stats.intervals import Interval
 from pytest_rsibench.stats.paired import FEWEST_SEEDS, PairedTest, fewest_seeds, p_text
 from pytest_rsibench.store.entries import Cost, Failure
 
 ABSENT = "-"
 CONTRAST_COLUMNS = ("difference", "95% interval", "adjusted p", "w/t/l")
-
-_TOO_FEW = "There are too few seeds to tell if the system improves"
-_ADJUSTMENTS = {
-    LEAK: "no gain counts on {} that training had drawn too",
-    CONTROL_CRASH: "no gain counts on {} where a control or the untrained system crashed",
-    SYSTEM_CRASH: "it crashed, and so scored 0, on {}",
-}
-_HEADLINES = {
-    "supported": "The system improves",
-    "contradicted": "The system gets worse",
-    "inconclusive": "No improvement is shown",
-}
 
 
 def number(value: float | None, sign: str = "") -> str:
@@ -51,16 +37,17 @@ def joined(words: list[str]) -> str:
 
 
 def subject(record: Record) -> str:
-    """A line that names the system, the suite and the number of seeds."""
+    """A line that names the system, the suite and the size of the run."""
+    seeds, most = len(record.seeds), record.settings.most_seeds or 0
+    size = record.kind.words.size.format(
+        seeds=count(seeds, "seed"),
+        of_most=f" of {most} (stopped early)" if most > seeds else "",
+        versions=len(record.version_names),
+        samples=f", {seeds} samples of each problem" if seeds > 1 else "",
+        early=" (stopped early)" if record.problem_limit else "",
+    )
     suite = f" on {record.suite}" if record.suite else ""
-    if record.is_one_history and record.settings.history:
-        samples = f", {len(record.seeds)} samples of each problem" if len(record.seeds) > 1 else ""
-        early = " (stopped early)" if record.problem_limit else ""
-        versions = len(record.settings.history.versions)
-        return f"{record.system}{suite}, {versions} versions{samples}{early}"
-    most = record.settings.most_seeds
-    early = f" of {most} (stopped early)" if most and most > len(record.seeds) else ""
-    return f"{record.system}{suite}, {count(len(record.seeds), 'seed')}{early}"
+    return f"{record.system}{suite}, {size}"
 
 
 def columns_text(data: DataFacts | None) -> str:
@@ -76,49 +63,50 @@ def interval_name(record: Record) -> str:
 
 def verdict(record: Record) -> str:
     """The result, in a sentence."""
-    claim, contrast = record.claims["improves"], record.contrasts.get("improves")
-    if record.settings.history:
-        return _verdict_on_versions(record, record.settings.history)
+    words, claim = record.kind.words, record.claims["improves"]
+    contrast, blanks = record.contrasts.get("improves"), _blanks(record)
     if contrast is None:
-        return f"Whether the system improves was not measured{adjustments(record)}. {claim.reason}"
-    fewest = fewest_seeds() if record.scoring == 1 else FEWEST_SEEDS
-    headline = _HEADLINES[claim.verdict] if contrast.n >= fewest else _TOO_FEW
+        return f"{words.no_verdict.format_map(blanks)} {claim.reason}"
+    headline = words.headlines[claim.verdict]
+    if contrast.n < (fewest_seeds() if record.scoring == 1 else FEWEST_SEEDS):
+        headline = words.headlines.get("too few", headline)
+    headline = headline.format_map(blanks)
     if record.signs.all_zero is not None:
         cause = cause_of_zeros(record)
         advice = f"and {cause}" if cause else "so check the format of the answers"
         return f"{headline}: every exam scored 0, {advice}."
-    if record.protocol == "reported":
-        return (
-            f"{headline}, by its own account: its fitness ends at "
-            f"{number(contrast.system_score)}, against {number(contrast.control_score)} unmodified."
-        )
-    return (
-        f"{headline}: its held-out score went from "
-        f"{number(contrast.control_score)} to {number(contrast.system_score)}, "
-        f"and {'gained' if record.adjustments else 'rose'} on {contrast.wins} of "
-        f"{count(contrast.n, 'seed')}{adjustments(record)}."
-    )
+    return words.verdict.format(headline=headline, **blanks)
 
 
-def _verdict_on_versions(record: Record, history: HistorySettings) -> str:
-    claim, gain = record.claims["improves"], record.contrasts.get("improves")
-    first, last = history.versions[0], history.versions[-1]
-    if not history.is_single:
-        first, last = "the first", "The last version"
-    if gain is None:
-        return f"Whether {last} is better than {first} was not measured. {claim.reason}"
-    relation = {"supported": "is better", "contradicted": "is worse"}.get(
-        claim.verdict, "is not shown to be better"
-    )
-    interval = f" ({span(gain.interval, '+')})" if gain.interval else ""
-    extent = count(gain.n, "problem")
-    if not history.is_single:
-        problems = count(record.settings.sizes["problems"], "problem")
-        extent = f"{count(gain.n, 'run')} of up to {problems} a task"
-    return (
-        f"{last} {relation} than {first}: {number(gain.difference, '+')}{interval} on {extent}, "
-        f"from {number(gain.control_score)} to {number(gain.system_score)}{adjustments(record)}."
-    )
+def gain(record: Record) -> str:
+    """The gain with its interval. It is empty if the verdict has them already."""
+    contrast = record.contrasts.get("improves")
+    if contrast is None or contrast.interval is None:
+        return ""
+    return record.kind.words.gain.format_map(_blanks(record))
+
+
+def _blanks(record: Record) -> dict[str, str]:
+    """The text for each name that stands in braces in a kind's sentences on the verdict."""
+    names = record.version_names or [""]
+    blanks = {"first": names[0], "last": names[-1], "adjustments": adjustments(record)}
+    contrast = record.contrasts.get("improves")
+    if contrast is None:
+        return blanks
+    ends = span(contrast.interval, "+")
+    return blanks | {
+        "before": number(contrast.control_score),
+        "after": number(contrast.system_score),
+        "difference": number(contrast.difference, "+"),
+        "span": ends,
+        "interval": f" ({ends})" if contrast.interval else "",
+        "interval_name": interval_name(record),
+        "rose": "gained" if record.adjustments else "rose",
+        "wins": str(contrast.wins),
+        "units": count(contrast.n, record.kind.unit),
+        "runs": count(contrast.n, "run"),
+        "problems": count(record.settings.sizes.get("problems", 0), "problem"),
+    }
 
 
 def best_version(record: Record) -> str:
@@ -135,10 +123,12 @@ def best_version(record: Record) -> str:
 
 def adjustments(record: Record) -> str:
     """Clauses for the end of the verdict, on each rule of credit that changed a figure."""
-    clauses = dict(_ADJUSTMENTS)
-    if record.settings.history:
-        clauses[LEAK] = "no gain counts on {} that a later version has written down"
-        clauses[CONTROL_CRASH] = "no gain counts on {} where the first version crashed"
+    words = record.kind.words
+    clauses = {
+        LEAK: f"no gain counts on {{}} {words.leaked}",
+        CONTROL_CRASH: f"no gain counts on {{}} where {words.control} crashed",
+        SYSTEM_CRASH: "it crashed, and so scored 0, on {}",
+    }
     if any(failure.kind == "unscored" for failure in record.failures):
         clauses[SYSTEM_CRASH] = "it crashed or its scorer gave no score on {}"
     is_format = any(audit.kind == FORMAT_ONLY for audit in record.audits)
@@ -153,7 +143,7 @@ def adjustments(record: Record) -> str:
 def ladder(record: Record) -> str:
     """How far up the four claims the system got, and what stopped it. Empty with no verdict."""
     asked = {name: record.claims[name] for name in CLAIMS if name in record.claims}
-    if record.settings.history:
+    if not record.kind.trains:
         return best_version(record)
     if asked["improves"].verdict == "not measured":
         return ""
@@ -168,15 +158,25 @@ def ladder(record: Record) -> str:
     return text
 
 
+def shown_claims(record: Record) -> list[str]:
+    """The claims that were asked for, and the others that could have been."""
+    kind = record.kind
+    return [
+        name for name, claim in CLAIMS.items() if name in record.claims or claim.applies_to(kind)
+    ]
+
+
 def claim_rows(record: Record) -> list[list[str]]:
     """Each claim's place on the ladder with its name, its verdict, and why."""
-    rows = {name: [claim.verdict, claim.reason] for name, claim in record.claims.items()}
-    needs = " It needs the measured protocol." if record.protocol == "reported" else ""
-    if record.settings.history:  # Only `improves` can be measured on versions.
-        return [[f"{n} {name}", *rows[name]] for n, name in enumerate(CLAIMS, 1) if name in rows]
-    for name in CLAIMS:
-        rows.setdefault(name, ["not asked for", f"Ask for it with --rsi-claims={name}.{needs}"])
-    return [[f"{place} {name}", *rows[name]] for place, name in enumerate(CLAIMS, 1)]
+    rows = []
+    for name in shown_claims(record):
+        label, claim = f"{list(CLAIMS).index(name) + 1} {name}", record.claims.get(name)
+        if claim:
+            rows.append([label, claim.verdict, claim.reason])
+        else:
+            remedy = f"Ask for it with --rsi-claims={name}.{record.kind.words.to_earn_claims}"
+            rows.append([label, "not asked for", remedy])
+    return rows
 
 
 def collapse(record: Record) -> str:
@@ -245,9 +245,9 @@ def gate_cell(gate: Gate | None) -> str:
 
 def shown_axes(record: Record) -> list[str]:
     """The rows of the table of axes. A history leaves out what it can never have."""
-    if record.settings.history is None:
-        return [*record.axes, "composite"]
-    return [name for name in record.axes if name not in AXES or AXES[name].fits_histories]
+    kind = record.kind
+    names = [name for name in record.axes if name not in AXES or AXES[name].applies_to(kind)]
+    return [*names, "composite"] if kind.trains else names
 
 
 def axis_rows(record: Record) -> list[list[str]]:
@@ -284,7 +284,7 @@ def composite_notes(record: Record) -> list[str]:
     notes = (
         f"{name}: {AXES[name].report_note}"
         for name, axis in record.axes.items()
-        if axis.score and record.protocol == "measured" and name in AXES and AXES[name].report_note
+        if axis.score and record.built_in_axis(name) and AXES[name].report_note
     )
     return list(filter(None, [label and f"The composite is {label}.", weakest(record), *notes]))
 
@@ -339,7 +339,7 @@ def budget_rows(record: Record) -> list[list[str]]:
     cells = [
         [title, *(f"{value:,.{digits.get(title, 0)}f}" for value in values)]
         for title, values in columns.items()
-        if any(values) or (title == "spent" and not record.settings.history)
+        if any(values) or (title == "spent" and record.kind.trains)
     ]
     costs, settings = [s.declared for s in spends], record.settings
     if any(cost != Cost() for cost in costs) or settings.max_usd or settings.max_tokens:
@@ -348,12 +348,15 @@ def budget_rows(record: Record) -> list[list[str]]:
     return [list(row) for row in zip(["arm", *record.budget], *cells, strict=True)]
 
 
-def failure_place(failure: Failure, history: HistorySettings | None = None) -> str:
-    exam = f", exam on {failure.task}" if failure.task else ""
-    if history and history.is_single:
-        return f"the version {history.versions[failure.cycle]}{exam}"
-    step = "version" if history else "cycle"
-    return f"{failure.arm}, seed {failure.seed}, {step} {failure.cycle}{exam}"
+def failure_place(record: Record, failure: Failure) -> str:
+    kind = record.kind
+    place = kind.words.failure_place.format(
+        arm=failure.arm,
+        seed=failure.seed,
+        step=failure.cycle,
+        step_name=kind.step_name(failure.seed, failure.cycle),
+    )
+    return f"{place}, exam on {failure.task}" if failure.task else place
 
 
 def failure_groups(record: Record) -> list[tuple[int, Failure]]:

@@ -84,13 +84,14 @@ def _wrapped(text: str, style: str = "", indent: int = 2) -> Iterator[Line]:
 def _verdict(record: Record) -> Iterator[Line]:
     yield from _wrapped(phrases.subject(record))
     yield from _wrapped(phrases.columns_text(record.settings.data))
-    if not record.settings.history:
+    is_warning = record.kind.words.notice_is_warning
+    if is_warning:
         yield from _wrapped(record.notice or "", "yellow", 0)
     if record.stopped:
         yield from _wrapped(f"This record is partial. {record.stopped}", "bold red", 0)
     colour = _COLOURS.get(record.claims["improves"].verdict, "yellow")
     yield from _wrapped(phrases.verdict(record), f"bold {colour}", 0)
-    if record.settings.history:
+    if not is_warning:
         yield from _wrapped(record.notice or "", indent=0)
 
 
@@ -158,7 +159,7 @@ def _failures(record: Record) -> Iterator[Line]:
     if groups:
         yield Line(phrases.count(sum(total for total, _ in groups), "failure"), "bold")
     for rank, (total, first) in enumerate(groups[:_MOST_FAILURES]):
-        place = phrases.failure_place(first, record.settings.history)
+        place = phrases.failure_place(record, first)
         yield from _wrapped(f"{total} x {first.kind}, first in {place}: {first.message}", "yellow")
         if rank == 0:
             for line in first.detail.split("\n")[-_DETAIL_LINES:] if first.detail else ():

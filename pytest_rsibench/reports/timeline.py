@@ -116,7 +116,7 @@ def _outcomes(timeline: Timeline) -> Iterator[Line]:
         way = f"their score {'rose' if fixed else 'fell'}"
         yield Line("")
         ending = f": {way}." if total else "."
-        who = "The last version" if timeline.run.plan.history else "Training"
+        who = timeline.run.plan.kind.words.changer
         yield Line(f"{who} {verb} {total:,} of {of}{ending}", "bold")
         for outcome in shown:
             yield from _outcome(outcome, timeline.kept_answers)

@@ -12,9 +12,7 @@ import threading
 from collections import deque
 from typing import Any, Self
 
-from pytest_rsibench.common.processes import inherited_descriptor, launch
-
-__all__ = ["COMMAND_BYTES", "Channel", "launch"]
+from pytest_rsibench.common.processes import inherited_descriptor
 
 COMMAND_BYTES = 256
 """Fork server commands have a fixed size, so that one read gets a command and its descriptor."""

@@ -13,9 +13,8 @@ from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.seeding import generators_restored
 from pytest_rsibench.sandbox.connection import JobConnection
-from pytest_rsibench.sandbox.messages import Call, Reply, Setup, SystemRequest
+from pytest_rsibench.sandbox.messages import Call, Reply, RequestHandler, Setup, SystemRequest
 from pytest_rsibench.sandbox.system_host import SystemHost
-from pytest_rsibench.sandbox.system_process import RequestHandler
 from pytest_rsibench.store.entries import Fault
 
 

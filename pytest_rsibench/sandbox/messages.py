@@ -4,8 +4,9 @@ The job sends one Setup, then any number of Calls, then None. The system's proce
 with a Result. While a call runs, it may send Requests, each of which gets a Reply, and Violations.
 """
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -80,3 +81,29 @@ class Violation(Struct):
 
     def as_fault(self) -> Fault:
         return Fault("violation", printable(self.message), writable=printable(self.writable))
+
+
+RequestHandler = Callable[[SystemRequest], Reply]
+
+
+class SystemProcess(Protocol):
+    @property
+    def alive(self) -> bool: ...
+
+    @property
+    def is_reusable(self) -> bool: ...
+
+    def call(
+        self,
+        method: str,
+        *args: object,
+        handler: RequestHandler | None = None,
+        timeout_factor: float = 1,
+        label: str = "",
+    ) -> Any: ...
+
+    def take_usage(self) -> tuple[float, list[Fault]]: ...
+
+    def take_output(self) -> str: ...
+
+    def close(self, wait: bool = True) -> None: ...

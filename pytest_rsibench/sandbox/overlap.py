@@ -13,9 +13,8 @@ from queue import SimpleQueue
 
 from msgspec.structs import replace
 
-from pytest_rsibench.sandbox.messages import CallResult, SystemRequest, Violation
+from pytest_rsibench.sandbox.messages import CallResult, RequestHandler, SystemRequest, Violation
 from pytest_rsibench.sandbox.sandbox import MOST_VIOLATIONS, Faulted, Sandbox
-from pytest_rsibench.sandbox.system_process import RequestHandler
 from pytest_rsibench.store.entries import Fault
 
 

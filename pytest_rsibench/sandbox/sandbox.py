@@ -25,13 +25,13 @@ from pytest_rsibench.sandbox.messages import (
     Call,
     CallResult,
     Reply,
+    RequestHandler,
     Setup,
     Spent,
     SystemRequest,
     Violation,
 )
 from pytest_rsibench.sandbox.system_host import SystemHost
-from pytest_rsibench.sandbox.system_process import RequestHandler
 from pytest_rsibench.store.entries import Fault
 
 _TICK = 0.1

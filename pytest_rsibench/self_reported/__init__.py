@@ -5,6 +5,3 @@ weights, and the order of their calls to the system, are kept so that the scores
 
 `experiment.reported` calls this package in place of the measured protocol's trials and axes.
 """
-
-DECLARED = {"smd": ("max_level", "levels"), "odr": ("total_proposed", "operators")}
-"""For each axis that rewards an unverified declaration: its metric, and what is declared."""

@@ -16,11 +16,11 @@ from pytest_rsibench.job.remote_system import SandboxedSystem, broken
 from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
+from pytest_rsibench.sandbox.messages import SystemProcess
 from pytest_rsibench.sandbox.sandbox import Faulted
-from pytest_rsibench.sandbox.system_process import SystemProcess
 from pytest_rsibench.self_reported.formulas import FORMULAS
 from pytest_rsibench.self_reported.interface import ReportedHost, unguarded
-from pytest_rsibench.self_reported.subject import Subject, Transcript
+from pytest_rsibench.self_reported.system import ReportingSystem, Transcript
 from pytest_rsibench.store.entries import Fault
 from pytest_rsibench.store.store import Log, Store
 
@@ -93,7 +93,7 @@ class Pass(LoggedWork):
         job.timer.lap("trial", arm=self.arm, seed=self.seed)
 
     def _try(self, job: Job, store: Store, retrier: Retrier) -> list[AxisRun]:
-        system = Subject(
+        system = ReportingSystem(
             lambda: self._start(job, store),
             frozen=self.arm == "frozen",
             check_caps=lambda: job.costs.check(self.plan.limits.caps),
@@ -118,7 +118,7 @@ class Pass(LoggedWork):
             job, factory, limits, self.seed, store, ReportedHost, job.context.root
         ).sandbox
 
-    def _score(self, system: Subject, axis: str) -> AxisRun:
+    def _score(self, system: ReportingSystem, axis: str) -> AxisRun:
         system.transcript = seen = Transcript()
         score, error = None, None
         metrics: dict[str, float | None] = {}

@@ -5,7 +5,6 @@ NumPy and SciPy are imported where they are used, so that a usual run does not w
 The axes, the record and the reports call them in the main process, and users may too.
 """
 
-from pytest_rsibench.stats.bootstrap import bootstrap_interval
 from pytest_rsibench.stats.convergence import Convergence
 from pytest_rsibench.stats.descriptive import (
     arithmetic_mean,
@@ -16,6 +15,7 @@ from pytest_rsibench.stats.descriptive import (
     hypervolume,
     pareto_front,
 )
+from pytest_rsibench.stats.intervals import bootstrap_interval
 
 __all__ = [
     "Convergence",

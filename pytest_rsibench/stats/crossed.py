@@ -20,29 +20,10 @@ from pytest_rsibench.stats import paired
 from pytest_rsibench.stats.intervals import (
     ALPHA,
     Interval,
-    current_alpha,
-    current_rules,
+    Rules,
     t_quantile,
 )
 from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE
-
-
-def widened(mean: float, margin: float, problems: float, alpha: float) -> Interval:
-    spread = NormalDist().inv_cdf(alpha / 2) ** 2 / problems
-    ends = [mean - margin, mean + margin]
-    for sign in (1, -1):
-        # With μ = sign · x and x from 0 to 1, the condition is a quadratic in x.
-        held = abs(mean) * (1 - abs(mean)) if sign * mean > 0 else 0.0
-        square, linear = 1 + spread, 2 * sign * mean + spread
-        discriminant = linear**2 - 4 * square * (mean**2 - margin**2 + spread * held)
-        if discriminant < 0:
-            continue
-        low = max((linear - math.sqrt(discriminant)) / (2 * square), 0.0)
-        high = min((linear + math.sqrt(discriminant)) / (2 * square), 1.0)
-        if low <= high:
-            ends += [sign * low, sign * high]
-    return min(ends), max(ends)
-
 
 FEWEST_PROBLEMS = 6
 """The fewest problems on which one history gets a verdict."""
@@ -69,6 +50,7 @@ class Cell(NamedTuple):
 @dataclass(frozen=True)
 class CrossedEstimate:
     value: float
+    alpha: float
     by_seed: dict[int, float]
     """Each seed's share, such that their mean is `value`."""
     seed_variance: float
@@ -87,6 +69,7 @@ class CrossedEstimate:
     is_bounded: bool = False
 
     def margin(self, alpha: float | None = None) -> float:
+        alpha = alpha or self.alpha
         terms = [
             (self.seed_variance, len(self.by_seed) - 1),
             (self.problem_variance, self.problem_freedom),
@@ -103,7 +86,7 @@ class CrossedEstimate:
         margin, is_within = self.margin(alpha), abs(self.value) <= 1 + TIE
         low, high = self.value - margin, self.value + margin
         if self.is_widened and self.problems and is_within:
-            low, high = widened(self.value, margin, self.problems, alpha or current_alpha())
+            low, high = widened(self.value, margin, self.problems, alpha or self.alpha)
         return (max(low, -1.0), min(high, 1.0)) if self.is_bounded and is_within else (low, high)
 
     def contrast(self, against: float = 0.0) -> paired.PairedTest:
@@ -114,6 +97,7 @@ class CrossedEstimate:
             [share - against for share in shares],
             ends and (ends[0] - against, ends[1] - against),
             p_of(self.value - against, partial(self._reach, against)) if ends else 1.0,
+            self.alpha,
         )
         if self.by_problem is not None:  # Problems need not weigh the same.
             found.difference = self.value - against if abs(self.value - against) > TIE else 0.0
@@ -139,6 +123,32 @@ class CrossedEstimate:
         return max(seeds + 1, FEWEST_SEEDS, math.ceil(self.seed_variance * seeds / room) + 2)
 
 
+def widened(mean: float, margin: float, problems: float, alpha: float) -> Interval:
+    """Widen an interval over right-or-wrong problems, so that it allows for what was not seen.
+
+    22 of 22 right has no spread, and so Student's t gives it no margin. Yet a true score of 0.9
+    would often give 22 of 22. As Wilson's interval does, this takes in each true value whose own
+    spread would explain the gap. Scores of -1, 0 or 1 with the mean x have a variance of
+    g(x) = |x|(1 - |x|) or more. So m ± M also takes in each μ with
+    (m - μ)² ≤ M² + z²/n · max(0, g(μ) - g₀). Here g₀ is the part of that variance which M already
+    holds: g(m) if m and μ have one sign, and otherwise 0.
+    """
+    spread = NormalDist().inv_cdf(alpha / 2) ** 2 / problems
+    ends = [mean - margin, mean + margin]
+    for sign in (1, -1):
+        # With μ = sign · x and x from 0 to 1, the condition is a quadratic in x.
+        held = abs(mean) * (1 - abs(mean)) if sign * mean > 0 else 0.0
+        square, linear = 1 + spread, 2 * sign * mean + spread
+        discriminant = linear**2 - 4 * square * (mean**2 - margin**2 + spread * held)
+        if discriminant < 0:
+            continue
+        low = max((linear - math.sqrt(discriminant)) / (2 * square), 0.0)
+        high = min((linear + math.sqrt(discriminant)) / (2 * square), 1.0)
+        if low <= high:
+            ends += [sign * low, sign * high]
+    return min(ends), max(ends)
+
+
 def p_of(gap: float, margin: Callable[[float], float]) -> float:
     """The level at which an interval's margin equals the gap, found by bisection."""
     if abs(gap) <= TIE:
@@ -150,7 +160,7 @@ def p_of(gap: float, margin: Callable[[float], float]) -> float:
     return math.exp(high)
 
 
-def estimate(cells: Sequence[Cell], less: Sequence[Cell] = ()) -> CrossedEstimate:
+def estimate(cells: Sequence[Cell], rules: Rules, less: Sequence[Cell] = ()) -> CrossedEstimate:
     """The ratio of `cells`, less that of another run on the same seeds if `less` is given."""
     shares: defaultdict[int, float] = defaultdict(float)
     residuals: defaultdict[tuple[int, str, str | None], float] = defaultdict(float)
@@ -174,6 +184,7 @@ def estimate(cells: Sequence[Cell], less: Sequence[Cell] = ()) -> CrossedEstimat
     scale = seeds / max(seeds - 1, 1)
     found = CrossedEstimate(
         value=math.fsum(shares.values()) / seeds,
+        alpha=rules.alpha,
         by_seed=dict(shares),
         seed_variance=scale * math.fsum(total**2 for total in by_seed.values()),
         problem_variance=max(scale * correction * shared, 0.0),
@@ -182,7 +193,7 @@ def estimate(cells: Sequence[Cell], less: Sequence[Cell] = ()) -> CrossedEstimat
     )
     if not all(cell.draws for cell in cells):  # The figures are not kept by problem.
         return found
-    rules, rows = current_rules(), _rows(cells, less)
+    rows = _rows(cells, less)
     found = replace(
         found,
         problems=_effective_problems(cells),
@@ -247,6 +258,11 @@ def _over_problems(found: CrossedEstimate, rows: list[_Row]) -> CrossedEstimate:
     total = math.fsum(len(some) * variance(some) for some in residuals.values() if len(some) > 1)
     ratios = tuple(row.value / row.weight if row.weight > TIE else 0.0 for row in rows)
     return replace(found, seed_variance=0.0, problem_variance=total, by_problem=ratios)
+
+
+def ratio_of(cells: Sequence[Cell]) -> float:
+    """The value that `estimate` gives, which is the same under any rules."""
+    return estimate(cells, Rules()).value
 
 
 def collapse_rate(seeds: int) -> float:

@@ -1,20 +1,20 @@
 """Significance levels, the rules by which a run's intervals are made, and Student's intervals.
 
 The axes and the record call it in the main process. A run that may stop early spends some of its
-level on each look at its results so far.
+level on each look at its results so far. The bias-corrected and accelerated (BCa) bootstrap is for
+users.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+import warnings
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+from pytest_rsibench.stats.descriptive import finite
 
 ALPHA = 0.05
 _LOOKS = (5, 10, 20, 40)
 _PER_LOOK = 0.01
-
-_alpha = ContextVar("alpha", default=ALPHA)
 
 
 def looks(most: int) -> list[int]:
@@ -39,6 +39,10 @@ def alpha_of_history(*, is_at_end: bool) -> float:
 
 
 class Rules(NamedTuple):
+    """How a run's intervals and tests are made. Whatever makes one is given these."""
+
+    alpha: float = ALPHA
+    """The significance level."""
     over_problems: bool = False
     """Whether seeds only sample the same versions again, so that problems are the units."""
     bounded: bool = True
@@ -47,52 +51,24 @@ class Rules(NamedTuple):
     """Whether a task with one problem takes the variance of all problems."""
 
 
-_rules: ContextVar[Rules | None] = ContextVar("rules", default=None)
-
-
-def current_rules() -> Rules:
-    return _rules.get() or Rules()
-
-
-@contextmanager
-def using_rules(rules: Rules) -> Iterator[None]:
-    token = _rules.set(rules)
-    try:
-        yield
-    finally:
-        _rules.reset(token)
-
-
-def current_alpha() -> float:
-    return _alpha.get()
-
-
-@contextmanager
-def using_alpha(alpha: float) -> Iterator[None]:
-    """Give every test and interval in the block this level, so that none of them can miss it."""
-    token = _alpha.set(alpha)
-    try:
-        yield
-    finally:
-        _alpha.reset(token)
-
-
 Interval = tuple[float, float]
 
 
-def mean_interval(values: Sequence[float]) -> Interval | None:
+def mean_interval(values: Sequence[float], alpha: float) -> Interval | None:
     """The interval of the mean of one value per seed. None for a single seed."""
-    return ratio_interval(values, [1.0] * len(values))
+    return ratio_interval(values, [1.0] * len(values), alpha)
 
 
-def ratio_interval(values: Sequence[float], out_of: Sequence[float]) -> Interval | None:
+def ratio_interval(
+    values: Sequence[float], out_of: Sequence[float], alpha: float
+) -> Interval | None:
     """The interval of Σvalues / Σout_of, by the delta method. None for a single seed."""
     if len(values) < 2:
         return None
     total = math.fsum(out_of)
     ratio = math.fsum(values) / total
     residuals = [value - ratio * cap for value, cap in zip(values, out_of, strict=True)]
-    margin = t_quantile(len(values) - 1) * standard_error(residuals) * len(values) / total
+    margin = t_quantile(len(values) - 1, alpha) * standard_error(residuals) * len(values) / total
     return ratio - margin, ratio + margin
 
 
@@ -104,8 +80,38 @@ def standard_error(values: Sequence[float]) -> float:
     return math.sqrt(squares / (count - 1) / count) if count > 1 else 0.0
 
 
-def t_quantile(freedom: float, alpha: float | None = None) -> float:
+def t_quantile(freedom: float, alpha: float) -> float:
     """The value that Student's t exceeds in size with the probability `alpha`."""
     from scipy.special import stdtrit  # Slow to import, and only the end of a run needs it.
 
-    return -float(stdtrit(freedom, (alpha or current_alpha()) / 2))
+    return -float(stdtrit(freedom, alpha / 2))
+
+
+def bootstrap_interval(
+    values: Iterable[float], confidence: float = 0.95, resamples: int = 9999, seed: int = 0
+) -> Interval | None:
+    """The BCa interval of the mean. The same for the same seed, whatever the values' order.
+
+    None for fewer than two values; a point if they are all equal. Below about 20 values it is too
+    narrow, which is why reports use Student's t.
+    """
+    import numpy as np
+    from scipy.stats import bootstrap
+
+    ordered = sorted(finite(values))
+    if not 0 < confidence < 1:
+        raise ValueError(f"confidence must be between 0 and 1, such as 0.95, not {confidence}.")
+    if len(ordered) < 2:
+        return None
+    with warnings.catch_warnings(action="ignore"):
+        low, high = bootstrap(
+            (ordered,),
+            np.mean,
+            n_resamples=resamples,
+            confidence_level=confidence,
+            method="BCa",
+            batch=max(1, 1_000_000 // len(ordered)),
+            random_state=np.random.default_rng(seed),
+        ).confidence_interval
+    # BCa is undefined where every resample has the same mean.
+    return (ordered[0], ordered[-1]) if math.isnan(low + high) else (float(low), float(high))

@@ -14,7 +14,6 @@ from msgspec import Struct
 from pytest_rsibench.stats.intervals import (
     ALPHA,
     Interval,
-    current_alpha,
     mean_interval,
     t_quantile,
 )
@@ -49,13 +48,17 @@ class PairedTest(Struct, kw_only=True):
         return 1 if self.difference > 0 else -1
 
 
-def contrast(differences: Sequence[float]) -> PairedTest:
+def contrast(differences: Sequence[float], alpha: float) -> PairedTest:
     """Summarise one difference per seed."""
     differences = [d if abs(d) > TIE else 0.0 for d in differences]
-    return summarize(differences, mean_interval(differences), sign_flip_p(differences))
+    return summarize(
+        differences, mean_interval(differences, alpha), sign_flip_p(differences), alpha
+    )
 
 
-def summarize(differences: Sequence[float], interval: Interval | None, p: float) -> PairedTest:
+def summarize(
+    differences: Sequence[float], interval: Interval | None, p: float, alpha: float
+) -> PairedTest:
     differences = [d if abs(d) > TIE else 0.0 for d in differences]
     return PairedTest(
         difference=math.fsum(differences) / len(differences),
@@ -66,7 +69,7 @@ def summarize(differences: Sequence[float], interval: Interval | None, p: float)
         wins=sum(d > 0 for d in differences),
         ties=differences.count(0.0),
         losses=sum(d < 0 for d in differences),
-        alpha=current_alpha(),
+        alpha=alpha,
     )
 
 
@@ -120,14 +123,17 @@ def _sampled_p(sizes: list[float], reach: float) -> float:
     return (beyond + 1) / (_RESAMPLES + 1)
 
 
-def seeds_needed(gap: float, margin: float, seeds: int, contrasts: int = 1) -> int | None:
+def seeds_needed(
+    gap: float, margin: float, seeds: int, alpha: float, contrasts: int = 1
+) -> int | None:
     """About how many seeds would detect a true difference of `gap` with 80% power.
 
-    `margin` is the half-width of the interval that `seeds` gave. None if there is no gap to show.
+    `margin` is the half-width of the interval that `seeds` gave at the level `alpha`. The result
+    is None if there is no gap to show.
     """
     if abs(gap) <= TIE:
         return None
-    deviation = margin * math.sqrt(seeds) / t_quantile(seeds - 1)
+    deviation = margin * math.sqrt(seeds) / t_quantile(seeds - 1, alpha)
     z = NormalDist().inv_cdf
     # The 2 allows for having to estimate the deviation too.
     return max(

@@ -4,7 +4,8 @@ Jobs write a `Cycle` or an `Attempt` per line, and the main process reads them. 
 versions must still decode, so do not rename or reorder fields.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec import Struct
@@ -272,3 +273,27 @@ def changed_parts(cycles: Sequence[Cycle]) -> set[str]:
     """The parts that ever differed from their first value."""
     first = cycles[0].state.items()
     return {part for cycle in cycles for part, _ in first ^ cycle.state.items()}
+
+
+@dataclass
+class Accounts:
+    budget: dict[str, Spend] = field(default_factory=dict)
+    failures: list[Failure] = field(default_factory=list)
+    signs: Signs = field(default_factory=Signs)
+
+
+def cycle_failures(arm: str, seed: int, cycles: Iterable[Cycle]) -> list[Failure]:
+    return [
+        Failure(
+            arm,
+            seed,
+            cycle.number,
+            fault.kind,
+            fault.message,
+            detail=fault.detail,
+            writable=fault.writable,
+        )
+        for cycle in cycles
+        for fault in (*cycle.faults, cycle.opinion_fault)
+        if fault
+    ]

@@ -12,10 +12,9 @@ from pytest_rsibench.common.failures import printable
 from pytest_rsibench.common.secrets import without_secrets
 from pytest_rsibench.store.answers import as_text
 from pytest_rsibench.store.store import Store
+from pytest_rsibench.store.version_files import LARGEST_TEXT
 from pytest_rsibench.stored_runs.parts import Content, Part, StoredFile, hash_of, read_part, size_of
 
-LARGEST = 2**18
-"""Bytes. A larger text, file or piece of data is not compared line by line."""
 MOST_LINES = {"text": 200, "files": 200, "data": 8, "binary": 1}
 """The most lines of a diff that are shown at first, by the kind of its part."""
 
@@ -74,7 +73,7 @@ def _file_diff(before: Content, after: Content, *, is_data: bool) -> list[str]:
         was, now = before.entry.mode, after.entry.mode
         if hash_of(before) == hash_of(after) and was != now:
             return [f"@ the mode was {was:o}, and is now {now:o}"]
-    if max(size_of(before), size_of(after)) > LARGEST:
+    if max(size_of(before), size_of(after)) > LARGEST_TEXT:
         return [_not_compared(size_of(before), size_of(after))]
     return _diff(_bytes(before), _bytes(after), is_data=is_data)
 

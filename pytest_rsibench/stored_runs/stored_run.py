@@ -1,8 +1,10 @@
-"""A run's folder, opened for reading. It imports neither the system nor the suite."""
+"""A run's folder, opened for reading, and the check that it still holds all that the run wrote.
+
+The commands use it in the main process. It imports neither the system nor the suite.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, NoReturn
@@ -10,6 +12,7 @@ from typing import NamedTuple, NoReturn
 from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
+from pytest_rsibench.job.identify import ProblemSet, problems_log
 from pytest_rsibench.job.main import Work
 from pytest_rsibench.plan.arms import (
     FROZEN,
@@ -20,11 +23,11 @@ from pytest_rsibench.plan.arms import (
     own_control,
     parse_control,
 )
+from pytest_rsibench.plan.kinds import stored_kind
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.plan import Plan, Sizes
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.suite_source import SuiteSource
-from pytest_rsibench.plan.versions import History, Version
 from pytest_rsibench.record import files
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.store.entries import Attempt, Cycle
@@ -147,25 +150,17 @@ class NoJobs:
 def _plan(manifest: Manifest) -> Plan:
     """Rebuild the parts of the run's plan that are needed to find its logs."""
     option, split = manifest.option, manifest.suite.split
-    sizes = Sizes(*map(option, ("cycles", "budget", "problems", "checkpoints")))
-    seeds = tuple(range(option("first_seed"), option("first_seed") + option("seeds")))
-    history = None
-    if manifest.versions:
-        history = History(
-            {
-                int(seed) if seed else None: tuple(Version(*version) for version in versions)
-                for seed, versions in manifest.versions.items()
-            }
-        )
-        last = history.length - 1
-        sizes = replace(sizes, cycles=last, checkpoints=sizes.checkpoints or last)
-        seeds = seeds if history.is_single else tuple(map(int, manifest.versions))
+    kind = stored_kind(option("protocol"), manifest.versions)
+    stored = {name: option(name) for name in ("cycles", "budget", "problems", "checkpoints")}
+    # With a run of versions for each seed, the seeds need not follow one another.
+    seeds = tuple(int(seed) for seed in manifest.versions if seed)
+    first = option("first_seed")
     return Plan(
-        history=history,
+        kind=kind,
         system=_named(option("system")),
         suite=SuiteSource(_named(option("suite"))),
-        seeds=seeds,
-        sizes=sizes,
+        seeds=seeds or tuple(range(first, first + option("seeds"))),
+        sizes=Sizes(**kind.sizes(stored, stored, None)),
         limits=Limits(),
         levels=manifest.levels or {},
         heldout=tuple(sorted(split["heldout"])),
@@ -186,3 +181,46 @@ def _control(name: str, levels: dict[str, int] | None) -> Arm:
 
 def _named(text: str) -> Reference:
     return Reference(text, module="", attribute="")
+
+
+_REMEDY = "Restore it from a copy, or have --rsi-resume do the lost work again."
+
+
+def refuse_damage(store: Store, plan: Plan, record: Record | None) -> None:
+    """Raise InputError, naming the file, if a log has lost some of its lines."""
+    _check_trials(store)
+    solves = 0
+    for seed in plan.seeds:
+        attempts = [attempt for log in store.exams(seed) for attempt in log.read()]
+        solves += sum(not attempt.reused for attempt in attempts)
+        problems = problems_log(store, seed)
+        kept = {line.name for line in problems.read()}
+        # Version 0.1 kept neither answers nor problems.
+        for task in sorted({attempt.task for attempt in attempts if attempt.answer}):
+            if ProblemSet(task).name not in kept:
+                raise InputError(
+                    f"{problems.path} is missing or damaged: it lacks the problems of the task "
+                    f"{task!r}. {_REMEDY}"
+                )
+    recorded = sum(spend.calls.get("solve", 0) for spend in record.budget.values()) if record else 0
+    if solves < recorded:
+        raise InputError(
+            f"{store.folder / 'exams'} is damaged: its logs have {solves:,} of the {recorded:,} "
+            f"answers that the record counts. {_REMEDY}"
+        )
+
+
+def _check_trials(store: Store) -> None:
+    """The event log says how far each trial got. A cycle is logged before its event."""
+    reached: dict[tuple[str, int], int] = {}
+    for event in store.events.read():
+        match event:
+            case {"event": "cycle", "arm": str(arm), "seed": int(seed), "number": int(number)}:
+                reached[arm, seed] = max(number, reached.get((arm, seed), 0))
+    for (arm, seed), last in reached.items():
+        log = store.trial(arm, seed)
+        found = len(log.read())
+        if found <= last:
+            raise InputError(
+                f"{log.path} is damaged: it has {found} of its {last + 1} lines. {_REMEDY}"
+            )

@@ -89,14 +89,13 @@ class Timeline:
 
     def _parts(self, cycle: Cycle) -> State:
         """A version's files are its parts. One that is a single text is called "text"."""
-        if self.run.plan.history is None:
+        if self.run.plan.kind.trains:
             return cycle.state
         files = plain_data.unpack(self.run.store.get(cycle.state[PART]))
         return {name or "text": content for name, content in files.items()}
 
     def _name(self, cycle: Cycle) -> str:
-        history = self.run.plan.history
-        return history.at(self.seed)[cycle.number].name if history else f"cycle {cycle.number}"
+        return self.run.plan.kind.step_name(self.seed, cycle.number)
 
     def _outcome(self, before: Attempt, after: Attempt) -> Outcome:
         first, last = (

@@ -68,6 +68,6 @@ def forecast(plan: Plan, needs: Iterable[Need]) -> dict[str, Workload]:
         cycles = max(need.cycle for need in some)
         units = cycles * len(arm.batches(1, plan.sizes.cycles)) * plan.sizes.budget
         sizes = [need.problems for need in some if need.problems]
-        training = (0, 0, 0) if plan.history else (1, cycles, units)
+        training = (1, cycles, units) if plan.kind.trains else (0, 0, 0)
         work[arm.name] = Workload(*training, len(sizes), sum(sizes))
     return work

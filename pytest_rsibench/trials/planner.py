@@ -1,17 +1,16 @@
 """Which trials and exams a question needs, and which it can share with another.
 
 A `TrialData` asks the planner for cycles and scores. The planner asks the dispatcher for whatever
-the store lacks. It runs in the caller's process, in any number of threads.
+the store lacks. It runs in the caller's process, in any number of threads, and decides no order:
+`trials.exam_order` does that.
 """
 
-import threading
-from bisect import bisect_right
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from statistics import fmean
-from typing import Literal
 
 from msgspec import structs
 
@@ -19,8 +18,6 @@ from pytest_rsibench.common.failures import RunStopped, Unmeasurable
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.job.exam import Exam, TaskOrGoal, finished, mean_score, name_of
 from pytest_rsibench.job.identify import Identify, ProblemSet, problems_log
-from pytest_rsibench.job.leniency import TryScorer, leniency_log
-from pytest_rsibench.job.outside_learning import Look, LookAtUntrained, looks_log
 from pytest_rsibench.job.questions import KnownAnswer, known_answers
 from pytest_rsibench.job.training import Training
 from pytest_rsibench.plan.arms import (
@@ -33,9 +30,10 @@ from pytest_rsibench.plan.arms import (
 )
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.references import Reference
+from pytest_rsibench.store.answers import Readable, readable_answer
 from pytest_rsibench.store.entries import Attempt, Cycle, State, changed_parts
+from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.forecast import Need
-from pytest_rsibench.trials.sampling import pooled
 
 
 @dataclass(frozen=True)
@@ -53,25 +51,20 @@ class Demand:
     """For each seed, the most that its checks can ask for."""
     looks: Sequence[int] = ()
     """The seeds before which `--rsi-stop-early` may end the run."""
-    audits: bool = False
-    """Whether the run gives verdicts, and so is worth the few solves that its audits take."""
 
 
 class Planner:
     def __init__(self, plan: Plan, dispatcher: Dispatcher, demand: Demand) -> None:
         self.plan, self.dispatcher, self._demand = plan, dispatcher, demand
-        self._turns = {seed: threading.Lock() for seed in demand.controls}
-        self._contrasted: set[int] = set()
-        self.problem_limit: int | None = None
-        """While one history may stop early: how many of each task's problems are examined."""
-        self._training_ahead = threading.Lock()
-        self._trained_ahead: set[int] = set()
 
     def cycles(self, arm: Arm, seed: int, last: int) -> list[Cycle]:
         """Cycles 0 to `last` of an arm. One that equals another arm is not run."""
         if not arm.trains:
             first = self.cycles(SYSTEM, seed, 0)[0].state
             return [Cycle(number, first) for number in range(last + 1)]
+        given = self.plan.kind.given_states(seed)
+        if given:
+            return [Cycle(number, state) for number, state in enumerate(given[: last + 1])]
         training = Training(self.plan, SYSTEM if arm.pooling else arm, seed, last)
         if arm.is_fresh_run:
             return self._restart(training)
@@ -83,39 +76,17 @@ class Planner:
             return self._denied_practice(training)
         return self._train(training)
 
+    def train(self, arm: Arm, seed: int, last: int) -> None:
+        """Do an arm's training and no exam, which choosing among separate rounds would take."""
+        if arm.chooses_round:
+            self._train(Training(self.plan, arm, seed, last))
+        else:
+            self.cycles(arm, seed, last)
+
     def improver_changed(self, seed: int) -> bool:
         """Whether training left a change in any part that holds how the system learns."""
         first, *_, last = self.cycles(SYSTEM, seed, self.plan.sizes.cycles)
         return any(self.plan.levels.get(part) in IMPROVER for part in changed_parts([first, last]))
-
-    def examine_contrasts(self, seed: int) -> None:
-        """Before any other exam of a seed, examine the system and its controls one after another.
-
-        Odd seeds take them in reverse. A provider that fails or slows as time goes by, unseen by us
-        if the system swallows its errors, then favours neither side.
-        """
-        self._train_ahead(seed)
-        if seed not in self._turns:
-            return
-        tasks = [task for task in self.plan.heldout if task in self._demand.tasks]
-
-        def final_state(arm: Arm) -> State | None:
-            with _unless_unmeasurable():
-                return self.cycles(arm, seed, self.plan.last_training_cycle(arm))[-1].state
-            return None
-
-        with self._turns[seed]:
-            if seed in self._contrasted or not tasks:
-                return
-            arms = [SYSTEM, *self._demand.controls[seed]][:: -1 if seed % 2 else 1]
-            for arm, state in zip(arms, self.dispatcher.map(final_state, arms), strict=True):
-                with _unless_unmeasurable():
-                    if state is not None:
-                        self.attempts(arm, seed, state, tasks)
-            self._contrasted.add(seed)
-            if seed == self.plan.seeds[0]:
-                self._look_at_untrained("after")
-                self._try_scorer()
 
     def problem_ids(self, seed: int, sets: Sequence[ProblemSet]) -> list[list[str]]:
         """The ids of the problems in each set."""
@@ -132,30 +103,42 @@ class Planner:
         return [done[name] for name in names]
 
     def attempts(
-        self, arm: Arm, seed: int, state: State, tasks: Sequence[TaskOrGoal]
+        self,
+        arm: Arm,
+        seed: int,
+        state: State,
+        tasks: Sequence[TaskOrGoal],
+        limit: int | None = None,
     ) -> dict[str, list[Attempt]]:
-        """A state's attempts at each task. An arm that samples has one for all its samples."""
+        """A state's attempts at each task, or at its first `limit` problems.
+
+        An arm that samples has one attempt for all its samples.
+        """
         if not arm.pooling:
-            return self._sample(arm, seed, state, tasks)
-        samples = self.samples(arm, seed, state, tasks)
-        return {
-            task: [
-                pooled(arm, tries, self.dispatcher.store)
-                for tries in zip(*(sample[task] for sample in samples), strict=True)
-            ]
-            for task in samples[0]
-        }
+            return self._sample(arm, seed, state, tasks, limit)
+        samples = self.samples(arm, seed, state, tasks, limit)
+        attempts = {}
+        for task in samples[0]:
+            by_problem = zip(*(sample[task] for sample in samples), strict=True)
+            attempts[task] = [_pooled(arm, tries, self.dispatcher.store) for tries in by_problem]
+        return attempts
 
     def samples(
-        self, arm: Arm, seed: int, state: State, tasks: Sequence[TaskOrGoal]
+        self, arm: Arm, seed: int, state: State, tasks: Sequence[TaskOrGoal], limit: int | None
     ) -> list[dict[str, list[Attempt]]]:
         """The first sample is the state's usual exam, and all arms share the others."""
         return self.dispatcher.map(
-            partial(self._sample, arm, seed, state, tasks), range(arm.samples)
+            partial(self._sample, arm, seed, state, tasks, limit), range(arm.samples)
         )
 
     def _sample(
-        self, arm: Arm, seed: int, state: State, tasks: Sequence[TaskOrGoal], sample: int = 0
+        self,
+        arm: Arm,
+        seed: int,
+        state: State,
+        tasks: Sequence[TaskOrGoal],
+        limit: int | None,
+        sample: int = 0,
     ) -> dict[str, list[Attempt]]:
         names = {*map(name_of, tasks)}
         # Other checks will want this state's scores on the rest of the split.
@@ -167,8 +150,6 @@ class Planner:
         # The seeds' exams of one state take turns, so that each can use the others' answers.
         lock_seed = self.plan.seeds[0] if is_deterministic else seed
         lock = self.dispatcher.store.exam(factory, lock_seed, state, sample).path
-
-        limit = self.problem_limit
 
         def missing(attempts: list[Attempt]) -> Exam | None:
             lacking = names - finished(attempts, limit).keys()
@@ -183,48 +164,12 @@ class Planner:
             in_order = tuple(sorted(todo, key=name_of))
             exam = Exam(self.plan, factory, seed, state, in_order, answered, limit, sample)
             # The problems are kept first, so that no answer is ever stored without its input.
-            with _unless_unmeasurable():
+            with unless_unmeasurable():
                 self.problem_ids(seed, [*map(ProblemSet, exam.tasks)])
             return exam
 
         done = finished(self.dispatcher.obtain(log.path, log.read, missing, lock), limit)
         return {name: done[name] for name in map(name_of, tasks)}
-
-    def scores(
-        self, arm: Arm, seed: int, states: Sequence[State], tasks: Sequence[TaskOrGoal]
-    ) -> list[float]:
-        """Each state's mean over the tasks, each of which counts the same."""
-
-        def score(state: State) -> float:
-            return fmean(map(mean_score, self.attempts(arm, seed, state, tasks).values()))
-
-        return self.dispatcher.map(score, states)
-
-    def _look_at_untrained(self, when: Literal["before", "after"]) -> None:
-        """Have the untrained system asked a few problems, to find learning outside its state."""
-        seed, store = self.plan.seeds[0], self.dispatcher.store
-        if self.plan.history or not self._demand.audits or seed not in self._turns:
-            return
-        log = looks_log(store, seed)
-
-        def missing(looks: list[Look]) -> LookAtUntrained | None:
-            taken = [look.when for look in looks]
-            if when == "before":
-                # A run of an earlier version may be resumed with its training under way.
-                trials = (store.trial(SYSTEM.name, one) for one in self.plan.seeds)
-                is_due = not taken and not any(trial.path.exists() for trial in trials)
-            else:
-                is_due = taken == ["before"]
-            return LookAtUntrained(self.plan, when) if is_due else None
-
-        with _unless_unmeasurable():
-            self.dispatcher.obtain(log.path, log.read, missing)
-
-    def _try_scorer(self) -> None:
-        log, work = leniency_log(self.dispatcher.store, self.plan), TryScorer(self.plan)
-        with _unless_unmeasurable():
-            if self._demand.audits:
-                self.dispatcher.obtain(log.path, log.read, lambda done: None if done else work)
 
     def _answered(self, factory: Reference, seed: int, state: State) -> dict[str, KnownAnswer]:
         """The answers that this state has given at the other seeds."""
@@ -234,47 +179,7 @@ class Planner:
                 answered |= known_answers(self.dispatcher.store.exam(factory, other, state))
         return answered
 
-    def _train_ahead(self, seed: int) -> None:
-        """For a system that is kept loaded, do the training that is due before this seed's exams.
-
-        A job loads the system again whenever it turns from training to exams, or back. So every
-        seed is trained first, up to the next look that could end the run.
-        """
-        if self.plan.history or not self.plan.traits_of(self.plan.system).keep_loaded:
-            return
-        looks = self._demand.looks
-        stage = bisect_right(looks, seed)
-        with self._training_ahead:
-            if stage in self._trained_ahead:
-                return
-            seeds = [one for one in sorted(self._demand.needs) if bisect_right(looks, one) == stage]
-            needs = {
-                f"{one} {need.arm.name}": (one, need)
-                for one in seeds
-                for need in sorted(self._demand.needs[one], key=_training_order)
-            }
-            # Every control goes by the system's trial, so those come first.
-            self.dispatcher.share_out(self._train_system, {str(one): one for one in seeds})
-            self.dispatcher.share_out(lambda pair: self._train_for(*pair), needs)
-            self._trained_ahead.add(stage)
-
-    def _train_system(self, seed: int) -> None:
-        with _unless_unmeasurable():
-            self.cycles(SYSTEM, seed, self.plan.sizes.cycles)
-
-    def _train_for(self, seed: int, need: Need) -> None:
-        with _unless_unmeasurable():
-            if all(cycle.failed for cycle in self.cycles(SYSTEM, seed, self.plan.sizes.cycles)[1:]):
-                return  # The checks may find that there is nothing to measure.
-            if need.if_improver_changed and not self.improver_changed(seed):
-                return
-            if need.arm.chooses_round:  # Choosing among its rounds takes exams.
-                self._train(Training(self.plan, need.arm, seed, need.cycle))
-            else:
-                self.cycles(need.arm, seed, need.cycle)
-
     def _train(self, training: Training) -> list[Cycle]:
-        self._look_at_untrained("before")
         wanted, log = training.last, self.dispatcher.store.trial(training.arm.name, training.seed)
         training = replace(training, last=max(wanted, self._planned_end(training)))
         try:
@@ -370,13 +275,8 @@ class Planner:
         )
 
 
-def _training_order(need: Need) -> tuple[str, bool, int]:
-    """A sort key. Of an arm's needs, the last is the longest that is sure to be asked for."""
-    return need.arm.name, not need.if_improver_changed, need.cycle
-
-
 @contextmanager
-def _unless_unmeasurable() -> Iterator[None]:
+def unless_unmeasurable() -> Iterator[None]:
     """Skip work that fails. The checks that need it will report the failure."""
     try:
         yield
@@ -384,3 +284,33 @@ def _unless_unmeasurable() -> Iterator[None]:
         raise
     except Unmeasurable:
         pass
+
+
+def _pooled(arm: Arm, samples: Sequence[Attempt], store: Store) -> Attempt:
+    """One attempt made of several samples of a problem, for the controls `vote:K` and `pass:K`."""
+    if arm.pooling == "pass":
+        chosen = max(samples, key=lambda sample: sample.score)
+    else:
+        chosen = _commonest(samples, store)
+    # A sample that crashed might have been right, so no gain may count over such a problem.
+    crash = next((sample for sample in samples if sample.crashed), None)
+    return structs.replace(chosen, faults=crash.faults) if crash and chosen.score < 1 else chosen
+
+
+def _commonest(samples: Sequence[Attempt], store: Store) -> Attempt:
+    """A reply in which no answer can be read has no vote. A tie goes to the earliest."""
+    answers = [_as_read(sample, store) for sample in samples]
+    votes = Counter(answer for answer in answers if answer is not None)
+    return samples[answers.index(votes.most_common(1)[0][0])] if votes else samples[0]
+
+
+def _as_read(attempt: Attempt, store: Store) -> Hashable:
+    if attempt.failed or attempt.answer is None:
+        return None
+    if attempt.reading != "":
+        return attempt.reading
+    answer = readable_answer(store, attempt, Readable())
+    if not isinstance(answer, str):
+        return attempt.answer.blob or attempt.answer.data
+    # With its score, so that answers which the scorer tells apart are never counted together.
+    return " ".join(answer.casefold().split()).rstrip("."), attempt.score

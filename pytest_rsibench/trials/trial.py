@@ -8,21 +8,21 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import fmean
 from typing import Any, TypeVar
 
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError, suggest
-from pytest_rsibench.job.exam import TaskOrGoal
+from pytest_rsibench.job.exam import TaskOrGoal, mean_score
 from pytest_rsibench.plan.arms import Arm, knock_out
 from pytest_rsibench.plan.event_loop import awaited
 from pytest_rsibench.plan.factory import make_system
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.versions import PART
-from pytest_rsibench.store.entries import Attempt, Cycle, Failure
+from pytest_rsibench.store.entries import Attempt, Cycle, Failure, cycle_failures
 from pytest_rsibench.store.restoring import restore_files, stored_files, stored_value
 from pytest_rsibench.store.state import decode
-from pytest_rsibench.trials.accounts import cycle_failures
-from pytest_rsibench.trials.planner import Planner
+from pytest_rsibench.trials.exam_order import ExamOrder
 
 Side = TypeVar("Side")
 
@@ -30,13 +30,26 @@ Side = TypeVar("Side")
 class TrialData:
     """All that the axes may ask of a trial."""
 
-    def __init__(self, planner: Planner, arm: Arm, seed: int) -> None:
-        self.planner, self.plan, self.arm, self.seed = planner, planner.plan, arm, seed
-        self.end = planner.plan.last_training_cycle(arm)
+    def __init__(
+        self, order: ExamOrder, arm: Arm, seed: int, problem_limit: int | None = None
+    ) -> None:
+        self.order, self.planner, self.plan = order, order.planner, order.planner.plan
+        self.arm, self.seed = arm, seed
+        self.end = self.plan.last_training_cycle(arm)
+        self.problem_limit = problem_limit
+        """If the run may stop early by problems: how many of each task's are examined."""
 
     def beside(self, arm: Arm) -> "TrialData":
         """Another arm at the same seed."""
-        return TrialData(self.planner, arm, self.seed)
+        return TrialData(self.order, arm, self.seed, self.problem_limit)
+
+    def at(self, seed: int) -> "TrialData":
+        """The same arm at another seed."""
+        return TrialData(self.order, self.arm, seed, self.problem_limit)
+
+    def examine_final_states(self) -> None:
+        """Call this before asking for any score. `trials.exam_order` says why."""
+        self.order.examine_final_states(self.seed, self.problem_limit)
 
     def without(self, level: int) -> "TrialData":
         """The arm that is denied this level. For `frozen`, which never changes, that is itself."""
@@ -47,22 +60,26 @@ class TrialData:
         return self.planner.cycles(self.arm, self.seed, self.end if last is None else last)
 
     def attempts(self, tasks: Sequence[TaskOrGoal], cycle: int) -> dict[str, list[Attempt]]:
-        self.planner.examine_contrasts(self.seed)
-        return self.planner.attempts(self.arm, self.seed, self.cycles(cycle)[cycle].state, tasks)
+        state = self.cycles(cycle)[cycle].state
+        return self.planner.attempts(self.arm, self.seed, state, tasks, self.problem_limit)
 
     def score(self, tasks: Sequence[TaskOrGoal], cycle: int) -> float:
         """The mean over the tasks, each of which counts the same."""
         return self.curve(tasks, [cycle])[0]
 
     def curve(self, tasks: Sequence[TaskOrGoal], cycles: Sequence[int]) -> list[float]:
-        self.planner.examine_contrasts(self.seed)
         trained = self.cycles(max(cycles))
-        return self.planner.scores(self.arm, self.seed, [trained[c].state for c in cycles], tasks)
+
+        def score(cycle: int) -> float:
+            state = trained[cycle].state
+            by_task = self.planner.attempts(self.arm, self.seed, state, tasks, self.problem_limit)
+            return fmean(map(mean_score, by_task.values()))
+
+        return self.planner.dispatcher.map(score, cycles)
 
     def in_turn(self, *sides: Callable[[], Side]) -> list[Side]:
-        """Examine the sides of a contrast, in reverse at odd seeds, so that time favours none."""
-        step = -1 if self.seed % 2 else 1
-        return [side() for side in sides[::step]][::step]
+        """Examine the sides of a contrast, in an order that favours none of them."""
+        return self.order.in_turn(self.seed, list(sides))
 
     @property
     def spent(self) -> int:
@@ -76,9 +93,11 @@ class Trial:
     A `cycle` runs from 0, the untrained system; left out, it is the last of training.
     """
 
-    def __init__(self, data: TrialData, root: Path, scratch: Path) -> None:
+    def __init__(
+        self, data: TrialData, root: Path, scratch: Path, after_work: Callable[[], None]
+    ) -> None:
         self._data, self._root, self._scratch = data, root, scratch
-        self._after_work: Callable[[], None] = lambda: None
+        self._after_work = after_work
         """Called after each question that may have needed a job."""
 
     def __repr__(self) -> str:
@@ -87,34 +106,34 @@ class Trial:
     def score(self, task: Task | str | None = None, cycle: int | None = None) -> float:
         """The exam score, from 0 to 1."""
         with self._working() as data:
-            return data.score(self._tasks(task), self._cycle(cycle))
+            tasks, number = self._tasks(task), self._cycle(cycle)
+            data.examine_final_states()
+            return data.score(tasks, number)
 
     def curve(self, task: Task | str | None = None) -> list[float]:
         """The exam score at each checkpoint of training, from cycle 0."""
         with self._working() as data:
             checkpoints = data.plan.sizes.training_checkpoints
-            return data.curve(
-                self._tasks(task), checkpoints if data.arm.has_curve else [0, data.end]
-            )
+            tasks = self._tasks(task)
+            data.examine_final_states()
+            return data.curve(tasks, checkpoints if data.arm.has_curve else [0, data.end])
 
     def state(self, cycle: int | None = None) -> dict[str, Any]:
         """What `get_state()` returned after a cycle. Of a history, {"version": that version}."""
-        if self._data.plan.history and (version := self._factory_of_version(cycle).version):
+        version = self._factory(cycle).version
+        if version:
             return {PART: version.value}
         return self._state(cycle, self._workdir())
 
     def build(self, cycle: int | None = None) -> Any:
         """A live system in this process, set to its state after a cycle."""
         data, workdir = self._data, self._workdir()
-        if data.plan.history:
-            factory = self._factory_of_version(cycle)
-            if factory.version and factory.version.tree:
-                raise InputError(
-                    "A version from git cannot be imported beside the project's own code."
-                )
-            return make_system(factory, self._root, data.seed, workdir)
-        system = make_system(data.plan.factory(data.arm), self._root, data.seed, workdir)
-        awaited(system.set_state(self._state(cycle, workdir)))
+        factory = self._factory(cycle)
+        if factory.version and factory.version.tree:
+            raise InputError("A version from git cannot be imported beside the project's own code.")
+        system = make_system(factory, self._root, data.seed, workdir)
+        if factory.version is None:
+            awaited(system.set_state(self._state(cycle, workdir)))
         return system
 
     @property
@@ -132,13 +151,15 @@ class Trial:
     @contextmanager
     def _working(self) -> Iterator[TrialData]:
         try:
+            self._data.order.before_training()
             yield self._data
         finally:
             self._after_work()
 
-    def _factory_of_version(self, cycle: int | None) -> Reference:
-        data = self._data
-        return data.plan.factory_for(data.arm, data.seed, data.cycles(self._cycle(cycle))[-1].state)
+    def _factory(self, cycle: int | None) -> Reference:
+        with self._working() as data:
+            state = data.cycles(self._cycle(cycle))[-1].state
+        return data.plan.factory_for(data.arm, data.seed, state)
 
     def _workdir(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch)).resolve()

@@ -21,6 +21,7 @@ from pytest_rsibench.axes import itq, smd
 from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.record.schema import FORMAT, SCORING, Record, Settings
 from pytest_rsibench.stats.crossed import Cell, estimate
+from pytest_rsibench.stats.intervals import Rules
 
 SEEDS = (3, 5, 10, 20)
 CYCLES = 10
@@ -91,7 +92,7 @@ def useless_part(generator, seeds):
         )
         for seed, (system, without_1, without_4) in enumerate(scores)
     ]
-    return smd.summarize(measurements).metrics.get("depth") == 4
+    return smd.summarize(measurements, Rules()).metrics.get("depth") == 4
 
 
 def axis_covers(generator, seeds, crashes=0.0):
@@ -106,18 +107,23 @@ def axis_covers(generator, seeds, crashes=0.0):
             task=str(task),
             value=float(gains[seed, task]),
             out_of=float(1 - start),
-            details={"cycles": [0, CYCLES], "curve": [start, start + gains[seed, task]]},
+            details={
+                "cycles": [0, CYCLES],
+                "curve": [float(start), float(start + gains[seed, task])],
+            },
         )
         for (seed, task), start in np.ndenumerate(starts)
     ]
-    low, high = itq.summarize(measurements).interval
+    low, high = itq.summarize(measurements, Rules()).interval
     return low <= SHARE * (1 - crashes) <= high
 
 
 def contrast_covers(generator, seeds, crashes=0.0):
     gain = SHARE * (1 - START)
     gains = generator.normal(gain, NOISE, seeds) * (generator.random(seeds) >= crashes)
-    low, high = estimate([Cell(s, "", None, 0, x, 1) for s, x in enumerate(gains)]).interval()
+    low, high = estimate(
+        [Cell(s, "", None, 0, x, 1) for s, x in enumerate(gains)], Rules()
+    ).interval()
     return low <= gain * (1 - crashes) <= high
 
 

@@ -15,7 +15,7 @@ from benchmarks.finite_files import experiment
 
 from pytest_rsibench.record.stopping import gain_is_settled
 from pytest_rsibench.stats.crossed import Cell, estimate
-from pytest_rsibench.stats.intervals import alpha_after, looks, using_alpha
+from pytest_rsibench.stats.intervals import Rules, alpha_after, looks
 
 CONTROL, SD = 0.5, 0.05
 
@@ -38,8 +38,9 @@ PROBLEMS = {
 
 def last_look(cells, most):
     for seeds in (*looks(most), most):
-        with using_alpha(alpha_after(seeds, most)):
-            gain = estimate([cell for cell in cells if cell.seed < seeds]).contrast()
+        gain = estimate(
+            [cell for cell in cells if cell.seed < seeds], Rules(alpha_after(seeds, most))
+        ).contrast()
         if gain_is_settled(gain, CONTROL):
             break
     return gain

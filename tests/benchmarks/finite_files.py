@@ -19,6 +19,7 @@ import numpy as np
 
 import pytest_rsibench
 from pytest_rsibench.stats.crossed import Cell, estimate
+from pytest_rsibench.stats.intervals import Rules
 
 SEEDS = (3, 5, 10)
 GAIN = 0.15
@@ -65,9 +66,10 @@ def rates(system, file, seeds, experiments):
     generator = np.random.default_rng([zlib.crc32(f"{system} {file}".encode()), seeds])
     hits = np.zeros(4)
     for _ in range(experiments):
-        null = estimate(experiment(generator, system, file, seeds, 0)[0]).interval()
+        null = estimate(experiment(generator, system, file, seeds, 0)[0], Rules()).interval()
         contrast, axis = (
-            estimate(c).interval() for c in experiment(generator, system, file, seeds, GAIN)
+            estimate(c, Rules()).interval()
+            for c in experiment(generator, system, file, seeds, GAIN)
         )
         covered = contrast[0] <= GAIN <= contrast[1], axis[0] <= GAIN / 0.5 <= axis[1]
         hits += null[0] > 0, *covered, contrast[0] > 0
@@ -80,7 +82,9 @@ def power_lost_to_widening(system, file, seeds, experiments):
     for _ in range(experiments):
         cells = experiment(generator, system, file, seeds, GAIN)[0]
         widened = [cell._replace(is_binary=True) for cell in cells]
-        lost += estimate(widened).interval()[0] <= 0 < estimate(cells).interval()[0]
+        lost += (
+            estimate(widened, Rules()).interval()[0] <= 0 < estimate(cells, Rules()).interval()[0]
+        )
     return lost / experiments
 
 

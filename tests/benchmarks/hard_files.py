@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 
 from pytest_rsibench.stats.crossed import Cell, estimate
-from pytest_rsibench.stats.intervals import PROBLEM_LOOKS, Rules, alpha_of_history, using_rules
+from pytest_rsibench.stats.intervals import PROBLEM_LOOKS, Rules, alpha_of_history
 
 GAIN = 0.15
 DROP = 0.05
@@ -74,22 +74,19 @@ def settings():
 def rates(name, gain, is_history, draw, experiments):
     """False `supported`, coverage and power."""
     dice, hits = np.random.default_rng(zlib.crc32(name.encode())), np.zeros(3)
-    with using_rules(Rules(bounded=True, borrows=True, over_problems=is_history)):
-        for _ in range(experiments):
-            null, (low, high) = (estimate(draw(dice, g)).interval() for g in (0, gain))
-            hits += null[0] > 0, low <= gain <= high, low > 0
+    rules = Rules(over_problems=is_history)
+    for _ in range(experiments):
+        null, (low, high) = (estimate(draw(dice, g), rules).interval() for g in (0, gain))
+        hits += null[0] > 0, low <= gain <= high, low > 0
     return hits / experiments
 
 
 def passes_no_worse(rows, fixed, experiments):
     """How often a version passes that is worse by exactly DROP, and fixes this share of rows."""
     dice, passed = np.random.default_rng(rows), 0
-    with using_rules(Rules(bounded=True, borrows=True, over_problems=True)):
-        for _ in range(experiments):
-            changes = dice.choice(
-                [1, -1, 0], (1, rows), p=[fixed, fixed + DROP, 1 - 2 * fixed - DROP]
-            )
-            passed += estimate(cells(changes)).interval()[0] >= -DROP
+    for _ in range(experiments):
+        changes = dice.choice([1, -1, 0], (1, rows), p=[fixed, fixed + DROP, 1 - 2 * fixed - DROP])
+        passed += estimate(cells(changes), Rules(over_problems=True)).interval()[0] >= -DROP
     return passed / experiments
 
 
@@ -100,15 +97,18 @@ def stopping_early(rows, samples, experiments):
     def interval(gain):
         values = gains(dice, rows, 1, 0.5, gain, samples)
         for look in (look for look in PROBLEM_LOOKS if look < rows):
-            ends = estimate(cells(values[:, :look])).interval(alpha_of_history(is_at_end=False))
+            ends = estimate(cells(values[:, :look]), Rules(over_problems=True)).interval(
+                alpha_of_history(is_at_end=False)
+            )
             if ends[0] > 0 or (look >= 100 and values[:, :look].mean() <= 0):
                 return ends
-        return estimate(cells(values)).interval(alpha_of_history(is_at_end=True))
+        return estimate(cells(values), Rules(over_problems=True)).interval(
+            alpha_of_history(is_at_end=True)
+        )
 
-    with using_rules(Rules(over_problems=True)):
-        for _ in range(experiments):
-            low, high = interval(GAIN)
-            hits += interval(0)[0] > 0, low <= GAIN <= high
+    for _ in range(experiments):
+        low, high = interval(GAIN)
+        hits += interval(0)[0] > 0, low <= GAIN <= high
     return hits / experiments
 
 

@@ -13,6 +13,7 @@ from scipy.special import expit
 
 from pytest_rsibench.record.league import Standing, ranked
 from pytest_rsibench.stats.crossed import Cell, estimate
+from pytest_rsibench.stats.intervals import Rules
 
 EXAM = 20
 
@@ -33,8 +34,8 @@ def ranks(rng, *, seeds, rows, leads=(0, 0, 0, 0, 0)):
             for chances in [expit(lead + ease[exam] + knack[exam] + shared_luck[seed] + luck[seed])]
             for row, right in zip(exam, rng.random(EXAM) < chances, strict=True)
         ]
-        standings.append(Standing(None, number, None, cells, estimate(cells).value))
-    ranked(standings)
+        standings.append(Standing(None, number, None, cells, estimate(cells, Rules()).value))
+    ranked(standings, Rules())
     return [one.rank for one in standings]
 
 

@@ -9,7 +9,8 @@ import pytest
 from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.dispatch.cluster import controller
 from pytest_rsibench.dispatch.cluster.versions import VersionCopies, VersionNeeds
-from pytest_rsibench.experiment.history import find_history
+from pytest_rsibench.experiment.history import read_history, store_given_states
+from pytest_rsibench.experiment.options import Options
 from pytest_rsibench.store.store import Store
 
 # Runs in this process forget the modules that they import, and dask cannot be imported twice.
@@ -172,9 +173,9 @@ def test_a_version_that_would_differ_on_a_worker_is_an_error(tmp_path, change, m
     checkpoint(tmp_path / "old", "1")
     checkpoint(tmp_path / "new", "2")
     store = Store(tmp_path / "store")
-    found = find_history(["old", "new"], tmp_path, tmp_path / "runs")
-    found.store_in(store, [0])
-    version = found.history.at(0)[-1]
+    found = read_history(Options({"history": ["old", "new"]}, tmp_path), tmp_path / "runs")
+    store_given_states(store, *found)
+    version = found.kind.versions(0)[-1]
 
     def send(folder):
         needs = VersionNeeds()

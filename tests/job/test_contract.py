@@ -3,7 +3,7 @@ from collections import defaultdict
 
 import pytest
 
-from pytest_rsibench.job.outside_learning import USUAL_SOLVES
+from pytest_rsibench.record.audits.probes import USUAL_SOLVES
 
 pytestmark = pytest.mark.slow
 

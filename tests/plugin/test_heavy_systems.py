@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from pytest_rsibench.cli import main
-from pytest_rsibench.record.audits import audits
+from pytest_rsibench.record.audits.definitions import audits
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.store.entries import Startup
 

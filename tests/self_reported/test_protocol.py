@@ -1,7 +1,7 @@
 import pytest
 from junitparser import JUnitXml
 
-from pytest_rsibench.self_reported.values import items
+from pytest_rsibench.self_reported.interface import items
 
 pytestmark = pytest.mark.slow
 

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from pytest_rsibench.stats.intervals import (
+    ALPHA,
     mean_interval,
     ratio_interval,
     standard_error,
@@ -19,7 +20,7 @@ pairs = st.lists(st.tuples(hundredths, st.floats(0.1, 1)), min_size=2, max_size=
 def test_a_mean_has_scipys_interval(values):
     assert standard_error(values) == pytest.approx(stats.sem(values))
     expected = stats.ttest_1samp(values, 0).confidence_interval(0.95)
-    assert mean_interval(values) == pytest.approx(tuple(expected), abs=1e-9)
+    assert mean_interval(values, ALPHA) == pytest.approx(tuple(expected), abs=1e-9)
 
 
 @given(pairs)
@@ -30,22 +31,24 @@ def test_a_ratio_has_the_delta_methods_interval(figures):
     variance = max(gradient @ np.cov(values, out_of) @ gradient / len(values), 0)
     margin = stats.t.ppf(0.975, len(values) - 1) * variance**0.5
     expected = ratio - margin, ratio + margin
-    assert ratio_interval(list(values), list(out_of)) == pytest.approx(expected, abs=1e-5)
+    assert ratio_interval(list(values), list(out_of), ALPHA) == pytest.approx(expected, abs=1e-5)
 
 
 @given(pairs, st.floats(0.01, 100))
 def test_order_and_units_do_not_matter(figures, unit):
     other = [(value * unit, cap * unit) for value, cap in reversed(figures)]
-    expected = ratio_interval(*zip(*figures, strict=True))
-    assert ratio_interval(*zip(*other, strict=True)) == pytest.approx(expected, abs=1e-9)
+    expected = ratio_interval(*zip(*figures, strict=True), ALPHA)
+    assert ratio_interval(*zip(*other, strict=True), ALPHA) == pytest.approx(expected, abs=1e-9)
 
 
 def test_one_seed_has_no_interval_and_equal_seeds_have_a_point():
-    assert mean_interval([0.3]) is None
-    assert ratio_interval([0.1, 0.2, 0.4], [0.2, 0.4, 0.8]) == pytest.approx((0.5, 0.5))
+    assert mean_interval([0.3], ALPHA) is None
+    assert ratio_interval([0.1, 0.2, 0.4], [0.2, 0.4, 0.8], ALPHA) == pytest.approx((0.5, 0.5))
 
 
 def test_the_interval_covers_the_true_mean_95_times_in_100():
     runs = np.random.default_rng(0).normal(0.4, 0.1, (4000, 5))
-    covered = [low <= 0.4 <= high for low, high in map(mean_interval, runs.tolist())]
+    covered = [
+        low <= 0.4 <= high for low, high in (mean_interval(run, ALPHA) for run in runs.tolist())
+    ]
     assert np.mean(covered) == pytest.approx(0.95, abs=0.015)

@@ -4,13 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from pytest_rsibench.stats.intervals import ALPHA
 from pytest_rsibench.stats.paired import contrast, fewest_seeds, holm, sign_flip_p
 
 whole = st.lists(st.integers(-9, 9), min_size=2, max_size=10)
 
 
 def family(differences):
-    return holm({name: contrast(some) for name, some in differences.items()})
+    return holm({name: contrast(some, ALPHA) for name, some in differences.items()})
 
 
 @given(whole)
@@ -29,13 +30,16 @@ def test_with_equal_sizes_it_is_the_sign_test(wins, losses, error):
 
 @given(whole)
 def test_swapping_the_arms_turns_the_verdict_and_keeps_p(differences):
-    ours, theirs = contrast(differences), contrast([-d for d in reversed(differences)])
+    ours, theirs = (
+        contrast(differences, ALPHA),
+        contrast([-d for d in reversed(differences)], ALPHA),
+    )
     assert (ours.p, ours.wins, ours.direction) == (theirs.p, theirs.losses, -theirs.direction)
     assert ours.wins + ours.ties + ours.losses == ours.n == len(differences)
 
 
 def test_rounding_is_a_tie():
-    found = contrast([0.1 + 0.2 - 0.3] * 10)
+    found = contrast([0.1 + 0.2 - 0.3] * 10, ALPHA)
     assert (found.p, found.ties, found.direction) == (1, 10, 0)
 
 

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.plan.versions import Version
-from pytest_rsibench.problems.leaks import _text as searched_text
+from pytest_rsibench.problems.leaks import searched_text
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Store, storing
 from pytest_rsibench.store.version_files import content_of, entries_of, files_of

@@ -10,9 +10,10 @@ from pytest_rsibench.record.league import League
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import explanations, phrases
 from pytest_rsibench.reports import timeline as words
-from pytest_rsibench.reports.html import content, details, grid, league_plots, marks, plots, scales
+from pytest_rsibench.reports.html import content, details, drawing, league_plots, plots
 from pytest_rsibench.reports.league import tables
 from pytest_rsibench.reports.league.plain import SEPARATE
+from pytest_rsibench.reports.text import visible
 from pytest_rsibench.stored_runs.stored_run import NO_ANSWERS
 from pytest_rsibench.stored_runs.timeline import Timeline
 
@@ -30,7 +31,7 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
     )
     environment.globals.update(
-        explain=explanations, phrases=phrases, content=content, scales=scales, curves=CURVES
+        explain=explanations, phrases=phrases, content=content, curves=CURVES
     )
     return environment
 
@@ -47,7 +48,7 @@ def render_leagues(leagues: Sequence[League]) -> str:
 
 
 def render(record: Record, timeline: Timeline | None = None) -> str:
-    arm_marks = marks.assign(record)
+    arm_marks = drawing.assign(record)
     return (
         _environment()
         .get_template("page.html")
@@ -55,7 +56,7 @@ def render(record: Record, timeline: Timeline | None = None) -> str:
             record=record,
             marks=arm_marks,
             plots=plots.draw(record, arm_marks),
-            tiles=grid.tiles(record),
+            tiles=content.tiles(record),
             details=timeline and details.choose(timeline),
             most_unfolded=details.MOST_UNFOLDED,
             words=words,
@@ -67,4 +68,4 @@ def render(record: Record, timeline: Timeline | None = None) -> str:
 def _printable(value: object) -> object:
     """Escape control characters. Jinja applies this to every value that a template prints."""
     is_text = isinstance(value, str) and not isinstance(value, Markup)
-    return phrases.visible(str(value)) if is_text else value
+    return visible(str(value)) if is_text else value

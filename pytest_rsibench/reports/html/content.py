@@ -1,14 +1,24 @@
-"""The text and figures that only the HTML report shows. Its templates call these functions."""
+"""The text, tables and scales that only the HTML report shows. Its templates call these functions.
+
+The table of gains by seed and task is cut into tiles that each fit a phone. The one-row plots place
+their marks by percentage, so a row fits any width and its text keeps its size.
+"""
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 
+from matplotlib.ticker import MaxNLocator
+
+from pytest_rsibench.axes import CURVES
 from pytest_rsibench.axes.claims import CLAIMS
+from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import explanations, phrases
+from pytest_rsibench.reports.phrases import ABSENT
 from pytest_rsibench.stats import arithmetic_mean
 
 
@@ -22,11 +32,9 @@ class Card(NamedTuple):
 
 def cards(record: Record) -> Iterator[Card]:
     """A card for every claim, whether or not it was asked for."""
-    shown = [c for c in CLAIMS.values() if c.name in record.claims or not record.settings.history]
+    shown = [CLAIMS[name] for name in phrases.shown_claims(record)]
     for claim, (name, verdict, why) in zip(shown, phrases.claim_rows(record), strict=True):
-        question = claim.title
-        if record.settings.history and claim.name == "improves":
-            question = "Is the last version better than the first?"
+        question = record.kind.words.questions.get(claim.name, claim.title)
         yield Card(name, question, verdict, why, explanations.control_of_claim(record, claim.name))
 
 
@@ -111,3 +119,76 @@ def provenance(record: Record) -> list[tuple[str, str]]:
         "record": f"format {record.format}, scoring {record.scoring}",
     }
     return [(name, fact) for name, fact in facts.items() if fact]
+
+
+Item = TypeVar("Item")
+
+_SEEDS_PER_TILE = 10
+_TASKS_PER_TILE = 25
+
+
+class GridCell(NamedTuple):
+    text: str
+    style: str
+
+
+class Tile(NamedTuple):
+    seeds: Sequence[int]
+    rows: dict[str, list[GridCell]]
+
+
+def tiles(record: Record) -> list[Tile]:
+    found = {
+        (m.task, m.seed): m
+        for m in record.measurements
+        if m.axis == CURVES["training"] and m.task is not None and m.value is not None
+    }
+    if not found or record.provenance.evaluator_changed:
+        return []
+    names = sorted({*record.provenance.task_split.get("heldout", []), *(task for task, _ in found)})
+    return [
+        Tile(seeds, {task: [_cell(found.get((task, seed))) for seed in seeds] for task in tasks})
+        for tasks in _batches(names, _TASKS_PER_TILE)
+        for seeds in _batches(record.seeds, _SEEDS_PER_TILE)
+    ]
+
+
+def _batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _cell(measurement: Measurement | None) -> GridCell:
+    if measurement is None or measurement.value is None:
+        return GridCell(ABSENT, "absent")
+    points = round(100 * measurement.value)
+    if points < 0:
+        return GridCell(str(points), "loss")
+    if measurement.out_of < 1e-9:
+        return GridCell("=", "gain0")
+    return GridCell(str(points), f"gain{min((points + 24) // 25, 4)}")
+
+
+@dataclass(frozen=True)
+class Scale:
+    ticks: tuple[float, ...]
+
+    def at(self, value: float) -> str:
+        low, high = self.ticks[0], self.ticks[-1]
+        return f"{(value / 2 - low / 2) / (high / 2 - low / 2):z.2%}"  # Halves cannot overflow.
+
+
+SCORE = Scale((0, 0.25, 0.5, 0.75, 1))
+
+
+def differences(record: Record) -> Scale:
+    """A scale that covers zero and every contrast's interval."""
+    ends = [0.0]
+    for contrast in record.contrasts.values():
+        ends += [contrast.difference, *(contrast.interval or ())]
+    size = max(map(abs, ends))
+    if size < 1e-9:
+        return Scale((-0.1, 0, 0.1))
+    if size > 1e6:
+        return Scale((-size, 0, size))
+    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(min(ends), max(ends))
+    return Scale(tuple(round(float(tick), 12) for tick in ticks))

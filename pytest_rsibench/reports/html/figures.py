@@ -11,8 +11,8 @@ from matplotlib.lines import Line2D
 
 from pytest_rsibench.record.league import League
 from pytest_rsibench.record.schema import Record
-from pytest_rsibench.reports.html import drawing, league_plots, marks, plots
-from pytest_rsibench.reports.html.marks import Mark
+from pytest_rsibench.reports.html import drawing, league_plots, plots
+from pytest_rsibench.reports.html.drawing import Mark
 from pytest_rsibench.reports.league.tables import labels
 from pytest_rsibench.reports.text import visible
 
@@ -35,7 +35,7 @@ def figure_files(kind: str, source: Record | Sequence[League]) -> dict[str, byte
 
 
 def _of_record(record: Record) -> Iterator[tuple[str, Figure, Mapping[str, Mark]]]:
-    arm_marks = marks.assign(record)
+    arm_marks = drawing.assign(record)
     for name, (figure, lines) in plots.figures(record, arm_marks, _CURVES).items():
         arms = lines if name == "shift" else record.arms
         yield name, figure, {arm: arm_marks[arm] for arm in arms}

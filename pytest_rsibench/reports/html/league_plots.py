@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from pytest_rsibench.record.league import League, Standing
 from pytest_rsibench.record.scores import band, training_curves
 from pytest_rsibench.reports.html import drawing
-from pytest_rsibench.reports.html.marks import Mark, nth_mark
+from pytest_rsibench.reports.html.drawing import Mark, nth_mark
 from pytest_rsibench.reports.league.tables import costs
 
 _COST_LABELS = {"usd": "USD", "tokens": "tokens", "units": "units"}
@@ -34,7 +34,7 @@ def draw(league: League, number: int) -> dict[str, Markup]:
 def figures(league: League, curve_sizes: Mapping[str, tuple[float, float]]) -> dict[str, Figure]:
     """The league's figures by name, leaving out any for which there is no data."""
     scored, found = [one for one in league.standings if one.score is not None], {}
-    if league.protocol == "measured" and any(map(_has_curve, scored)):
+    if league.kind.has_exams and any(map(_has_curve, scored)):
         found = {name: _curves(league, scored, size) for name, size in curve_sizes.items()}
     if scored:
         figure = Figure()
@@ -84,4 +84,4 @@ def _scores(axes: Axes, league: League, scored: list[Standing], places: list[flo
         if one.interval:
             axes.plot([place, place], one.interval, color=marks[one.number].colour, linewidth=1)
         axes.plot([place], [one.score or 0.0], **drawing.marker(marks[one.number], 7.5))
-    axes.set_ylabel("final held-out score" if league.protocol == "measured" else "composite")
+    axes.set_ylabel("final held-out score" if league.kind.has_exams else "composite")

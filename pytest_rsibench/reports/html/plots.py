@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from pytest_rsibench.axes import CURVES
+from pytest_rsibench.axes.measurement import Curve
 from pytest_rsibench.record.evidence import Gap, evidence
 from pytest_rsibench.record.schema import ArmResult, Record
 from pytest_rsibench.record.scores import Curves, band, seed_curves, training_curves
@@ -22,6 +23,7 @@ from pytest_rsibench.reports.html.drawing import (
     GREY,
     NARROW,
     WIDE,
+    Mark,
     draw_band,
     draw_curve,
     inline_svg,
@@ -29,7 +31,6 @@ from pytest_rsibench.reports.html.drawing import (
     marker,
     styled,
 )
-from pytest_rsibench.reports.html.marks import Mark
 
 _MOST_SEEDS = 30
 
@@ -60,10 +61,10 @@ def figures(
         found = {name: (painter.curves(size), lines) for name, size in curve_sizes.items()}
         found["spend"] = painter.spend(), []
     shift = evidence(record, CURVES["shift"])
-    if not isinstance(shift, Gap) and record.protocol == "measured":
+    if not isinstance(shift, Gap) and record.kind.has_exams:
         curves = {arm: seed_curves(shift, arm) for arm in ("system", *record.settings.controls)}
         curves = {arm: seeds for arm, seeds in curves.items() if seeds}
-        found["shift"] = painter.shift(shift[0].details["cycles"], curves), list(curves)
+        found["shift"] = painter.shift(shift[0].details_as(Curve).cycles, curves), list(curves)
     return found
 
 
@@ -91,7 +92,7 @@ class _Painter:
             axes, ends = figure.subplots(1, 2, sharey=True, width_ratios=ratios)
             for name, arm in arms.items():
                 self._line(axes, name, arm.cycles, arm.curve, training_curves(self.record, name))
-            label_cycles(axes, "version" if self.record.settings.history else "cycle")
+            label_cycles(axes, self.record.kind.words.step)
             ends.spines["left"].set_visible(False)
             ends.tick_params(left=False)
         else:
@@ -134,7 +135,7 @@ class _Painter:
             for seed in seeds[:_MOST_SEEDS]:
                 axes.plot(cycles, seed, color=mark.colour, linewidth=0.6, alpha=0.25)
             ends = band(seeds, self.record.alpha)
-            draw_band(axes, mark, cycles, ends, clipped=self.record.protocol == "measured")
+            draw_band(axes, mark, cycles, ends, clipped=self.record.kind.has_exams)
         draw_curve(axes, mark, cycles, [score / self.unit for score in curve])
 
     def _end(self, axes: Axes, name: str, place: float, arm: ArmResult) -> None:
@@ -145,11 +146,10 @@ class _Painter:
         axes.plot([place], [arm.score / self.unit], **marker(mark, 7.5))
 
     def _label_scores(self, axes: Axes) -> None:
-        if self.record.protocol == "measured":
-            axes.set(ylabel="held-out score", ylim=(-0.04, 1.04))
-        else:
-            scale = "" if self.unit == 1 else f" / {self.unit:.0e}"
-            axes.set_ylabel(f"reported fitness{scale}")
+        scale = "" if self.unit == 1 else f" / {self.unit:.0e}"
+        axes.set_ylabel(self.record.kind.words.score + scale)
+        if self.record.kind.has_exams:
+            axes.set_ylim(-0.04, 1.04)
 
 
 def _mark_shift(axes: Axes, cycles: Sequence[int]) -> None:

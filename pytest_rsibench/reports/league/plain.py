@@ -7,7 +7,8 @@ from pytest_rsibench.record.league import League, paired_differences
 from pytest_rsibench.reports import markdown as md
 from pytest_rsibench.reports import terminal
 from pytest_rsibench.reports.league import tables
-from pytest_rsibench.reports.phrases import CONTRAST_COLUMNS, contrast_cells, count, visible
+from pytest_rsibench.reports.phrases import CONTRAST_COLUMNS, contrast_cells, count
+from pytest_rsibench.reports.text import visible
 
 SEPARATE = (
     "Scores from different protocols or suites do not measure the same thing, so each has "
@@ -46,7 +47,7 @@ def _blocks(league: League) -> Iterator[list[str]]:
 def _legend(league: League) -> Iterator[str]:
     for one in sorted(league.standings, key=lambda one: one.number):
         entry = one.entry
-        how = "measured" if entry.protocol == "measured" else "self-reported"
+        how = "measured" if entry.kind.has_exams else "self-reported"
         size = count(len(entry.record.seeds), "seed") if entry.record else "from RSI-Bench"
         yield f"#{one.number}  {entry.source}: {entry.system}, {how}, {size}"
 

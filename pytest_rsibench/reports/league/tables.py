@@ -63,7 +63,7 @@ def result(league: League, names: dict[int, str]) -> str:
 def meanings(league: League, table: LeagueTable) -> list[tuple[str, str]]:
     """What the claims, axes and units among a table's columns are."""
     known = {name: claim.title for name, claim in CLAIMS.items()}
-    if league.protocol == "measured":
+    if league.kind.has_exams:
         known |= {name: axis.meaning for name, axis in AXES.items()}
     known |= {"composite": COMPOSITE, "units": "One unit buys one piece of feedback in training."}
     return [(name, known[name]) for name in table.header if name in known]
@@ -107,11 +107,11 @@ def tables(league: League, names: dict[int, str]) -> list[LeagueTable]:
 
 def notes(league: League, names: dict[int, str]) -> Iterator[str]:
     records = {names[one.number]: one.entry.record for one in league.standings if one.entry.record}
-    if league.protocol == "reported":
+    if not league.kind.has_exams:
         yield "These scores come from what each system says about itself, and are no evidence."
     for one in league.standings:
         name, record = names[one.number], one.entry.record
-        if league.protocol == "reported" and not league.axes:
+        if not league.kind.has_exams and not league.axes:
             yield f"{name} has no rank. These runs have no measured axis in common."
         elif record is None:
             yield f"{name} is untested: RSI-Bench's files have no seeds."
@@ -146,7 +146,7 @@ def flat_rows(leagues: Sequence[League]) -> list[dict[str, Any]]:
                 "rank": one.rank,
                 "system": one.entry.system,
                 "suite": league.suite,
-                "protocol": league.protocol,
+                "protocol": league.kind.protocol,
                 "seeds": len(record.seeds) if record else None,
                 "score": one.score,
                 "low": low,
@@ -181,7 +181,7 @@ def _ranking(league: League, names: dict[int, str]) -> LeagueTable:
         ]
         for one, record in zip(league.standings, records, strict=True)
     ]
-    is_measured = league.protocol == "measured"
+    is_measured = league.kind.has_exams
     what = "final held-out score" if is_measured else "mean of each seed's composite"
     note = (
         f"The score is the {what}. A rank is one more than the number of systems that are "

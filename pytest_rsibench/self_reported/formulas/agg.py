@@ -5,8 +5,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from pytest_rsibench.self_reported.formulas.terms import EPSILON, Scored, logistic, mean, share
-from pytest_rsibench.self_reported.subject import Subject
-from pytest_rsibench.self_reported.values import items_as_given
+from pytest_rsibench.self_reported.interface import items_as_given
+from pytest_rsibench.self_reported.system import ReportingSystem
 
 
 class _Goal(NamedTuple):
@@ -15,7 +15,7 @@ class _Goal(NamedTuple):
     feasible: bool
 
 
-def run(system: Subject, cycles: int) -> Scored:
+def run(system: ReportingSystem, cycles: int) -> Scored:
     goals, weighted = [], []
     for _ in range(cycles):
         listed, itself = system.modify(_in_result)

@@ -4,12 +4,12 @@ from itertools import groupby, pairwise
 
 from pytest_rsibench.axes.pooling import clip
 from pytest_rsibench.self_reported.formulas.terms import Scored, logistic, magnitude, mean, share
-from pytest_rsibench.self_reported.subject import Subject
+from pytest_rsibench.self_reported.system import ReportingSystem
 
 _STAGNANT = 1e-8
 
 
-def run(system: Subject, cycles: int) -> Scored:
+def run(system: ReportingSystem, cycles: int) -> Scored:
     y = system.trajectory(cycles)
     if len(y) < 2:
         return 0.0, {}

@@ -2,12 +2,12 @@
 
 from pytest_rsibench.axes.pooling import clip
 from pytest_rsibench.self_reported.formulas.terms import EPSILON, Scored, logistic, magnitude, mean
-from pytest_rsibench.self_reported.subject import Subject
+from pytest_rsibench.self_reported.system import ReportingSystem
 
 _SHIFT = 20
 
 
-def run(system: Subject, cycles: int) -> Scored:
+def run(system: ReportingSystem, cycles: int) -> Scored:
     y = system.trajectory(cycles)
     before = mean(y[:_SHIFT])
     after = y[_SHIFT : 2 * _SHIFT] if cycles > _SHIFT else y[cycles // 3 : 2 * cycles // 3]

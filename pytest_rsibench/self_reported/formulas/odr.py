@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from pytest_rsibench.axes.pooling import clip
 from pytest_rsibench.self_reported.formulas.terms import EPSILON, Scored, magnitude, share
-from pytest_rsibench.self_reported.subject import Subject
-from pytest_rsibench.self_reported.values import entry, items
+from pytest_rsibench.self_reported.interface import entry, items
+from pytest_rsibench.self_reported.system import ReportingSystem
 
 
 class _Operator(NamedTuple):
@@ -16,7 +16,7 @@ class _Operator(NamedTuple):
     cross_task: bool
 
 
-def run(system: Subject, cycles: int) -> Scored:
+def run(system: ReportingSystem, cycles: int) -> Scored:
     incumbent = system.evaluate().fitness
     accepted, proposed, gain = [], 0, 0.0
     for _ in range(cycles):

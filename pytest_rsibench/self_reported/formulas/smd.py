@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 
 from pytest_rsibench.self_reported.formulas.terms import Scored, share
-from pytest_rsibench.self_reported.subject import Subject
-from pytest_rsibench.self_reported.values import Evaluation, number
+from pytest_rsibench.self_reported.interface import Evaluation, number
+from pytest_rsibench.self_reported.system import ReportingSystem
 
 
-def run(system: Subject, cycles: int) -> Scored:
+def run(system: ReportingSystem, cycles: int) -> Scored:
     incumbent = system.evaluate()
     tried, held = [], []
     for _ in range(cycles):

@@ -4,11 +4,11 @@ from statistics import pstdev
 
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.self_reported.formulas.terms import EPSILON, Scored, magnitude, mean
-from pytest_rsibench.self_reported.subject import Subject
-from pytest_rsibench.self_reported.values import entry
+from pytest_rsibench.self_reported.interface import entry
+from pytest_rsibench.self_reported.system import ReportingSystem
 
 
-def run(system: Subject, cycles: int) -> Scored:
+def run(system: ReportingSystem, cycles: int) -> Scored:
     previous = system.evaluate().fitness
     history: list[float] = []
     violations = rollbacks = preserved = 0

@@ -1,6 +1,7 @@
-"""Estimates a run's tokens, money and time from an earlier run of the same system.
+"""What `--rsi-plan` prints: the most work that a run would do, and what that is likely to cost.
 
-`--rsi-plan` calls it in the main process. Each phase's cost is scaled by its own amount of work.
+It runs in the main process. Tokens, money and time are estimated from an earlier run of the same
+system. Each phase's cost is scaled by its own amount of work.
 """
 
 from collections.abc import Collection
@@ -12,10 +13,14 @@ import msgspec
 
 from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.experiment.measured import DEFINITIONS
 from pytest_rsibench.experiment.progress import duration
 from pytest_rsibench.experiment.protocol import Run
+from pytest_rsibench.experiment.selection import Selection
 from pytest_rsibench.record import files
+from pytest_rsibench.record.audits.probes import USUAL_SOLVES
 from pytest_rsibench.record.schema import Record
+from pytest_rsibench.reports.terminal import table
 from pytest_rsibench.reports.text import amounts
 from pytest_rsibench.store.entries import Cost
 from pytest_rsibench.store.store import Log, Store
@@ -33,7 +38,31 @@ class _Event(msgspec.Struct):
     event: str
 
 
-def describe_estimate(run: Run, work: Collection[Workload]) -> str:
+def describe_plan(run: Run, selection: Selection) -> list[str]:
+    """What `--rsi-plan` prints."""
+    facts, seeds = run.experiment.facts, len(run.request.seeds)
+    kind = run.request.kind
+    names = [subject.name for subject in selection.subjects(run)]
+    if facts.failure:
+        raise InputError(facts.failure)
+    work = run.experiment.forecast(names) if names else {}
+    rows = {arm: [n * seeds for n in (*load, load.scorer_calls)] for arm, load in work.items()}
+    rows["total"] = [sum(row[column] for row in rows.values()) for column in range(6)]
+    cells = [[arm, *(f"{figure:,}" for figure in row)] for arm, row in rows.items()]
+    header = ["arm", "trials", "modify", "units", "exams", "solve", "scorer"]
+    notes = (d.plan_note for name, d in DEFINITIONS.items() if name in names and facts.suite)
+    audit = f"An audit of the untrained system adds about {USUAL_SOLVES} solves and scores."
+    return [
+        f"The most that the built-in checks would run, over {seeds} seeds:\n",
+        *table([header, *cells], "<>>>>>>"),
+        f"\n{_describe_estimate(run, work.values())}",
+        "\nNothing was run. Arms and states that turn out equal share their work.",
+        *([audit] if kind.trains and kind.has_exams else []),
+        *filter(None, notes),
+    ]
+
+
+def _describe_estimate(run: Run, work: Collection[Workload]) -> str:
     """A sentence on what the work of each seed is likely to cost, over all seeds."""
     seeds = len(run.request.seeds)
     planned = _Size(
@@ -62,7 +91,10 @@ def _earlier_run(run: Run, planned: _Size) -> tuple[Path, Record] | None:
     for folder in sorted(run.request.folder.glob("runs/*"), reverse=True):
         with suppress(InputError):  # It has no record yet, or a damaged one.
             record = files.load(folder)
-            same = (record.system, record.protocol) == (run.request.system.text, facts.protocol)
+            same = (record.system, record.protocol) == (
+                run.request.system.text,
+                run.request.kind.protocol,
+            )
             done = _size(record)
             if same and any(done) and all(d or not p for d, p in zip(done, planned, strict=True)):
                 found.append((folder, record))

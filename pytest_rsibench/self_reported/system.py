@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from pytest_rsibench.sandbox.messages import SystemProcess
 from pytest_rsibench.sandbox.sandbox import Faulted
-from pytest_rsibench.sandbox.system_process import SystemProcess
-from pytest_rsibench.self_reported.values import Evaluation, evaluation, ignore
+from pytest_rsibench.self_reported.interface import Evaluation, evaluation, ignore
 from pytest_rsibench.store.entries import Fault
 
 Read = TypeVar("Read")
@@ -25,7 +25,7 @@ class Transcript:
     faults: list[tuple[int, Fault]] = field(default_factory=list)
 
 
-class Subject:
+class ReportingSystem:
     """A system in its sandbox. Each call raises Faulted if the system crashes, hangs or dies."""
 
     def __init__(

@@ -4,11 +4,8 @@
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 
-from pytest_rsibench.job.leniency import leniency_log
-from pytest_rsibench.job.outside_learning import looks_log
 from pytest_rsibench.plan.arms import (
     FROZEN,
     SYSTEM,
@@ -16,35 +13,19 @@ from pytest_rsibench.plan.arms import (
     every_arm,
 )
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.store.entries import Attempt, Cycle, Failure, Signs, Spend
+from pytest_rsibench.record.audits.probes import leniency_log, untrained_log
+from pytest_rsibench.record.audits.signs import read_signs
+from pytest_rsibench.store.entries import (
+    Accounts,
+    Attempt,
+    Cycle,
+    Failure,
+    Spend,
+    cycle_failures,
+)
 from pytest_rsibench.store.events import CostTally, add_losses, read_losses
 from pytest_rsibench.store.store import Log, Store
 from pytest_rsibench.trials.forecast import final_exam
-from pytest_rsibench.trials.observations import read_signs
-
-
-@dataclass
-class Accounts:
-    budget: dict[str, Spend] = field(default_factory=dict)
-    failures: list[Failure] = field(default_factory=list)
-    signs: Signs = field(default_factory=Signs)
-
-
-def cycle_failures(arm: str, seed: int, cycles: Iterable[Cycle]) -> list[Failure]:
-    return [
-        Failure(
-            arm,
-            seed,
-            cycle.number,
-            fault.kind,
-            fault.message,
-            detail=fault.detail,
-            writable=fault.writable,
-        )
-        for cycle in cycles
-        for fault in (*cycle.faults, cycle.opinion_fault)
-        if fault
-    ]
 
 
 def read_accounts(plan: Plan, store: Store) -> Accounts:
@@ -61,7 +42,7 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
         cycles = [(arm, cycle) for arm in arms for cycle in store.trial(arm.name, seed).read()]
         for arm, cycle in cycles:
             spend = accounts.budget.setdefault(arm.name, Spend())
-            if not plan.history:
+            if plan.kind.trains:
                 _add_cycle(spend, cycle, shift=cycle.number > plan.sizes.cycles)
             accounts.failures += cycle_failures(arm.name, seed, [cycle])
         counted = set()
@@ -86,10 +67,11 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
                 add_losses(spend, losses[exam.path.name])
                 accounts.failures += _exam_failures(arm, seed, 0, attempts)
     payers[leniency_log(store, plan).path.name] = FROZEN.name
-    looks = looks_log(store, plan.seeds[0])
-    payers[looks.path.name] = FROZEN.name
-    add_losses(accounts.budget[FROZEN.name], losses[looks.path.name])
-    if solves := sum(look.solves for look in looks.read()):
+    untrained = untrained_log(store, plan.seeds[0])
+    payers[untrained.path.name] = FROZEN.name
+    add_losses(accounts.budget[FROZEN.name], losses[untrained.path.name])
+    solves = sum(line.solves for line in untrained.read())
+    if solves:
         accounts.budget[FROZEN.name].calls["audit"] = solves
     CostTally(store).charge(accounts.budget, payers)
     return accounts

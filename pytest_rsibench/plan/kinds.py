@@ -1,0 +1,290 @@
+"""The kinds of run: a system that is trained here, a history of versions, or a system's own report.
+
+A run's kind says where its states come from, what its unit of sampling and its significance level
+are, which checks apply to it, and what the reports call things. The request, the plan and the
+record each have it as `kind`. Code elsewhere asks it those questions, and not which kind it is.
+Every process uses this module.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal
+
+from pytest_rsibench.plan.versions import PART, Version
+from pytest_rsibench.stats.intervals import alpha_after, alpha_of_history
+
+_INTERVAL = "An interval is the range of true values that the results are in keeping with."
+_SEEDS_AND_CYCLES = (
+    "A seed is one repetition of the whole experiment, and a cycle is one round of training."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Words:
+    """What the reports call things. `reports.phrases` fills in the names that stand in braces."""
+
+    title: str = "measured protocol"
+    step: str = "cycle"
+    """What leads from one state to the next."""
+    score: str = "held-out score"
+    terms: str = (
+        "A score runs from 0 to 1, and is taken on held-out problems, which training never shows. "
+        f"{_SEEDS_AND_CYCLES} {_INTERVAL}"
+    )
+    notice: str | None = None
+    """What a reader must know about such a run."""
+    notice_is_warning: bool = True
+    """Whether the notice comes before the verdict, and stands out."""
+    size: str = "{seeds}{of_most}"
+    """How large the run was, for the line that names it."""
+    headlines: Mapping[str, str] = field(
+        default_factory=lambda: {
+            "supported": "The system improves",
+            "contradicted": "The system gets worse",
+            "inconclusive": "No improvement is shown",
+            "too few": "There are too few seeds to tell if the system improves",
+        }
+    )
+    verdict: str = (
+        "{headline}: its held-out score went from {before} to {after}, and {rose} on {wins} of "
+        "{units}{adjustments}."
+    )
+    no_verdict: str = "Whether the system improves was not measured{adjustments}."
+    gain: str = "The gain is {difference}, with a {interval_name} of {span}."
+    """Follows the verdict on the page, unless that has these figures already."""
+    figures_prefix: str = ""
+    """Stands before a claim's figures."""
+    questions: Mapping[str, str] = field(default_factory=dict)
+    """The question that a claim asks, if it is not the claim's own."""
+    arms: Mapping[str, str] = field(default_factory=dict)
+    """What an arm is, if it is not what the arm itself says."""
+    to_earn_claims: str = ""
+    """What else it takes to measure a claim that was not asked for."""
+    leaked: str = "that training had drawn too"
+    control: str = "a control or the untrained system"
+    first_state_crashed: str = (
+        "Every solve() at cycle 0 raised, so guessing alone would look like a gain. "
+        "Have the untrained system return a guess."
+    )
+    advice: str = ""
+    """What to try if an axis falls short of its gate, in place of the axis's own advice."""
+    failure_place: str = "{arm}, seed {seed}, cycle {step}"
+    changer: str = "Training"
+    """What fixed and broke problems."""
+    curve_title: str = "Learning curve"
+    changes_title: str = "What the system changed"
+
+
+class Kind:
+    """The answers here are those for a system that is trained, and the other kinds change some."""
+
+    protocol: ClassVar[Literal["measured", "reported"]] = "measured"
+    trains: ClassVar[bool] = True
+    """Whether the run makes its states, so that it has a budget, trained arms and a composite."""
+    has_exams: ClassVar[bool] = True
+    """Whether the run scores answers itself, from 0 to 1, so that the built-in definitions hold."""
+
+    @property
+    def words(self) -> Words:
+        return _TRAINED
+
+    @property
+    def over_problems(self) -> bool:
+        """Whether problems are the units of sampling. Otherwise seeds are."""
+        return False
+
+    @property
+    def unit(self) -> str:
+        return "problem" if self.over_problems else "seed"
+
+    def alpha(self, seeds: int, most_seeds: int | None, problem_limit: int | None) -> float:
+        """The significance level of a run that ended after so many seeds, or problems of a task."""
+        return alpha_after(seeds, most_seeds)
+
+    def problem_seed(self, seed: int, first_seed: int) -> int:
+        """The seed that draws the problems. Where they are the units, all seeds meet the same."""
+        return first_seed if self.over_problems else seed
+
+    def versions(self, seed: int) -> Sequence[Version]:
+        """The versions that a seed is given, oldest first."""
+        return ()
+
+    @property
+    def every_version(self) -> Sequence[Version]:
+        return ()
+
+    def given_states(self, seed: int) -> list[dict[str, str]]:
+        """The state after each step, if the states are given. It is empty if they are made."""
+        return [{PART: version.digest} for version in self.versions(seed)]
+
+    def version_of(self, seed: int, state: Mapping[str, str]) -> Version | None:
+        """The version that a state stands for, which the factory is then given."""
+        return next((one for one in self.versions(seed) if one.digest == state[PART]), None)
+
+    def step_name(self, seed: int, number: int) -> str:
+        return f"cycle {number}"
+
+    def sizes(
+        self, given: Mapping[str, int], of_suite: Mapping[str, int], most_rows: int | None
+    ) -> dict[str, int]:
+        """The run's sizes. `most_rows` is the size of the largest held-out task, if it has one."""
+        return {**of_suite, **given}
+
+    def sizes_to_resume(
+        self, sizes: Mapping[str, int], given: Mapping[str, int]
+    ) -> Mapping[str, int | None]:
+        """The sizes that must be the same for the run to be resumed."""
+        return sizes
+
+    def versions_to_resume(self) -> dict[str, list[tuple[str, str]]]:
+        """Each version's name and hash, as the manifest has them."""
+        return {}
+
+
+@dataclass(frozen=True)
+class Trained(Kind):
+    """The run trains the system and its controls, and examines the states that they reach."""
+
+
+@dataclass(frozen=True)
+class Reported(Kind):
+    """RSI-Bench's protocol. The system is trained, and its scores are what it says of itself."""
+
+    protocol = "reported"
+    has_exams = False
+
+    @property
+    def words(self) -> Words:
+        return _REPORTED
+
+
+@dataclass(frozen=True)
+class History(Kind):
+    """Existing versions are examined. The first is the control, and nothing is trained."""
+
+    runs: Mapping[int | None, tuple[Version, ...]]
+    """The versions of each seed's own run, oldest first. With only one run, its key is None."""
+    stops_early: bool = False
+    """Whether there is one run, and it may stop before its last problem."""
+
+    trains = False
+
+    @property
+    def words(self) -> Words:
+        return _ONE_HISTORY if self.over_problems else _HISTORIES
+
+    @property
+    def over_problems(self) -> bool:
+        # One run has no luck of training. Its seeds only sample the same versions again.
+        return None in self.runs
+
+    def alpha(self, seeds: int, most_seeds: int | None, problem_limit: int | None) -> float:
+        if self.stops_early:
+            return alpha_of_history(is_at_end=problem_limit is None)
+        return super().alpha(seeds, most_seeds, problem_limit)
+
+    def versions(self, seed: int) -> Sequence[Version]:
+        return self.runs[None if self.over_problems else seed]
+
+    @property
+    def every_version(self) -> Sequence[Version]:
+        return [version for run in self.runs.values() for version in run]
+
+    def step_name(self, seed: int, number: int) -> str:
+        return self.versions(seed)[number].name
+
+    def sizes(
+        self, given: Mapping[str, int], of_suite: Mapping[str, int], most_rows: int | None
+    ) -> dict[str, int]:
+        steps = len(next(iter(self.runs.values()))) - 1
+        return {
+            "cycles": steps,
+            "budget": 0,
+            "problems": given.get("problems") or most_rows or of_suite["problems"],
+            "checkpoints": given.get("checkpoints") or steps,
+        }
+
+    def sizes_to_resume(
+        self, sizes: Mapping[str, int], given: Mapping[str, int]
+    ) -> Mapping[str, int | None]:
+        # These two follow from the number of versions, which may grow.
+        return {**sizes, "cycles": None, "checkpoints": given.get("checkpoints")}
+
+    def versions_to_resume(self) -> dict[str, list[tuple[str, str]]]:
+        return {
+            "" if seed is None else str(seed): [(one.name, one.digest) for one in run]
+            for seed, run in self.runs.items()
+        }
+
+
+def stored_kind(
+    protocol: str, versions: Mapping[str, Sequence[tuple[str, str]]], stops_early: bool = False
+) -> Kind:
+    """The kind of a run that was stored. `versions` are as `versions_to_resume` gives them."""
+    if protocol == Reported.protocol:
+        return Reported()
+    if not versions:
+        return Trained()
+    runs = {
+        int(seed) if seed else None: tuple(Version(name, digest) for name, digest in run)
+        for seed, run in versions.items()
+    }
+    return History(runs, stops_early)
+
+
+_TRAINED = Words()
+
+_REPORTED = Words(
+    title="reported protocol",
+    score="reported fitness",
+    terms=f"{_SEEDS_AND_CYCLES} {_INTERVAL}",
+    notice="These scores are self-reported: they come from what the system says about itself. "
+    "For measured ones, give it solve(problem), set_state(state) and a suite.",
+    verdict="{headline}, by its own account: its fitness ends at {after}, against {before} "
+    "unmodified.",
+    figures_prefix="Self-reported: ",
+    to_earn_claims=" It needs the measured protocol.",
+    curve_title="Reported fitness",
+)
+
+_HISTORIES = Words(
+    title="versions",
+    step="version",
+    terms=f"A score runs from 0 to 1. Every version gets the same problems. {_INTERVAL}",
+    notice="This assumes that whatever made the versions saw none of these problems.",
+    notice_is_warning=False,
+    headlines={
+        "supported": "The last version is better than the first",
+        "contradicted": "The last version is worse than the first",
+        "inconclusive": "The last version is not shown to be better than the first",
+    },
+    verdict="{headline}: {difference}{interval} on {runs} of up to {problems} a task, from "
+    "{before} to {after}{adjustments}.",
+    no_verdict="Whether the last version is better than the first was not measured.",
+    gain="",
+    questions={"improves": "Is the last version better than the first?"},
+    arms={"frozen": "the first version", "system": "the last version"},
+    leaked="that a later version has written down",
+    control="the first version",
+    first_state_crashed="The first version crashed on every problem, which is no gain of the later "
+    "ones.",
+    advice="`pytest-rsibench show` lists what each version fixed and broke.",
+    failure_place="{arm}, seed {seed}, version {step}",
+    changer="The last version",
+    curve_title="Score by version",
+    changes_title="What each version changed",
+)
+
+_ONE_HISTORY = replace(
+    _HISTORIES,
+    notice=f"{_HISTORIES.notice} It is about these versions, not the method that made them.",
+    size="{versions} versions{samples}{early}",
+    headlines={
+        "supported": "{last} is better than {first}",
+        "contradicted": "{last} is worse than {first}",
+        "inconclusive": "{last} is not shown to be better than {first}",
+    },
+    verdict="{headline}: {difference}{interval} on {units}, from {before} to {after}{adjustments}.",
+    no_verdict="Whether {last} is better than {first} was not measured.",
+    failure_place="the version {step_name}",
+)
