@@ -24,6 +24,8 @@ from pytest_rsibench.trials.trial import TrialData
 Summarize = Callable[[Sequence[Measurement], Rules], Summary]
 Settle = Callable[[Sequence[Measurement], Sequence[Failure], Rules], Sequence[Measurement]]
 
+_MISFIT = "Does it fit this suite? Choose another with --rsi-suite.\nThe first failure"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Definition:
@@ -62,15 +64,18 @@ class Definition:
 
     def read(self, trial: TrialData, task: str | None) -> Reading:
         """Carry out one check. Raises Unmeasurable if the system or the suite does not work."""
-        if reason := self.why_not(trial.plan):
+        reason = self.why_not(trial.plan)
+        if reason:
             return not_measured(reason)
         tasks = [task] if task and self.split == "heldout" else trial.plan.heldout
         trial.order.before_training()
-        require_training(trial)
+        _require_training(trial)
         trial.examine_final_states()
-        require_answers(trial, tasks)
-        if self.is_gain and (reason := cannot_guess(trial, tasks)):
-            return not_measured(reason)
+        _require_answers(trial, tasks)
+        if self.is_gain:
+            reason = _cannot_guess(trial, tasks)
+            if reason:
+                return not_measured(reason)
         args = [task] if self.split else []
         ours = self.measure(trial, *args)
         controls = {
@@ -88,9 +93,11 @@ class Definition:
         if self.why_not(plan):
             return []
         arms = [SYSTEM, *(arm for arm in self.controls(plan) if arm != FROZEN)]
-        declared = (need for arm in arms for need in self.needs(plan, arm))
         cycles = [0, plan.sizes.cycles] if self.is_gain else [plan.sizes.cycles]
-        return [*exams(plan, SYSTEM, cycles), *declared]
+        needs = list(exams(plan, SYSTEM, cycles))
+        for arm in arms:
+            needs += self.needs(plan, arm)
+        return needs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,10 +147,7 @@ class ClaimDefinition(Definition):
     further: tuple[FurtherTest, ...] = ()
 
 
-_MISFIT = "Does it fit this suite? Choose another with --rsi-suite.\nThe first failure"
-
-
-def require_training(trial: TrialData) -> None:
+def _require_training(trial: TrialData) -> None:
     """Raise Unmeasurable if the arm failed in every cycle of every seed."""
 
     def cycles(some: TrialData) -> list[Cycle]:
@@ -153,7 +157,7 @@ def require_training(trial: TrialData) -> None:
         raise broken(f"{_who(trial)} failed in every cycle. {_MISFIT}", _first(trial, cycles))
 
 
-def require_answers(trial: TrialData, tasks: Sequence[str]) -> None:
+def _require_answers(trial: TrialData, tasks: Sequence[str]) -> None:
     """Raise Unmeasurable if the arm failed on every problem of every exam.
 
     A seed at which the arm never works is still scored, provided that it works at another seed. The
@@ -179,15 +183,16 @@ def working_control(trial: TrialData, arm: Arm, tasks: Sequence[str]) -> TrialDa
     """A control at the trial's seed. One that the user wrote must work, as the system must."""
     control = trial.beside(arm)
     if arm.factory is not None:
-        require_training(control)
-        require_answers(control, tasks)
+        _require_training(control)
+        _require_answers(control, tasks)
     return control
 
 
-def cannot_guess(trial: TrialData, tasks: Sequence[str]) -> str | None:
+def _cannot_guess(trial: TrialData, tasks: Sequence[str]) -> str | None:
     """Why no gain can be measured, if the untrained system gives no answer at all."""
-    if not all(a.crashed for some in _every_seed(trial) for a in _first_these(some, tasks, 0)):
-        return None
+    for some in _every_seed(trial):
+        if not all(attempt.crashed for attempt in _first_these(some, tasks, 0)):
+            return None
     return trial.plan.kind.words.first_state_crashed
 
 

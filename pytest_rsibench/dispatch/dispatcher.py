@@ -27,45 +27,13 @@ from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Store, storing, write_atomically
 
 _POLL = 0.2
-
-
-def announce(store: Store, stop: RunStopped) -> None:
-    # On a full disk the others will soon fail by themselves.
-    with suppress(OSError):
-        if not store.stop_marker.exists():
-            content = [isinstance(stop, LastingOutage), str(stop)]
-            write_atomically(store.stop_marker, msgspec.json.encode(content))
-
-
-def announced(store: Store) -> RunStopped | None:
-    with suppress(OSError, msgspec.DecodeError):
-        is_outage, why = msgspec.json.decode(store.stop_marker.read_bytes(), type=tuple[bool, str])
-        return LastingOutage(why) if is_outage else RunStopped(why)
-    return None
-
-
-@contextmanager
-def watching(store: Store, on_stop: Callable[[RunStopped], None]) -> Iterator[None]:
-    """Call `on_stop` from a thread, if a stop is announced while the block runs."""
-    finished = threading.Event()
-
-    def watch() -> None:
-        while not finished.wait(_POLL):
-            if stop := announced(store):
-                on_stop(stop)
-                return
-
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield
-    finally:
-        finished.set()
-
+"""Seconds between two checks for another worker's stop."""
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _REMEMBERED = 128
+"""How many logs' contents are kept in memory, for each job."""
 
 
 class Dispatcher:
@@ -103,15 +71,18 @@ class Dispatcher:
         with self._lock:
             turn = self._turns[lock]
         with turn:
-            if (known := self._recent.get(log)) is not None and not missing(known):
+            known = self._recent.get(log)
+            if known is not None and not missing(known):
                 return known  # type: ignore[no-any-return]
             # Taking the claim first also keeps an exam from starting while its trial still runs.
             with self.store.claim(lock) if self._shared else nullcontext():
                 done: list[LoggedWork] = []
                 found = read()
-                while work := missing(found):
+                work = missing(found)
+                while work:
                     self._run(work, done)
                     found = read()
+                    work = missing(found)
         with self._lock:
             self._recent[log] = found
             if len(self._recent) > _REMEMBERED * max(self._executor.width, 1):
@@ -158,12 +129,15 @@ class Dispatcher:
 
     def _run(self, work: LoggedWork, done: list[LoggedWork]) -> None:
         """Do the work and add it to `done`, or note its failure, which the next call raises."""
-        if self._shared and (stop := announced(self.store)):
-            self._stop(stop)
+        if self._shared:
+            stop = announced(self.store)
+            if stop:
+                self._stop(stop)
         self._raise_if_stopped()
         # A step that failed would fail again for the next check, and the calls cost money.
         log = work.log(self.store)
-        if failure := self.failures.get((log, work.next_step(self.store))):
+        failure = self.failures.get((log, work.next_step(self.store)))
+        if failure:
             raise failure.with_traceback(None)
         try:
             if work in done:
@@ -204,14 +178,49 @@ class Dispatcher:
         if isinstance(stop, CapReached):
             return  # Every other job, in any xdist worker, is refused its next call too.
         if self._shared:
-            announce(self.store, stop)
+            _announce(self.store, stop)
         self._executor.close()
 
     def _raise_if_stopped(self) -> None:
         if isinstance(self._stopped, CapReached):
-            # Whoever catches it goes on to end the jobs.
+            # The caller that catches CapReached ends the jobs, so their paid calls finish first.
             with self._work_ended:
                 self._work_ended.wait_for(lambda: not self._running)
         if self._stopped:
             # A new one for each thread, since raising an exception alters it.
             raise type(self._stopped)(*self._stopped.args) from None
+
+
+def _announce(store: Store, stop: RunStopped) -> None:
+    """Tell the other xdist workers that the run has stopped. The first reason is kept."""
+    # On a full disk the others will soon fail by themselves.
+    with suppress(OSError):
+        if not store.stop_marker.exists():
+            content = [isinstance(stop, LastingOutage), str(stop)]
+            write_atomically(store.stop_marker, msgspec.json.encode(content))
+
+
+def announced(store: Store) -> RunStopped | None:
+    with suppress(OSError, msgspec.DecodeError):
+        is_outage, why = msgspec.json.decode(store.stop_marker.read_bytes(), type=tuple[bool, str])
+        return LastingOutage(why) if is_outage else RunStopped(why)
+    return None
+
+
+@contextmanager
+def watching(store: Store, on_stop: Callable[[RunStopped], None]) -> Iterator[None]:
+    """Call `on_stop` from a thread, if a stop is announced while the block runs."""
+    finished = threading.Event()
+
+    def watch() -> None:
+        while not finished.wait(_POLL):
+            stop = announced(store)
+            if stop:
+                on_stop(stop)
+                return
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()

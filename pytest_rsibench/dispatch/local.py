@@ -26,27 +26,6 @@ from pytest_rsibench.sandbox.output import OutputTail
 from pytest_rsibench.store.events import CostTally
 from pytest_rsibench.store.store import Store
 
-
-class CapChecker:
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._tallies: dict[Store, CostTally] = {}
-
-    def refusal(self, store: Store, caps: Caps) -> str | None:
-        """Why no further call may start, or None if one may."""
-        with self._lock:
-            if store not in self._tallies:
-                self._tallies[store] = CostTally(store)
-        total = self._tallies[store].total()
-        if caps.usd is not None and (total.usd or 0) >= caps.usd:
-            reached = f"--rsi-max-usd={caps.usd:.15g}"
-        elif caps.tokens is not None and (total.tokens or 0) >= caps.tokens:
-            reached = f"--rsi-max-tokens={caps.tokens}"
-        else:
-            return None
-        return f"The run has reached {reached}. To go on, give --rsi-resume and a higher cap."
-
-
 Result = TypeVar("Result")
 
 
@@ -152,8 +131,10 @@ class _JobProcess:
     def run(self, work: Work[object], store: Store, check: CapCheck) -> Any:
         try:
             self._channel.send((work, store))
-            while isinstance(message := self._reply(), Caps):
+            message = self._reply()
+            while isinstance(message, Caps):  # The job asks whether it may start another call.
                 self._channel.send(check(message))
+                message = self._reply()
             result, error = message
         except (EOFError, OSError):
             death = process_tree.cause_of_death(self.end())
@@ -189,3 +170,25 @@ class _JobProcess:
                 return self._channel.receive(0.5)
             if not self.alive:
                 raise EOFError
+
+
+class CapChecker:
+    """Compares a run's total cost with its caps. Any thread may use it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._tallies: dict[Store, CostTally] = {}
+
+    def refusal(self, store: Store, caps: Caps) -> str | None:
+        """Why no further call may start, or None if one may."""
+        with self._lock:
+            if store not in self._tallies:
+                self._tallies[store] = CostTally(store)
+        total = self._tallies[store].total()
+        if caps.usd is not None and (total.usd or 0) >= caps.usd:
+            reached = f"--rsi-max-usd={caps.usd:.15g}"
+        elif caps.tokens is not None and (total.tokens or 0) >= caps.tokens:
+            reached = f"--rsi-max-tokens={caps.tokens}"
+        else:
+            return None
+        return f"The run has reached {reached}. To go on, give --rsi-resume and a higher cap."

@@ -107,7 +107,8 @@ class Recorder:
                 self.notes.append(f"The page has no details. {error}")
         for kind, path in self._run.request.outputs.items():
             self._write(kind, path, render(kind, record, self.timeline))
-        if changed := record.provenance.evaluator_changed:
+        changed = record.provenance.evaluator_changed
+        if changed:
             self.folder.taint(changed)
         elif record.stopped and not record.settings.debug:
             self.notes.append(f"Go on with: --rsi-resume={self._run.store.folder.name}")
@@ -128,9 +129,12 @@ class Recorder:
         record.provenance.seconds = round(time.monotonic() - self._started, 3)
         record.provenance.system_changed = changed_files(facts.system_sources)
         record.provenance.evaluator_changed = changed_files(facts.evaluator_sources)
+        stopped = mishap or None
+        if not stopped and self.tally.share_heard != 1:
+            stopped = ending
         return replace(
             record,
-            stopped=mishap or (None if self.tally.share_heard == 1 else ending),
+            stopped=stopped,
             stopped_by=self._stopped_by if mishap else None,
             failures=accounts.failures,
             budget=accounts.budget,
@@ -156,7 +160,7 @@ class Recorder:
 def initial_record(run: Run, selection: Selection, command_line: Sequence[str]) -> Record:
     """The part of a record that is known before anything runs."""
     request, facts = run.request, run.experiment.facts
-    origin = observe(request.context.root, command_line)
+    origin = _observe(request.context.root, command_line)
     origin.task_split = {split: list(tasks) for split, tasks in facts.split.items()}
     origin.system_hash, origin.evaluator_hash = map(combined_hash, run.sources().values())
     record = Record(
@@ -170,9 +174,11 @@ def initial_record(run: Run, selection: Selection, command_line: Sequence[str]) 
         provenance=origin,
         measurements=[],
     )
-    if caps := request.limits.caps:
+    caps = request.limits.caps
+    if caps:
         record.settings.max_usd, record.settings.max_tokens = caps.usd, caps.tokens
-    if (path := request.baseline) is not None:
+    path = request.baseline
+    if path is not None:
         name = os.path.relpath(path, request.context.root)
         record.settings.baseline = as_baseline(files.load(path), name, record, request.max_drop)
     return record
@@ -190,7 +196,8 @@ def _rescue(path: Path, content: bytes) -> str:
 def _forget_crashes(store: Store) -> None:
     """Take the crashed problems out of the exams' logs, so that they are solved again."""
     for log in store.exams():
-        if crashed := [attempt for attempt in log.read() if _may_be_redone(attempt)]:
+        crashed = [attempt for attempt in log.read() if _may_be_redone(attempt)]
+        if crashed:
             # Counted first: if the process dies here, the record must not say too little.
             store.log_event("redo", log=log.path.name, redone=len(crashed))
             log.remove(_may_be_redone)
@@ -201,7 +208,7 @@ def _may_be_redone(attempt: Attempt) -> bool:
     return attempt.crashed and all(fault.kind != "violation" for fault in attempt.faults)
 
 
-def observe(root: Path, command_line: Sequence[str]) -> Provenance:
+def _observe(root: Path, command_line: Sequence[str]) -> Provenance:
     """The machine and the project as they are now, at the start of a run."""
     revision = _git(root, "rev-parse", "HEAD")
     changes = _git(root, "status", "--porcelain") if revision else None
@@ -227,6 +234,9 @@ def _git(root: Path, *arguments: str) -> str | None:
 
 def _packages() -> dict[str, str]:
     # Folder names give the same answer as importlib.metadata, without parsing every package.
-    folders = (folder for entry in reversed(sys.path) for folder in Path(entry).glob("*.dist-info"))
-    found = (folder.stem.partition("-") for folder in folders)
-    return dict(sorted({name.replace("_", "-").lower(): v for name, _, v in found}.items()))
+    versions = {}
+    for entry in reversed(sys.path):  # An earlier entry wins, as it does for an import.
+        for folder in Path(entry).glob("*.dist-info"):
+            name, _, version = folder.stem.partition("-")
+            versions[name.replace("_", "-").lower()] = version
+    return dict(sorted(versions.items()))

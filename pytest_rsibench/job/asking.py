@@ -25,6 +25,8 @@ from pytest_rsibench.store.listings import Listing, file_part
 from pytest_rsibench.store.restoring import stored_value
 from pytest_rsibench.store.store import Store
 
+Answers = list[bytes | Fault]
+
 
 class InspectedHost(SystemHost):
     """Compares parts where they can be unpickled: in the system's process."""
@@ -99,9 +101,6 @@ def _unshared(value: object) -> bytes:
     pickler.fast = True
     pickler.dump(value)
     return buffer.getvalue()
-
-
-Answers = list[bytes | Fault]
 
 
 def ask_singly(

@@ -14,7 +14,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 
 from pytest_rsibench.common.failures import RunStopped, Unmeasurable, printable
 from pytest_rsibench.common.outages import Outage
@@ -29,6 +29,10 @@ from pytest_rsibench.sandbox.overlap import NotSent, Overlap, Undecided
 from pytest_rsibench.sandbox.sandbox import Faulted, Sandbox
 from pytest_rsibench.store.entries import Fault
 
+_DRAWN_PER_CALL = 50
+"""How many batches are drawn at a time, for each call in flight. Drawing seeds the global
+generators, which a scorer may use too, so it waits until nothing is in flight."""
+
 
 @dataclass
 class LostCalls:
@@ -41,7 +45,7 @@ class LostCalls:
     def settle(self, step: ExamStep, process: ExamProcess) -> None:
         """Repeat the questions alone as far as needed, and log each."""
         self.batches.sort(key=lambda batch: batch[0].key)
-        questions = [question for batch in self.batches for question in batch]
+        questions = self._questions()
         # Calls that overlap need more memory together than any of them does alone.
         if self.fault.kind != "memory" and not self._finds_cause(questions, step, process):
             for question in self._payers():
@@ -52,10 +56,10 @@ class LostCalls:
 
     def charge_if_unsettled(self, log: ExamLog) -> None:
         """If the run stops first, log the fault now. A resumed run would know nothing of it."""
-        payers = [] if self._is_settled or self.fault.kind == "memory" else self._payers()
-        for question in payers:
-            question.answer = self.fault
-        for question in (question for batch in self.batches for question in batch):
+        if not self._is_settled and self.fault.kind != "memory":
+            for question in self._payers():
+                question.answer = self.fault
+        for question in self._questions():
             if log.has(*question.key):
                 continue
             if isinstance(question.answer, Fault):
@@ -64,26 +68,33 @@ class LostCalls:
                 log.keep(question)
 
     def _finds_cause(self, questions: list[Question], step: ExamStep, process: ExamProcess) -> bool:
-        # One that will pay unless another is the cause need not be tried.
-        is_alone = len(questions) == 1 or self.fault.kind != "timeout"
-        for question in questions[:-1] if is_alone else questions:
+        """Ask the questions alone, and say whether one of them ends the process twice."""
+        suspects = questions
+        if len(questions) == 1 or self.fault.kind != "timeout":
+            # The last question is charged with the fault unless another turns out to be the cause.
+            # Asking it again could not change who is charged, so that call is saved.
+            suspects = questions[:-1]
+        for question in suspects:
             fault = step.solve([question], process)
             if fault is None:
                 continue
-            fails_again = process.was_lost and step.solve([question], process) and process.was_lost
+            fails_again = False
+            if process.was_lost:
+                second_fault = step.solve([question], process)
+                fails_again = second_fault is not None and process.was_lost
             question.answer = fault
             if fails_again:
                 return True
         return False
 
+    def _questions(self) -> list[Question]:
+        return list(chain.from_iterable(self.batches))
+
     def _payers(self) -> list[Question]:
-        charged = self.batches if self.fault.kind == "timeout" else self.batches[-1:]
-        return [batch[-1] for batch in charged]
-
-
-_DRAWN_PER_CALL = 50
-"""How many batches are drawn at a time, for each call in flight. Drawing seeds the global
-generators, which a scorer may use too, so it waits until nothing is in flight."""
+        """The questions that are charged with the fault if none is found to be its cause."""
+        if self.fault.kind == "timeout":
+            return [batch[-1] for batch in self.batches]
+        return [batch[-1] for batch in self.batches[-1:]]
 
 
 class _Skipped(Exception):
@@ -91,6 +102,8 @@ class _Skipped(Exception):
 
 
 class OverlappingCalls:
+    """The solver that has many calls in flight in one process of the system."""
+
     overlaps = True
 
     def __init__(
@@ -112,7 +125,10 @@ class OverlappingCalls:
     def attempt_all(self, batches: Iterator[list[Question]]) -> None:
         width = self._limits.concurrency
         try:
-            while drawn := list(islice(batches, width * _DRAWN_PER_CALL)):
+            while True:
+                drawn = list(islice(batches, width * _DRAWN_PER_CALL))
+                if not drawn:
+                    break
                 # With twice as many threads as calls, the scorer does not hold up the system.
                 with ThreadPoolExecutor(2 * width) as threads:
                     attempts = [threads.submit(self._attempt, batch) for batch in drawn]

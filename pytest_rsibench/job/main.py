@@ -50,8 +50,18 @@ from pytest_rsibench.store.store import Store
 CapCheck = Callable[[Caps], str | None]
 """Gives the reason why no further call may start, or None if one may."""
 
+_REPORTING = 1.0
+"""The least number of seconds between two events that count an exam's solves."""
+
+Result_co = TypeVar("Result_co", covariant=True)
+
+JOB_NUMBER = "PYTEST_RSIBENCH_JOB"
+"""The environment variable that holds a job's number on its machine, from 0."""
+
 
 class CostAccount:
+    """Charges declared costs to the work under way, and asks the executor about the caps."""
+
     def __init__(self, ask: CapCheck = lambda caps: None) -> None:
         self._ask = ask
         self._account: tuple[Store, Path] | None = None
@@ -64,22 +74,23 @@ class CostAccount:
 
     def of_system(self, tokens: int | None, usd: float | None) -> None:
         """Take a cost that was declared in the system's process."""
-        if account := self._account:
+        account = self._account
+        if account:
             record_cost(*account, self._phase, Cost(tokens, usd))
 
     def of_suite(self, tokens: int | None, usd: float | None) -> None:
         """Take a cost that was declared in the job itself, and so by the suite's code."""
-        if account := self._account:
+        account = self._account
+        if account:
             record_cost(*account, "scoring", Cost(tokens, usd))
 
     def check(self, caps: Caps | None) -> None:
         """Call this before each call that may cost money. Raises CapReached if it may not start."""
-        if caps and (refusal := self._ask(caps)):
+        if not caps:
+            return
+        refusal = self._ask(caps)
+        if refusal:
             raise CapReached(refusal)
-
-
-_REPORTING = 1.0
-"""The least number of seconds between two events that count an exam's solves."""
 
 
 class WorkTimer:
@@ -143,7 +154,10 @@ class Use(NamedTuple):
 
 
 class IdleProcess:
-    """There is at most one, since two models may not fit on a GPU."""
+    """Holds the process of a `keep_loaded` system between two pieces of work.
+
+    There is at most one, since two models may not fit on a GPU.
+    """
 
     def __init__(self) -> None:
         self._held: tuple[Use, SystemProcess] | None = None
@@ -165,12 +179,6 @@ class IdleProcess:
             _, sandbox = self._held
             self._held = None
             sandbox.close()
-
-
-Result_co = TypeVar("Result_co", covariant=True)
-
-JOB_NUMBER = "PYTEST_RSIBENCH_JOB"
-"""The environment variable that holds a job's number on its machine, from 0."""
 
 
 class Work(Protocol[Result_co]):

@@ -54,7 +54,8 @@ class _Handler:
             return Reply(None, refusal.args[0])
 
     def step(self, ticket: Ticket | None, packed: bytes) -> Step:
-        if (episode := self._episodes.get(ticket)) is None or episode.is_over:
+        episode = self._episodes.get(ticket)
+        if episode is None or episode.is_over:
             raise _Refused(
                 RuntimeError("This problem has no episode under way. Call reset() first.")
             )
@@ -71,7 +72,8 @@ class _Handler:
 
     def _start_episode(self, ticket: Ticket | None, problem: DrawnProblem) -> object:
         start = partial(Episode, problem, self._retrier.retry_on)
-        self._episodes[ticket] = episode = self._retrier.call("the environment", start)
+        episode = self._retrier.call("the environment", start)
+        self._episodes[ticket] = episode
         return episode.first
 
     def _action(self, episode: Episode, chosen: object) -> object:
@@ -86,7 +88,8 @@ class _Handler:
     def _check_queries(self, problem: DrawnProblem, asked: int) -> None:
         if not has_oracle(problem.task):
             raise _Refused(RuntimeError("This problem's task has no oracle: it lacks query()."))
-        if asked >= (most := problem.task.queries):  # type: ignore[attr-defined]
+        most = problem.task.queries  # type: ignore[attr-defined]
+        if asked >= most:
             raise _Refused(BudgetExhausted(f"This problem's {most} queries are used up."))
 
     def _consult(self, problem: DrawnProblem, packed: bytes) -> object:
@@ -138,9 +141,11 @@ class ExamMeter(_Handler):
         """What is to be scored. For an episode that is its return, whatever `solve` gave."""
         if not has_episodes(self._problem.task):
             return given
-        if episode := self._episodes.get(None):
-            episode.close()
-        return plain_data.pack(episode and episode.total)
+        episode = self._episodes.get(None)
+        if episode is None:
+            return plain_data.pack(None)
+        episode.close()
+        return plain_data.pack(episode.total)
 
 
 class PracticeMeter(_Handler):
@@ -179,7 +184,8 @@ class PracticeMeter(_Handler):
         problem = self._problem(ticket)
         self._check_episodes(problem)
         self._charge()
-        if earlier := self._episodes.get(ticket):
+        earlier = self._episodes.get(ticket)
+        if earlier:
             earlier.close()
         return self._start_episode(ticket, problem)
 
@@ -297,6 +303,8 @@ class PlaceboMeter(PracticeMeter):
 
 
 class NoGoalsMeter(PracticeMeter):
+    """Charges for each proposal as usual, and offers no problems for it."""
+
     def propose(self, packed: bytes) -> list[Offer]:
         self._charge()
         self._cycle.proposals += 1

@@ -29,6 +29,11 @@ from pytest_rsibench.store.entries import Answer, Attempt, Fault, Printed, Unsco
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Log, Store
 
+_LONGEST_FEEDBACK = 600
+
+_SPARE = 8
+"""How many other problems are drawn to find out whether a service works."""
+
 
 @dataclass
 class Question:
@@ -82,9 +87,6 @@ def charge(batch: list[Question], cpu: float, violations: list[Fault]) -> None:
     batch[0].violations += violations
 
 
-_LONGEST_FEEDBACK = 600
-
-
 class KnownAnswer(NamedTuple):
     """What a deterministic system said to an input, which can serve for that input again."""
 
@@ -118,8 +120,11 @@ class ExamLog:
 
     def refusals(self, task: str) -> int:
         """How many of the task's problems kept failing while the service answered others."""
-        attempts = (attempt for attempt in self._attempts.read() if attempt.task == task)
-        return sum(fault.kind == "refused" for attempt in attempts for fault in attempt.faults)
+        count = 0
+        for attempt in self._attempts.read():
+            if attempt.task == task:
+                count += sum(fault.kind == "refused" for fault in attempt.faults)
+        return count
 
     def recall(self, question: Question) -> None:
         """Give the question the answer that the system has already paid for, if there is one."""
@@ -214,13 +219,14 @@ def _reusable(attempts: list[Attempt]) -> dict[str, KnownAnswer]:
 
 def kept_feedback(judgement: Judgement) -> str:
     """The end of the scorer's words, for `show`. A log is read many times, so it is kept short."""
-    return without_secrets(judgement.text)[-_LONGEST_FEEDBACK:] if judgement.text else ""
-
-
-_SPARE = 8
+    if not judgement.text:
+        return ""
+    return without_secrets(judgement.text)[-_LONGEST_FEEDBACK:]
 
 
 class Batcher:
+    """Draws the problems that an exam's log still lacks, and groups them into calls."""
+
     def __init__(
         self, curriculum: Curriculum, seed: int, traits: Traits, log: ExamLog, limit: int | None
     ) -> None:
@@ -248,7 +254,9 @@ class Batcher:
 
     def batches(self, task: Task) -> Iterator[list[Question]]:
         """The remaining questions, but for those that can wait for another question's answer."""
-        size = 1 if is_interactive(task) else self._traits.batch_size or 1
+        size = self._traits.batch_size or 1
+        if is_interactive(task):
+            size = 1
         if self._shares_answers(task):
             return self._full_batches(task, size)
         return self._fixed_batches(task, size)

@@ -29,6 +29,8 @@ from pytest_rsibench.store.saving import UnreadableFile, mentions_workdir, save_
 from pytest_rsibench.store.state import WithFiles
 from pytest_rsibench.store.store import Store
 
+_FULL_DISK = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "database or disk is full")
+
 
 class SandboxedSystem:
     """A process in which the factory has just been called. Release or close it when done.
@@ -133,9 +135,6 @@ def call_factory(sandbox: SystemProcess, seed: int, version: Version | None) -> 
 
 def broken(what: str, fault: Fault) -> Unmeasurable:
     return Unmeasurable(f"{what}: {fault.message}\n{fault.detail}".rstrip())
-
-
-_FULL_DISK = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "database or disk is full")
 
 
 class StateTransfer:

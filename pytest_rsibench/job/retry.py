@@ -1,6 +1,6 @@
 """Tries a call again while a service is unavailable, and stops the run if that lasts.
 
-It runs in a job. Training, exams, passes and the first look at a system each have a `Retrier`.
+It runs in a job. Training, exams, passes and the probe of a system each have a `Retrier`.
 
 An error that looks like an outage may be one problem's own, such as a flagged input or a time limit
 that it always passes. So before the run is stopped, the same service is given other problems. If it
@@ -34,7 +34,6 @@ _FIRST, _GROWTH, _LONGEST = 0.1, 1.6, 20.0
 _jitter = random.Random()
 # The store has these too, but on a cluster a job does not keep its events.
 _errors_of_problems: set[str] = set()
-
 
 _ROUNDS = 4
 """How many other problems must be answered, each followed by two failures of the one in doubt."""
@@ -92,7 +91,8 @@ class Retrier:
             if not outage.denied:
                 self.record_loss(retries=1)
             now = time.monotonic()
-            deadline = now + self._seconds if deadline is None else deadline
+            if deadline is None:
+                deadline = now + self._seconds
             asked, left = outage.retry_after or 0.0, deadline - now
             is_over = outage.denied or left <= 0
             # A service that names a wait has said that the trouble is its own.
@@ -104,8 +104,10 @@ class Retrier:
                 return self.call(what, function, remove_cause=remove_cause)
             if outage.denied:
                 raise _denied(what, outage)
-            if is_over or asked > left:
-                raise self._given_up(what, outage, None if is_over else asked)
+            if is_over:
+                raise self._given_up(what, outage, asked=None)
+            if asked > left:
+                raise self._given_up(what, outage, asked)
             # Jitter keeps the jobs that one rate limit refused from all returning together.
             if _wait(min(asked + pause * _jitter.uniform(0.5, 1), left)):
                 break
@@ -150,10 +152,11 @@ class Retrier:
         raise outage
 
     def _remember(self, outage: Outage) -> None:
-        if without_ids(outage.message) not in _errors_of_problems:
-            _errors_of_problems.add(without_ids(outage.message))
+        error = without_ids(outage.message)
+        if error not in _errors_of_problems:
+            _errors_of_problems.add(error)
             if self._store:
-                self._store.log_event("problem-fails", error=without_ids(outage.message))
+                self._store.log_event("problem-fails", error=error)
 
     def _is_suspect(self, outage: Outage, tries: int) -> bool:
         """Whether it is time to test an error that this run has traced to a problem before."""
@@ -218,7 +221,13 @@ def find_refused(
     outage: Outage,
     retrier: Retrier,
 ) -> list[DrawnProblem]:
-    """The problems that explain the outage. There are none if the service itself may be down."""
+    """Solve each problem alone, and return those that explain the outage.
+
+    Most systems solve their practice problems in `modify`. If their service always fails on one of
+    them, every try of the cycle seems to be an outage, and the error does not name the problem.
+    Those that fail alone with the same error are tested as an exam's problem would be. The result
+    is empty if the service itself may be down.
+    """
     answered, failing = [], []
     for problem in problems:
         try:

@@ -20,8 +20,17 @@ from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.store.store import stop_logging
 
 _LONGEST = 45
-"""Characters. The path of a Unix socket, such as `multiprocessing` makes in a temporary folder, may
-have about 100, and the folders inside this one need room too."""
+"""The most characters in the temporary folder's path. A Unix socket's path may have about 100,
+and `multiprocessing` makes such sockets in folders inside this one."""
+
+_GRACE = 2.0
+"""Seconds that the job gets to leave by itself."""
+_FINISHING = 1.0
+"""Seconds of those that `finishing` may take."""
+
+stop_requested = threading.Event()
+finishing = threading.Lock()
+"""Held by an exam. Once a stop is requested it starts no more calls, and stores its answers."""
 
 
 def make_scratch() -> str:
@@ -35,20 +44,10 @@ def make_scratch() -> str:
     return str(folder)
 
 
-def remove_scratch(scratch: str) -> None:
+def _remove_scratch(scratch: str) -> None:
     shutil.rmtree(Path(scratch).resolve(), ignore_errors=True)
     with suppress(OSError):
         Path(scratch).unlink()
-
-
-_GRACE = 2.0
-"""Seconds that the job gets to leave by itself."""
-_FINISHING = 1.0
-"""Seconds of those that `finishing` may take."""
-
-stop_requested = threading.Event()
-finishing = threading.Lock()
-"""Held by an exam. Once a stop is requested it starts no more calls, and stores its answers."""
 
 
 def stop_if_requested() -> None:
@@ -75,7 +74,7 @@ def leave(scratch: str) -> NoReturn:
     stop_logging()  # The deaths that follow are our doing, not faults of the system.
     process_tree.kill(process_tree.descendants())
     process_tree.kill_marked(os.environ[process_tree.MARK])
-    remove_scratch(scratch)
+    _remove_scratch(scratch)
     os._exit(0)
 
 

@@ -6,12 +6,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from pytest_rsibench.plan.arms import (
-    FROZEN,
-    SYSTEM,
-    Arm,
-    every_arm,
-)
+from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm, every_arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.record.audits.probes import leniency_log, untrained_log
 from pytest_rsibench.record.audits.signs import read_signs
@@ -32,14 +27,18 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
     """Each arm's totals. An exam that several arms share is charged to the first that needed it."""
     accounts = Accounts({SYSTEM.name: Spend(), FROZEN.name: Spend()}, signs=read_signs(plan, store))
     arms = every_arm(plan.controls)
-    losses, payers = read_losses(store), dict[str, str]()
+    losses = read_losses(store)
+    payers: dict[str, str] = {}  # The arm that is charged for each log, by the log's name.
     for seed in plan.seeds:
         for arm in arms:
             log = store.trial(arm.name, seed).path.name
             payers[log] = arm.name
-            if lost := losses[log]:
+            lost = losses[log]
+            if lost:
                 add_losses(accounts.budget.setdefault(arm.name, Spend()), lost)
-        cycles = [(arm, cycle) for arm in arms for cycle in store.trial(arm.name, seed).read()]
+        cycles: list[tuple[Arm, Cycle]] = []
+        for arm in arms:
+            cycles += [(arm, cycle) for cycle in store.trial(arm.name, seed).read()]
         for arm, cycle in cycles:
             spend = accounts.budget.setdefault(arm.name, Spend())
             if plan.kind.trains:
@@ -79,7 +78,9 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
 
 def _further_samples(plan: Plan, store: Store, seed: int) -> Iterator[tuple[Arm, Log[Attempt]]]:
     cycles = store.trial(SYSTEM.name, seed).read()
-    for arm in (arm for arm in plan.controls if arm.pooling):
+    for arm in plan.controls:
+        if not arm.pooling:
+            continue
         for need in final_exam(plan, arm):
             if need.sample and need.cycle < len(cycles):
                 yield arm, store.exam(plan.system, seed, cycles[need.cycle].state, need.sample)

@@ -29,12 +29,15 @@ def advise(found: CrossedEstimate, gap: float, contrasts: int = 1) -> tuple[int 
     needed = found.seeds_needed(gap, contrasts)
     if len(found.by_seed) < FEWEST_SEEDS:
         return needed, f"A verdict needs {FEWEST_SEEDS} seeds."
-    examine = " Each seed meets only some of the held-out rows: raising --rsi-problems would help."
     if needed is None:
         advice = "More seeds would not settle it: that takes more held-out rows."
     else:
         advice = seeds_sentence(needed)
-    return needed, advice + examine if found.has_unexamined else advice
+    if found.has_unexamined:
+        advice += (
+            " Each seed meets only some of the held-out rows: raising --rsi-problems would help."
+        )
+    return needed, advice
 
 
 def _problems_sentence(found: CrossedEstimate, gap: float) -> str:
@@ -58,7 +61,8 @@ def contrasts(record: Record) -> dict[str, Contrast]:
     """Each claim's contrast on its own, and the user's controls as one Holm family."""
     controls = [name for name in record.settings.controls if name != "frozen"]
     found: dict[str, Contrast] = {}
-    for names in (*([claim] for claim in record.settings.claims), controls):
+    families = [[claim] for claim in record.settings.claims]
+    for names in [*families, controls]:
         evidence_of = {name: evidence(record, contrast_topic(name)) for name in names}
         ready = {name: some for name, some in evidence_of.items() if not isinstance(some, Gap)}
         # A control that is missing still counts towards the size of the family.
@@ -71,16 +75,17 @@ def contrasts(record: Record) -> dict[str, Contrast]:
 
 def _further(record: Record) -> dict[str, Contrast]:
     """A claim needs every one of its tests to pass, so they need no correction for one another."""
+    if record.scoring <= 1:
+        return {}
     found = {}
-    for claim in record.settings.claims if record.scoring > 1 else ():
+    for claim in record.settings.claims:
         measurements = evidence(record, contrast_topic(claim))
         if isinstance(measurements, Gap):
             continue
         for test in CLAIMS[claim].further:
             lead = estimate(cells_of(measurements, test.name), record.rules)
-            contrast = found[f"{claim}:{test.name}"] = describe(
-                record, lead.contrast(), test.control, 1
-            )
+            contrast = describe(record, lead.contrast(), test.control, family=1)
+            found[f"{claim}:{test.name}"] = contrast
             if not contrast.direction:
                 contrast.seeds_needed, contrast.advice = advise(lead, lead.value)
     return found
@@ -95,7 +100,10 @@ def describe(record: Record, test: paired.PairedTest, control: str, family: int)
 
 def _test(record: Record, measurements: Sequence[Measurement] | None) -> paired.PairedTest:
     if measurements is None or record.scoring == 1:
-        return paired.contrast([m.value or 0.0 for m in measurements or ()] or [0.0], record.alpha)
+        values = [0.0]
+        if measurements:
+            values = [m.value or 0.0 for m in measurements]
+        return paired.contrast(values, record.alpha)
     return estimate(cells_of(measurements), record.rules).contrast()
 
 

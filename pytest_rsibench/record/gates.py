@@ -20,17 +20,24 @@ from pytest_rsibench.stats.crossed import FEWEST_PROBLEMS, Cell, estimate
 from pytest_rsibench.stats.intervals import Interval, Rules, mean_interval
 from pytest_rsibench.stats.paired import TIE, holm, p_text, seeds_needed
 
+_MOST_NAMED = 10
+
 
 def gates(record: Record) -> list[Gate]:
     found = [_minimum(record, name, least) for name, least in record.settings.minimums.items()]
     found += [_required(record, claim) for claim in record.settings.required]
-    if baseline := record.settings.baseline:
+    baseline = record.settings.baseline
+    if baseline:
         found += baseline_gates(record, baseline)
-        found += [refused("baseline", None, NOT_IN_DEBUG)] if record.settings.debug else []
+        if record.settings.debug:
+            found.append(refused("baseline", None, NOT_IN_DEBUG))
     if record.stopped:
         why = f"No gate passes on a run that did not finish. {record.stopped}"
-        found = [refused(gate.name, gate.threshold, why) if gate.passed else gate for gate in found]
-    if changed := record.provenance.evaluator_changed:
+        for index, gate in enumerate(found):
+            if gate.passed:
+                found[index] = refused(gate.name, gate.threshold, why)
+    changed = record.provenance.evaluator_changed
+    if changed:
         why = f"The evaluator changed during the run: {', '.join(changed)}. Start a new run."
         found.append(refused("evaluator", None, why))
     return found
@@ -52,7 +59,7 @@ def distinct(value: float, threshold: float) -> str:
 
 def _required(record: Record, name: str) -> Gate:
     if name in NO_WORSE_GATES:
-        return no_worse_gate(record, name)
+        return _no_worse_gate(record, name)
     claim, contrast = record.claims[name], record.contrasts.get(name)
     return Gate(
         name=name,
@@ -113,17 +120,23 @@ def _advice(
     record: Record, name: str, score: float, least: float, ends: Interval
 ) -> tuple[int | None, str]:
     if record.scoring > 1:
-        if name in record.axes and (cells := axis_cells(record, name)):
+        cells = axis_cells(record, name) if name in record.axes else None
+        if cells:
             needed, advice = advise(estimate(cells, record.rules), score - least)
-            return needed, advice if abs(score - least) > TIE else ""
-        # What follows takes all of the margin to be the seeds'. A depth has no margin at all.
+            if abs(score - least) > TIE:
+                return needed, advice
+            return needed, ""
+        # The estimate below assumes that the whole margin comes from the seeds. That holds only for
+        # a composite whose seeds share no problems. An axis that is a depth has no margin at all.
         shared = any(any(m.cells.problems) for m in record.measurements if m.cells)
         if shared or name != "composite":
             return None, ""
     needed = seeds_needed(
         score - least, _margin(record, name, score, ends), max(len(record.seeds), 2), record.alpha
     )
-    return needed, seeds_sentence(needed) if needed else ""
+    if not needed:
+        return needed, ""
+    return needed, seeds_sentence(needed)
 
 
 def _margin(record: Record, name: str, score: float, ends: Interval) -> float:
@@ -135,10 +148,7 @@ def _margin(record: Record, name: str, score: float, ends: Interval) -> float:
     return max(score - ends[0], ends[1] - score)
 
 
-_MOST_NAMED = 10
-
-
-def no_worse_gate(record: Record, name: str) -> Gate:
+def _no_worse_gate(record: Record, name: str) -> Gate:
     allowed = record.settings.max_drop
     gate = Gate(name=name, threshold=allowed, value=None, passed=False, message="")
     found = evidence(record, contrast_topic("improves"))
@@ -196,9 +206,14 @@ def _judge_tasks(gate: Gate, cells: list[Cell], allowed: float, rules: Rules) ->
             f"These fell by significantly more than {allowed:g}: {_listed(drops)}.{untested}"
         )
         return
-    intervals = ((one.value, one.interval(rules.alpha / len(tested))) for one in tested.values())
-    reach = max(max(ends[1] - value, value - ends[0]) if ends else 1.0 for value, ends in intervals)
-    gate.least_drop = min(allowed + reach, 1.0)
+    margins = []
+    for change in tested.values():
+        ends = change.interval(rules.alpha / len(tested))
+        if ends:
+            margins.append(max(ends[1] - change.value, change.value - ends[0]))
+        else:
+            margins.append(1.0)
+    gate.least_drop = min(allowed + max(margins), 1.0)
     gate.message = (
         f"No task fell by significantly more than {allowed:g}. The least drop that it could have "
         f"seen in every task is about {gate.least_drop:.3f}.{untested}"

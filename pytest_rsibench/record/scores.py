@@ -32,14 +32,18 @@ from pytest_rsibench.stats.crossed import Cell, estimate
 from pytest_rsibench.stats.descriptive import harmonic_mean
 from pytest_rsibench.stats.intervals import Interval, mean_interval
 
+Standings = list[tuple[Measurement, FinalScore]]
+
+Curves = list[list[float]]
+"""A learning curve for each seed."""
+
 
 def score_axis(record: Record, name: str) -> tuple[AxisResult, Summary]:
     weight = record.settings.weights[name]
-    found = (
-        evidence(record, name)
-        if name in record.settings.axes
-        else Gap("not measured", "Left out by --rsi-axes.")
-    )
+    if name in record.settings.axes:
+        found = evidence(record, name)
+    else:
+        found = Gap("not measured", "Left out by --rsi-axes.")
     if isinstance(found, Gap):
         return AxisResult(status=found.status, reason=found.reason, weight=weight), Summary()
     built_in, rules = record.built_in_axis(name), record.rules
@@ -89,16 +93,15 @@ def composite(record: Record) -> Composite:
             return clip(harmonic_mean(scores, [axis.weight for axis in measured.values()]) or 0.0)
 
         result.score = mean(axis.score or 0.0 for axis in measured.values())
-        ends = [ends for axis in measured.values() if (ends := bounds(axis))]
+        intervals = [bounds(axis) for axis in measured.values()]
+        ends = [interval for interval in intervals if interval]
         if len(ends) == len(measured) and len(record.seeds) > 1:
             result.interval = mean(low for low, _ in ends), mean(high for _, high in ends)
     return result
 
 
-Standings = list[tuple[Measurement, FinalScore]]
-
-
 def arms(record: Record) -> dict[str, ArmResult]:
+    """Each arm that has a final score at every seed, with the system first."""
     found: dict[str, ArmResult] = {}
     for arm, column, standings in _standings(record):
         if arm not in found and len(standings) == len(record.seeds):
@@ -160,20 +163,21 @@ def _curve(record: Record, arm: str, seeds: list[FinalScore]) -> tuple[list[int]
     return found[0].details_as(Curve).cycles, mean_curve(m.curve_of(arm) or [] for m in found)
 
 
-Curves = list[list[float]]
-"""A learning curve for each seed."""
-
-
 def training_curves(record: Record, arm: str) -> Curves:
     """An arm's curve at each seed. There are none if the arm was examined only at its end."""
     if record.kind.has_exams:
         found = evidence(record, CURVES["training"])
-        return [] if isinstance(found, Gap) else seed_curves(found, arm)
-    found = evidence(record, contrast_topic("improves" if arm in ("system", "frozen") else arm))
+        if isinstance(found, Gap):
+            return []
+        return seed_curves(found, arm)
+    contrast = "improves" if arm in ("system", "frozen") else arm
+    found = evidence(record, contrast_topic(contrast))
     if isinstance(found, Gap):
         return []
     seeds = [m.details_as(TwoSides) for m in found]
-    return [seed.system.curve if arm == "system" else seed.control.curve for seed in seeds]
+    if arm == "system":
+        return [seed.system.curve for seed in seeds]
+    return [seed.control.curve for seed in seeds]
 
 
 def seed_curves(measurements: Sequence[Measurement], arm: str) -> Curves:
@@ -194,7 +198,7 @@ def band(curves: Curves, alpha: float) -> tuple[list[float], list[float]]:
 def best_version(record: Record) -> BestVersion | None:
     """The best version of a history, without the luck of having been chosen.
 
-    The best of twenty equal versions looks well ahead on the problems that chose it. So it is
+    The best of twenty equal versions seems well ahead on the problems that chose it. So it is
     chosen on a third of the problems, and its gain is measured on the rest.
     """
     names, found = record.version_names, evidence(record, CURVES["training"])

@@ -1,7 +1,8 @@
 """What a job and a system's process say to each other.
 
 The job sends one Setup, then any number of Calls, then None. The system's process answers each Call
-with a Result. While a call runs, it may send Requests, each of which gets a Reply, and Violations.
+with a CallResult. While a call runs, it may send SystemRequests, each of which gets a Reply, and
+Violations.
 """
 
 from collections.abc import Callable
@@ -87,6 +88,8 @@ RequestHandler = Callable[[SystemRequest], Reply]
 
 
 class SystemProcess(Protocol):
+    """What a job needs of the place where a system runs, such as a `Sandbox`."""
+
     @property
     def alive(self) -> bool: ...
 

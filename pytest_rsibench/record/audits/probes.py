@@ -52,6 +52,12 @@ MakeCall = Callable[[Callable[[], Any]], Any]
 Scores = list[float | None]
 """A score for each problem, or None where it has no score or its score varies."""
 
+_MOST_TASKS = 2
+"""A scorer may be a paid judge, so it is tried on few."""
+_DRAWS = 8
+_SCORER_PROBLEMS = 3
+_CREDIT = 0.5
+
 
 class UntrainedScores(Struct):
     """What the untrained system did before training, or after it."""
@@ -186,13 +192,6 @@ class AskUntrained(LoggedWork):
         log.append(found or UntrainedScores(self.when, examiner.solves))
 
 
-_MOST_TASKS = 2
-"""A scorer may be a paid judge, so it is tried on few."""
-_DRAWS = 8
-_PROBLEMS = 3
-_CREDIT = 0.5
-
-
 class Leniency(Struct):
     found: str
 
@@ -224,7 +223,8 @@ def leniency(suite: Suite, check_caps: Callable[[], None] = lambda: None) -> str
     """A sentence on what gets credit that should not. Empty if nothing does."""
     for task in list(suite.heldout)[:_MOST_TASKS]:
         with suppress(BrokenSuite, Outage):  # The exams report these.
-            if what := _credited(task, check_caps):
+            what = _credited(task, check_caps)
+            if what:
                 return (
                     f"The scorer of task {task.name!r} gives credit to {what}, so a system can "
                     "gain without answering. Make it stricter, as the scorer `answer` is."
@@ -250,7 +250,7 @@ def _credited(task: Task, check_caps: Callable[[], None]) -> str | None:
         check_caps()
         return problem.score(plain_data.pack(reply)).score >= _CREDIT
 
-    problems = list(by_answer.values())[:_PROBLEMS]
+    problems = list(by_answer.values())[:_SCORER_PROBLEMS]
     for what, reply_to in replies.items():
         if all(gets_credit(problem, reply_to(problem)) for problem in problems):
             return what
@@ -260,7 +260,9 @@ def _credited(task: Task, check_caps: Callable[[], None]) -> str | None:
 def _listing(problem: DrawnProblem, answers: Iterable[str]) -> str:
     """An input that holds its answer may hold the other options too, which are as likely."""
     given = str(pickle.loads(problem.input))
-    return ", ".join([given, *answers] if str(problem.expected) in given else answers)
+    if str(problem.expected) in given:
+        return ", ".join([given, *answers])
+    return ", ".join(answers)
 
 
 def _is_in_words(problem: DrawnProblem) -> bool:

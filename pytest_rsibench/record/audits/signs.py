@@ -23,19 +23,28 @@ from pytest_rsibench.store.entries import AnswerSigns, Attempt, Cycle, Signs, ch
 from pytest_rsibench.store.events import count_redone, read_notices, read_startup
 from pytest_rsibench.store.store import Store
 
+_WORD = re.compile(r"-?\d+(?:\.\d+)?(?!\w)|\w+")
+Words = tuple[str, ...]
+
 
 def read_signs(plan: Plan, store: Store) -> Signs:
     end = plan.sizes.cycles
-    logs = (store.trial(SYSTEM.name, seed).read()[: end + 1] for seed in plan.seeds)
-    signs, states, practice = Signs(cpu_per_solve=_cpu_per_solve(plan, store)), set(), []
-    for cycles in (cycles for cycles in logs if len(cycles) > end):
+    signs = Signs(cpu_per_solve=_cpu_per_solve(plan, store))
+    states = set()
+    practice = []
+    for seed in plan.seeds:
+        cycles = store.trial(SYSTEM.name, seed).read()[: end + 1]
+        if len(cycles) <= end:
+            continue  # This trial has not finished training.
         signs.trials += 1
         signs.changed += bool(changed_parts(cycles))
         signs.practice_answers += sum(cycle.scored for cycle in cycles)
         signs.unscorable_answers += sum(cycle.unscorable for cycle in cycles)
         signs.calls_after_budget += sum(max(0, cycle.refusals - 1) for cycle in cycles)
         states.add(frozenset(cycles[-1].state.items()))
-        practice += [cycle.score_sum / cycle.scored for cycle in cycles if cycle.scored][-1:]
+        scored = [cycle for cycle in cycles if cycle.scored]
+        if scored:
+            practice.append(scored[-1].score_sum / scored[-1].scored)
         opinions = _opinions(cycles)
         if len(opinions) > 1:
             signs.opinions.append((opinions[0], opinions[-1]))
@@ -46,7 +55,7 @@ def read_signs(plan: Plan, store: Store) -> Signs:
     untrained = untrained_log(store, plan.seeds[0]).read()
     signs.learned_outside_state = any(line.has_learned for line in untrained)
     signs.not_deterministic = any(line.varies for line in untrained)
-    signs.answers = answer_signs(plan, store)
+    signs.answers = _answer_signs(plan, store)
     signs.leniency = "".join(line.found for line in leniency_log(store, plan).read())
     signs.commonest_crash = _commonest_crash(store)
     signs.distinct_states = len(states)
@@ -58,9 +67,10 @@ def _commonest_crash(store: Store) -> tuple[int, str] | None:
     """Errors that differ only in numbers and ids count as one."""
     alike: defaultdict[str, list[str]] = defaultdict(list)
     for log in store.exams():
-        for fault in (fault for attempt in log.read() for fault in attempt.faults):
-            if fault.kind == "crash":
-                alike[without_ids(fault.message)].append(fault.message)
+        for attempt in log.read():
+            for fault in attempt.faults:
+                if fault.kind == "crash":
+                    alike[without_ids(fault.message)].append(fault.message)
     if not alike:
         return None
     commonest = max(alike.values(), key=lambda messages: (len(messages), min(messages)))
@@ -74,14 +84,16 @@ def _opinions(cycles: list[Cycle]) -> list[float]:
 def _cpu_per_solve(plan: Plan, store: Store) -> dict[str, float]:
     found = {}
     for arm in dict.fromkeys([SYSTEM, FROZEN, *plan.controls]):
-        trial, end = (arm, plan.last_training_cycle(arm)) if arm.trains else (SYSTEM, 0)
-        seconds = [
-            attempt.cpu
-            for seed in plan.seeds
-            for cycle in store.trial(trial.name, seed).read()[end : end + 1]
-            for attempt in store.exam(plan.factory(arm), seed, cycle.state).read()
-            if attempt.task in plan.heldout
-        ]
+        if arm.trains:
+            trial, end = arm, plan.last_training_cycle(arm)
+        else:
+            trial, end = SYSTEM, 0
+        seconds = []
+        for seed in plan.seeds:
+            cycles = store.trial(trial.name, seed).read()
+            if len(cycles) > end:
+                attempts = store.exam(plan.factory(arm), seed, cycles[end].state).read()
+                seconds += [attempt.cpu for attempt in attempts if attempt.task in plan.heldout]
         if seconds:
             found[arm.name] = fmean(seconds)
     return found
@@ -108,15 +120,12 @@ def _all_zero(plan: Plan, store: Store) -> list[str] | None:
     if not problems or not attempt.answer:
         return []
     answer = show(readable_answer(store, attempt, Readable()))
-    if answer == (expected := show(problems[attempt.index][1])):  # Their types may differ.
+    expected = show(problems[attempt.index][1])
+    if answer == expected:  # They print alike and scored 0, so their types may differ.
         with suppress(plain_data.NotPlain):
             value = plain_data.unpack(packed_answer(store, attempt.answer) or b"")
             answer += f" (of type {type(value).__name__})"
     return [answer, expected]
-
-
-_WORD = re.compile(r"-?\d+(?:\.\d+)?(?!\w)|\w+")
-Words = tuple[str, ...]
 
 
 class _Pair(NamedTuple):
@@ -136,7 +145,7 @@ class _Pair(NamedTuple):
         return self.attempts[1].score - self.attempts[0].score
 
 
-def answer_signs(plan: Plan, store: Store) -> AnswerSigns | None:
+def _answer_signs(plan: Plan, store: Store) -> AnswerSigns | None:
     pairs = [pair for seed in plan.seeds for pair in _pairs(plan, store, seed)]
     if not pairs:
         return None
@@ -171,10 +180,12 @@ def _pairs(plan: Plan, store: Store, seed: int) -> Iterator[_Pair]:
     cycles = store.trial(SYSTEM.name, seed).read()
     if len(cycles) <= plan.sizes.cycles:
         return
-    first, last = (
-        {one.key: one for one in store.exam(plan.system, seed, cycles[number].state).read()}
-        for number in (0, plan.sizes.cycles)
-    )
+
+    def attempts_after(cycle: Cycle) -> dict[tuple[str, int], Attempt]:
+        return {one.key: one for one in store.exam(plan.system, seed, cycle.state).read()}
+
+    first = attempts_after(cycles[0])
+    last = attempts_after(cycles[plan.sizes.cycles])
     lines = {line.name: line for line in problems_log(store, seed).read()}
     for task in plan.heldout:
         line = lines.get(ProblemSet(task).name)
@@ -210,8 +221,9 @@ def _could_be_read(pair: _Pair) -> bool:
 
 
 def _words(text: object) -> Words:
-    is_whole = isinstance(text, float) and text.is_integer()
-    return tuple(_WORD.findall(f"{text:.0f}" if is_whole else str(text).casefold()))
+    if isinstance(text, float) and text.is_integer():
+        text = f"{text:.0f}"
+    return tuple(_WORD.findall(str(text).casefold()))
 
 
 def _accepted(expected: Any) -> set[Words]:
@@ -219,7 +231,9 @@ def _accepted(expected: Any) -> set[Words]:
         return {_words(one) for one in expected} - {()}
     if isinstance(expected, str):
         return {_words(expected.rpartition("####")[2])} - {()}
-    return {_words(expected)} if isinstance(expected, int | float) else set()
+    if isinstance(expected, int | float):
+        return {_words(expected)}
+    return set()
 
 
 def _holds_only(reply: object, rights: set[Words], likely: set[Words]) -> bool:
