@@ -16,8 +16,8 @@ from pytest_rsibench.problems.drawing import draw
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.store.entries import State
 
-BATCHES = "solve_batch answers each problem of a batch"
-DETERMINISTIC = "it is deterministic, as it declares"
+_BATCHES = "solve_batch answers each problem of a batch"
+_DETERMINISTIC = "it is deterministic, as it declares"
 
 _PROBLEMS = 8
 
@@ -40,11 +40,11 @@ class DeclarationCheck:
         found = []
         if self._problems and self._traits.batch_size:
             fault = self._batch_fault(trained, self._traits.batch_size)
-            found.append(finding(BATCHES, fault))
+            found.append(finding(_BATCHES, fault))
             if fault:
                 return found
         if self._problems and self._traits.deterministic:
-            found.append(finding(DETERMINISTIC, self._variation([first, trained])))
+            found.append(finding(_DETERMINISTIC, self._variation([first, trained])))
         return found
 
     def _batch_fault(self, state: State, size: int) -> str | None:

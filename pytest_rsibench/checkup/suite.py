@@ -17,9 +17,9 @@ from pytest_rsibench.problems.identity import content_id, is_exempt
 from pytest_rsibench.record.audits.probes import leniency
 from pytest_rsibench.store.store import Store
 
-NO_LEAK = "training draws no held-out problem"
-RIGHT_WAY_UP = "a right answer scores above a wrong one"
-STRICT = "the scorer gives no credit for no answer"
+_NO_LEAK = "training draws no held-out problem"
+_RIGHT_WAY_UP = "a right answer scores above a wrong one"
+_STRICT = "the scorer gives no credit for no answer"
 
 _MOST_TASKS = 4
 """The most tasks of each split that are checked, since a scorer may be a paid judge."""
@@ -42,10 +42,11 @@ class LeakSearch:
             if exam
             for problem in curriculum.batch(Batch(number))
         }
-        if not (leaked := [problem for problem in exam if content_id(problem) in trained]):
-            return finding(NO_LEAK, None)
+        leaked = [problem for problem in exam if content_id(problem) in trained]
+        if not leaked:
+            return finding(_NO_LEAK, None)
         return finding(
-            NO_LEAK,
+            _NO_LEAK,
             f"Training also draws {len(leaked):,} of the {len(exam):,} held-out problems of seed "
             f"{plan.seeds[0]}, such as {show(pickle.loads(leaked[0].input))} in task "
             f"{leaked[0].task.name!r}. A run credits no gain on those. Give the held-out tasks "
@@ -55,7 +56,7 @@ class LeakSearch:
 
 @dataclass(frozen=True)
 class LossSearch:
-    """Looks for a task whose `evaluate` is a loss, and which does not say so."""
+    """Searches for a task whose `evaluate` is a loss, and which does not say so."""
 
     plan: Plan
 
@@ -65,12 +66,12 @@ class LossSearch:
             task = next(filter(_rewards_error, list(split)[:_MOST_TASKS]), None)
             if task is not None:
                 return finding(
-                    RIGHT_WAY_UP,
+                    _RIGHT_WAY_UP,
                     f"Task {task.name!r} gives its own expected answer no credit, and wrong ones "
                     "more, so its evaluate() looks like a loss. Set best=0 on the task, and "
                     "`worst` to the loss that deserves no credit.",
                 )
-        return finding(RIGHT_WAY_UP, None)
+        return finding(_RIGHT_WAY_UP, None)
 
 
 @dataclass(frozen=True)
@@ -79,17 +80,16 @@ class LeniencySearch:
 
     def run(self, job: Job, store: Store) -> list[Finding]:
         found = leniency(job.suite(self.plan.suite))
-        return [Finding(STRICT, "note", found)] if found else []
+        return [Finding(_STRICT, "note", found)] if found else []
 
 
 def _rewards_error(task: Task) -> bool:
     """An expected value need not be an answer at all, so scoring 0 is not enough to go by."""
     problem, *others = (draw(task, seed) for seed in first_seeds(task, 4))
-    if (
-        problem.expected is None
-        or (own := _unclipped(problem, problem.expected)) is None
-        or own > 0
-    ):
+    if problem.expected is None:
+        return False
+    own = _unclipped(problem, problem.expected)
+    if own is None or own > 0:
         return False
     wrong = [other.expected for other in others if show(other.expected) != show(problem.expected)]
     with suppress(TypeError, ValueError):

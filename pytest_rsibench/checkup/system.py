@@ -53,6 +53,16 @@ _CYCLES = (1, 2)
 _REPEATS = 2
 """How often a restored system that differs from the trained one is asked again."""
 
+_UNDO = (
+    "set_state() with the first state must undo all that training did to objects that the module "
+    "keeps, such as a cached model. Mend that, or remove `keep_loaded = True`."
+)
+_ANSWERS_VARY = "Two runs answer differently."
+_OUTSIDE = (
+    "The trained system answers otherwise than a fresh one that is given its state. Put all that "
+    "modify() changes, caches and random generators too, in get_state()."
+)
+
 
 @dataclass
 class Findings:
@@ -173,7 +183,8 @@ class _Inspector:
         finally:
             used.release()
         with closing(self._start(self._seed, keep_for="training")) as reused:
-            if parts := differing(reused, self._store, first, {}):
+            parts = differing(reused, self._store, first, {})
+            if parts:
                 return f"After training, its next first state has another {listed(parts)}. {_UNDO}"
             if untrained is not None and not _same(untrained, self._answers(reused)):
                 return f"After training, its next untrained system gives other answers. {_UNDO}"
@@ -185,7 +196,8 @@ class _Inspector:
             for state in (trained, first):
                 before = system.snapshot()[0]
                 system.restore(state)
-                if lost := differing(system, self._store, state, before):
+                lost = differing(system, self._store, state, before)
+                if lost:
                     return (
                         f"After set_state(), get_state() gives another {listed(lost)}. "
                         "set_state() must replace every part."
@@ -195,7 +207,8 @@ class _Inspector:
     def _misfit(self, answers: Answers) -> str | None:
         pairs = zip(self._problems, answers, strict=True)
         faults = [a if isinstance(a, Fault) else problem.score(a)[1] for problem, a in pairs]
-        if found := list(filter(None, faults)):
+        found = list(filter(None, faults))
+        if found:
             return f"{len(found)} of {len(faults)} failed. The first: {explained(found[0])}"
         return None
 
@@ -205,7 +218,8 @@ class _Inspector:
             system.snapshot()
             for earlier, _ in zip(cycles, self._cycles(system), strict=True):
                 # Objects may differ in an id or a clock's reading, so their answers decide.
-                if certain := differing(system, self._store, earlier.state, {}):
+                certain = differing(system, self._store, earlier.state, {})
+                if certain:
                     return f"Two runs differ in {listed(certain)}."  # Calls may cost money.
             return None if _same(answers, self._answers(system)) else _ANSWERS_VARY
 
@@ -253,21 +267,6 @@ class _Inspector:
         self.findings.found.append(Finding(name, "note", message))
 
 
-_UNDO = (
-    "set_state() with the first state must undo all that training did to objects that the module "
-    "keeps, such as a cached model. Mend that, or remove `keep_loaded = True`."
-)
-_ANSWERS_VARY = "Two runs answer differently."
-_OUTSIDE = (
-    "The trained system answers otherwise than a fresh one that is given its state. Put all that "
-    "modify() changes, caches and random generators too, in get_state()."
-)
-
-
-def _same(one: Answers, other: Answers) -> bool:
-    return count_differences(one, other) == 0
-
-
 @dataclass(frozen=True)
 class VersionCheck:
     plan: Plan
@@ -306,3 +305,7 @@ def _first_fault(system: SandboxedSystem, problems: list[DrawnProblem], seed: in
         if fault:
             return explained(fault)
     return None
+
+
+def _same(one: Answers, other: Answers) -> bool:
+    return count_differences(one, other) == 0

@@ -22,9 +22,12 @@ from pytest_rsibench.tables import Row, Table, label, numbers, read_table, refus
 _LARGEST = 1e100
 """Well below where a sum of squares overflows."""
 
+HELP = "Compare two arms of an experiment in a table, pair by pair."
+_MARKS = {"point": ".", "comma": ","}
+
 
 @dataclass(frozen=True)
-class Query:
+class _Query:
     arms: tuple[str, str]
     arm: str
     pair: str
@@ -34,103 +37,11 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Pairs:
+class _Pairs:
     system: list[float]
     control: list[float]
     rows: int
     """How many the whole table has."""
-
-
-def read_pairs(path: Path, query: Query, encoding: str | None = None) -> Pairs:
-    """Every row of the two arms is used, or else the table is refused."""
-    _check(query)
-    table = read_table(
-        path, [query.arm, query.pair, query.value, *dict(query.where)], encoding=encoding
-    )
-    if table.guessed_encoding:
-        note = f"{path} was read as {table.guessed_encoding}. If that is wrong, give --encoding."
-        print(visible(note), file=sys.stderr)
-    rows = list(table.rows)
-    for key, value in query.where:
-        rows = _having(path, rows, key, value)
-    _refuse_empty(path, rows, query.arm)
-    ours, theirs = (
-        _by_pair(path, _having(path, rows, query.arm, arm), query) for arm in query.arms
-    )
-    _refuse_unpaired(path, ours, theirs, query)
-    values = _values(table, [*ours.values(), *(theirs[pair] for pair in ours)], query)
-    return Pairs(values[: len(ours)], values[len(ours) :], len(table.rows))
-
-
-def _check(query: Query) -> None:
-    if label(query.arms[0]) == label(query.arms[1]):
-        raise InputError(
-            f"A and B are both {show(query.arms[0])}. Name two arms that differ by more than case."
-        )
-    columns = [query.arm, query.pair, query.value]
-    if len(set(map(label, columns))) < len(columns):
-        raise InputError(f"--arm, --pair and --value are {show(columns)}. Name three columns.")
-
-
-def _having(path: Path, rows: list[Row], column: str, value: str) -> list[Row]:
-    wanted = label(value)
-    if found := [row for row in rows if label(row.cells[column]) == wanted]:
-        return found
-    known = {str(row.cells[column]).strip()[:60] for row in rows if label(row.cells[column])}
-    raise InputError(
-        f"{path}: none of the {len(rows):,} selected rows has {show(value)} in the column "
-        f"{show(column)}. {suggest(value, known)}"
-    )
-
-
-def _refuse_empty(path: Path, rows: list[Row], column: str) -> None:
-    faults = [f"line {row.line}: {column} is empty" for row in rows if not label(row.cells[column])]
-    refuse(path, faults, "Fill each in, remove the row, or leave it out with --where.")
-
-
-def _by_pair(path: Path, rows: list[Row], query: Query) -> dict[str, Row]:
-    _refuse_empty(path, rows, query.pair)
-    found: dict[str, Row] = {}
-    faults = []
-    for row in rows:
-        first = found.setdefault(label(row.cells[query.pair]), row)
-        if first is not row:
-            faults.append(f"{_name(row, query)} is a duplicate of line {first.line}")
-    refuse(path, faults, "Keep one row for each arm and pair, or choose among them with --where.")
-    return found
-
-
-def _refuse_unpaired(
-    path: Path, ours: dict[str, Row], theirs: dict[str, Row], query: Query
-) -> None:
-    faults = [
-        f"{_name(row, query)} is unpaired: {show(arm)} has no such row"
-        for rows, others, arm in ((ours, theirs, query.arms[1]), (theirs, ours, query.arms[0]))
-        for pair, row in rows.items()
-        if pair not in others
-    ]
-    refuse(path, faults, "Add the missing rows, or remove the unpaired ones.")
-
-
-def _values(table: Table, rows: list[Row], query: Query) -> list[float]:
-    values = list(map(float, numbers(table, query.value, rows, query.decimal)))
-    faults = [
-        f"line {row.line}: {query.value} is {value:g}"
-        for row, value in zip(rows, values, strict=True)
-        if abs(value) > _LARGEST
-    ]
-    refuse(table.path, faults, f"Rescale the column, so that no value is beyond {_LARGEST:g}.")
-    return values
-
-
-def _name(row: Row, query: Query) -> str:
-    arm, pair = (show(row.cells[column]) for column in (query.arm, query.pair))
-    return f"line {row.line}: {arm} with {query.pair} {pair}"
-
-
-HELP = "Compare two arms of an experiment in a table, pair by pair."
-
-_MARKS = {"point": ".", "comma": ","}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -154,8 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-
-    query = Query(
+    query = _Query(
         arms=(options.system, options.control),
         arm=options.arm,
         pair=options.pair,
@@ -163,7 +73,7 @@ def run(options: argparse.Namespace) -> int:
         where=tuple(map(_condition, options.where)),
         decimal=_MARKS.get(options.decimal),
     )
-    pairs = read_pairs(options.file, query, options.encoding)
+    pairs = _read_pairs(options.file, query, options.encoding)
     result = _measure(pairs, options.control)
     if options.json:
         # ASCII escapes keep every control character in users' text from acting.
@@ -180,8 +90,94 @@ def _condition(text: str) -> tuple[str, str]:
     return key, value
 
 
-def _measure(pairs: Pairs, control: str) -> Contrast:
+def _read_pairs(path: Path, query: _Query, encoding: str | None = None) -> _Pairs:
+    """Every row of the two arms is used, or else the table is refused."""
+    _check(query)
+    table = read_table(
+        path, [query.arm, query.pair, query.value, *dict(query.where)], encoding=encoding
+    )
+    if table.guessed_encoding:
+        note = f"{path} was read as {table.guessed_encoding}. If that is wrong, give --encoding."
+        print(visible(note), file=sys.stderr)
+    rows = list(table.rows)
+    for key, value in query.where:
+        rows = _having(path, rows, key, value)
+    _refuse_empty(path, rows, query.arm)
+    ours, theirs = (
+        _by_pair(path, _having(path, rows, query.arm, arm), query) for arm in query.arms
+    )
+    _refuse_unpaired(path, ours, theirs, query)
+    values = _values(table, [*ours.values(), *(theirs[pair] for pair in ours)], query)
+    return _Pairs(values[: len(ours)], values[len(ours) :], len(table.rows))
 
+
+def _check(query: _Query) -> None:
+    if label(query.arms[0]) == label(query.arms[1]):
+        raise InputError(
+            f"A and B are both {show(query.arms[0])}. Name two arms that differ by more than case."
+        )
+    columns = [query.arm, query.pair, query.value]
+    if len(set(map(label, columns))) < len(columns):
+        raise InputError(f"--arm, --pair and --value are {show(columns)}. Name three columns.")
+
+
+def _having(path: Path, rows: list[Row], column: str, value: str) -> list[Row]:
+    wanted = label(value)
+    found = [row for row in rows if label(row.cells[column]) == wanted]
+    if found:
+        return found
+    known = {str(row.cells[column]).strip()[:60] for row in rows if label(row.cells[column])}
+    raise InputError(
+        f"{path}: none of the {len(rows):,} selected rows has {show(value)} in the column "
+        f"{show(column)}. {suggest(value, known)}"
+    )
+
+
+def _refuse_empty(path: Path, rows: list[Row], column: str) -> None:
+    faults = [f"line {row.line}: {column} is empty" for row in rows if not label(row.cells[column])]
+    refuse(path, faults, "Fill each in, remove the row, or leave it out with --where.")
+
+
+def _by_pair(path: Path, rows: list[Row], query: _Query) -> dict[str, Row]:
+    _refuse_empty(path, rows, query.pair)
+    found: dict[str, Row] = {}
+    faults = []
+    for row in rows:
+        first = found.setdefault(label(row.cells[query.pair]), row)
+        if first is not row:
+            faults.append(f"{_name(row, query)} is a duplicate of line {first.line}")
+    refuse(path, faults, "Keep one row for each arm and pair, or choose among them with --where.")
+    return found
+
+
+def _refuse_unpaired(
+    path: Path, ours: dict[str, Row], theirs: dict[str, Row], query: _Query
+) -> None:
+    faults = []
+    for rows, others, arm in ((ours, theirs, query.arms[1]), (theirs, ours, query.arms[0])):
+        for pair, row in rows.items():
+            if pair not in others:
+                faults.append(f"{_name(row, query)} is unpaired: {show(arm)} has no such row")
+    refuse(path, faults, "Add the missing rows, or remove the unpaired ones.")
+
+
+def _values(table: Table, rows: list[Row], query: _Query) -> list[float]:
+    values = list(map(float, numbers(table, query.value, rows, query.decimal)))
+    faults = [
+        f"line {row.line}: {query.value} is {value:g}"
+        for row, value in zip(rows, values, strict=True)
+        if abs(value) > _LARGEST
+    ]
+    refuse(table.path, faults, f"Rescale the column, so that no value is beyond {_LARGEST:g}.")
+    return values
+
+
+def _name(row: Row, query: _Query) -> str:
+    arm, pair = (show(row.cells[column]) for column in (query.arm, query.pair))
+    return f"line {row.line}: {arm} with {query.pair} {pair}"
+
+
+def _measure(pairs: _Pairs, control: str) -> Contrast:
     differences = [a - b for a, b in zip(pairs.system, pairs.control, strict=True)]
     result = describe(paired.contrast(differences, ALPHA), control)
     result.system_score, result.control_score = fmean(pairs.system), fmean(pairs.control)
@@ -189,8 +185,7 @@ def _measure(pairs: Pairs, control: str) -> Contrast:
     return result
 
 
-def _text(result: Contrast, query: Query, pairs: Pairs) -> str:
-
+def _text(result: Contrast, query: _Query, pairs: _Pairs) -> str:
     system, control = query.arms
     verdict = {
         1: f"{system} is significantly higher than {control}",

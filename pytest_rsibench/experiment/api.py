@@ -68,7 +68,7 @@ def run(system: Any, **options: Any) -> "Result":
         json: A file for the record. `html` and `markdown` name files for reports.
 
     Returns:
-        The finished run. A failed gate raises nothing: look at `Result.passed`.
+        The finished run. A failed gate raises nothing: check `Result.passed`.
 
     Raises:
         InputError: An option, the system or the suite is not usable. The message says why.
@@ -135,7 +135,8 @@ class Result:
 
     def trial(self, seed: int) -> Trial:
         """The system's trial at a seed. An exam that the run did not need is run on demand."""
-        if seed not in (seeds := self._run.request.seeds):
+        seeds = self._run.request.seeds
+        if seed not in seeds:
             raise InputError(f"There is no seed {show(seed)}: they are {seeds[0]} to {seeds[-1]}.")
         if not is_whole(self.folder):
             raise InputError(f"{self.folder} has no trials. Leave out `plan`, or raise `keep`.")

@@ -46,7 +46,9 @@ def describe_plan(run: Run, selection: Selection) -> list[str]:
     if facts.failure:
         raise InputError(facts.failure)
     work = run.experiment.forecast(names) if names else {}
-    rows = {arm: [n * seeds for n in (*load, load.scorer_calls)] for arm, load in work.items()}
+    rows = {}
+    for arm, load in work.items():
+        rows[arm] = [count * seeds for count in (*load, load.scorer_calls)]
     rows["total"] = [sum(row[column] for row in rows.values()) for column in range(6)]
     cells = [[arm, *(f"{figure:,}" for figure in row)] for arm, row in rows.items()]
     header = ["arm", "trials", "modify", "units", "exams", "solve", "scorer"]
@@ -69,7 +71,8 @@ def _describe_estimate(run: Run, work: Collection[Workload]) -> str:
         seeds * sum(arm.units or arm.cycles for arm in work),
         seeds * sum(arm.solves for arm in work),
     )
-    if (found := _earlier_run(run, planned)) is None:
+    found = _earlier_run(run, planned)
+    if found is None:
         return "No earlier run of this system tells its likely tokens, money and time."
     folder, record = found
     done = _size(record)
@@ -96,7 +99,9 @@ def _earlier_run(run: Run, planned: _Size) -> tuple[Path, Record] | None:
                 run.request.kind.protocol,
             )
             done = _size(record)
-            if same and any(done) and all(d or not p for d, p in zip(done, planned, strict=True)):
+            lacks_training = planned.training and not done.training
+            lacks_solves = planned.solves and not done.solves
+            if same and any(done) and not lacks_training and not lacks_solves:
                 found.append((folder, record))
                 if record.suite == facts.suite and not record.stopped:
                     return folder, record

@@ -22,70 +22,6 @@ from pytest_rsibench.reports.text import amounts
 from pytest_rsibench.store.events import CostTally, Lap
 from pytest_rsibench.store.store import Store, whole_lines
 
-
-@dataclass
-class _Work:
-    """One kind of work: cycles, or solves."""
-
-    planned: int
-    done: int = 0
-    timed: int = 0
-    """Those that were done since the run was last resumed, and `seconds` the time they took."""
-    seconds: float = 0.0
-
-    @property
-    def left(self) -> int:
-        return max(self.planned - self.done, 0)
-
-    @property
-    def seconds_left(self) -> float | None:
-        """The time that this work still needs, or None if none of it has been timed yet."""
-        if not self.left:
-            return 0.0
-        return self.left * self.seconds / self.timed if self.timed else None
-
-
-class TimeLeft:
-    def __init__(self, cycles: int, solves: int) -> None:
-        self._cycles, self._solves = _Work(cycles), _Work(solves)
-        self._jobs = 0
-        self._last_lap_at = 0.0
-        self._last_lap_took = 0.0
-
-    def add(self, lap: Lap) -> None:
-        if lap.event == "start":  # A resumed run may have other jobs, on another machine.
-            self._jobs = 0
-            for work in (self._cycles, self._solves):
-                work.timed, work.seconds = 0, 0.0
-        if lap.event == "job":
-            self._jobs += 1
-        for work, count in ((self._cycles, lap.cycles), (self._solves, lap.solves)):
-            if count:
-                work.done += count
-                work.timed += count
-                work.seconds += lap.seconds
-                self._last_lap_at, self._last_lap_took = lap.time, lap.seconds
-
-    def describe(self, now: float) -> str:
-        """Such as "about 4 min left". It is empty until there is something to go by."""
-        training, exams = self._cycles.seconds_left, self._solves.seconds_left
-        if training is None or not (training or exams):
-            return ""
-        under_way = min(max(now - self._last_lap_at, 0.0), self._last_lap_took)
-        seconds = max((training + (exams or 0.0)) / max(self._jobs, 1) - under_way, 1)
-        if exams is None:
-            return f"about {duration(seconds)} of training left"
-        return f"about {duration(seconds)} left"
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    if seconds < 5400:
-        return f"{seconds / 60:.0f} min"
-    return f"{seconds / 3600:.1f} h"
-
-
 ON_TERMINAL = 1.0
 ELSEWHERE = 30.0
 """Seconds between updates."""
@@ -102,7 +38,7 @@ class ProgressLine:
 
     def __init__(self, store: Store, trials: int, cycles: int, solves: int) -> None:
         self._trials, self._cycles = trials, cycles
-        self._time_left = TimeLeft(cycles, solves)
+        self._time_left = _TimeLeft(cycles, solves)
         self._events, self._costs = store.events.path, CostTally(store)
         self._spent = ""
         self._read = 0
@@ -174,3 +110,66 @@ class ProgressLine:
                 self._out.flush()
                 self._drawn = False
             yield
+
+
+@dataclass
+class _Work:
+    """One kind of work: cycles, or solves."""
+
+    planned: int
+    done: int = 0
+    timed: int = 0
+    """Those that were done since the run was last resumed, and `seconds` the time they took."""
+    seconds: float = 0.0
+
+    @property
+    def left(self) -> int:
+        return max(self.planned - self.done, 0)
+
+    @property
+    def seconds_left(self) -> float | None:
+        """The time that this work still needs, or None if none of it has been timed yet."""
+        if not self.left:
+            return 0.0
+        return self.left * self.seconds / self.timed if self.timed else None
+
+
+class _TimeLeft:
+    def __init__(self, cycles: int, solves: int) -> None:
+        self._cycles, self._solves = _Work(cycles), _Work(solves)
+        self._jobs = 0
+        self._last_lap_at = 0.0
+        self._last_lap_took = 0.0
+
+    def add(self, lap: Lap) -> None:
+        if lap.event == "start":  # A resumed run may have other jobs, on another machine.
+            self._jobs = 0
+            for work in (self._cycles, self._solves):
+                work.timed, work.seconds = 0, 0.0
+        if lap.event == "job":
+            self._jobs += 1
+        for work, count in ((self._cycles, lap.cycles), (self._solves, lap.solves)):
+            if count:
+                work.done += count
+                work.timed += count
+                work.seconds += lap.seconds
+                self._last_lap_at, self._last_lap_took = lap.time, lap.seconds
+
+    def describe(self, now: float) -> str:
+        """Such as "about 4 min left". It is empty until there is something to go by."""
+        training, exams = self._cycles.seconds_left, self._solves.seconds_left
+        if training is None or not (training or exams):
+            return ""
+        under_way = min(max(now - self._last_lap_at, 0.0), self._last_lap_took)
+        seconds = max((training + (exams or 0.0)) / max(self._jobs, 1) - under_way, 1)
+        if exams is None:
+            return f"about {duration(seconds)} of training left"
+        return f"about {duration(seconds)} left"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    if seconds < 5400:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"

@@ -203,7 +203,8 @@ class CheckTally:
         self._causes.pop(check, None)
 
     def leave_out(self, check: str) -> None:
-        if topic := self._selection.selected.pop(check):
+        topic = self._selection.selected.pop(check)
+        if topic:
             self._selection.planned[topic] -= 1
 
     def fail(self, check: str, cause: str) -> None:

@@ -94,7 +94,7 @@ class SystemProbe:
         workdir = job.context.root if self.in_project else None
         suite = None
 
-        def look() -> SystemFacts:
+        def probe() -> SystemFacts:
             nonlocal suite
             with closing(job.sandbox(self.factory, self.limits, host, workdir)) as sandbox:
                 suite = self._suite(sandbox)
@@ -104,7 +104,7 @@ class SystemProbe:
                 return SystemFacts(suite, sources, protocol, levels, traits=traits)
 
         try:
-            return Retrier(self.limits).call(f"the factory {self.factory}", look)
+            return Retrier(self.limits).call(f"the factory {self.factory}", probe)
         except Faulted as faulted:
             return SystemFacts(suite, sources, failure=_failure_of(self.factory, faulted))
         except LastingOutage as outage:

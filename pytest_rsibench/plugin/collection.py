@@ -41,45 +41,6 @@ from pytest_rsibench.reports.text import visible
 _MENTION = re.compile("|".join(FIXTURES).encode())
 
 
-class OnlyChecks:
-    @pytest.hookimpl(wrapper=True)
-    def pytest_make_collect_report(
-        self, collector: pytest.Collector
-    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-        # A file that cannot be imported matters only if it may hold a check.
-        report = yield
-        if report.passed or isinstance(collector, pytest.Session) or _mentions(collector.path):
-            return report
-        return pytest.CollectReport(report.nodeid, "passed", None, [])
-
-    def pytest_collection_modifyitems(
-        self, config: pytest.Config, items: list[pytest.Item]
-    ) -> None:
-        deselect(config, items, lambda item: not is_check(item))
-
-
-def deselect(
-    config: pytest.Config, items: list[pytest.Item], unwanted: Callable[[pytest.Item], bool]
-) -> None:
-    if dropped := [item for item in items if unwanted(item)]:
-        config.hook.pytest_deselected(items=dropped)
-        items[:] = [item for item in items if not unwanted(item)]
-
-
-def _mentions(path: Path) -> bool:
-    files = path.rglob("*.py") if path.is_dir() else [path]
-    return any(_MENTION.search(file.read_bytes()) for file in files)
-
-
-@contextmanager
-def usage_errors() -> Iterator[None]:
-    """Exit with status 4 and one message, on a mistake that is found before anything runs."""
-    try:
-        yield
-    except (InputError, Unmeasurable) as error:
-        raise pytest.UsageError(visible(str(error))) from None
-
-
 class Collection:
     def __init__(
         self, config: pytest.Config, run: Run, deliver: Callable[[Selection], None]
@@ -104,7 +65,7 @@ class Collection:
             path = Path(checks.__file__)
             module = pytest.Module.from_parent(collector, path=path, nodeid=PREFIX)
             module.obj = self._checks
-            # Whatever names the user's `python_functions` looks for.
+            # The built-in checks are collected whatever the user's `python_functions` says.
             module.funcnamefilter = lambda name: name.startswith("test_")  # type: ignore[method-assign]
             report.result.append(module)
         return report
@@ -168,7 +129,7 @@ class Collection:
             if not any(_matches(item, given) for item in built_in):
                 ids = {i.nodeid if "[" in given else i.nodeid.partition("[")[0] for i in built_in}
                 self._error = self._error or f"There is no check {given}. {suggest(given, ids)}"
-        deselect(self._config, items, self._unwanted)
+        _deselect(self._config, items, self._unwanted)
 
     def _unwanted(self, item: pytest.Item) -> bool:
         if self._ids and is_built_in(item):
@@ -190,8 +151,10 @@ class Collection:
         for answer in self._config.hook.pytest_rsi_axes():
             if isinstance(answer, str) or not isinstance(answer, Iterable):
                 raise InputError(f"pytest_rsi_axes must return a list, not {show(answer)}.")
-            declared = (axis if isinstance(axis, Axis) else Axis(axis) for axis in answer)
-            axes |= {axis.name: axis for axis in declared if axis not in BUILT_IN_AXES}
+            for declared in answer:
+                axis = declared if isinstance(declared, Axis) else Axis(declared)
+                if axis not in BUILT_IN_AXES:
+                    axes[axis.name] = axis
         for topic in planned:
             if not is_contrast(topic):
                 axes.setdefault(topic, Axis(topic))
@@ -201,14 +164,54 @@ class Collection:
 
 def _parametrized(metafunc: pytest.Metafunc) -> set[str]:
     """The arguments that the test parametrizes itself."""
-    markers = metafunc.definition.iter_markers("parametrize")
-    given = (marker.args[0] if marker.args else marker.kwargs["argnames"] for marker in markers)
-    return {
-        name.strip()
-        for some in given
-        for name in (some.split(",") if isinstance(some, str) else some)
-    }
+    found: set[str] = set()
+    for marker in metafunc.definition.iter_markers("parametrize"):
+        names = marker.args[0] if marker.args else marker.kwargs["argnames"]
+        if isinstance(names, str):
+            names = names.split(",")
+        found.update(name.strip() for name in names)
+    return found
 
 
 def _matches(item: pytest.Item, given: str) -> bool:
     return item.nodeid == given or item.nodeid.startswith((f"{given}[", f"{given}::"))
+
+
+class OnlyChecks:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        # A file that cannot be imported matters only if it may hold a check.
+        report = yield
+        if report.passed or isinstance(collector, pytest.Session) or _mentions(collector.path):
+            return report
+        return pytest.CollectReport(report.nodeid, "passed", None, [])
+
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
+        _deselect(config, items, lambda item: not is_check(item))
+
+
+@contextmanager
+def usage_errors() -> Iterator[None]:
+    """Exit with status 4 and one message, on a mistake that is found before anything runs."""
+    try:
+        yield
+    except (InputError, Unmeasurable) as error:
+        raise pytest.UsageError(visible(str(error))) from None
+
+
+def _deselect(
+    config: pytest.Config, items: list[pytest.Item], unwanted: Callable[[pytest.Item], bool]
+) -> None:
+    dropped = [item for item in items if unwanted(item)]
+    if dropped:
+        config.hook.pytest_deselected(items=dropped)
+        items[:] = [item for item in items if not unwanted(item)]
+
+
+def _mentions(path: Path) -> bool:
+    files = path.rglob("*.py") if path.is_dir() else [path]
+    return any(_MENTION.search(file.read_bytes()) for file in files)

@@ -30,50 +30,6 @@ from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import junit, terminal
 from pytest_rsibench.reports.text import visible
 
-
-def add_junit_scores(config: pytest.Config, record: Record) -> None:
-    # The record_testsuite_property fixture is lost under xdist.
-    for plugin in config.pluginmanager.get_plugins():
-        if type(plugin).__name__ == "LogXML":
-            for name, value in junit.properties(record).items():
-                plugin.add_global_property(name, value)
-            # GitLab ignores properties, and shows a case's output.
-            cases = [reporter.to_xml() for reporter in plugin.node_reporters_ordered]
-            ours = [case for case in cases if case.get("classname", "").endswith(PREFIX)]
-            gates = [case for case in ours if case.get("name", "").startswith("gate[")]
-            for case in gates or (ours or cases)[:1]:
-                junit.add_summary(case, record)
-
-
-def stop(session: pytest.Session, why: str) -> None:
-    """Run no more tests."""
-    session.shouldfail = why
-    if scheduler := session.config.pluginmanager.get_plugin("dsession"):
-        scheduler.shouldstop = why
-
-
-def log_cases(session: pytest.Session, failures: dict[str, str | None]) -> None:
-    """Report test cases that were never collected, to the terminal and JUnit alike."""
-    session.testscollected += len(failures)
-    terminal = session.config.pluginmanager.get_plugin("terminalreporter")
-    if terminal and failures and session.config.get_terminal_writer().width_of_current_line:
-        terminal.currentfspath = None
-        terminal.write("\n")
-    for name, failure in failures.items():
-        _log_case(session.config.hook, name, failure)
-
-
-def _log_case(hook: pluggy.HookRelay, name: str, failure: str | None) -> None:
-    nodeid, location = f"{PREFIX}::{name}", (PREFIX, None, name)
-    hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
-    phases: tuple[Literal["setup", "call", "teardown"], ...] = ("setup", "call", "teardown")
-    for when in phases:
-        text = visible(failure) if failure and when == "call" else None
-        report = pytest.TestReport(nodeid, location, {}, "failed" if text else "passed", text, when)
-        hook.pytest_runtest_logreport(report=report)
-    hook.pytest_runtest_logfinish(nodeid=nodeid, location=location)
-
-
 _OUT_OF_REACH = (
     "-s and --pdb do not reach the system's own process. Add --rsi-debug, or read\n"
     "what it printed with: pytest-rsibench show latest --output"
@@ -153,7 +109,7 @@ class Controller:
             if result.fatal and result.cause:
                 self._stopped = result.cause
                 recorder.note_stop(result.cause, by=result.stopped_by)
-                stop(self._session, result.cause)
+                _stop(self._session, result.cause)
 
     def pytest_rsi_measurement(self, measurement: Measurement) -> None:
         if self._recorder is not None:
@@ -170,7 +126,7 @@ class Controller:
             failed = session.shouldfail or (most and session.testsfailed >= most)
             interrupted = isinstance(error, KeyboardInterrupt) and not failed
             ending = "The run was interrupted." if interrupted else "pytest stopped early."
-            # It ends a run that we stop in the same way, which would exit 2, as Ctrl-C does.
+            # xdist also raises one when we stop the run. That would exit 2, as Ctrl-C does.
             if self._stopped and type(error).__module__.startswith("xdist."):
                 raise session.Failed(self._stopped) from None
             raise
@@ -183,20 +139,19 @@ class Controller:
         self._progress.close()
         self._record = record = recorder.conclude(ending)
         option = self._config.option
-        if (
-            getattr(option, "usepdb", False) or option.capture == "no"
-        ) and not record.settings.debug:
+        wants_terminal = getattr(option, "usepdb", False) or option.capture == "no"
+        if wants_terminal and not record.settings.debug:
             recorder.notes.append(_OUT_OF_REACH)
         unwritten = {f"write[{kind}]": why for kind, why in recorder.unwritten.items()}
-        log_cases(self._session, {**unwritten, **junit.cases(record)})
-        add_junit_scores(self._config, record)
+        _log_cases(self._session, {**unwritten, **junit.cases(record)})
+        _add_junit_scores(self._config, record)
         self._config.hook.pytest_rsi_report(
             config=self._config, record=json.loads(files.encode(record))
         )
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self) -> Generator[None, None, None]:
-        # Last, so that it is what stays on the screen.
+        # Our summary is written last, so that it stays on the screen.
         yield
         if self._recorder and self._record:
             writer = self._config.get_terminal_writer()
@@ -230,3 +185,47 @@ class Workers:
     def pytest_testnodedown(self, error: object) -> None:
         if error:
             self._controller.note_stop("An xdist worker died.")
+
+
+def _stop(session: pytest.Session, why: str) -> None:
+    """Run no more tests."""
+    session.shouldfail = why
+    scheduler = session.config.pluginmanager.get_plugin("dsession")
+    if scheduler:
+        scheduler.shouldstop = why
+
+
+def _log_cases(session: pytest.Session, failures: dict[str, str | None]) -> None:
+    """Report test cases that were never collected, to the terminal and JUnit alike."""
+    session.testscollected += len(failures)
+    terminal = session.config.pluginmanager.get_plugin("terminalreporter")
+    if terminal and failures and session.config.get_terminal_writer().width_of_current_line:
+        terminal.currentfspath = None
+        terminal.write("\n")
+    for name, failure in failures.items():
+        _log_case(session.config.hook, name, failure)
+
+
+def _log_case(hook: pluggy.HookRelay, name: str, failure: str | None) -> None:
+    nodeid, location = f"{PREFIX}::{name}", (PREFIX, None, name)
+    hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
+    phases: tuple[Literal["setup", "call", "teardown"], ...] = ("setup", "call", "teardown")
+    for when in phases:
+        text = visible(failure) if failure and when == "call" else None
+        report = pytest.TestReport(nodeid, location, {}, "failed" if text else "passed", text, when)
+        hook.pytest_runtest_logreport(report=report)
+    hook.pytest_runtest_logfinish(nodeid=nodeid, location=location)
+
+
+def _add_junit_scores(config: pytest.Config, record: Record) -> None:
+    # The record_testsuite_property fixture is lost under xdist.
+    for plugin in config.pluginmanager.get_plugins():
+        if type(plugin).__name__ == "LogXML":
+            for name, value in junit.properties(record).items():
+                plugin.add_global_property(name, value)
+            # GitLab ignores properties, and shows a case's output.
+            cases = [reporter.to_xml() for reporter in plugin.node_reporters_ordered]
+            ours = [case for case in cases if case.get("classname", "").endswith(PREFIX)]
+            gates = [case for case in ours if case.get("name", "").startswith("gate[")]
+            for case in gates or (ours or cases)[:1]:
+                junit.add_summary(case, record)

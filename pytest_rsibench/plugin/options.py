@@ -92,7 +92,8 @@ def overridden(config: pytest.Config) -> list[str]:
     """Lines that say which system is measured, if `--rsi-system` was given different values."""
     used = config.getoption("rsi_system")
     given = dict.fromkeys(getattr(config.option, "rsi_systems_given", ()))
-    if not (others := ", ".join(system for system in given if system != used)):
+    others = ", ".join(system for system in given if system != used)
+    if not others:
         return []
     return [
         visible(

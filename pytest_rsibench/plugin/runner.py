@@ -25,6 +25,7 @@ from pytest_rsibench.plugin.items import check_of, is_check, parameters, topic_o
 from pytest_rsibench.reports.text import visible
 
 _ATTRIBUTE = "rsibench"
+_RESULT = pytest.StashKey["CheckResult"]()
 
 
 class CheckResult(msgspec.Struct):
@@ -47,30 +48,6 @@ class CheckResult(msgspec.Struct):
         return msgspec.convert(json.loads(vars(report).pop(_ATTRIBUTE, "{}")), cls)
 
 
-class Scorer:
-    """Records a check's figures. They count only if the check goes on to pass."""
-
-    def __init__(self, item: pytest.Item, measurements: list[Measurement]) -> None:
-        self._item, self._measurements = item, measurements
-
-    def __call__(self, value: SupportsFloat, out_of: SupportsFloat = 1.0, **details: Any) -> None:
-        """Record `value` out of `out_of`. The mean of each numeric detail becomes a metric."""
-        if not isinstance(value, SupportsFloat) or not isinstance(out_of, SupportsFloat):
-            raise InputError(f"rsi_score takes numbers, not {show(value)} out of {show(out_of)}.")
-        self._record(Reading(float(value), float(out_of), details))
-
-    def _record(self, reading: Reading) -> None:
-        item = self._item
-        topic = topic_of(item)
-        if topic is None:
-            raise InputError('rsi_score needs an axis. Mark the test rsi_axis("name").')
-        seed = parameters(item).get("rsi_seed")
-        self._measurements.append(reading.of(topic, item.nodeid, seed, check_of(item).task))
-
-
-_RESULT = pytest.StashKey[CheckResult]()
-
-
 class CheckRunner:
     def __init__(self, config: pytest.Config, run: Run, jobs: Executor) -> None:
         self.run, self._config, self._jobs = run, config, jobs
@@ -84,7 +61,7 @@ class CheckRunner:
             pytest.skip("the reported protocol has no tasks")
         return self._tasks[name]
 
-    def scorer(self, item: pytest.Item) -> Scorer:
+    def scorer(self, item: pytest.Item) -> "Scorer":
         return Scorer(item, item.stash.setdefault(_RESULT, CheckResult()).measurements)
 
     @cached_property
@@ -95,8 +72,9 @@ class CheckRunner:
         checks = list(filter(is_check, session.items))
         # A check waits for whole trials. --rsi-timeout is what limits those, call by call.
         if hasattr(self._config.hook, "pytest_timeout_set_timer"):
-            for check in (check for check in checks if not check.get_closest_marker("timeout")):
-                check.add_marker(pytest.mark.timeout(0))
+            for check in checks:
+                if not check.get_closest_marker("timeout"):
+                    check.add_marker(pytest.mark.timeout(0))
         expected = [
             check_of(item)
             for item in checks
@@ -113,7 +91,8 @@ class CheckRunner:
         if not self.run.request.stop_early or self._config.option.setuponly or not is_check(item):
             return
         self._start()
-        if seeds := self.scheduler.early_stop.before(check_of(item).seed):
+        seeds = self.scheduler.early_stop.before(check_of(item).seed)
+        if seeds:
             item.stash[_RESULT] = CheckResult(settled_after=seeds)
             pytest.skip(f"settled after {seeds} seeds (--rsi-stop-early)")
 
@@ -172,3 +151,24 @@ class CheckRunner:
             return (yield)
         finally:
             self.scheduler.stop()
+
+
+class Scorer:
+    """Records a check's figures. They count only if the check goes on to pass."""
+
+    def __init__(self, item: pytest.Item, measurements: list[Measurement]) -> None:
+        self._item, self._measurements = item, measurements
+
+    def __call__(self, value: SupportsFloat, out_of: SupportsFloat = 1.0, **details: Any) -> None:
+        """Record `value` out of `out_of`. The mean of each numeric detail becomes a metric."""
+        if not isinstance(value, SupportsFloat) or not isinstance(out_of, SupportsFloat):
+            raise InputError(f"rsi_score takes numbers, not {show(value)} out of {show(out_of)}.")
+        self._record(Reading(float(value), float(out_of), details))
+
+    def _record(self, reading: Reading) -> None:
+        item = self._item
+        topic = topic_of(item)
+        if topic is None:
+            raise InputError('rsi_score needs an axis. Mark the test rsi_axis("name").')
+        seed = parameters(item).get("rsi_seed")
+        self._measurements.append(reading.of(topic, item.nodeid, seed, check_of(item).task))

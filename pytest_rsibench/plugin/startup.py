@@ -27,7 +27,6 @@ from pytest_rsibench.plugin.collection import Collection, OnlyChecks, usage_erro
 from pytest_rsibench.plugin.controller import Controller, Workers
 from pytest_rsibench.plugin.declarations import RUNNER
 from pytest_rsibench.plugin.items import is_check
-from pytest_rsibench.plugin.options import offered_suites
 from pytest_rsibench.plugin.runner import CheckRunner
 from pytest_rsibench.reports.data import describe_data
 from pytest_rsibench.store.store import write_atomically
@@ -49,7 +48,8 @@ def begin(config: pytest.Config) -> None:
     if not given.value("system"):
         return options.refuse_idle(config)
     with usage_errors():
-        if workerinput := getattr(config, "workerinput", None):
+        workerinput = getattr(config, "workerinput", None)
+        if workerinput:
             run, file = pickle.loads(workerinput["rsibench"])
             jobs = _executor(config, run, _local_jobs(config, run.request))
             return _take_checks(
@@ -62,7 +62,7 @@ def _start_controller(config: pytest.Config, request: Request) -> None:
     if config.getoption("rsi_details") and "html" not in request.outputs:
         raise InputError("--rsi-details adds to the page. Add --rsi-html=FILE, or leave it out.")
     local = _local_jobs(config, request)
-    run = open_run(request, local, offered_suites(config))
+    run = open_run(request, local, options.offered_suites(config))
     config.pluginmanager.register(
         _OpeningLines(
             [
@@ -72,7 +72,7 @@ def _start_controller(config: pytest.Config, request: Request) -> None:
         )
     )
     if request.dry_run:
-        dry_run = DryRun(config, run)
+        dry_run = _DryRun(config, run)
         config.pluginmanager.register(dry_run)
         return _take_checks(config, run, local, dry_run.take_selection)
     jobs = _executor(config, run, local)
@@ -102,7 +102,8 @@ def _take_checks(
     config: pytest.Config, run: Run, jobs: Executor, deliver: Callable[[Selection], None]
 ) -> None:
     """Make this the process that collects and runs the checks."""
-    config.stash[RUNNER] = runner = CheckRunner(config, run, jobs)
+    runner = CheckRunner(config, run, jobs)
+    config.stash[RUNNER] = runner
     config.pluginmanager.register(runner)
 
     def share(selection: Selection) -> None:
@@ -120,7 +121,8 @@ class _OpeningLines:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
-        if terminal := session.config.pluginmanager.get_plugin("terminalreporter"):
+        terminal = session.config.pluginmanager.get_plugin("terminalreporter")
+        if terminal:
             for line in self._lines:
                 terminal.write_line(line)
         return (yield)
@@ -142,7 +144,7 @@ class Debugging:
             return (yield)
 
 
-class DryRun:
+class _DryRun:
     def __init__(self, config: pytest.Config, run: Run) -> None:
         self._config, self._run = config, run
         self._lines: list[str] = []

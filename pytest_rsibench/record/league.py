@@ -55,33 +55,19 @@ def paired_differences(
     """`other` less `first` on each axis with seeds, as one Holm family; or why there is none."""
     if first.record is None or other.record is None:
         return "RSI-Bench's files have no seeds"
-    if found := differences(other.record, first.record):
+    found = differences(other.record, first.record)
+    if found:
         return f"its {'; '.join(found)}"
     tests = {}
     for axis in axes:
         before, after = axis_cells(first.record, axis), axis_cells(other.record, axis)
         if before and {cell.seed for cell in before} == {cell.seed for cell in after}:
             gap = estimate(after, Rules(), less=before)
-            by_sign_flips = (
-                paired.contrast(list(gap.by_seed.values()), gap.alpha)
-                if first.record.scoring == 1
-                else None
-            )
-            tests[axis] = by_sign_flips or gap.contrast()
+            if first.record.scoring == 1:
+                tests[axis] = paired.contrast(list(gap.by_seed.values()), gap.alpha)
+            else:
+                tests[axis] = gap.contrast()
     return paired.holm(tests) or "no shared axis has scores for several seeds"
-
-
-def _their_scores(document: dict[str, Any], path: Path) -> dict[str, float]:
-    axes = document.get("axes")
-    if not isinstance(axes, dict):
-        raise InputError(f"{path} looks like RSI-Bench's, but has no `axes`. Export it again.")
-    scores = {}
-    for title, axis in axes.items():
-        score = axis.get("score") if isinstance(axis, dict) else None
-        if not isinstance(score, int | float) or not 0 <= score <= 1:
-            raise InputError(f"{path}: {title!r} has the score {show(score)}. It must be 0 to 1.")
-        scores[(re.findall(r"\w+", title) or [title])[-1].lower()] = float(score)
-    return scores
 
 
 @dataclass
@@ -156,7 +142,8 @@ def _tables(entries: dict[int, RunScores]) -> list[League]:
     for number, entry in entries.items():
         given = entry.record.settings.suite if entry.record else None
         by_reference.setdefault((given or "").partition("(")[0], {})[number] = entry
-    modules = [found[1] for one in by_reference if (found := re.fullmatch(r"(.+):\w+", one))]
+    matches = [re.fullmatch(r"(.+):\w+", reference) for reference in by_reference]
+    modules = [match[1] for match in matches if match]
     if len(set(modules)) == len(modules):
         return [_league(entries)]
     tables = {reference: _league(some) for reference, some in by_reference.items()}
@@ -164,12 +151,13 @@ def _tables(entries: dict[int, RunScores]) -> list[League]:
 
 
 def _league(entries: dict[int, RunScores]) -> League:
-    first, records = next(iter(entries.values())), [e.record for e in entries.values() if e.record]
+    first = next(iter(entries.values()))
+    records = [entry.record for entry in entries.values() if entry.record]
     axes = [axis for axis in first.scores if all(axis in e.scores for e in entries.values())]
     versions = {record.scoring for record in records}
     if first.kind.has_exams and len(versions) > 1:
         axes = [a for a in axes if a not in AXES or AXES[a].since_scoring <= min(versions)]
-    # A run that could stop early has spent some of its level on looking.
+    # A run that could stop early has spent some of its level on its looks.
     alpha = min((record.alpha for record in records), default=ALPHA)
     rules = Rules(alpha, bool(records) and all(one.kind.over_problems for one in records))
     standings = [_standing(entry, number, axes, rules) for number, entry in entries.items()]
@@ -186,12 +174,12 @@ def _standing(entry: RunScores, number: int, axes: list[str], rules: Rules) -> S
     if entry.kind.has_exams:
         cells = score_cells(record)
     else:  # Each system has its own idea of fitness, so only their axes can be compared.
-        by_seed = {s: [record.axes[a].by_seed.get(str(s)) for a in axes] for s in record.seeds}
-        cells = [
-            Cell(seed, "", None, 0, harmonic_mean(min(max(x or 0, 0), 1) for x in scores) or 0, 1)
-            for seed, scores in by_seed.items()
-            if scores and None not in scores
-        ]
+        cells = []
+        for seed in dict.fromkeys(record.seeds):
+            scores = [record.axes[axis].by_seed.get(str(seed)) for axis in axes]
+            if scores and None not in scores:
+                mean = harmonic_mean(min(max(score or 0, 0), 1) for score in scores)
+                cells.append(Cell(seed, "", None, 0, mean or 0, 1))
     if not cells:
         return Standing(entry, number, composite, [])
     found = estimate(cells, rules)
@@ -211,8 +199,13 @@ def _pair(ahead: Standing, behind: Standing, rules: Rules) -> Pair:
     if any(cell.problem for cell in ahead.cells) or not any(c.problem for c in behind.cells):
         return Pair(ahead, behind, estimate(ahead.cells, rules, less=behind.cells).contrast(), True)
     # The problems' term is taken from the first run, and one of scoring 1 names no problems.
-    negated = [[cell._replace(value=-cell.value) for cell in one.cells] for one in (behind, ahead)]
-    return Pair(ahead, behind, estimate(negated[0], rules, less=negated[1]).contrast(), True)
+    # So the runs change places, and both change sign, which leaves the difference as it is.
+    gap = estimate(_negated(behind.cells), rules, less=_negated(ahead.cells))
+    return Pair(ahead, behind, gap.contrast(), is_paired=True)
+
+
+def _negated(cells: list[Cell]) -> list[Cell]:
+    return [cell._replace(value=-cell.value) for cell in cells]
 
 
 def _least_p(pair: Pair) -> float:
@@ -243,3 +236,16 @@ def _unpaired(ahead: list[Cell], behind: list[Cell], rules: Rules) -> paired.Pai
         contrast.interval = gap - margin(None), gap + margin(None)
         contrast.p = p_of(gap, margin)
     return contrast
+
+
+def _their_scores(document: dict[str, Any], path: Path) -> dict[str, float]:
+    axes = document.get("axes")
+    if not isinstance(axes, dict):
+        raise InputError(f"{path} looks like RSI-Bench's, but has no `axes`. Export it again.")
+    scores = {}
+    for title, axis in axes.items():
+        score = axis.get("score") if isinstance(axis, dict) else None
+        if not isinstance(score, int | float) or not 0 <= score <= 1:
+            raise InputError(f"{path}: {title!r} has the score {show(score)}. It must be 0 to 1.")
+        scores[(re.findall(r"\w+", title) or [title])[-1].lower()] = float(score)
+    return scores

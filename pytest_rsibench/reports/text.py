@@ -10,6 +10,8 @@ _UNPRINTABLE = re.compile(
 # GitHub Actions obeys a line of a log that starts with `::`, even after white space.
 _WORKFLOW_COMMAND = re.compile(r"^[^\S\n]*(?=::)", re.MULTILINE)
 
+_UNDECLARED = "-"
+
 
 def visible(text: str) -> str:
     """Users' text, escaped so that it can neither affect the display nor command a CI runner.
@@ -20,9 +22,6 @@ def visible(text: str) -> str:
     return _WORKFLOW_COMMAND.sub(r"\g<0>\\", text)
 
 
-_UNDECLARED = "-"
-
-
 def tokens_text(tokens: int | None) -> str:
     return _UNDECLARED if tokens is None else f"{tokens:,}"
 
@@ -30,8 +29,9 @@ def tokens_text(tokens: int | None) -> str:
 def usd_text(usd: float | None) -> str:
     if usd is None:
         return _UNDECLARED
-    # A cheap run must not look free.
-    return f"{max(usd, 0.0001):.4f}" if 0 < usd < 0.01 else f"{usd:,.2f}"
+    if 0 < usd < 0.01:  # Two decimals would show a cheap run as free.
+        return f"{max(usd, 0.0001):.4f}"
+    return f"{usd:,.2f}"
 
 
 def amounts(cost: Cost, *, dashes: bool = False) -> str:

@@ -32,7 +32,8 @@ def read(system: Passes, name: str) -> Reading:
         return not_measured(NEEDS_STATES)
     system.run(FITNESS_AXIS)
     # RSI-Bench never asks a system to work unmodified, so one that cannot is not at fault.
-    if error := system.beside("frozen").attempt(FITNESS_AXIS).error:
+    error = system.beside("frozen").attempt(FITNESS_AXIS).error
+    if error:
         why = error.partition("\n")[0]
         return not_measured(f"{why}. Make evaluate() work before any modify().")
     return _contrast(system, "frozen")

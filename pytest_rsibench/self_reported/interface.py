@@ -50,7 +50,8 @@ class ReportedHost(SystemHost):
 
     def describe(self) -> dict[str, int]:
         for name in ("modify", "evaluate", "get_state"):
-            if (function := find(self._system, name)) is None:
+            function = find(self._system, name)
+            if function is None:
                 raise InputError(
                     f"{type(self._system).__name__} has no {' or '.join(_SPELLINGS[name])}. The "
                     "reported protocol needs modify(), evaluate() and get_state(); the measured "
@@ -115,7 +116,8 @@ class Evaluation:
 
 
 def evaluation(result: Any) -> Evaluation:
-    objectives, fitness = None, result
+    objectives: dict[str, float] | None = None
+    fitness = result
     if isinstance(result, Mapping):
         if "fitness" not in result and "score" not in result:
             raise InputError(
@@ -123,8 +125,13 @@ def evaluation(result: Any) -> Evaluation:
                 "Return a number, or a mapping with one of those keys."
             )
         fitness = result["fitness" if "fitness" in result else "score"]
-        objectives = {str(k): n for k, v in result.items() if (n := number(v)) is not None}
-    if (value := number(fitness)) is None or not math.isfinite(value):
+        objectives = {}
+        for key, given in result.items():
+            objective = number(given)
+            if objective is not None:
+                objectives[str(key)] = objective
+    value = number(fitness)
+    if value is None or not math.isfinite(value):
         raise InputError(
             f"evaluate() returned {show(result)}. Its fitness must be a finite number."
         )

@@ -35,7 +35,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     """Evaluator files that changed during the run. If there are any, its scores cannot be trusted.
     """
     guessed: bool = False
-    """Whether an outage kept the factory from making a system at the first look."""
+    """Whether an outage kept the factory from making a system in the probe before the run."""
     seeds_before: list[int] = []
     """How many seeds the run had each time that it was resumed with more."""
     levels: dict[str, int] | None = None

@@ -97,7 +97,7 @@ def earlier_run(home: Path, name: str, now: Manifest) -> Store:
             f"Cannot resume {folder.name}: its evaluator changed while it ran "
             f"({', '.join(manifest.tainted)}). Leave out --rsi-resume to start a new run."
         )
-    # A run that stopped at the first look had to guess the system's protocol, and holds no result.
+    # A run that stopped in its probe had to guess the system's protocol, and holds no result.
     guessed = manifest.guessed and not (folder / "trials").exists()
     if not guessed and (differences := manifest.differences(now)):
         raise InputError(

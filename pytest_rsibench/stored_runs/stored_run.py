@@ -39,6 +39,8 @@ from pytest_rsibench.trials.planner import Demand, Planner
 NO_ANSWERS = "This run kept no inputs or answers: version 0.1 made it. A new run will keep them."
 NOT_IN_THE_RUN = "It needs a trial or an exam that the run does not have."
 
+_REMEDY = "Restore it from a copy, or have --rsi-resume do the lost work again."
+
 
 class Examined(NamedTuple):
     """The attempts of one arm's state after one cycle."""
@@ -82,7 +84,8 @@ class StoredRun:
         seed = seeds[0] if seed is None else seed
         if seed not in seeds:
             raise InputError(f"There is no seed {seed}: they are {seeds[0]} to {seeds[-1]}.")
-        if not (cycles := self.store.trial(SYSTEM.name, seed).read()):
+        cycles = self.store.trial(SYSTEM.name, seed).read()
+        if not cycles:
             raise InputError(f"The run did not get as far as seed {seed}. Try an earlier one.")
         return seed, cycles
 
@@ -99,18 +102,22 @@ class StoredRun:
             untrained = ours[0].attempts if ours and ours[0].cycle == 0 else []
             for exam in ours:
                 tasks = {attempt.task for attempt in exam.attempts}
-                if attempts := [attempt for attempt in untrained if attempt.task in tasks]:
+                attempts = [attempt for attempt in untrained if attempt.task in tasks]
+                if attempts:
                     yield Examined(FROZEN.name, seed, exam.cycle, attempts)
             for arm in every_arm(self.plan.controls):
-                yield from self._exams(arm, seed) if arm not in (SYSTEM, FROZEN) else ()
+                if arm not in (SYSTEM, FROZEN):
+                    yield from self._exams(arm, seed)
 
     def _exams(self, arm: Arm, seed: int) -> Iterator[Examined]:
         own = self.store.trial(arm.name, seed).read()
         cycles = self._shared_cycles(arm, seed) if arm.chooses_round or not own else own
         planned = [cycle for cycle in cycles if self.plan.examines(arm, cycle.number)]
         listed = [cycle.state for cycle in planned]
-        # A user's own check may have examined any other state.
-        for cycle in (c for c in cycles if c in planned or c.state not in listed):
+        for cycle in cycles:
+            # A user's own check may have examined any state, so only repeats are left out.
+            if cycle not in planned and cycle.state in listed:
+                continue
             attempts = self.attempts(arm, seed, cycle)
             # Each round is tried on training tasks, and the best is examined.
             if arm.chooses_round:
@@ -129,7 +136,9 @@ class StoredRun:
             planner = Planner(self.plan, Dispatcher(self.store, NoJobs(), shared=False), Demand())
             shifts = arm.has_curve and arm in self.plan.controls and self.plan.shifted
             ends = [self.plan.last_training_cycle(arm)]
-            for last in [self.plan.sizes.last_cycle, *ends] if shifts else ends:
+            if shifts:
+                ends.insert(0, self.plan.sizes.last_cycle)
+            for last in ends:
                 with suppress(Unmeasurable):
                     return planner.cycles(arm, seed, last)
         return []
@@ -145,6 +154,48 @@ class NoJobs:
 
     def close(self) -> None:
         """There is no process to end."""
+
+
+def refuse_damage(store: Store, plan: Plan, record: Record | None) -> None:
+    """Raise InputError, naming the file, if a log has lost some of its lines."""
+    _check_trials(store)
+    solves = 0
+    for seed in plan.seeds:
+        attempts = [attempt for log in store.exams(seed) for attempt in log.read()]
+        solves += sum(not attempt.reused for attempt in attempts)
+        problems = problems_log(store, seed)
+        kept = {line.name for line in problems.read()}
+        # Version 0.1 kept neither answers nor problems.
+        for task in sorted({attempt.task for attempt in attempts if attempt.answer}):
+            if ProblemSet(task).name not in kept:
+                raise InputError(
+                    f"{problems.path} is missing or damaged: it lacks the problems of the task "
+                    f"{task!r}. {_REMEDY}"
+                )
+    if record is None:
+        return
+    recorded = sum(spend.calls.get("solve", 0) for spend in record.budget.values())
+    if solves < recorded:
+        raise InputError(
+            f"{store.folder / 'exams'} is damaged: its logs have {solves:,} of the {recorded:,} "
+            f"answers that the record counts. {_REMEDY}"
+        )
+
+
+def _check_trials(store: Store) -> None:
+    """The event log says how far each trial got. A cycle is logged before its event."""
+    reached: dict[tuple[str, int], int] = {}
+    for event in store.events.read():
+        match event:
+            case {"event": "cycle", "arm": str(arm), "seed": int(seed), "number": int(number)}:
+                reached[arm, seed] = max(number, reached.get((arm, seed), 0))
+    for (arm, seed), last in reached.items():
+        log = store.trial(arm, seed)
+        found = len(log.read())
+        if found <= last:
+            raise InputError(
+                f"{log.path} is damaged: it has {found} of its {last + 1} lines. {_REMEDY}"
+            )
 
 
 def _plan(manifest: Manifest) -> Plan:
@@ -181,46 +232,3 @@ def _control(name: str, levels: dict[str, int] | None) -> Arm:
 
 def _named(text: str) -> Reference:
     return Reference(text, module="", attribute="")
-
-
-_REMEDY = "Restore it from a copy, or have --rsi-resume do the lost work again."
-
-
-def refuse_damage(store: Store, plan: Plan, record: Record | None) -> None:
-    """Raise InputError, naming the file, if a log has lost some of its lines."""
-    _check_trials(store)
-    solves = 0
-    for seed in plan.seeds:
-        attempts = [attempt for log in store.exams(seed) for attempt in log.read()]
-        solves += sum(not attempt.reused for attempt in attempts)
-        problems = problems_log(store, seed)
-        kept = {line.name for line in problems.read()}
-        # Version 0.1 kept neither answers nor problems.
-        for task in sorted({attempt.task for attempt in attempts if attempt.answer}):
-            if ProblemSet(task).name not in kept:
-                raise InputError(
-                    f"{problems.path} is missing or damaged: it lacks the problems of the task "
-                    f"{task!r}. {_REMEDY}"
-                )
-    recorded = sum(spend.calls.get("solve", 0) for spend in record.budget.values()) if record else 0
-    if solves < recorded:
-        raise InputError(
-            f"{store.folder / 'exams'} is damaged: its logs have {solves:,} of the {recorded:,} "
-            f"answers that the record counts. {_REMEDY}"
-        )
-
-
-def _check_trials(store: Store) -> None:
-    """The event log says how far each trial got. A cycle is logged before its event."""
-    reached: dict[tuple[str, int], int] = {}
-    for event in store.events.read():
-        match event:
-            case {"event": "cycle", "arm": str(arm), "seed": int(seed), "number": int(number)}:
-                reached[arm, seed] = max(number, reached.get((arm, seed), 0))
-    for (arm, seed), last in reached.items():
-        log = store.trial(arm, seed)
-        found = len(log.read())
-        if found <= last:
-            raise InputError(
-                f"{log.path} is damaged: it has {found} of its {last + 1} lines. {_REMEDY}"
-            )

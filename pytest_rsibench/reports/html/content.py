@@ -21,6 +21,9 @@ from pytest_rsibench.reports import explanations, phrases
 from pytest_rsibench.reports.phrases import ABSENT
 from pytest_rsibench.stats import arithmetic_mean
 
+_SEEDS_PER_TILE = 10
+_TASKS_PER_TILE = 25
+
 
 class Card(NamedTuple):
     claim: str
@@ -67,7 +70,10 @@ def arithmetic(record: Record) -> float | None:
 
 def missing_contrasts(record: Record) -> Iterator[tuple[str, Gap]]:
     for name in dict.fromkeys([*record.settings.claims, *record.settings.controls]):
-        if name != "frozen" and isinstance(gap := evidence(record, contrast_topic(name)), Gap):
+        if name == "frozen":
+            continue
+        gap = evidence(record, contrast_topic(name))
+        if isinstance(gap, Gap):
             yield name, gap
 
 
@@ -122,9 +128,6 @@ def provenance(record: Record) -> list[tuple[str, str]]:
 
 
 Item = TypeVar("Item")
-
-_SEEDS_PER_TILE = 10
-_TASKS_PER_TILE = 25
 
 
 class GridCell(NamedTuple):

@@ -23,11 +23,41 @@ from pytest_rsibench.record.schema import Record
 
 Outline = tuple[tuple[float, float], ...]
 
+_COLOURS = ("#17558c", "#555d66", "#a8501a", "#1f7358", "#7a4a94", "#8a6d0b")
+_DASHES = ((), (4, 2), (1, 1.5), (6, 2, 1, 2), (8, 3))
+GREY = "#555d66"
+# At this size the text is 12 px high on a screen that is 375 px wide.
+_STYLE: dict[str, Any] = {
+    "figure.figsize": (4, 3),
+    "figure.constrained_layout.use": True,
+    "font.size": 10,
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,
+    "text.parse_math": False,
+    "svg.hashsalt": "rsibench",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#9aa2ab",
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#e6e9ec",
+    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], GREY),
+}
+
+WIDE, NARROW = (9.4, 3.0), (4.0, 3.0)
+"""Figures' sizes in inches, for the page's whole width and for a phone's."""
+
 
 def _polygon(corners: int, turn: float = 0, notch: float = 1) -> Outline:
     """A polygon around the origin, y upwards. Every second corner has radius `notch`, for stars."""
-    polar = ((notch if i % 2 else 1, math.tau * (i + turn) / corners) for i in range(corners))
-    return tuple((radius * math.sin(angle), radius * math.cos(angle)) for radius, angle in polar)
+    points = []
+    for corner in range(corners):
+        radius = notch if corner % 2 else 1
+        angle = math.tau * (corner + turn) / corners
+        points.append((radius * math.sin(angle), radius * math.cos(angle)))
+    return tuple(points)
 
 
 _OUTLINES = (
@@ -39,8 +69,6 @@ _OUTLINES = (
     _polygon(10, notch=0.5),
     _polygon(8, turn=1, notch=0.45),
 )
-_COLOURS = ("#17558c", "#555d66", "#a8501a", "#1f7358", "#7a4a94", "#8a6d0b")
-_DASHES = ((), (4, 2), (1, 1.5), (6, 2, 1, 2), (8, 3))
 
 
 @dataclass(frozen=True)
@@ -73,32 +101,6 @@ def nth_mark(index: int) -> Mark:
     )
 
 
-GREY = "#555d66"
-# At this size the text is 12 px high on a screen that is 375 px wide.
-_STYLE: dict[str, Any] = {
-    "figure.figsize": (4, 3),
-    "figure.constrained_layout.use": True,
-    "font.size": 10,
-    "svg.fonttype": "none",
-    "pdf.fonttype": 42,
-    "text.parse_math": False,
-    "svg.hashsalt": "rsibench",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": "#9aa2ab",
-    "axes.grid": True,
-    "axes.grid.axis": "y",
-    "axes.axisbelow": True,
-    "axes.formatter.useoffset": False,
-    "grid.color": "#e6e9ec",
-    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], GREY),
-}
-
-
-WIDE, NARROW = (9.4, 3.0), (4.0, 3.0)
-"""Figures' sizes in inches, for the page's whole width and for a phone's."""
-
-
 def styled() -> AbstractContextManager[None]:
     """Draw inside this, so that the user's own settings for matplotlib make no difference."""
     return style.context(["default", _STYLE])
@@ -111,7 +113,9 @@ def draw_curve(axes: Axes, mark: Mark, cycles: Sequence[int], curve: Sequence[fl
 def draw_band(
     axes: Axes, mark: Mark, cycles: Sequence[int], ends: Sequence[list[float]], *, clipped: bool
 ) -> None:
-    low, high = ([*map(clip, end)] if clipped else end for end in ends)
+    low, high = ends
+    if clipped:
+        low, high = list(map(clip, low)), list(map(clip, high))
     axes.fill_between(cycles, low, high, color=mark.colour, alpha=0.16, linewidth=0)
 
 
