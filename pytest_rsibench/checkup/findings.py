@@ -1,6 +1,5 @@
 """What `check` says about one thing that it tried."""
 
-import re
 from typing import Literal, NamedTuple
 
 from pytest_rsibench.common.failures import LastingOutage
@@ -22,13 +21,9 @@ def finding(name: str, fault: str | None) -> Finding:
 
 def unavailable(outage: Outage | LastingOutage) -> Finding:
     """The one finding for a service that is down. It leaves out a run's advice and traceback."""
-    if isinstance(outage, Outage):
-        cause, denied = outage.message, outage.denied
-    else:
-        line = str(outage).partition("\n")[0]
-        cause = re.sub(r"^A service .*?(unavailable| s|refused access): ", "", line)
-        denied = line.removesuffix(cause).endswith("refused access: ")
-    if denied:
+    message = outage.message if isinstance(outage, Outage) else outage.cause
+    cause = message.partition("\n")[0]
+    if outage.denied:
         return finding(
             "the services that it calls are available",
             f"One refused access ({cause}). Check the API key, and check again.",

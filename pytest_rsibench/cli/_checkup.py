@@ -69,7 +69,7 @@ class _Checker:
         with closing(LocalJobs(request.context)) as self._jobs:
             system = probe(request, self._jobs, self._store)
             if system.failure:
-                raise (LastingOutage if system.outage else Unmeasurable)(system.failure)
+                raise system.outage or Unmeasurable(system.failure)
             if system.protocol == "reported":
                 return self._reported(
                     ReportedPlan(request.system, (), (0,), 2, False, request.limits)

@@ -60,6 +60,11 @@ class LastingOutage(RunStopped):
 
     stopped_by = "outage"
 
+    def __init__(self, message: str, cause: str = "", denied: bool = False) -> None:
+        super().__init__(message)
+        self.cause, self.denied = cause, denied
+        """The service's own error, and whether that says that access was refused."""
+
 
 class CapReached(RunStopped):
     """A call may not start, because the run has spent `--rsi-max-usd` or `--rsi-max-tokens`."""

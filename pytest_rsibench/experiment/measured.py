@@ -172,7 +172,7 @@ def prepare(
         sizes=asdict(plan.sizes),
         system_sources=system.sources,
         failure=system.failure,
-        outage=system.outage,
+        outage=bool(system.outage),
         suite=suite.name,
         suite_arguments=source.arguments,
         levels=system.levels,

@@ -76,7 +76,7 @@ def prepare(request: Request, system: SystemFacts, jobs: Executor, store: Store)
     )
     names = dict.fromkeys([*checks.EARNABLE, *CLAIMS])
     sizes = {"cycles": plan.cycles}
-    facts = Facts(names, sizes, system.sources, system.failure, system.outage)
+    facts = Facts(names, sizes, system.sources, system.failure, bool(system.outage))
     return SelfReported(facts, plan, request.context.root)
 
 

@@ -315,7 +315,7 @@ def carry_out(work: Work[Result_co], job: Job, store: Store) -> Result_co:
             return work.run(job, store)
     except Outage as outage:  # From work that does not try again.
         message = f"A service is unavailable: {outage.message}\n{outage.detail}"
-        raise LastingOutage(message) from None
+        raise LastingOutage(message, outage.message, outage.denied) from None
 
 
 def _outcome(work: Work[object], job: Job, store: Store) -> tuple[object, Exception | None]:

@@ -41,8 +41,8 @@ class SystemFacts:
     levels: dict[str, int] = field(default_factory=dict)
     failure: str | None = None
     """Why the factory failed. This fails the checks, rather than being a usage error."""
-    outage: bool = False
-    """Whether that failure is a lasting outage, which stops the run."""
+    outage: LastingOutage | None = None
+    """That failure, if it is a lasting outage, which stops the run."""
     traits: dict[str, Traits] = field(default_factory=dict)
     """For each factory that made a system, by its reference as written."""
 
@@ -108,7 +108,7 @@ class SystemProbe:
         except Faulted as faulted:
             return SystemFacts(suite, sources, failure=_failure_of(self.factory, faulted))
         except LastingOutage as outage:
-            return SystemFacts(suite, sources, failure=str(outage), outage=True)
+            return SystemFacts(suite, sources, failure=str(outage), outage=outage)
 
     def _suite(self, sandbox: SystemProcess) -> str | Reference | None:
         if (suite := sandbox.call("suite")) is not True:

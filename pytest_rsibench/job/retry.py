@@ -182,7 +182,8 @@ class Retrier:
         if what == "modify()":
             advice += " If one request of modify() causes this, have modify() catch it and go on."
         return LastingOutage(
-            f"A service that {what} needs is {how}: {outage.message}\n{advice}\n{outage.detail}"
+            f"A service that {what} needs is {how}: {outage.message}\n{advice}\n{outage.detail}",
+            outage.message,
         )
 
 
@@ -190,7 +191,9 @@ def _denied(what: str, outage: Outage) -> LastingOutage:
     return LastingOutage(
         f"A service that {what} needs refused access: {outage.message}\n"
         "This is not charged to the system. Check the API key and what it may use, then go on with "
-        "--rsi-resume."
+        "--rsi-resume.",
+        outage.message,
+        denied=True,
     )
 
 
