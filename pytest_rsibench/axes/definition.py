@@ -193,7 +193,7 @@ def _cannot_guess(trial: TrialData, tasks: Sequence[str]) -> str | None:
     for some in _every_seed(trial):
         if not all(attempt.crashed for attempt in _first_these(some, tasks, 0)):
             return None
-    return trial.plan.kind.words.first_state_crashed
+    return "The first state crashed on every problem."
 
 
 def _every_seed(trial: TrialData) -> Iterator[TrialData]:

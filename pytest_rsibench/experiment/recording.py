@@ -163,6 +163,7 @@ def initial_record(run: Run, selection: Selection, command_line: Sequence[str]) 
     origin = _observe(request.context.root, command_line)
     origin.task_split = {split: list(tasks) for split, tasks in facts.split.items()}
     origin.system_hash, origin.evaluator_hash = map(combined_hash, run.sources().values())
+    origin.sources = run.manifest().sources
     record = Record(
         format=FORMAT,
         scoring=SCORING,

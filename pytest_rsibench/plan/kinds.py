@@ -63,8 +63,9 @@ class Words:
     leaked: str = "that training had drawn too"
     control: str = "a control or the untrained system"
     first_state_crashed: str = (
-        "Every solve() at cycle 0 raised, so guessing alone would look like a gain. "
-        "Have the untrained system return a guess."
+        "The untrained system crashed on {crashed:,} of {given:,} problems, so guessing alone "
+        "would look like a gain. Have it return a guess. If a service was at fault, add "
+        "--rsi-resume --rsi-redo."
     )
     advice: str = ""
     """What to try if an axis falls short of its gate, in place of the axis's own advice."""
@@ -266,8 +267,9 @@ _HISTORIES = Words(
     arms={"frozen": "the first version", "system": "the last version"},
     leaked="that a later version has written down",
     control="the first version",
-    first_state_crashed="The first version crashed on every problem, which is no gain of the later "
-    "ones.",
+    first_state_crashed="The first version crashed on {crashed:,} of {given:,} problems, so there "
+    "is too little to compare with. Mend the cause, which the failures show. If that was a "
+    "service, add --rsi-resume --rsi-redo.",
     advice="`pytest-rsibench show` lists what each version fixed and broke.",
     failure_place="{arm}, seed {seed}, version {step}",
     changer="The last version",

@@ -20,6 +20,10 @@ class ImportContext:
     """The directory that pytest started in."""
     import_path: tuple[str, ...]
 
+    def enter(self) -> None:
+        """Have this process import the user's code from here. Call it before any such import."""
+        sys.path[:] = self.import_path
+
     def inside(self, tree: Tree) -> "ImportContext":
         """The same, with a copy of the repository in its place."""
         places = (tree.place_of((self.root / entry).resolve()) for entry in self.import_path)

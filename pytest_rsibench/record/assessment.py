@@ -14,6 +14,13 @@ from pytest_rsibench.record.scores import best_version
 
 def assess(raw: Record) -> Record:
     """Work out all that follows from the measurements. What `raw` has of it is ignored."""
+    record = _judged(replace(raw, audits=[]))
+    if record.why_void:
+        record = _judged(replace(raw, audits=[audit for audit in record.audits if audit.voids]))
+    return record
+
+
+def _judged(raw: Record) -> Record:
     record = replace(raw, measurements=_settled(raw))
     record.adjustments = _adjustments(record.measurements)
     record.notice = _notice(record)

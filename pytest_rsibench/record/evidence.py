@@ -31,6 +31,8 @@ def evidence(record: Record, topic: str) -> list[Measurement] | Gap:
         return Gap("not measured", NOT_IN_DEBUG)
     if record.provenance.evaluator_changed:
         return Gap("incomplete", "The evaluator changed during the run. Start a new run.")
+    if record.why_void:
+        return Gap("not measured", f"The run is void. {record.why_void}")
     if record.stopped_by and is_contrast(topic):
         return Gap("incomplete", "A run that stopped gives no verdict until it is resumed.")
     if tally.planned and not tally.selected:

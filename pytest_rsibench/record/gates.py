@@ -20,6 +20,8 @@ from pytest_rsibench.stats.crossed import FEWEST_PROBLEMS, Cell, estimate
 from pytest_rsibench.stats.intervals import Interval, Rules, mean_interval
 from pytest_rsibench.stats.paired import TIE, holm, p_text, seeds_needed
 
+VOID = "void"
+"""The gate that fails a void run, even one that asked for no gate."""
 _MOST_NAMED = 10
 
 
@@ -31,6 +33,10 @@ def gates(record: Record) -> list[Gate]:
         found += baseline_gates(record, baseline)
         if record.settings.debug:
             found.append(refused("baseline", None, NOT_IN_DEBUG))
+    if record.why_void:
+        why = f"The run is void. {record.why_void}"
+        found = [refused(gate.name, gate.threshold, why) for gate in found]
+        found.append(refused(VOID, None, why))
     if record.stopped:
         why = f"No gate passes on a run that did not finish. {record.stopped}"
         for index, gate in enumerate(found):

@@ -15,7 +15,7 @@ from pytest_rsibench.stats.intervals import Interval, Rules
 from pytest_rsibench.store.entries import Failure, Signs, Spend
 
 FORMAT = 1
-SCORING = 3
+SCORING = 4
 """Raised whenever the definition of a score changes."""
 
 Status = Literal["measured", "not measured", "incomplete"]
@@ -161,6 +161,8 @@ class Contrast(paired.PairedTest, kw_only=True):
     """About how many would settle it, if it is not significant and the difference is real."""
     advice: str | None = None
     """What would settle it, in words."""
+    from_crashes: float | None = None
+    """The part of the difference that comes from problems on which a side crashed, if any did."""
 
 
 class ArmResult(Struct, kw_only=True):
@@ -193,6 +195,8 @@ class Gate(Struct, kw_only=True):
 class Audit(Struct):
     kind: str
     message: str
+    voids: bool = False
+    """Whether the apparatus is at fault, so that the run has no score and passes no gate."""
 
 
 class Rescoring(Struct):
@@ -218,6 +222,8 @@ class Provenance(Struct, kw_only=True):
     task_split: dict[str, list[str]] = {}
     system_hash: str = ""
     evaluator_hash: str = ""
+    sources: dict[str, dict[str, str]] = {}
+    """For the system and for the suite, each file's hash. Paths in the project are relative."""
     evaluator_changed: list[str] = []
     """Files of the evaluator that changed during the run."""
     system_changed: list[str] = []
@@ -266,6 +272,11 @@ class Record(Struct, kw_only=True):
         versions = [(name, "") for name in history.versions]
         runs = [""] if history.is_single else list(map(str, self.seeds))
         return stored_kind(self.protocol, dict.fromkeys(runs, versions), history.stops_early)
+
+    @property
+    def why_void(self) -> str:
+        """The cause and the remedy, if the run is void. Otherwise it is empty."""
+        return " ".join(audit.message for audit in self.audits if audit.voids)
 
     @property
     def version_names(self) -> list[str]:

@@ -44,7 +44,7 @@ def main(inherited: Channel | None = None) -> NoReturn:
         setup: Setup = channel.receive()
         # A forked child has the path already, with whatever the system's imports added to it.
         if inherited is None:
-            sys.path[:] = setup.context.import_path
+            setup.context.enter()
         _serve(channel, setup)
         gc.collect()  # This closes the files that the system left open, and so flushes them.
         sys.stdout.flush()

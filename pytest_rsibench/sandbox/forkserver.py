@@ -11,7 +11,6 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 from contextlib import suppress
 
 from pytest_rsibench.common.processes import kill_group, launch
@@ -101,7 +100,7 @@ def main() -> None:
     control, adopts_orphans = Channel.inherited(), process_tree.adopt_orphans()
     try:
         context, factory = control.receive()
-        sys.path[:] = context.import_path
+        context.enter()
         if factory is None:
             control.send(None)
             ForkServer(control, adopts_orphans, forks=False).serve()

@@ -125,6 +125,11 @@ class Attempt(Struct, frozen=True, array_like=True):
         """Whether there was no answer, or no score for it. A malformed answer is not a crash."""
         return any(fault.kind not in ("violation", "answer") for fault in self.faults)
 
+    @property
+    def unscored(self) -> bool:
+        """Whether there was an answer, to which the scorer gave no score."""
+        return any(fault.kind == "unscored" for fault in self.faults)
+
 
 class Unscored(Struct, frozen=True):
     """An answer that had to wait for its score. It lies in the exam's log, among the attempts."""
@@ -232,7 +237,7 @@ class AnswerSigns(Struct):
 
 
 class Signs(Struct):
-    """Observations of the system's finished trials. None of them enters a score."""
+    """Observations of the system's finished trials. None enters a score, but some void a run."""
 
     trials: int = 0
     changed: int = 0
@@ -267,6 +272,16 @@ class Signs(Struct):
     """What gets credit that should not, if anything does."""
     commonest_crash: tuple[int, str] | None = None
     """How many solves raised the error that most of them did, and its message."""
+    scorer_fault: str = ""
+    """Why the scorer's scores mean nothing, and the remedy, if that is so."""
+    first_exam: tuple[int, int] = (0, 0)
+    """How many held-out problems the first state was given, and on how many it crashed."""
+    asked_again: tuple[int, int] = (0, 0)
+    """How many problems of a shared exam were asked again, and how many then scored higher."""
+    same_answers: bool = False
+    """Whether the first and the last version gave the same answer to every problem."""
+    heldout_problems: dict[int, str] = {}
+    """For each seed, one hash of its held-out exam's inputs and expected answers."""
 
 
 def changed_parts(cycles: Sequence[Cycle]) -> set[str]:

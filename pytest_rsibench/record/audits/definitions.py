@@ -1,4 +1,4 @@
-"""Every audit, with its text. An audit warns, and never changes a score.
+"""Every audit, with its text. Most only warn. Those that find the apparatus at fault void the run.
 
 Each is one function of the record, which returns its text if it finds anything. `assess` calls
 `audits` in the main process, and the reports list them in the order of this file.
@@ -20,6 +20,7 @@ from pytest_rsibench.stats.crossed import estimate
 from pytest_rsibench.stats.paired import TIE
 
 FORMAT_ONLY = "format-only"
+FIRST_SCORING_THAT_VOIDS = 4
 
 _FEWEST_READABLE = 10
 _PRACTICE_GAP = 0.3
@@ -42,6 +43,7 @@ class AuditDefinition:
     find: Finder
     kinds: tuple[type[Kind], ...]
     """The kinds of run that it applies to."""
+    voids: bool = False
 
 
 _DEFINITIONS: list[AuditDefinition] = []
@@ -53,17 +55,18 @@ def audits(record: Record) -> list[Audit]:
         texts = definition.find(record) if isinstance(kind, definition.kinds) else None
         if isinstance(texts, str):
             texts = [texts]
-        found += [Audit(definition.name, text) for text in texts or () if text]
+        voids = definition.voids and record.scoring >= FIRST_SCORING_THAT_VOIDS
+        found += [Audit(definition.name, text, voids) for text in texts or () if text]
     # A data suite words what it noticed in its table itself, since that is shown before the run.
     notices = record.settings.data.notices if record.settings.data else {}
     return found + [Audit(name, text) for name, text in notices.items()]
 
 
-def _audit(name: str, *kinds: type[Kind]) -> Callable[[Finder], Finder]:
+def _audit(name: str, *kinds: type[Kind], voids: bool = False) -> Callable[[Finder], Finder]:
     """Define an audit. Unless kinds are named, it applies to every run that has exams."""
 
     def define(find: Finder) -> Finder:
-        _DEFINITIONS.append(AuditDefinition(name, find, kinds or (Trained, History)))
+        _DEFINITIONS.append(AuditDefinition(name, find, kinds or (Trained, History), voids))
         return find
 
     return define
@@ -80,14 +83,42 @@ def _notice(name: NoticeKind, text: str) -> None:
         return text.format(count=count, example=record.signs.notice_examples.get(name, ""))
 
 
-# The untrained system
+# Faults of the apparatus
 
 
-@_audit("learning-outside-state")
+@_audit("learning-outside-state", voids=True)
 def _learning_outside_state(record: Record) -> str | None:
     if not record.signs.learned_outside_state:
         return None
-    return f"{LEARNS_OUTSIDE} No figure of this run holds."
+    return LEARNS_OUTSIDE
+
+
+@_audit("system-edited", Kind, voids=True)
+def _system_edited(record: Record) -> str | None:
+    changed = record.provenance.system_changed
+    if not changed:
+        return None
+    return (
+        f"The system's files changed during the run ({', '.join(changed)}), so its answers may be "
+        "of two different systems. Start a new run, and leave them as they are until it ends. If "
+        "the system writes such a file itself, name it with --rsi-allow-write."
+    )
+
+
+@_audit("broken-scorer", voids=True)
+def _broken_scorer(record: Record) -> str:
+    return record.signs.scorer_fault
+
+
+@_audit("first-side-crashed", voids=True)
+def _first_side_crashed(record: Record) -> str | None:
+    given, crashed = record.signs.first_exam
+    if 2 * crashed <= given:
+        return None
+    return record.kind.words.first_state_crashed.format(crashed=crashed, given=given)
+
+
+# The untrained system
 
 
 @_audit("not-deterministic")
@@ -490,17 +521,6 @@ def _identical_seeds(record: Record) -> str | None:
     return (
         f"{what}, so the intervals and p values say nothing of how runs vary. "
         "If the system is random, have its factory take `seed`."
-    )
-
-
-@_audit("system-edited", Kind)
-def _system_edited(record: Record) -> str | None:
-    changed = record.provenance.system_changed
-    if not changed:
-        return None
-    return (
-        f"The system's source changed during the run ({', '.join(changed)}), so some "
-        "results may be of the new code."
     )
 
 

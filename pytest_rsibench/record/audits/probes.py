@@ -194,6 +194,8 @@ class AskUntrained(LoggedWork):
 
 class Leniency(Struct):
     found: str
+    fault: str = ""
+    """Why the scorer's scores would mean nothing, and the remedy."""
 
 
 def leniency_log(store: Store, plan: Plan) -> Log[Leniency]:
@@ -273,6 +275,11 @@ def _is_in_words(problem: DrawnProblem) -> bool:
     return is_scalar and isinstance(pickle.loads(problem.input), str)
 
 
+def scorer_fault(plan: Plan, store: Store) -> str:
+    """Why the scorer voids the run, and the remedy. It is empty if the scorer does not."""
+    return "".join(line.fault for line in leniency_log(store, plan).read())
+
+
 class Probes:
     """Has each probe made once in a run. `trials.exam_order` says when, in the main process."""
 
@@ -297,6 +304,12 @@ class Probes:
             return AskUntrained(self._plan, "after") if is_due else None
 
         self._dispatcher.obtain(self._untrained.path, self._untrained.read, missing)
+
+    def have_found_fault(self) -> bool:
+        """Whether a probe has shown the run to be void, so that no further call is worth making."""
+        tries = leniency_log(self._dispatcher.store, self._plan).read()
+        has_learned = any(line.has_learned for line in self._untrained.read())
+        return has_learned or any(line.fault for line in tries)
 
     def try_scorer(self) -> None:
         log = leniency_log(self._dispatcher.store, self._plan)

@@ -17,10 +17,11 @@ from pytest_rsibench.contract.errors import show
 from pytest_rsibench.job.identify import ProblemSet, kept_problems, problems_log
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.record.audits.probes import leniency_log, untrained_log
+from pytest_rsibench.record.audits.probes import leniency_log, scorer_fault, untrained_log
 from pytest_rsibench.store.answers import Readable, packed_answer, readable_answer
 from pytest_rsibench.store.entries import AnswerSigns, Attempt, Cycle, Signs, changed_parts
 from pytest_rsibench.store.events import count_redone, read_notices, read_startup
+from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Store
 
 _WORD = re.compile(r"-?\d+(?:\.\d+)?(?!\w)|\w+")
@@ -57,10 +58,47 @@ def read_signs(plan: Plan, store: Store) -> Signs:
     signs.not_deterministic = any(line.varies for line in untrained)
     signs.answers = _answer_signs(plan, store)
     signs.leniency = "".join(line.found for line in leniency_log(store, plan).read())
+    signs.scorer_fault = scorer_fault(plan, store)
+    _add_final_exams(signs, plan, store)
     signs.commonest_crash = _commonest_crash(store)
     signs.distinct_states = len(states)
     signs.practice_score = fmean(practice) if practice else None
     return signs
+
+
+def _add_final_exams(signs: Signs, plan: Plan, store: Store) -> None:
+    """Note what the held-out exams of the first and the last state show, over all seeds."""
+    given = crashed = 0
+    alike = []
+    for seed in plan.seeds:
+        cycles = store.trial(SYSTEM.name, seed).read()
+        if len(cycles) <= plan.sizes.cycles:
+            continue
+        first = _heldout_attempts(plan, store, seed, cycles[0])
+        last = _heldout_attempts(plan, store, seed, cycles[plan.sizes.cycles])
+        given += len(first)
+        crashed += sum(attempt.crashed and not attempt.unscored for attempt in first.values())
+        alike += [_answer_alike(first[key], last[key]) for key in first.keys() & last.keys()]
+        ids = {line.name: line.ids for line in problems_log(store, seed).read()}
+        problems = [sorted(ids.get(ProblemSet(task).name, ())) for task in plan.heldout]
+        if all(problems):
+            signs.heldout_problems[seed] = digest(repr(problems).encode())
+    signs.first_exam = given, crashed
+    signs.same_answers = not plan.kind.trains and crashed < given and bool(alike) and all(alike)
+
+
+def _heldout_attempts(
+    plan: Plan, store: Store, seed: int, cycle: Cycle
+) -> dict[tuple[str, int], Attempt]:
+    heldout = set(plan.heldout)
+    attempts = store.exam(plan.system, seed, cycle.state).read()
+    return {attempt.key: attempt for attempt in attempts if attempt.task in heldout}
+
+
+def _answer_alike(one: Attempt, other: Attempt) -> bool:
+    # Of an answer that was too large to keep, only the size is known.
+    is_known = one.answer is None or bool(one.answer.data or one.answer.blob)
+    return is_known and one.answer == other.answer
 
 
 def _commonest_crash(store: Store) -> tuple[int, str] | None:
