@@ -7,9 +7,9 @@ themselves the run keeps only the small texts that changed, for the diffs that `
 import glob
 import pickle
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_rsibench.common.failures import printable
 from pytest_rsibench.contract.errors import InputError
@@ -17,11 +17,23 @@ from pytest_rsibench.experiment.git_versions import Repository
 from pytest_rsibench.experiment.options import Options
 from pytest_rsibench.plan.arms import SYSTEM
 from pytest_rsibench.plan.kinds import History, Kind
-from pytest_rsibench.plan.versions import Tree, Version
+from pytest_rsibench.plan.versions import OWN_NAME, Tree, Version
 from pytest_rsibench.store.entries import Cycle
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Store
-from pytest_rsibench.store.version_files import content_of, files_of
+from pytest_rsibench.store.version_files import (
+    Stamp,
+    content_of,
+    files_of,
+    has_unhashed_content,
+    hashed_files,
+    stamp_of,
+)
+
+if TYPE_CHECKING:
+    from pytest_rsibench.experiment.request import Request
+
+Stamps = Mapping[Path, Stamp | None]
 
 _SEED = "{seed}"
 _MOST_VERSIONS = 1000
@@ -32,6 +44,8 @@ class FoundHistory(NamedTuple):
     seeds: tuple[int, ...]
     blobs: list[bytes]
     """What the run's folder needs of the versions."""
+    stamps: Stamps
+    """The stamp that each file of a version had just before it was hashed."""
 
 
 def read_history(given: Options, runs_folder: Path) -> FoundHistory:
@@ -50,19 +64,23 @@ def read_history(given: Options, runs_folder: Path) -> FoundHistory:
             f"{given.spell(of_training[0])} has no meaning with {given.spell('history')}, where "
             "nothing is trained. Leave it out."
         )
-    runs, blobs = _find_runs(entries, given.home("history") or given.root, runs_folder)
+    root = given.home("history") or given.root
+    finder = _Finder(root, runs_folder, given.read("allow_write"))
+    runs = _find_runs(entries, root, finder)
+    blobs, stamps = list(finder.blobs), finder.stamps
     if None in runs:
         # Further seeds only sample the same versions again, so there is one unless more are asked.
         first = given.read("first_seed")
         samples = given.read("seeds") if given.text("seeds") else 1
         kind = History(runs, stops_early=given.read("stop_early"))
-        return FoundHistory(kind, tuple(range(first, first + samples)), blobs)
+        return FoundHistory(kind, tuple(range(first, first + samples)), blobs, stamps)
     if given.given.get("seeds") is not None or given.given.get("first_seed") is not None:
         raise InputError(
             f"With {{seed}} in {given.spell('history')}, the seeds are the runs that are found. "
             f"Leave out {given.spell('seeds')} and {given.spell('first_seed')}."
         )
-    return FoundHistory(History(runs), tuple(seed for seed in runs if seed is not None), blobs)
+    seeds = tuple(seed for seed in runs if seed is not None)
+    return FoundHistory(History(runs), seeds, blobs, stamps)
 
 
 def store_given_states(store: Store, kind: Kind, seeds: Sequence[int], blobs: list[bytes]) -> None:
@@ -81,11 +99,49 @@ def store_given_states(store: Store, kind: Kind, seeds: Sequence[int], blobs: li
                 log.append(Cycle(number, states[number]))
 
 
+def changed_version_files(request: "Request", store: Store) -> list[str]:
+    """The files of any version that are new, gone, or were written since the run began.
+
+    A file that was written counts even if it has its old content again, since the system may have
+    read it in between. A file is read only if its stamp leaves the matter open.
+    """
+    changed = []
+    for version in dict.fromkeys(request.kind.every_version):
+        if isinstance(version.value, str):
+            continue
+        digests: dict[str, str] = pickle.loads(store.get(version.digest))
+        digests.pop(OWN_NAME, None)
+        paths = hashed_files(version.value, version.unhashed)
+        for place in sorted(digests.keys() | paths.keys()):
+            is_in_both = place in digests and place in paths
+            if not is_in_both or _was_written(paths[place], digests[place], request.stamps):
+                changed.append(_file_name(version, place))
+    return list(dict.fromkeys(changed))
+
+
+def _was_written(path: Path, first_digest: str, stamps: Stamps) -> bool:
+    before, now = stamps.get(path), stamp_of(path)
+    if before is None or now is None or before.modified != now.modified:
+        return True
+    if before == now:
+        return False
+    # A new hard link or permission changes the stamp, and so does an edit that keeps the date.
+    try:
+        return digest(content_of(path)) != first_digest
+    except InputError:
+        return True
+
+
+def _file_name(version: Version, place: str) -> str:
+    if version.tree:
+        return f"{place} of {version.name}"
+    return str(Path(version.name, place))
+
+
 def _find_runs(
-    entries: Sequence[str], root: Path, runs_folder: Path
-) -> tuple[dict[int | None, tuple[Version, ...]], list[bytes]]:
+    entries: Sequence[str], root: Path, finder: "_Finder"
+) -> dict[int | None, tuple[Version, ...]]:
     """Raises InputError unless the entries name two versions or more, as many in every run."""
-    finder = _Finder(root, runs_folder)
     runs = {seed: finder.versions(entries, seed) for seed in _seeds(entries, root)}
     lengths = {seed: len(versions) for seed, versions in runs.items()}
     if len(set(lengths.values())) > 1:
@@ -99,7 +155,7 @@ def _find_runs(
             "--rsi-history names one version only, and there is nothing to compare it with. Give "
             "the option again for each further version, oldest first."
         )
-    return runs, list(finder.blobs)
+    return runs
 
 
 def _seeds(entries: Sequence[str], root: Path) -> list[int | None]:
@@ -153,25 +209,51 @@ def _natural(name: str) -> list[tuple[int, str]]:
 
 
 class _Finder:
-    def __init__(self, root: Path, runs_folder: Path) -> None:
-        self._root, self._runs_folder = root, runs_folder
+    def __init__(self, root: Path, runs_folder: Path, writable: Sequence[Path]) -> None:
+        self._root, self._runs_folder = root, runs_folder.resolve()
+        self._writable = tuple(path.resolve() for path in writable)
         self.blobs: dict[bytes, None] = {}
+        self.stamps: dict[Path, Stamp | None] = {}
 
     def versions(self, entries: Sequence[str], seed: int | None) -> tuple[Version, ...]:
-        versions, before = [], None
-        for name, value, tree in (one for entry in entries for one in self._expand(entry, seed)):
-            paths = files_of(value)
-            now = {file: content_of(path) for file, path in paths.items()}
-            if isinstance(value, str):
-                now = {"": pickle.dumps(value, 5)}
-            changed = [file for file in now if before is not None and before.get(file) != now[file]]
-            differing = set(now.items()) ^ set((before or now).items())
-            part = pickle.dumps({file: digest(now[file]) for file in sorted(now)}, 5)
-            self.blobs |= dict.fromkeys([part, *(content for _, content in differing)])
-            new_files = tuple(paths[file] for file in changed if file in paths)
-            versions.append(Version(printable(name), digest(part), value, tree, new_files))
+        found = [one for entry in entries for one in self._expand(entry, seed)]
+        versions: list[Version] = []
+        before: dict[str, bytes] | None = None
+        for name, value, tree in found:
+            unhashed = self._unhashed(value, tree)
+            now = self._contents(value, unhashed)
+            if _needs_own_name(digest(_part(now)), value, unhashed, versions):
+                now[OWN_NAME] = pickle.dumps(printable(name), 5)
+            changed = []
+            if before is not None:
+                differing = set(now.items()) ^ set(before.items())
+                self.blobs |= dict.fromkeys(content for _, content in differing)
+                for place, path in files_of(value).items():
+                    if place not in now or now[place] != before.get(place):
+                        changed.append(path)
+            part = _part(now)
+            self.blobs[part] = None
+            versions.append(
+                Version(printable(name), digest(part), value, tree, tuple(changed), unhashed)
+            )
             before = now
         return tuple(versions)
+
+    def _unhashed(self, value: Path | str, tree: Tree | None) -> tuple[Path, ...]:
+        if isinstance(value, str):
+            return ()
+        if self._runs_folder.is_relative_to(value):
+            return (*self._writable, self._runs_folder)
+        return self._writable
+
+    def _contents(self, value: Path | str, unhashed: Sequence[Path]) -> dict[str, bytes]:
+        if isinstance(value, str):
+            return {"": pickle.dumps(value, 5)}
+        contents = {}
+        for place, path in hashed_files(value, unhashed).items():
+            self.stamps.setdefault(path, stamp_of(path))
+            contents[place] = content_of(path)
+        return contents
 
     def _expand(self, entry: str, seed: int | None) -> list[tuple[str, Path | str, Tree | None]]:
         """The name, the value and any tree of each version that an entry stands for."""
@@ -193,6 +275,27 @@ class _Finder:
             names = [match[0] for match in matches if int(match["seed"]) == seed]
         _check_count(entry, len(names))
         return [(name, (self._root / name).resolve(), None) for name in names]
+
+
+def _part(contents: Mapping[str, bytes]) -> bytes:
+    return pickle.dumps({place: digest(contents[place]) for place in sorted(contents)}, 5)
+
+
+def _needs_own_name(
+    its_digest: str, value: Path | str, unhashed: Sequence[Path], earlier: Sequence[Version]
+) -> bool:
+    """Whether a version has the hash of an earlier one, and may still differ from it.
+
+    Versions with one hash share their exams, so the later one would never be called.
+    """
+    for other in earlier:
+        if other.digest != its_digest or other.value == value:
+            continue
+        if has_unhashed_content(value, unhashed):
+            return True
+        if has_unhashed_content(other.value, other.unhashed):
+            return True
+    return False
 
 
 def _check_count(entry: str, versions: int) -> None:

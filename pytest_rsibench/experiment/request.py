@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.common.outages import type_name
 from pytest_rsibench.contract.errors import InputError, check_unicode, show
-from pytest_rsibench.experiment.history import read_history
+from pytest_rsibench.experiment.history import Stamps, read_history
 from pytest_rsibench.experiment.options import Options
 from pytest_rsibench.option_table import OPTIONS
 from pytest_rsibench.plan.arms import names_a_factory
@@ -69,6 +69,8 @@ class Request:
     """Whether a system reports its own scores is known only once `open_run` has probed it."""
     given_content: list[bytes] = field(repr=False)
     """What the run's folder must hold of the states that the run is given."""
+    stamps: Stamps = field(repr=False)
+    """How the files of a history's versions were when the run began."""
     debug: bool = False
 
     @property
@@ -86,7 +88,7 @@ def make_request(given: Options, project: Path) -> Request:
     claims = {"improves", *required, *_with_all(values["claims"])}
     resume = {"true": LATEST, "false": None}.get(str(values["resume"]).lower(), values["resume"])
     folder, suite = values["dir"] or project / HOME, given.value("suite")
-    kind, seeds, given_content = _kind(given, folder)
+    kind, seeds, given_content, stamps = _kind(given, folder)
     _check_together(given, values, required, resume, None if kind.over_problems else len(seeds))
     versions = [one.value for one in kind.every_version if isinstance(one.value, Path)]
     error_names, error_references = _errors(given)
@@ -107,6 +109,7 @@ def make_request(given: Options, project: Path) -> Request:
         seeds=seeds,
         kind=kind,
         given_content=given_content,
+        stamps=stamps,
         stop_early=values["stop_early"],
         claims=tuple(claim for claim in CLAIMS if claim in claims),
         required=required,
@@ -132,12 +135,12 @@ def make_request(given: Options, project: Path) -> Request:
     return _for_debugging(request, given) if values["debug"] else request
 
 
-def _kind(given: Options, runs_folder: Path) -> tuple[Kind, tuple[int, ...], list[bytes]]:
-    """The kind of run, its seeds, and the content of any states that it is given."""
+def _kind(given: Options, runs_folder: Path) -> tuple[Kind, tuple[int, ...], list[bytes], Stamps]:
+    """The kind of run, its seeds, and the content and stamps of any states that it is given."""
     if given.read("history"):
         return read_history(given, runs_folder)
     first = given.read("first_seed")
-    return Trained(), tuple(range(first, first + given.read("seeds"))), []
+    return Trained(), tuple(range(first, first + given.read("seeds"))), [], {}
 
 
 def _check_together(

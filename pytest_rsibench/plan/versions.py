@@ -8,6 +8,8 @@ from pathlib import Path
 
 PART = "version"
 """The one part of a version's state. It lists the version's files, by their content."""
+OWN_NAME = "/name"
+"""Is listed among the files of a version that only its name tells apart from an earlier one."""
 
 
 @dataclass(frozen=True)
@@ -35,3 +37,5 @@ class Version:
     tree: Tree | None = None
     changed: tuple[Path, ...] = ()
     """Its files that the version before it lacks, or has with other content."""
+    unhashed: tuple[Path, ...] = ()
+    """Places that are no part of its content, such as those where a system may write."""

@@ -1,38 +1,142 @@
 """Lists a version's files, and describes each as the version's state does.
 
-The main process calls it when a run begins. A cluster calls it again, to check that its workers'
-copies are what the run began with. The descriptions are hashed into stored states, so they must
-never change.
+The main process calls it when a run begins and when it ends. A cluster calls it too, to check that
+its workers' copies are what the run began with. The descriptions are hashed into stored states, so
+they must never change.
 """
 
 import hashlib
+import os
 import pickle
+import re
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_rsibench.common.failures import printable
 from pytest_rsibench.contract.errors import InputError
 
 LARGEST_TEXT = 2**18
 """Bytes. A larger file is described by its size and hash."""
+_SKIPPED = {"__pycache__", ".git"}
+_CACHES = {".cache", ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+"""The folders that the guard always lets a system write."""
+_SQLITE_SIDE_FILE = re.compile(r"(.+)-(wal|shm|journal)")
+_SQLITE_HEADER = b"SQLite format 3\0"
+_ROTATED_LOG = re.compile(r"(.+?)\.\d[\d_-]*(\.gz)?")
 
 
-def entries_of(folder: Path) -> list[Path]:
+class Stamp(NamedTuple):
+    """What the file system says of a file. While that stays the same, so does the content."""
+
+    size: int
+    modified: int
+    status_changed: int
+    inode: int
+    device: int
+
+
+def stamp_of(path: Path) -> Stamp | None:
+    """The file's stamp, or None if it cannot be reached."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return Stamp(
+        status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_dev
+    )
+
+
+def is_dependency(path: Path) -> bool:
+    """Whether it is a folder of installed packages, or the file of settings `.env`."""
+    return path.name in ("node_modules", ".env") or os.path.exists(path / "pyvenv.cfg")  # noqa: PTH110
+
+
+def entries_of(folder: Path, unhashed: Collection[Path] = ()) -> list[Path]:
     """The files and folders, at any depth, that count as part of a version."""
-    ignored = {"__pycache__", ".git"}
-    return [
-        path for path in folder.rglob("*") if ignored.isdisjoint(path.relative_to(folder).parts)
-    ]
+    return list(_walk(folder, lambda path: _is_unhashed(path, unhashed)))
+
+
+def hashed_files(value: Path | str, unhashed: Collection[Path]) -> dict[str, Path]:
+    """The files by which a version is known. `unhashed` is `Version.unhashed`."""
+    files = _files(value, lambda path: _is_unhashed(path, unhashed))
+    return {place: path for place, path in files.items() if not _is_side_file(path)}
 
 
 def files_of(value: Path | str) -> dict[str, Path]:
+    """The files of a version that may be searched, which its dependencies are not."""
+    files = _files(value, is_dependency)
+    return {place: path for place, path in files.items() if not _is_side_file(path)}
+
+
+def has_unhashed_content(value: Path | str, unhashed: Collection[Path]) -> bool:
+    """Whether it may behave otherwise than a version that has the same hashed files."""
+    if isinstance(value, str):
+        return False
+    if any(value.is_relative_to(path) or path.is_relative_to(value) for path in unhashed):
+        return True
+    hashed = hashed_files(value, unhashed)
+    for place, path in files_of(value).items():
+        # A database's latest changes may be in its write-ahead log alone.
+        log = stamp_of(Path(f"{path}-wal"))
+        if place not in hashed or (log and log.size):
+            return True
+    return False
+
+
+def _files(value: Path | str, is_left_out: Callable[[Path], bool]) -> dict[str, Path]:
     """A folder's files by their place in it. A single file is known by its content alone."""
     if isinstance(value, str):
         return {}
     if not value.is_dir():
-        return {"": value}
-    files = filter(Path.is_file, entries_of(value))
+        return {} if is_left_out(value) else {"": value}
+    files = filter(os.path.isfile, _walk(value, is_left_out))
     return {printable(str(path.relative_to(value))): path for path in files}
+
+
+def _walk(
+    folder: Path, is_left_out: Callable[[Path], bool], outer: tuple[Path, ...] = ()
+) -> Iterator[Path]:
+    """Follows links, except those back to a folder that the walk is in. `outer` are those."""
+    outer = (*outer, folder.resolve())
+    try:
+        paths = sorted(folder.iterdir())
+    except OSError:
+        return
+    for path in paths:
+        if path.name in _SKIPPED or is_left_out(path):
+            continue
+        yield path
+        if os.path.isdir(path):  # noqa: PTH112
+            target = path.resolve()
+            if not any(one.is_relative_to(target) for one in outer):
+                yield from _walk(path, is_left_out, outer)
+
+
+def _is_unhashed(path: Path, places: Collection[Path]) -> bool:
+    """Whether it is a cache, is or leads into one of the places, or is an old copy of one."""
+    if path.name in _CACHES:
+        return True
+    if not places:
+        return False
+    rotated = _ROTATED_LOG.fullmatch(path.name)
+    if rotated and path.with_name(rotated[1]) in places and path.is_file():
+        return True
+    target = Path(os.path.realpath(path))
+    return any(path == place or target.is_relative_to(place) for place in places)
+
+
+def _is_side_file(path: Path) -> bool:
+    """Whether SQLite keeps it beside a database. Even a reader makes and removes such files."""
+    named = _SQLITE_SIDE_FILE.fullmatch(path.name)
+    if not named:
+        return False
+    try:
+        with path.with_name(named[1]).open("rb") as database:
+            return database.read(len(_SQLITE_HEADER)) in (_SQLITE_HEADER, b"")
+    except OSError:
+        return False
 
 
 def content_of(path: Path) -> bytes:

@@ -166,7 +166,7 @@ def download(places):
         (lambda folder: (folder / "weights").unlink(), "weights is gone"),
         (lambda folder: (folder / "more").touch(), "more is new"),
         (shutil.rmtree, "new is gone"),
-        (lambda folder: (folder / "link").symlink_to(folder / "bin"), "is a link to a folder"),
+        (lambda folder: (folder / "link").symlink_to(folder / "bin"), "link/.* is new"),
     ],
 )
 def test_a_version_that_would_differ_on_a_worker_is_an_error(tmp_path, change, message):
@@ -174,7 +174,7 @@ def test_a_version_that_would_differ_on_a_worker_is_an_error(tmp_path, change, m
     checkpoint(tmp_path / "new", "2")
     store = Store(tmp_path / "store")
     found = read_history(Options({"history": ["old", "new"]}, tmp_path), tmp_path / "runs")
-    store_given_states(store, *found)
+    store_given_states(store, found.kind, found.seeds, found.blobs)
     version = found.kind.versions(0)[-1]
 
     def send(folder):

@@ -18,11 +18,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_rsibench.common.failures import Unmeasurable
-from pytest_rsibench.plan.versions import Version
+from pytest_rsibench.plan.versions import OWN_NAME, Version
 from pytest_rsibench.problems.leaks import searched_text
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Store, storing
-from pytest_rsibench.store.version_files import content_of, entries_of, files_of
+from pytest_rsibench.store.version_files import content_of, entries_of, hashed_files
 
 Download = Callable[[dict[Path, Path]], None]
 """Fetches files from the controller. It is given where each is to go, by its path there."""
@@ -60,14 +60,7 @@ class VersionNeeds:
         if isinstance(version.value, str) or not version.value.is_dir():
             return
         self.folders.append(version.value)
-        for folder in filter(Path.is_dir, entries_of(version.value)):
-            if folder.is_symlink():
-                # What it holds was never hashed, so a change to it could not be noticed.
-                raise Unmeasurable(
-                    f"The version {version.name} cannot be sent to the cluster, since {folder} is "
-                    "a link to a folder. Put a copy in its place, or leave out --rsi-cluster."
-                )
-            self.folders.append(folder)
+        self.folders += filter(Path.is_dir, entries_of(version.value, version.unhashed))
 
     def add_changed_texts(
         self, version: Version, store: Store, suite_files: Collection[Path]
@@ -93,7 +86,8 @@ def _listed_files(version: Version, store: Store) -> list[VersionFile]:
     if not version.value.exists():
         raise _changed(version.name, f"{version.value} is gone")
     digests: dict[str, str] = pickle.loads(store.get(version.digest))
-    paths = files_of(version.value)
+    digests.pop(OWN_NAME, None)
+    paths = hashed_files(version.value, version.unhashed)
     for place in sorted(digests.keys() ^ paths.keys()):
         how = "is gone" if place in digests else "is new"
         raise _changed(version.name, f"{version.value / place} {how}")

@@ -1,0 +1,108 @@
+"""What a version's content is, and which changes to it are noticed during a run."""
+
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from pytest_rsibench.experiment import history
+from pytest_rsibench.experiment.options import Options
+from pytest_rsibench.experiment.request import make_request
+from pytest_rsibench.store.store import Store
+from pytest_rsibench.store.version_files import files_of
+
+
+def write(path, text=""):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    os.utime(path, (1e9, 1e9))
+
+
+def begin(folder, entries=("v1", "v2"), **options):
+    given = Options({"system": "agent:Agent", "history": list(entries), **options}, folder)
+    request = make_request(given, folder)
+    store = Store(request.folder / "run")
+    history.store_given_states(store, request.kind, request.seeds, request.given_content)
+    return request, store
+
+
+def digests(folder, *arguments, **options):
+    request, _ = begin(folder, *arguments, **options)
+    return [version.digest for version in request.kind.every_version]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name in ("v1", "v2"):
+        write(tmp_path / name / "prompt", "same")
+        write(tmp_path / "models" / name / "weights", name)
+        (tmp_path / name / "model").symlink_to(f"../models/{name}")
+    return tmp_path
+
+
+def edit_and_keep_the_date(folder):
+    write(folder / "v2/prompt", "SAME")
+
+
+@pytest.mark.parametrize(
+    ("change", "names"),
+    [
+        (lambda folder: None, []),
+        (lambda folder: (folder / "v2/prompt").write_text("same"), ["v2/prompt"]),
+        (edit_and_keep_the_date, ["v2/prompt"]),
+        (lambda folder: (folder / "models/v1/weights").write_text("x"), ["v1/model/weights"]),
+        (lambda folder: write(folder / "v1/more"), ["v1/more"]),
+        (lambda folder: shutil.rmtree(folder / "v2"), ["v2", "v2/model/weights", "v2/prompt"]),
+        (lambda folder: (folder / "backup").hardlink_to(folder / "v1/prompt"), []),
+        (lambda folder: write(folder / "v2/cache/answers"), []),
+        (lambda folder: write(folder / "v2/.cache/answers"), []),
+        (lambda folder: write(folder / "v2/app.log.1"), []),
+        (lambda folder: write(folder / "v2/my-journal"), ["v2/my-journal"]),
+    ],
+)
+def test_the_files_that_changed_during_a_run_are_named(folder, change, names):
+    request, store = begin(folder, allow_write=["v2/cache", "v2/app.log"])
+    change(folder)
+    assert history.changed_version_files(request, store) == names
+
+
+def test_files_that_were_not_touched_are_not_read_again(folder, monkeypatch):
+    request, store = begin(folder)
+    monkeypatch.delattr(history, "content_of")
+    assert history.changed_version_files(request, store) == []
+
+
+def test_reading_a_database_is_no_change(folder):
+    with closing(sqlite3.connect(folder / "v2/memory.db")) as database:
+        database.executescript("pragma journal_mode=wal; create table notes (text)")
+    before = digests(folder)
+    request, store = begin(folder)
+    with closing(sqlite3.connect(folder / "v2/memory.db")) as database:
+        database.execute("select * from notes")
+        assert (folder / "v2/memory.db-shm").exists()
+        assert history.changed_version_files(request, store) == []
+        assert digests(folder) == before
+    assert history.changed_version_files(request, store) == []
+
+
+def test_versions_differ_by_what_their_links_lead_to(folder):
+    (folder / "v1/loop").symlink_to(".")
+    assert len(set(digests(folder))) == 2
+    write(folder / "models/v2/weights", "v1")
+    assert len(set(digests(folder))) == 1
+
+
+@pytest.mark.parametrize("writable", [".", "models"])
+def test_versions_that_differ_only_where_a_system_may_write_are_not_taken_as_one(folder, writable):
+    before = digests(folder, allow_write=[writable])
+    assert len(set(before)) == 2
+    write(folder / "models/v2/weights", "written")
+    assert digests(folder, allow_write=[writable]) == before
+
+
+def test_dependencies_are_not_searched(tmp_path):
+    for name in ("agent.js", ".env", "node_modules/a/index.js", "env/pyvenv.cfg", "env/lib/a.py"):
+        write(tmp_path / name)
+    assert list(files_of(tmp_path)) == ["agent.js"]
