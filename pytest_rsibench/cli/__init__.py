@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from pytest_rsibench.common.failures import Unmeasurable
+from pytest_rsibench.common.secrets import remember
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.reports.text import visible
 
@@ -46,6 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str] | None) -> int:
     try:
         words = list(sys.argv[1:] if argv is None else argv)
+        remember(words)
         options = _parser(words).parse_args(words)
     except SystemExit as stop:
         return int(stop.code or 0)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pytest_rsibench.axes import NAMES
 from pytest_rsibench.cli._project import request_here
 from pytest_rsibench.common.failures import Unmeasurable
+from pytest_rsibench.common.secrets import HIDDEN
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.dispatch.local import LocalJobs
 from pytest_rsibench.experiment.run import execute, open_run
@@ -16,6 +17,14 @@ from pytest_rsibench.record.schema import Record
 def repeat_seed(record: Record, seed: int) -> Record:
     settings = record.settings
     references = {"system": record.system, "suite": settings.suite, "control": settings.controls}
+    entries = settings.history.entries if settings.history else []
+    for reference in [record.system, settings.suite or "", *settings.controls, *entries]:
+        if HIDDEN in reference:
+            raise InputError(
+                f"The run cannot be repeated from its record, which leaves out the secret in "
+                f"{reference}. Leave out --rerun, or make a run whose code reads the secret from "
+                "an environment variable."
+            )
     # Those that were not typed came from the configuration file, and are relative to it.
     typed = {word.partition("=")[0] for word in record.provenance.command_line}
     given = {

@@ -39,5 +39,5 @@ def run(options: argparse.Namespace) -> int:
 
 def _indented(message: str) -> list[str]:
     """A sentence, wrapped, and the traceback under it as it is."""
-    first, *rest = message.split("\n")
+    first, *rest = visible(message).split("\n")
     return [f"       {line}" for line in (*textwrap.wrap(first, 73), *rest)]

@@ -10,6 +10,7 @@ from statistics import fmean
 import msgspec
 from msgspec.structs import asdict
 
+from pytest_rsibench.common.secrets import data_without_secrets, masker
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.record.schema import Contrast
 from pytest_rsibench.record.scoring_1 import describe
@@ -76,8 +77,9 @@ def run(options: argparse.Namespace) -> int:
     pairs = _read_pairs(options.file, query, options.encoding)
     result = _measure(pairs, options.control)
     if options.json:
+        fields = data_without_secrets(msgspec.to_builtins(_fields(result)), masker())
         # ASCII escapes keep every control character in users' text from acting.
-        print(json.dumps(msgspec.to_builtins(_fields(result)), indent=2))
+        print(json.dumps(fields, indent=2))
     else:
         print(_text(result, query, pairs))
     return 0

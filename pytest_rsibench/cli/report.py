@@ -52,6 +52,6 @@ def run(options: argparse.Namespace) -> int:
 
 def _timeline(path: Path, seed: int | None) -> Timeline:
     stored = stored_run(str(path))
-    if stored.record is not None and stored.record != files.load(path):
+    if stored.record is not None and files.masked(stored.record) != files.load(path):
         raise InputError(f"{path} is not the run's own record. Name the run's folder.")
     return Timeline(stored, seed)

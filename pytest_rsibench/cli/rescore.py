@@ -38,5 +38,5 @@ def run(options: argparse.Namespace) -> int:
             write(options.json, files.encode(record))
     if options.json != "-":
         notes += [f"record: {options.json}" if options.json else "Add --json=FILE to keep it."]
-        print(visible("\n".join([terminal.as_text(record), "", *notes])))
+        print(visible("\n".join([terminal.as_text(files.masked(record)), "", *notes])))
     return int(not all(gate.passed for gate in record.gates))

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_rsibench.common.failures import Unmeasurable
+from pytest_rsibench.common.secrets import remember, without_secrets
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.dispatch.local import Executor, LocalJobs
@@ -25,12 +26,14 @@ from pytest_rsibench.experiment.run import execute, local_jobs, open_run, select
 from pytest_rsibench.experiment.scheduler import Scheduler
 from pytest_rsibench.experiment.selection import Selection
 from pytest_rsibench.option_table import OPTIONS
+from pytest_rsibench.plan.references import refuse_lookalikes
 from pytest_rsibench.record import files
 from pytest_rsibench.record.league import League, RunScores, entry_of, leagues, load_entry
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import formats, terminal
 from pytest_rsibench.reports.data import describe_data
 from pytest_rsibench.reports.league.tables import flat_rows
+from pytest_rsibench.reports.rows import masked_rows
 from pytest_rsibench.store.run_folder import is_whole
 from pytest_rsibench.stored_runs.problems import problem_rows
 from pytest_rsibench.stored_runs.stored_run import StoredRun, refuse_damage
@@ -73,10 +76,11 @@ def run(system: Any, **options: Any) -> "Result":
     Raises:
         InputError: An option, the system or the suite is not usable. The message says why.
     """
+    remember([system, options])
     try:
         return _run(_request(system, options))
     except InputError as error:
-        error.args = (_with_arguments(str(error)),)
+        error.args = (_with_arguments(without_secrets(str(error))),)
         raise
 
 
@@ -88,6 +92,7 @@ def _with_arguments(message: str) -> str:
 
 
 def _run(request: Request) -> "Result":
+    refuse_lookalikes(request.controls)
     with closing(local_jobs(request)) as jobs:
         try:
             opened = open_run(request, jobs, {})
@@ -100,12 +105,13 @@ def _run(request: Request) -> "Result":
             Recorder(opened, selection, ())  # It refuses what a real run would.
             return Result(opened, None, "\n".join(describe_plan(opened, selection)), passed=True)
         record, recorder = execute(opened, jobs, request.seeds, sys.argv[:1])
+    record = files.masked(record)
     text = [recorder.first_error, terminal.as_text(record), "", *recorder.notes]
     passed = recorder.tally.all_finished and not recorder.unwritten
     return Result(
         opened,
         record,
-        "\n".join(line for line in text if line is not None),
+        without_secrets("\n".join(line for line in text if line is not None)),
         passed=passed and all(gate.passed for gate in record.gates),
         timeline=recorder.timeline,
     )
@@ -150,7 +156,7 @@ class Result:
             raise InputError(f"{self.folder} has no exams. Leave out `plan`, or raise `keep`.")
         stored = StoredRun(self.folder)
         refuse_damage(stored.store, stored.plan, stored.record)
-        return list(problem_rows(stored))
+        return masked_rows(problem_rows(stored))
 
     @cached_property
     def _jobs(self) -> Executor:
@@ -235,7 +241,10 @@ def compare(
     if isinstance(results, Result | str | os.PathLike):
         raise InputError(f"results is one {type(results).__name__}. Give a list or a dict of them.")
     if isinstance(results, Mapping):
-        entries = [replace(_entry(one), source=str(k), system=str(k)) for k, one in results.items()]
+        entries = []
+        for key, result in results.items():
+            name = without_secrets(str(key))
+            entries.append(replace(_entry(result), source=name, system=name))
     else:
         entries = list(map(_entry, results))
     if not entries:
@@ -255,7 +264,7 @@ class Comparison:
 
     def __init__(self, found: Sequence[League]) -> None:
         self._leagues = found
-        self.rows: list[dict[str, Any]] = flat_rows(found)
+        self.rows: list[dict[str, Any]] = masked_rows(flat_rows(found))
         """A dict for each run, from the best down, as in the CSV file."""
 
     def __repr__(self) -> str:

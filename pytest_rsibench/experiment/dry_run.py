@@ -12,6 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from pytest_rsibench.common.failures import Unmeasurable
+from pytest_rsibench.common.secrets import without_secrets
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.experiment.measured import DEFINITIONS
 from pytest_rsibench.experiment.progress import duration
@@ -21,7 +22,7 @@ from pytest_rsibench.record import files
 from pytest_rsibench.record.audits.probes import USUAL_SOLVES
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports.terminal import table
-from pytest_rsibench.reports.text import amounts
+from pytest_rsibench.reports.text import amounts, visible
 from pytest_rsibench.store.entries import Cost
 from pytest_rsibench.store.store import Log, Store
 from pytest_rsibench.trials.forecast import Workload
@@ -54,7 +55,7 @@ def describe_plan(run: Run, selection: Selection) -> list[str]:
     header = ["arm", "trials", "modify", "units", "exams", "solve", "scorer"]
     notes = (d.plan_note for name, d in DEFINITIONS.items() if name in names and facts.suite)
     audit = f"An audit of the untrained system adds about {USUAL_SOLVES} solves and scores."
-    return [
+    lines = [
         f"The most that the built-in checks would run, over {seeds} seeds:\n",
         *table([header, *cells], "<>>>>>>"),
         f"\n{_describe_estimate(run, work.values())}",
@@ -62,6 +63,7 @@ def describe_plan(run: Run, selection: Selection) -> list[str]:
         *([audit] if kind.trains and kind.has_exams else []),
         *filter(None, notes),
     ]
+    return list(map(visible, lines))
 
 
 def _describe_estimate(run: Run, work: Collection[Workload]) -> str:
@@ -90,12 +92,13 @@ def _describe_estimate(run: Run, work: Collection[Workload]) -> str:
 
 def _earlier_run(run: Run, planned: _Size) -> tuple[Path, Record] | None:
     """The newest that made each kind of call, preferring the same suite, then a finished run."""
-    facts, found = run.experiment.facts, []
+    suite, found = run.experiment.facts.suite, []
+    suite = suite and without_secrets(suite)  # As a record has it.
     for folder in sorted(run.request.folder.glob("runs/*"), reverse=True):
         with suppress(InputError):  # It has no record yet, or a damaged one.
             record = files.load(folder)
             same = (record.system, record.protocol) == (
-                run.request.system.text,
+                without_secrets(run.request.system.text),
                 run.request.kind.protocol,
             )
             done = _size(record)
@@ -103,9 +106,9 @@ def _earlier_run(run: Run, planned: _Size) -> tuple[Path, Record] | None:
             lacks_solves = planned.solves and not done.solves
             if same and any(done) and not lacks_training and not lacks_solves:
                 found.append((folder, record))
-                if record.suite == facts.suite and not record.stopped:
+                if record.suite == suite and not record.stopped:
                     return folder, record
-    return min(found, key=lambda pair: pair[1].suite != facts.suite, default=None)
+    return min(found, key=lambda pair: pair[1].suite != suite, default=None)
 
 
 def _size(record: Record) -> _Size:

@@ -9,14 +9,14 @@ import pickle
 import pkgutil
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
 
 from pytest_rsibench.common.failures import users_traceback
-from pytest_rsibench.common.secrets import SECRET_NAME
+from pytest_rsibench.common.secrets import SECRET_NAME, remember, without_secrets
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.plan.versions import Version
 
@@ -91,6 +91,8 @@ class Reference:
         return replace(self, module=module)
 
     def load(self, root: Path) -> Any:
+        # This process cuts errors and output short, and must know what to mask before it does.
+        remember([self.text, self.version and self.version.name])
         found = self._module(root)
         for name in self.attribute.split("."):
             if not hasattr(found, name):
@@ -131,6 +133,17 @@ class Reference:
             if missing and f"{self.module}.".startswith(f"{missing}."):
                 raise InputError(f"{self}: {_no_module(missing, root)}") from None
             raise InputError(f"{self}: importing it failed.\n{users_traceback(error)}") from None
+
+
+def refuse_lookalikes(controls: Iterable[str]) -> None:
+    """Raise InputError if two controls would have one name in the record."""
+    names = [without_secrets(control) for control in controls]
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(
+                f"Two controls differ only in a secret, so reports would call both {name}. "
+                "Make them differ in something else too, such as a space."
+            )
 
 
 def split_arguments(text: str) -> tuple[str, Arguments]:

@@ -16,6 +16,7 @@ import pytest
 from pytest_rsibench.axes import NAMES
 from pytest_rsibench.axes.measurement import Axis
 from pytest_rsibench.common.failures import Unmeasurable
+from pytest_rsibench.common.secrets import without_secrets
 from pytest_rsibench.contract.errors import InputError, check_unicode, show, suggest
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.selection import (
@@ -84,7 +85,7 @@ class Collection:
             metafunc.parametrize("rsi_task", tasks, indirect=not built_in)
         if built_in and "control" in wanted:
             controls = [subject.name for subject in subjects if subject.kind == "control"]
-            metafunc.parametrize("control", controls)
+            metafunc.parametrize("control", controls, ids=without_secrets)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:

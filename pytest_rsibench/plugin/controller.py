@@ -137,7 +137,7 @@ class Controller:
 
     def _conclude(self, recorder: Recorder, ending: str) -> None:
         self._progress.close()
-        self._record = record = recorder.conclude(ending)
+        self._record = record = files.masked(recorder.conclude(ending))
         option = self._config.option
         wants_terminal = getattr(option, "usepdb", False) or option.capture == "no"
         if wants_terminal and not record.settings.debug:

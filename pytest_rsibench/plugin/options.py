@@ -15,6 +15,7 @@ from typing import Any
 import cloudpickle
 import pytest
 
+from pytest_rsibench.common.secrets import remember
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.experiment.measured import Offered
@@ -26,13 +27,15 @@ from pytest_rsibench.reports.text import visible
 
 
 def read(config: pytest.Config) -> Options:
-    return Options(
+    options = Options(
         given={name: config.getoption(f"rsi_{name}") for name in OPTIONS},
         root=config.invocation_params.dir,
         in_file={name: _in_file(config, name) for name in OPTIONS},
         file_folder=config.inipath.parent if config.inipath else None,
         spell=flag,
     )
+    remember([options.given, options.in_file, " ".join(map(str, config.invocation_params.args))])
+    return options
 
 
 def _in_file(config: pytest.Config, name: str) -> Any:
@@ -44,7 +47,7 @@ def _in_file(config: pytest.Config, name: str) -> Any:
         # Newer versions of pytest wrap the first two in the third.
         cause = error.__cause__ or error
         if is_switch or not isinstance(cause, TypeError):
-            raise pytest.UsageError(f"{key} in the configuration file: {cause}.") from None
+            raise pytest.UsageError(visible(f"{key} in the configuration file: {cause}.")) from None
         value = _from_toml(config, key)
     if is_switch or value is None:
         return value

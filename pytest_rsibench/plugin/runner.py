@@ -15,6 +15,7 @@ import pytest
 
 from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.common.failures import RunStopped, StoppedBy, Unmeasurable
+from pytest_rsibench.common.secrets import without_secrets
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.dispatch.local import Executor
@@ -139,6 +140,8 @@ class CheckRunner:
         self, item: pytest.Item
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        if is_check(item):
+            _mask(report)
         # After a failed set-up too, so that a rerun starts with no figures.
         if _RESULT in item.stash and (report.when == "call" or not report.passed):
             item.stash[_RESULT].attach(report)
@@ -151,6 +154,20 @@ class CheckRunner:
             return (yield)
         finally:
             self.scheduler.stop()
+
+
+def _mask(report: pytest.TestReport) -> None:
+    """Take secrets out of a check's failure and captured output, before pytest shows them."""
+    report.sections = [(title, without_secrets(text)) for title, text in report.sections]
+    if isinstance(report.longrepr, tuple):  # The check was skipped.
+        path, line, reason = report.longrepr
+        report.longrepr = path, line, without_secrets(reason)
+    elif report.longrepr is not None:
+        text = report.longreprtext
+        # pytest's summary shows the error's message apart from the traceback.
+        message = getattr(getattr(report.longrepr, "reprcrash", None), "message", "")
+        if without_secrets(text + message) != text + message:
+            report.longrepr = without_secrets(f"{message}\n\n{text}".strip())
 
 
 class Scorer:

@@ -22,6 +22,7 @@ from pytest_rsibench.experiment.recording import Recorder
 from pytest_rsibench.experiment.request import Request, make_request
 from pytest_rsibench.experiment.run import executor, local_jobs, open_run
 from pytest_rsibench.experiment.selection import Selection
+from pytest_rsibench.plan.references import refuse_lookalikes
 from pytest_rsibench.plugin import options
 from pytest_rsibench.plugin.collection import Collection, OnlyChecks, usage_errors
 from pytest_rsibench.plugin.controller import Controller, Workers
@@ -61,6 +62,7 @@ def begin(config: pytest.Config) -> None:
 def _start_controller(config: pytest.Config, request: Request) -> None:
     if config.getoption("rsi_details") and "html" not in request.outputs:
         raise InputError("--rsi-details adds to the page. Add --rsi-html=FILE, or leave it out.")
+    refuse_lookalikes(request.controls)
     local = _local_jobs(config, request)
     run = open_run(request, local, options.offered_suites(config))
     config.pluginmanager.register(

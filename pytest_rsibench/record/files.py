@@ -1,11 +1,19 @@
-"""Encodes a record as JSON, and reads and checks one that was stored."""
+"""Encodes a record as JSON, and reads and checks one that was stored.
+
+It runs in the main process. Secrets are masked both ways, since an older record may hold one.
+"""
 
 import json
+import re
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from pytest_rsibench.axes.claims import CLAIMS
+from pytest_rsibench.common.secrets import masker, remember
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.record.schema import FORMAT, Record
 
@@ -14,9 +22,42 @@ ALWAYS_THERE = (
     *("composite", "claims", "contrasts", "gates", "audits", "failures", "budget", "provenance"),
 )
 
+_JSON_TEXT = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
+
 
 def encode(record: Record) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n"
+    return msgspec.json.format(msgspec.json.encode(masked(record)), indent=1) + b"\n"
+
+
+def masked(record: Record) -> Record:
+    """The record with no secret in it. Reports are made from this, since they cut and wrap text."""
+    settings = record.settings
+    remember([record.system, settings.suite, settings.suite_arguments, settings.controls])
+    remember([" ".join(record.provenance.command_line), record.version_names])
+    return rewritten(record, masker())
+
+
+def rewritten(record: Record, change: Callable[[str], str]) -> Record:
+    """The record with `change` applied to each text in it, as a key or as a value."""
+    # A record may have a million numbers. In its JSON, the texts are found without visiting those.
+    document = msgspec.json.encode(record)
+    changes = {}
+    for literal in set(_JSON_TEXT.findall(document)):
+        text = msgspec.json.decode(literal)
+        changed = change(text)
+        if changed != text and text not in _own_words():
+            changes[literal] = msgspec.json.encode(changed)
+    if not changes:
+        return record
+    document = _JSON_TEXT.sub(lambda match: changes.get(match[0], match[0]), document)
+    return msgspec.json.decode(document, type=Record)
+
+
+@cache
+def _own_words() -> frozenset[str]:
+    """The names that the format fixes. A record must still open if a password is one of them."""
+    schema = json.dumps(msgspec.json.schema(Record))
+    return frozenset([*re.findall(r'"([\w -]+)"', schema), *CLAIMS])
 
 
 def load(path: Path) -> Record:
@@ -66,7 +107,7 @@ def parse(document: Any, path: Path) -> Record:
         _check_references(record)
     except (ValueError, msgspec.DecodeError) as error:
         raise InputError(f"{path} is damaged: {error}. Use the run's own record.json.") from None
-    return record
+    return masked(record)
 
 
 def _check_references(record: Record) -> None:

@@ -19,7 +19,7 @@ def describe_data(data: DataFacts | None, example: tuple[Any, Any] | None) -> li
     given, expected = (short(value, _LONGEST) for value in example)
     rows = ", ".join(f"{total:,} {split}" for split, total in data.rows.items())
     lines = [
-        *textwrap.wrap(f"{columns_text(data)} Rows: {rows}.".strip(), WIDTH),
+        *textwrap.wrap(visible(f"{columns_text(data)} Rows: {rows}.".strip()), WIDTH),
         "One training problem:" if "train" in data.rows else "One problem:",
         f"  the system sees  {given}",
         f"  expected         {expected}",

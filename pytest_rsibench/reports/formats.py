@@ -35,6 +35,9 @@ def require(kind: str) -> None:
 
 def render(kind: str, record: Record, timeline: Timeline | None = None) -> bytes:
     """Render a record in one format. Only the HTML page uses the timeline."""
+    if kind == "json":
+        return files.encode(record)
+    record = files.masked(record)
     if kind == "html":
         require(kind)
         from pytest_rsibench.reports.html import render as page
@@ -42,7 +45,7 @@ def render(kind: str, record: Record, timeline: Timeline | None = None) -> bytes
         return page(record, timeline).encode()
     if kind == "junit":
         return junit.render(record)
-    return markdown.render(record).encode() if kind == "markdown" else files.encode(record)
+    return markdown.render(record).encode()
 
 
 def render_leagues(kind: str, leagues: Sequence[League]) -> bytes:

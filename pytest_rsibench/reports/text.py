@@ -2,6 +2,7 @@
 
 import re
 
+from pytest_rsibench.common.secrets import Mask, without_secrets
 from pytest_rsibench.store.entries import Cost
 
 _UNPRINTABLE = re.compile(
@@ -13,12 +14,13 @@ _WORKFLOW_COMMAND = re.compile(r"^[^\S\n]*(?=::)", re.MULTILINE)
 _UNDECLARED = "-"
 
 
-def visible(text: str) -> str:
-    """Users' text, escaped so that it can neither affect the display nor command a CI runner.
+def visible(text: str, mask: Mask = without_secrets) -> str:
+    """Users' text with no secret, escaped so that it cannot affect the display or a CI runner.
 
-    Wrapping makes new lines, so call this after it. A second call changes nothing.
+    Wrapping can split a secret, and makes new lines, so call this both before and after it. A
+    second call changes nothing. For many texts, pass `masker()`.
     """
-    text = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    text = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], mask(text))
     return _WORKFLOW_COMMAND.sub(r"\g<0>\\", text)
 
 

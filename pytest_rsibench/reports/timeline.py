@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from pytest_rsibench.common.secrets import without_secrets
 from pytest_rsibench.reports.phrases import count, number
 from pytest_rsibench.reports.terminal import Line
 from pytest_rsibench.reports.text import visible
@@ -32,7 +33,7 @@ def short(value: object, longest: int) -> str:
     """
     is_summary = isinstance(value, str) and value.startswith("<") and value.endswith(">")
     text = str(value) if is_summary else json.dumps(_rounded(value), ensure_ascii=False)
-    text = text.replace("\n", "\\n")
+    text = without_secrets(text).replace("\n", "\\n")
     if '"' not in text and not is_summary:
         longest //= 5  # Of a list of numbers, a few give the idea.
     if len(text) <= longest:

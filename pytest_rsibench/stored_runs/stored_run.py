@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from pytest_rsibench.common.failures import Unmeasurable
+from pytest_rsibench.common.secrets import HIDDEN, remember, remember_masked
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.job.identify import ProblemSet, problems_log
@@ -62,12 +63,53 @@ class StoredRun:
             )
         self.store, self.plan = Store(folder), _plan(self.manifest)
         self.suite: str = self.manifest.option("suite")
+        self._remember_secrets()
+
+    def _remember_secrets(self) -> None:
+        """The manifest has the references as they were typed, and the record shows what to mask."""
+        remember([self.manifest.settings, self.manifest.versions, self.manifest.suite.arguments])
+        record = None
+        with suppress(InputError):  # Whatever needs a damaged record reports it.
+            record = self._shared_record
+        if record is None:
+            return
+        names = {record.system: self.plan.system.text, record.suite or "": self.suite}
+        for masked, typed in (names | self._typed_controls(record)).items():
+            remember_masked(typed or "", masked)
+        versions = next(iter(self.manifest.versions.values()), [])
+        for masked, (typed, _) in zip(record.version_names, versions, strict=False):
+            remember_masked(typed, masked)
+
+    def _typed_controls(self, record: Record) -> dict[str, str]:
+        """Each control whose name has a secret, by the name that the record gives it."""
+        pairs = zip(record.settings.controls, self.manifest.option("control"), strict=False)
+        return {masked: typed for masked, typed in pairs if HIDDEN in masked}
+
+    @cached_property
+    def _shared_record(self) -> Record | None:
+        path = self.store.folder / "record.json"
+        return files.load(path) if path.exists() else None
 
     @cached_property
     def record(self) -> Record | None:
-        """The run's record, or None if the run was killed or is still going."""
-        path = self.store.folder / "record.json"
-        return files.load(path) if path.exists() else None
+        """The run's record, or None if the run was killed or is still going.
+
+        Its controls are named as in the plan, with any secret, since their logs are found by name.
+        """
+        record = self._shared_record
+        if record is None:
+            return None
+        names = self._typed_controls(record)
+
+        def as_typed(text: str) -> str:
+            for masked, typed in names.items():
+                if text.startswith("rsibench::"):  # pytest escapes a test's id.
+                    text = text.replace(_as_in_id(masked), _as_in_id(typed))
+                else:
+                    text = text.replace(masked, typed)
+            return text
+
+        return files.rewritten(record, as_typed) if names else record
 
     @property
     def seeds(self) -> list[int]:
@@ -228,6 +270,10 @@ def _control(name: str, levels: dict[str, int] | None) -> Arm:
     with suppress(InputError):
         return parse_control(name, levels or {})
     return Arm(name)  # Version 0.1 kept no levels. The arm's log goes by its name alone.
+
+
+def _as_in_id(name: str) -> str:
+    return name.encode("unicode_escape").decode()
 
 
 def _named(text: str) -> Reference:

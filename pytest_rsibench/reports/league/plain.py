@@ -69,4 +69,4 @@ def _axis_differences(league: League) -> Iterator[list[str]]:
 
 
 def _wrapped(note: str) -> list[str]:
-    return textwrap.wrap(note, terminal.WIDTH, break_on_hyphens=False)
+    return textwrap.wrap(visible(note), terminal.WIDTH, break_on_hyphens=False)
