@@ -2,10 +2,15 @@
 
 Adapters call `notify` in the system's process, which sends a `Notice` to its job. The job logs it
 as an event, and `record.audits` words the totals. Outside a run, a notice goes nowhere.
+
+The kinds in `ABOUT_FILES` take the same way, and say which of the project's files the system uses.
 """
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 NoticeKind = Literal[
@@ -17,7 +22,13 @@ NoticeKind = Literal[
     "project-file",
     "unguarded",
     "problems-withheld",
+    "file-read",
+    "file-written",
 ]
+ABOUT_FILES = ("file-read", "file-written")
+"""The example of such a notice is the file's full path."""
+NAMED_FILE = "pytest_rsibench.named_file"
+"""The audit event that `note_named_file` raises."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +47,30 @@ def notify(kind: NoticeKind, example: str = "") -> None:
         receiver(Notice(kind, example))
 
 
+def note_named_file(path: Path) -> None:
+    """Have a file count as read by the system, since another program is about to be given it."""
+    sys.audit(NAMED_FILE, path)
+
+
 def send_notices_to(receiver: Callable[[Notice], None] | None) -> None:
     """Have `receiver` take this process's notices from now on."""
     global _receiver
     _receiver = receiver
+
+
+@contextmanager
+def collected_notices() -> Iterator[list[Notice]]:
+    """Gather this process's notices in a list. They still go where they went before."""
+    notices: list[Notice] = []
+    before = _receiver
+
+    def collect(notice: Notice) -> None:
+        notices.append(notice)
+        if before:
+            before(notice)
+
+    send_notices_to(collect)
+    try:
+        yield notices
+    finally:
+        send_notices_to(before)

@@ -4,7 +4,6 @@ An `Experiment` carries out the checks. `measured` has the one that examines sta
 are trained or given, and `reported` the one that asks a system about itself.
 """
 
-import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,15 +11,18 @@ from typing import Any, NamedTuple, Protocol
 
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.measurement import Reading
-from pytest_rsibench.common.failures import LastingOutage, Unmeasurable, printable
+from pytest_rsibench.common.failures import LastingOutage, Unmeasurable
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.suite import DataFacts
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.experiment.request import Request
+from pytest_rsibench.experiment.system_files import SystemFiles, portable
 from pytest_rsibench.option_table import OPTIONS
 from pytest_rsibench.plan.references import Reference
+from pytest_rsibench.plan.source_hashes import MISSING
 from pytest_rsibench.record.evidence import contrast_topic
 from pytest_rsibench.store.entries import Accounts
+from pytest_rsibench.store.events import OpenedFiles, read_opened_files
 from pytest_rsibench.store.manifest import Manifest, SuiteIdentity
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.forecast import Workload
@@ -101,26 +103,51 @@ class Run:
     request: Request
     experiment: Experiment
     store: Store
+    probed: OpenedFiles = field(default_factory=OpenedFiles)
+    """What the system opened when it was first loaded, before the run."""
 
     def topic(self, name: str) -> str:
         """What the record calls the measurements of an axis, a claim or a control."""
         return contrast_topic(name) if name in CLAIMS or name in self.request.controls else name
 
+    def system_files(self) -> SystemFiles:
+        """The system's files, as far as the run's event log knows them."""
+        opened = read_opened_files(self.store, self.request.context.root)
+        return SystemFiles(self.request, opened, self.experiment.facts.evaluator_sources)
+
     def sources(self) -> dict[str, dict[str, str]]:
-        """For the system and for the suite, the hash of each file, or of an object with no file."""
-        request, facts = self.request, self.experiment.facts
-        return {
-            "system": facts.system_sources | _digests(request.system, *request.controls.values()),
+        """For the system and for the suite, the hash of each file, or of an object with no file.
+
+        The system's include what it read when it was first loaded, but for a version's own files.
+        """
+        request = self.request
+        values = [version.value for version in request.kind.every_version]
+        versions = [value for value in values if isinstance(value, Path)]
+        sources = self._imported_sources()
+        for path, [sha256] in self._probed_files().read().items():
+            if sha256 != MISSING and not any(map(path.resolve().is_relative_to, versions)):
+                sources["system"].setdefault(portable(path, request.context.root), sha256)
+        return sources
+
+    def _imported_sources(self) -> dict[str, dict[str, str]]:
+        request, facts, root = self.request, self.experiment.facts, self.request.context.root
+        counts = self._probed_files().counts_as_source
+        system = {path: sha256 for path, sha256 in facts.system_sources.items() if counts(path)}
+        owners = {
+            "system": system | _digests(request.system, *request.controls.values()),
             "suite": facts.evaluator_sources | _digests(request.suite or request.system),
         }
+        return {
+            owner: {portable(path, root): sha256 for path, sha256 in some.items()}
+            for owner, some in owners.items()
+        }
+
+    def _probed_files(self) -> SystemFiles:
+        return SystemFiles(self.request, self.probed, self.experiment.facts.evaluator_sources)
 
     def manifest(self) -> Manifest:
         """What must be the same for a run to be resumed. Gates, selection and jobs may differ."""
         request, facts, root = self.request, self.experiment.facts, self.request.context.root
-
-        def portable(path: str | Path) -> str:
-            inside = Path(path).is_relative_to(root)
-            return printable(os.path.relpath(path, root) if inside else str(path))
 
         # These are compared as the run found them to be, and not as they were written.
         values = {
@@ -133,7 +160,7 @@ class Run:
             "first_seed": request.seeds[0],
             **request.kind.sizes_to_resume(facts.sizes, request.sizes),
             "forbid": sorted(request.limits.forbid),
-            "allow_write": sorted(map(portable, request.limits.writable)),
+            "allow_write": sorted(portable(path, root) for path in request.limits.writable),
         }
         return Manifest(
             versions=request.kind.versions_to_resume(),
@@ -143,10 +170,7 @@ class Run:
                 facts.suite_arguments,
                 facts.data.digest if facts.data else None,
             ),
-            sources={
-                owner: {portable(path): sha256 for path, sha256 in some.items()}
-                for owner, some in self.sources().items()
-            },
+            sources=self._imported_sources(),
             guessed=facts.outage,
             levels=facts.levels,
             debug=request.debug,

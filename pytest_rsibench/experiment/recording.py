@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from pytest_rsibench.common.failures import StoppedBy, Unmeasurable, printable
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.experiment.history import store_given_states
+from pytest_rsibench.experiment.history import changed_version_files, store_given_states
 from pytest_rsibench.experiment.progress import ProgressLine
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.selection import CheckTally, Selection
@@ -29,6 +29,7 @@ from pytest_rsibench.record.schema import FORMAT, SCORING, Provenance, Record
 from pytest_rsibench.record.stopping import first_seeds
 from pytest_rsibench.reports.formats import render
 from pytest_rsibench.store.entries import Accounts, Attempt
+from pytest_rsibench.store.events import log_opened_files
 from pytest_rsibench.store.run_folder import RunFolder, clear_out
 from pytest_rsibench.store.store import Store, storing, write_atomically
 from pytest_rsibench.stored_runs.stored_run import StoredRun
@@ -65,6 +66,7 @@ class Recorder:
         self._initial.provenance.run = run.store.folder.name
         self._initial.settings.seeds_before = manifest.seeds_before
         request = run.request
+        log_opened_files(run.store, request.context.root, run.probed)
         store_given_states(run.store, request.kind, request.seeds, request.given_content)
         unfinished = replace(self._initial, stopped=_UNFINISHED, checks=self.tally.tallies())
         with storing(self.folder.first_record):
@@ -97,6 +99,10 @@ class Recorder:
         """Make the record, and write it and each report. `ending` is why checks may be missing."""
         self.folder.make_room()
         record = assess(self._raw_record(ending))
+        origin = record.provenance
+        is_tainted = bool(origin.evaluator_changed or origin.system_changed)
+        if is_tainted:  # This comes first, since the process may be killed while it writes reports.
+            self.folder.taint(evaluator=origin.evaluator_changed, system=origin.system_changed)
         self._write("record", self.folder.record, render("json", record))
         if "record" not in self.unwritten:
             self.folder.first_record.unlink(missing_ok=True)
@@ -107,10 +113,7 @@ class Recorder:
                 self.notes.append(f"The page has no details. {error}")
         for kind, path in self._run.request.outputs.items():
             self._write(kind, path, render(kind, record, self.timeline))
-        changed = record.provenance.evaluator_changed
-        if changed:
-            self.folder.taint(changed)
-        elif record.stopped and not record.settings.debug:
+        if record.stopped and not is_tainted and not record.settings.debug:
             self.notes.append(f"Go on with: --rsi-resume={self._run.store.folder.name}")
         return record
 
@@ -127,7 +130,7 @@ class Recorder:
         except Unmeasurable as damage:  # A log was damaged while the run went on.
             accounts, mishap = Accounts(), mishap or str(damage)
         record.provenance.seconds = round(time.monotonic() - self._started, 3)
-        record.provenance.system_changed = changed_files(facts.system_sources)
+        record.provenance.system_changed = _changed_system_files(self._run)
         record.provenance.evaluator_changed = changed_files(facts.evaluator_sources)
         stopped = mishap or None
         if not stopped and self.tally.share_heard != 1:
@@ -162,8 +165,8 @@ def initial_record(run: Run, selection: Selection, command_line: Sequence[str]) 
     request, facts = run.request, run.experiment.facts
     origin = _observe(request.context.root, command_line)
     origin.task_split = {split: list(tasks) for split, tasks in facts.split.items()}
-    origin.system_hash, origin.evaluator_hash = map(combined_hash, run.sources().values())
-    origin.sources = run.manifest().sources
+    origin.sources = run.sources()
+    origin.system_hash, origin.evaluator_hash = map(combined_hash, origin.sources.values())
     record = Record(
         format=FORMAT,
         scoring=SCORING,
@@ -183,6 +186,14 @@ def initial_record(run: Run, selection: Selection, command_line: Sequence[str]) 
         name = os.path.relpath(path, request.context.root)
         record.settings.baseline = as_baseline(files.load(path), name, record, request.max_drop)
     return record
+
+
+def _changed_system_files(run: Run) -> list[str]:
+    """The files of the system, and of its versions, that have changed since the run began."""
+    files = run.system_files()
+    imported = filter(files.counts_as_source, changed_files(run.experiment.facts.system_sources))
+    of_versions = changed_version_files(run.request, run.store)
+    return files.names([*imported, *files.changed_since(), *of_versions])
 
 
 def _rescue(path: Path, content: bytes) -> str:

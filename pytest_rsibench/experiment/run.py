@@ -33,6 +33,7 @@ from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports.text import visible
 from pytest_rsibench.self_reported.detection import Detection
 from pytest_rsibench.store import run_folder
+from pytest_rsibench.store.manifest import Manifest
 from pytest_rsibench.store.store import Store
 
 
@@ -52,11 +53,26 @@ def open_run(request: Request, jobs: Executor, offered: measured.Offered) -> Run
         raise InputError("--rsi-chain-axes is only for the reported protocol. Leave it out.")
     else:
         run = Run(request, measured.prepare(request, system, jobs, store, offered), store)
+    run = replace(run, probed=system.opened)
     if request.resume:
-        earlier = run_folder.earlier_run(request.folder, request.resume, run.manifest())
-        run = replace(run, store=earlier)
+        folder, earlier = run_folder.find_run(request.folder, request.resume, request.system.text)
+        run = replace(run, store=Store(folder))
+        _check_unchanged(run, earlier)
         _check_logs(run)
     return run
+
+
+def _check_unchanged(run: Run, earlier: Manifest) -> None:
+    """Raise InputError unless the earlier results would hold for the run as it is now."""
+    files = run.system_files()
+    differences = earlier.differences(run.manifest(), files.counts_as_source)
+    # The manifest has already said which of the imported files changed.
+    imported = earlier.sources["system"]
+    changed = [name for name in files.names(files.changed_since()) if name not in imported]
+    if changed:
+        differences.append(f"a file that the system uses changed ({', '.join(changed)})")
+    edited = files.names(files.changed_in_run())
+    run_folder.check_resumable(run.store.folder, earlier, edited, differences)
 
 
 def _protocol(request: Request, system: SystemFacts) -> str | None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_rsibench.common.failures import LastingOutage
+from pytest_rsibench.common.notices import Notice, collected_notices
 from pytest_rsibench.common.outages import type_name
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError, show
@@ -21,7 +22,7 @@ from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.plan.factory import Traits
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
-from pytest_rsibench.plan.source_hashes import hash_files, source_files
+from pytest_rsibench.plan.source_hashes import hash_files, hash_opened_file, source_files
 from pytest_rsibench.plan.suite_source import SuiteSource
 from pytest_rsibench.problems.drawing import draw
 from pytest_rsibench.problems.identity import check_splits
@@ -29,6 +30,7 @@ from pytest_rsibench.sandbox.messages import SystemProcess
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.sandbox.system_host import SystemHost, VersionHost
 from pytest_rsibench.store.answers import Readable
+from pytest_rsibench.store.events import OpenedFiles
 from pytest_rsibench.store.store import Store
 
 
@@ -45,6 +47,8 @@ class SystemFacts:
     """That failure, if it is a lasting outage, which stops the run."""
     traits: dict[str, Traits] = field(default_factory=dict)
     """For each factory that made a system, by its reference as written."""
+    opened: OpenedFiles = field(default_factory=OpenedFiles)
+    """What importing the system and calling its factory opened, and what its commands name."""
 
     def control_probe(self, factory: Reference, seed: int, limits: Limits) -> "SystemProbe":
         """After an outage only the control's source files matter, so it is not waited for."""
@@ -104,11 +108,13 @@ class SystemProbe:
                 return SystemFacts(suite, sources, protocol, levels, traits=traits)
 
         try:
-            return Retrier(self.limits).call(f"the factory {self.factory}", probe)
+            with collected_notices() as notices:
+                facts = Retrier(self.limits).call(f"the factory {self.factory}", probe)
         except Faulted as faulted:
             return SystemFacts(suite, sources, failure=_failure_of(self.factory, faulted))
         except LastingOutage as outage:
             return SystemFacts(suite, sources, failure=str(outage), outage=outage)
+        return replace(facts, opened=_opened_files(notices))
 
     def _suite(self, sandbox: SystemProcess) -> str | Reference | None:
         if (suite := sandbox.call("suite")) is not True:
@@ -117,6 +123,16 @@ class SystemProbe:
         return replace(
             factory, text=f"{factory}.suite", attribute=attribute, arguments=(), version=None
         )
+
+
+def _opened_files(notices: list[Notice]) -> OpenedFiles:
+    """The files that the notices name, and the modules that the Python files among them import."""
+    written = {Path(notice.example) for notice in notices if notice.kind == "file-written"}
+    read = [Path(notice.example) for notice in notices if notice.kind == "file-read"]
+    # A script that a command runs imports from its own folder, where no audit hook sees it.
+    scripts = [path for path in read if path.suffix == ".py"]
+    read += source_files(scripts, folders={script.resolve().parent for script in scripts})
+    return OpenedFiles({path: [hash_opened_file(path)] for path in read}, written)
 
 
 def _failure_of(factory: Reference, faulted: Faulted) -> str:

@@ -6,27 +6,35 @@ resumed, and again when it ends.
 
 import ast
 import hashlib
+import os
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from pathlib import Path
 
 _PLUGIN = Path(__file__).resolve().parents[1]
 _LIBRARIES = {Path(sysconfig.get_path(key)).resolve() for key in ("stdlib", "platstdlib")}
+LIBRARY_FOLDERS = tuple(f"{folder}{os.sep}" for folder in (_PLUGIN, *_LIBRARIES))
+"""How the paths of the plugin's and the standard library's files begin."""
+MISSING = "missing"
+_LARGEST_HASHED_WHOLE = 64 * 2**20
+_SAMPLES, _SAMPLE_BYTES = 256, 2**16
 
 
-def source_files(start: Iterable[Path]) -> list[Path]:
+def source_files(start: Iterable[Path], folders: Iterable[Path] = ()) -> list[Path]:
     """The given files and all that they import, third-party packages and this one aside.
 
-    It reads the imports without running them, so that one inside a function counts too.
+    It reads the imports without running them, so that one inside a function counts too. It
+    looks for them on the import path, and in `folders`.
     """
     own_folders = [folder for entry in sys.path if is_own(folder := Path(entry).resolve())]
+    own_folders += folders
     found: set[Path] = set()
     pending = [file.resolve() for file in start]
     while pending:
         file = pending.pop()
-        # The plugin's files change with every upgrade, which must not stop a run from resuming.
-        if file not in found and file.is_file() and not file.is_relative_to(_PLUGIN):
+        if file not in found and file.is_file() and not is_plugins(file):
             found.add(file)
             pending.extend(_imports(file, own_folders) if file.suffix == ".py" else ())
     return sorted(found)
@@ -40,8 +48,44 @@ def hash_files(files: Iterable[Path]) -> dict[str, str]:
             with file.open("rb") as content:
                 hashes[str(file)] = hashlib.file_digest(content, "sha256").hexdigest()
         except OSError:
-            hashes[str(file)] = "missing"
+            hashes[str(file)] = MISSING
     return hashes
+
+
+def stamp_of(path: str | Path) -> tuple[int, ...] | None:
+    """What the file system says of a file. While that stays the same, so does the content."""
+    try:
+        status = os.stat(path)  # noqa: PTH116
+    except (OSError, ValueError):
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+def hash_opened_file(file: Path) -> str:
+    """The hash of a file that the system opened. It is read again only if its stamp has changed."""
+    return _hash_once(file, stamp_of(file))
+
+
+@cache
+def _hash_once(file: Path, stamp: object) -> str:
+    """A large file, such as a model's weights, is known by its size and by samples of it.
+
+    The system's call is in flight while its job hashes, and the time counts towards its timeout.
+    """
+    try:
+        if not file.is_file():  # To open a pipe would take what was meant for the system.
+            return MISSING
+        size = file.stat().st_size
+        if size <= _LARGEST_HASHED_WHOLE:
+            return hash_files([file])[str(file)]
+        sha256 = hashlib.sha256(str(size).encode())
+        with file.open("rb") as content:
+            for number in range(_SAMPLES):
+                content.seek((size - _SAMPLE_BYTES) * number // (_SAMPLES - 1))
+                sha256.update(content.read(_SAMPLE_BYTES))
+    except OSError:
+        return MISSING
+    return sha256.hexdigest()
 
 
 def combined_hash(hashes: Mapping[str, str]) -> str:
@@ -53,6 +97,11 @@ def changed_files(hashes: Mapping[str, str]) -> list[str]:
     """The files that no longer have these hashes."""
     now = hash_files(map(Path, hashes))
     return [path for path in hashes if now[path] != hashes[path]]
+
+
+def is_plugins(file: Path) -> bool:
+    """The plugin's files change with every upgrade, which must not stop a run from resuming."""
+    return file.is_relative_to(_PLUGIN)
 
 
 def is_own(folder: Path) -> bool:

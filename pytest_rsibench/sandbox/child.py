@@ -29,6 +29,7 @@ from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.sandbox.connection import JobConnection, overlapping_call
 from pytest_rsibench.sandbox.guard import Guard, MissedFiles
 from pytest_rsibench.sandbox.messages import Call, CallResult, Reply, Setup, Spent, Violation
+from pytest_rsibench.sandbox.opened_files import WATCHER
 from pytest_rsibench.sandbox.output import trace_sudden_exits
 from pytest_rsibench.store.entries import Fault
 
@@ -56,6 +57,7 @@ def main(inherited: Channel | None = None) -> NoReturn:
 def _serve(channel: Channel, setup: Setup) -> None:
     connection = JobConnection(channel)
     spending.send_costs_to(_cost_sender(channel))
+    WATCHER.watch()
     host = setup.host_type(setup, connection)
     _use_folders(setup.workdir, setup.scratch)
     trace_sudden_exits()
@@ -68,7 +70,11 @@ def _serve(channel: Channel, setup: Setup) -> None:
     missed.install()
     server = _Server(channel, connection, host, setup.limits.retry_on, missed)
     Guard(setup.limits, setup.context.root, server.report).install()
-    server.run()
+    # The job reads nothing until it has sent its first call, so the notices wait for that.
+    first = channel.receive()
+    if first:
+        WATCHER.report(setup.context.root, setup.limits)
+        server.run(first)
 
 
 class _Server:
@@ -85,9 +91,10 @@ class _Server:
         self._cpu, _ = _usage()
         self._counting = threading.Lock()
 
-    def run(self) -> None:
+    def run(self, message: object) -> None:
+        """Deal with this message and those that follow, until the job sends None."""
         overlapping = self._connection.overlapping
-        while message := self._channel.receive():
+        while message:
             match message:
                 case Reply(id=int(call_id)) if asker := overlapping.get(call_id):
                     asker.replies.put(message)
@@ -95,6 +102,7 @@ class _Server:
                     self._start_overlapping(message)
                 case Call():
                     self._answer(message, self._connection)
+            message = self._channel.receive()
 
     def report(self, violation: Violation) -> None:
         violation.id = overlapping_call.get()

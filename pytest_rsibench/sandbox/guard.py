@@ -26,7 +26,7 @@ from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.sandbox.messages import Violation
 
 _CACHES = {"__pycache__", ".cache", ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
-_WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
+WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
 # What a rotating log handler appends to the name of an old log: a number or a date.
 _ROTATED = re.compile(r"(?<=.)\.\d[\d_-]*(\.gz)?$")
 
@@ -83,7 +83,7 @@ class Guard:
             path = _resolve(args[0])
             if path in self._limits.secret:
                 return Violation(f"opened {path}, the suite's data file")
-            return self._write(path) if args[2] & _WRITE_FLAGS else None
+            return self._write(path) if args[2] & WRITE_FLAGS else None
         for at, folder in _WRITES[event]:
             # A path that is relative to a dir_fd cannot be resolved portably, so it is let through.
             if folder is None or args[folder] in (None, -1):
@@ -94,18 +94,31 @@ class Guard:
         return None
 
     def _write(self, path: Path | None) -> Violation | None:
-        if path is None or any(map(path.is_relative_to, self._limits.writable)):
+        if path is None or not is_refused(path, self._limits):
             return None
-        for root in self._limits.protected:
-            if path.is_relative_to(root) and _CACHES.isdisjoint(path.relative_to(root).parts):
-                log = _unrotated(path)
-                return None if log in self._limits.writable else self._refusal(path, log)
-        return None
-
-    def _refusal(self, path: Path, log: Path) -> Violation:
+        log = _unrotated(path)
         place = os.path.relpath(log if log.is_file() else path, self._root)
         remedy = f"Write in workdir, or pass --rsi-allow-write={shlex.quote(place)}"
         return Violation(f"wrote to {path}. {remedy}", writable=place)
+
+
+def is_refused(path: Path, limits: Limits) -> bool:
+    """Whether the guard refuses a write to this resolved path."""
+    if any(map(path.is_relative_to, limits.writable)):
+        return False
+    for root in limits.protected:
+        if path.is_relative_to(root) and _CACHES.isdisjoint(path.relative_to(root).parts):
+            return _unrotated(path) not in limits.writable
+    return False
+
+
+def is_left_to_system(path: Path, limits: Limits) -> bool:
+    """Whether it is in a cache's folder, or in a place that `--rsi-allow-write` names."""
+    target = Path(os.path.realpath(path))
+    if any(map(target.is_relative_to, limits.writable)) or _unrotated(target) in limits.writable:
+        return True
+    is_protected = any(map(target.is_relative_to, limits.protected))
+    return is_protected and not is_refused(target, limits)
 
 
 def _unrotated(path: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Writes and totals the run's event log: declared costs, lost tries, notices and timings.
+"""Writes and totals the run's event log: costs, lost tries, notices, opened files and timings.
 
 Jobs write it. The main process reads it for the caps, the progress line and the record. A cost is
 written when it is declared, and not with the result that it bought, so it counts exactly once
@@ -9,15 +9,17 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 import msgspec
 from msgspec import Struct
 
 from pytest_rsibench.common.failures import Unmeasurable
-from pytest_rsibench.common.notices import Notice
+from pytest_rsibench.common.notices import ABOUT_FILES, Notice
+from pytest_rsibench.plan.source_hashes import hash_opened_file
 from pytest_rsibench.store.entries import PHASES, Cost, Cycle, Phase, Spend, Startup
 from pytest_rsibench.store.store import Log, Store, verified, whole_lines
 
@@ -180,8 +182,81 @@ def _losses_of_kind(store: Store, kind: str) -> list[Loss]:
 
 
 def log_notice(store: Store, notice: Notice) -> None:
-    if store.folder.exists():  # The system is first loaded before the run has a folder.
+    if not store.folder.exists():  # The system is first loaded before the run has a folder.
+        return
+    if notice.kind not in ABOUT_FILES:
         store.log_event("notice", kind=notice.kind, example=notice.example)
+        return
+    path = Path(notice.example)
+    sha256 = hash_opened_file(path) if notice.kind == "file-read" else None
+    # Every process of the system reports the same files, and the log needs each only once.
+    if (store.folder, path, sha256) not in _logged_files:
+        _logged_files.add((store.folder, path, sha256))
+        _log_file(store, path, sha256)
+
+
+_logged_files: set[tuple[Path, Path, str | None]] = set()
+
+
+@dataclass
+class OpenedFiles:
+    """The files that a system has opened, by their full paths."""
+
+    read: dict[Path, list[str]] = field(default_factory=dict)
+    """Each different hash that a file had when it was read."""
+    written: set[Path] = field(default_factory=set)
+
+    def add(self, path: Path, sha256: str | None) -> None:
+        """A file that was written has no hash."""
+        if sha256 is None:
+            self.written.add(path)
+        elif sha256 not in self.read.setdefault(path, []):
+            self.read[path].append(sha256)
+
+
+class _FileEvent(Struct):
+    """An event about a file, or about the project's place. Other events decode as one too."""
+
+    event: str
+    path: str = ""
+    sha256: str | None = None
+
+
+def log_opened_files(store: Store, root: Path, opened: OpenedFiles) -> None:
+    """Log where the project is at this start, and what was opened before the run had a folder."""
+    store.log_event("project", path=_quoted(root))
+    for path, hashes in opened.read.items():
+        for sha256 in hashes:
+            _log_file(store, path, sha256)
+    for path in opened.written:
+        _log_file(store, path, None)
+
+
+def read_opened_files(store: Store, root: Path) -> OpenedFiles:
+    """What the system opened, over all resumes. `root` is where the project is now."""
+    opened, root_then = OpenedFiles(), root
+    for event in Log(store.events.path, _FileEvent).read():
+        if event.event == "project":
+            root_then = _unquoted(event.path)
+        elif event.event == "file":
+            path = _unquoted(event.path)
+            if path.is_relative_to(root_then):
+                path = root / path.relative_to(root_then)
+            opened.add(path, event.sha256)
+    return opened
+
+
+def _log_file(store: Store, path: Path, sha256: str | None) -> None:
+    store.log_event("file", path=_quoted(path), sha256=sha256)
+
+
+def _quoted(path: Path) -> str:
+    """A file's name need not be valid Unicode, and JSON must be."""
+    return quote(str(path), errors="surrogateescape")
+
+
+def _unquoted(text: str) -> Path:
+    return Path(unquote(text, errors="surrogateescape"))
 
 
 def read_notices(store: Store) -> tuple[dict[str, int], dict[str, str]]:

@@ -1,6 +1,7 @@
 """The manifest, run.json: all that a run's results depend on. A resume compares two of them."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     tainted: list[str] = []
     """Evaluator files that changed during the run. If there are any, its scores cannot be trusted.
     """
+    edited: list[str] = []
+    """The files of the system or of its versions that changed during the run, which voids it."""
     guessed: bool = False
     """Whether an outage kept the factory from making a system in the probe before the run."""
     seeds_before: list[int] = []
@@ -59,8 +62,11 @@ class Manifest(msgspec.Struct, kw_only=True):
         """An option's stored value, or None if the run's version did not have that option."""
         return self.settings.get(flag(name))
 
-    def differences(self, now: "Manifest") -> list[str]:
-        """Why this run's results would not hold for `now`."""
+    def differences(self, now: "Manifest", counts: Callable[[str], bool]) -> list[str]:
+        """Why this run's results would not hold for `now`.
+
+        `counts` says whether a source file of the system must stay the same.
+        """
         pairs = {
             name: (self.settings.get(name), now.settings.get(name))
             for name in self.settings | now.settings
@@ -87,6 +93,9 @@ class Manifest(msgspec.Struct, kw_only=True):
                 for file, sha256 in self.sources[owner].items()
                 if file in current or "pytest_rsibench" not in Path(file).parts
             }
+            if owner == "system":
+                hashes = {file: sha256 for file, sha256 in hashes.items() if counts(file)}
+                current = {file: sha256 for file, sha256 in current.items() if counts(file)}
             if combined_hash(hashes) != combined_hash(current):
                 files = sorted({file for file, _ in hashes.items() ^ current.items()})
                 found.append(f"the {owner}'s source changed ({', '.join(files)})")

@@ -85,26 +85,31 @@ def run_to_read(home: Path, name: str) -> tuple[Path, Manifest]:
     raise InputError(f"{name} is no run. {suggest(name, [LATEST, *(f.name for f in runs)])}")
 
 
-def earlier_run(home: Path, name: str, now: Manifest) -> Store:
-    """The run to resume. Raises InputError unless its results would hold for `now`."""
-    folder, manifest = find_run(home, name, now.option("system"))
+def check_resumable(
+    folder: Path, manifest: Manifest, edited: list[str], differences: list[str]
+) -> None:
+    """Raise InputError unless the results in the folder would still hold.
+
+    `edited` are the system's files that the event log shows to have changed while it ran.
+    `differences` is what has changed since.
+    """
     if manifest.format > FORMAT:
         raise InputError(f"{folder} is from a newer pytest-rsibench. Upgrade to resume it.")
     if manifest.debug:
         raise InputError(f"Cannot resume {folder.name}: it ran with --rsi-debug. Start a new run.")
-    if manifest.tainted:
-        raise InputError(
-            f"Cannot resume {folder.name}: its evaluator changed while it ran "
-            f"({', '.join(manifest.tainted)}). Leave out --rsi-resume to start a new run."
-        )
+    for what, files in (("evaluator", manifest.tainted), ("system", manifest.edited or edited)):
+        if files:
+            raise InputError(
+                f"Cannot resume {folder.name}: its {what} changed while it ran "
+                f"({', '.join(files)}). Leave out --rsi-resume to start a new run."
+            )
     # A run that stopped in its probe had to guess the system's protocol, and holds no result.
     guessed = manifest.guessed and not (folder / "trials").exists()
-    if not guessed and (differences := manifest.differences(now)):
+    if differences and not guessed:
         raise InputError(
             f"Cannot resume {folder.name}: {'; '.join(differences)}. "
             "Put that back, or leave out --rsi-resume to start a new run."
         )
-    return Store(folder)
 
 
 class RunFolder:
@@ -152,9 +157,10 @@ class RunFolder:
         except OSError:
             self.make_room()
 
-    def taint(self, files: list[str]) -> None:
+    def taint(self, *, evaluator: list[str], system: list[str]) -> None:
+        """Note the files that changed during the run, so that it is never resumed."""
         if manifest := _read(self._folder):
-            manifest.tainted = files
+            manifest.tainted, manifest.edited = evaluator, system
             with suppress(OSError):
                 write_atomically(self._folder / _MANIFEST, msgspec.json.encode(manifest))
 
