@@ -6,11 +6,9 @@ as an event, and `record.audits` words the totals. Outside a run, a notice goes 
 The kinds in `ABOUT_FILES` take the same way, and say which of the project's files the system uses.
 """
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 NoticeKind = Literal[
@@ -27,8 +25,6 @@ NoticeKind = Literal[
 ]
 ABOUT_FILES = ("file-read", "file-written")
 """The example of such a notice is the file's full path."""
-NAMED_FILE = "pytest_rsibench.named_file"
-"""The audit event that `note_named_file` raises."""
 
 
 @dataclass(frozen=True)
@@ -45,11 +41,6 @@ def notify(kind: NoticeKind, example: str = "") -> None:
     """Count one occurrence, from any thread."""
     if receiver := _receiver:
         receiver(Notice(kind, example))
-
-
-def note_named_file(path: Path) -> None:
-    """Have a file count as read by the system, since another program is about to be given it."""
-    sys.audit(NAMED_FILE, path)
 
 
 def send_notices_to(receiver: Callable[[Notice], None] | None) -> None:

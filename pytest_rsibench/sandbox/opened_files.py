@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from pytest_rsibench.common.notices import NAMED_FILE, NoticeKind, notify
+from pytest_rsibench.common.named_files import NAMED_FILE
+from pytest_rsibench.common.notices import NoticeKind, notify
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.source_hashes import LIBRARY_FOLDERS, stamp_of
 from pytest_rsibench.sandbox.guard import WRITE_FLAGS, is_left_to_system, is_refused
