@@ -7,6 +7,7 @@ So an edit is known even if it was undone, or the run was killed. It runs in the
 
 import os
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from pytest_rsibench.common.failures import printable
@@ -16,6 +17,7 @@ from pytest_rsibench.sandbox.guard import is_left_to_system
 from pytest_rsibench.store.events import OpenedFiles
 
 _SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
+_SQLITE_HEADER = b"SQLite format 3\0"
 
 
 class SystemFiles:
@@ -50,6 +52,13 @@ class SystemFiles:
         """The files that the system read and that count, each with every hash that it has had."""
         return {path: found for path, found in self._opened.read.items() if self._counts(path)}
 
+    def own_writes(self) -> set[Path]:
+        """The resolved paths that it was seen to write, such as a log that it opens at import.
+
+        A database is left out, since a connection that can write does not show that it did.
+        """
+        return {path for path in self._written if not _is_database(path)}
+
     def changed_in_run(self) -> list[Path]:
         return [path for path, hashes in self.read().items() if len(hashes) > 1]
 
@@ -81,6 +90,14 @@ def portable(path: str | Path, root: Path) -> str:
     """A name for the file that stays the same if the project is moved."""
     is_inside = Path(path).is_relative_to(root)
     return printable(os.path.relpath(path, root) if is_inside else str(path))
+
+
+def _is_database(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+    return False
 
 
 def _is_of_environment(path: Path, project: Path) -> bool:

@@ -41,7 +41,7 @@ def agent(project):
 
 
 def voids(done):
-    return [audit["name"] for audit in done.record["audits"] if audit["voids"]]
+    return [audit["kind"] for audit in done.record["audits"] if audit["voids"]]
 
 
 def test_a_resume_refuses_a_change_to_what_a_solve_read(project, agent, run, calls):
