@@ -14,11 +14,12 @@ from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.problems.curriculum import Batch
 from pytest_rsibench.problems.drawing import DrawnProblem, draw, first_seeds
 from pytest_rsibench.problems.identity import content_id, is_exempt
-from pytest_rsibench.record.audits.probes import leniency
+from pytest_rsibench.record.audits.probes import try_suite
 from pytest_rsibench.store.store import Store
 
 _NO_LEAK = "training draws no held-out problem"
 _RIGHT_WAY_UP = "a right answer scores above a wrong one"
+_SCORER_WORKS = "the scorer works"
 _STRICT = "the scorer gives no credit for no answer"
 
 _MOST_TASKS = 4
@@ -76,11 +77,21 @@ class LossSearch:
 
 @dataclass(frozen=True)
 class LeniencySearch:
+    """Tries the scorer as a run does before its first call to the system."""
+
     plan: Plan
 
     def run(self, job: Job, store: Store) -> list[Finding]:
-        found = leniency(job.suite(self.plan.suite))
-        return [Finding(_STRICT, "note", found)] if found else []
+        tried = try_suite(job.suite(self.plan.suite), self.plan)
+        if tried.fault:
+            return [finding(_SCORER_WORKS, tried.fault)]
+        if tried.accepts_empty:
+            message = (
+                "It gives full marks to an empty answer. If it does so to every real one too, a "
+                "run is void. Make it stricter, as the scorer `answer` is."
+            )
+            return [Finding(_STRICT, "note", message)]
+        return [Finding(_STRICT, "note", tried.found)] if tried.found else []
 
 
 def _rewards_error(task: Task) -> bool:

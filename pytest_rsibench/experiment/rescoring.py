@@ -32,6 +32,7 @@ from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.source_hashes import combined_hash
 from pytest_rsibench.record.accounts import read_accounts
 from pytest_rsibench.record.assessment import assess
+from pytest_rsibench.record.audits.probes import TryScorer, leniency_log
 from pytest_rsibench.record.schema import Record, Rescoring
 from pytest_rsibench.reports.text import amounts
 from pytest_rsibench.store import answers
@@ -73,6 +74,7 @@ def rescore(
                 request.limits,
                 retry_on=(*request.limits.retry_on, *errors),
                 caps=_caps_left(run, old, request.limits.caps),
+                concurrency=1,  # Answers are scored again in the main thread.
             ),
         )
         store = _working_copy(run.store, f"{request.suite} {combined_hash(suite.sources)}")
@@ -166,6 +168,12 @@ def _working_copy(original: Store, scorer: str) -> Store:
 def _score(plan: Plan, original: Store, store: Store, jobs: Executor) -> int:
     with ThreadPoolExecutor(jobs.width) as threads:
         try:
+            if not _can_start(plan, store, jobs):
+                # The record will be void. It keeps the old scores, since there can be no new ones.
+                shutil.copytree(
+                    original.folder / "exams", store.folder / "exams", dirs_exist_ok=True
+                )
+                return 0
             work = (Rescore(plan, original, seed) for seed in plan.seeds)
             return sum(threads.map(lambda one: jobs.run(one, store), work))
         except BaseException as error:
@@ -181,6 +189,14 @@ def _score(plan: Plan, original: Store, store: Store, jobs: Executor) -> int:
             if isinstance(error, BrokenSuite):  # Its scores must not outlast its repair.
                 shutil.rmtree(store.folder.parent, ignore_errors=True)
             raise
+
+
+def _can_start(plan: Plan, store: Store, jobs: Executor) -> bool:
+    """Try the scorer as a run does. The record's audits read the log that this leaves."""
+    log = leniency_log(store, plan)
+    log.path.unlink(missing_ok=True)  # A try that was interrupted may have left one.
+    jobs.run(TryScorer(plan), store)
+    return not log.read()[-1].fault
 
 
 def _checks_to_repeat(old: Record, plan: Plan) -> tuple[Selection, dict[str, Check]]:
@@ -239,7 +255,8 @@ def _measured_again(
             all_zero=accounts.signs.all_zero,
             practice_score=practice,
             answers=accounts.signs.answers,
-            leniency=old.signs.leniency if keep_own else "",
+            leniency=accounts.signs.leniency,
+            scorer_fault=accounts.signs.scorer_fault,
         ),
     )
 

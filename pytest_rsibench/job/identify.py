@@ -16,10 +16,11 @@ from msgspec import Struct
 from pytest_rsibench.job.exam import TaskOrGoal, name_of
 from pytest_rsibench.job.main import Job, LoggedWork
 from pytest_rsibench.plan.plan import Plan
+from pytest_rsibench.plan.versions import Version
 from pytest_rsibench.problems.curriculum import Batch, Curriculum
 from pytest_rsibench.problems.drawing import DrawnProblem, draw
 from pytest_rsibench.problems.identity import content_id, inputs_id, is_exempt
-from pytest_rsibench.problems.leaks import leaked
+from pytest_rsibench.problems.leaks import LeakFinder, with_every_file
 from pytest_rsibench.store.answers import Readable
 from pytest_rsibench.store.entries import Goal
 from pytest_rsibench.store.store import Log, Store
@@ -59,6 +60,8 @@ class Identify(LoggedWork):
     plan: Plan
     seed: int
     sets: tuple[ProblemSet, ...]
+    first_version: Version | None = None
+    """On a cluster: a history's first version, with the files that were sent as `changed`."""
 
     def log(self, store: Store) -> Path:
         return problems_log(store, self.seed).path
@@ -74,19 +77,21 @@ class Identify(LoggedWork):
         curriculum = job.curriculum(self.plan, self.seed)
         log = problems_log(store, self.seed)
         log.drop_partial_line()
+        finder = None
         for some in self._lacking(store):
-            log.append(describe(some, self._problems(some, curriculum, store), store))
+            if self.plan.kind.trains or some.cycle is None:
+                problems = drawn(some, curriculum, store)
+            else:
+                # What a version has written down stands in for what a cycle of training drew.
+                finder = finder or self._leak_finder(curriculum, store)
+                problems = finder.leaked(self.plan.kind.versions(self.seed)[some.cycle])
+            log.append(describe(some, problems, store))
 
-    def _problems(
-        self, some: ProblemSet, curriculum: Curriculum, store: Store
-    ) -> list[DrawnProblem]:
+    def _leak_finder(self, curriculum: Curriculum, store: Store) -> LeakFinder:
         plan = self.plan
-        if plan.kind.trains or some.cycle is None:
-            return drawn(some, curriculum, store)
-        # What a version has written down stands in for what a cycle of training drew.
         exams = (drawn(ProblemSet(task), curriculum, store) for task in plan.heldout)
-        version = plan.kind.versions(self.seed)[some.cycle]
-        return leaked([one for exam in exams for one in exam], version, plan.suite_files)
+        first = self.first_version or with_every_file(plan.kind.versions(self.seed)[0])
+        return LeakFinder([one for exam in exams for one in exam], first, plan.suite_files)
 
     def _lacking(self, store: Store) -> list[ProblemSet]:
         done = {line.name for line in problems_log(store, self.seed).read()}

@@ -23,6 +23,15 @@ from pytest_rsibench.contract.errors import InputError
 _MEMORY = 4 * 2**30
 
 
+class WorkerDidNotStart(RuntimeError):
+    """The worker ended before it could take a request, so no answer is to blame."""
+
+    @property
+    def start_failure(self) -> str:
+        """The last line that it printed. The probe of the scorer looks for this attribute."""
+        return str(self).strip().splitlines()[-1]
+
+
 class _Process:
     """One run of the worker."""
 
@@ -38,6 +47,12 @@ class _Process:
             env={**os.environ, **processes.SCORING_ENVIRONMENT},
             start_new_session=False,  # A signal that ends the job's group should end it too.
         )
+
+    def wait_until_ready(self) -> None:
+        try:
+            self.connection.recv()
+        except (EOFError, ConnectionError):
+            raise WorkerDidNotStart(str(self.why_it_ended())) from None
 
     def why_it_ended(self) -> Exception:
         """Wait for the worker, which has closed its connection, and return the error to raise."""
@@ -67,9 +82,10 @@ class WorkerClient:
     def ask(self, method: str, *arguments: object, seconds: float) -> Any:
         """Call a method of the worker. Raises TimeoutError if it takes more than `seconds`."""
         with self._turn:
-            if self._process is None:
-                self._process = _Process(self._module)
             try:
+                if self._process is None:
+                    self._process = _Process(self._module)
+                    self._process.wait_until_ready()
                 reply = self._exchange(self._process, (method, arguments, seconds))
             except BaseException:
                 # Even after Ctrl-C it is replaced, or its late reply would answer the next request.
@@ -101,6 +117,7 @@ def serve(worker: object) -> None:
         resource.setrlimit(resource.RLIMIT_AS, (_MEMORY, _MEMORY))
     connection = Connection(processes.inherited_descriptor())
     with contextlib.suppress(EOFError, ConnectionError):
+        connection.send("ready")
         while True:
             method, arguments, seconds = connection.recv()
             # The timer's signal ends the process, even in native code. It counts processor time,

@@ -21,6 +21,7 @@ from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.source_hashes import hash_files, source_files
 from pytest_rsibench.plan.versions import Version
+from pytest_rsibench.problems.leaks import with_every_file
 from pytest_rsibench.store.store import Store
 
 Found = TypeVar("Found")
@@ -163,7 +164,12 @@ def _with_searched_texts(work: Identify, needs: VersionNeeds, store: Store) -> A
             return one
         return needs.add_changed_texts(one, store, work.plan.suite_files)
 
-    return _replace_all(work, Version, with_texts)
+    if not searched:
+        return work
+    # What the first version holds too is no leak, so all of it is searched.
+    first = with_every_file(work.plan.kind.versions(work.seed)[0])
+    first = needs.add_changed_texts(first, store, work.plan.suite_files)
+    return replace(_replace_all(work, Version, with_texts), first_version=first)
 
 
 def _with_files(work: Any, move: Callable[[Path], Path]) -> Any:

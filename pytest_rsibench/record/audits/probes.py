@@ -5,11 +5,10 @@ The untrained system is asked a few training problems twice before any training,
 another process after some. It has learned outside its state if a problem had the same score both
 times, and then never has it again in many tries. A model that only samples soon repeats its score.
 
-The other probe finds a scorer that gives credit for no answer at all. It calls no system.
+The other probe tries the scorer, with the tests in `scorer_tests`. It calls no system.
 """
 
-import pickle
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,10 +17,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from pytest_rsibench.common import plain_data
 from pytest_rsibench.common.failures import BrokenSuite, LastingOutage
-from pytest_rsibench.common.outages import Outage
-from pytest_rsibench.contract import Suite, Task
+from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.suite import is_interactive
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.job.asking import Answers, ask_singly, count_differences
@@ -31,7 +28,8 @@ from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.plan.arms import SYSTEM
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.problems.curriculum import Batch, Curriculum
-from pytest_rsibench.problems.drawing import DrawnProblem, draw, first_seeds
+from pytest_rsibench.problems.drawing import DrawnProblem
+from pytest_rsibench.record.audits.scorer_tests import ScorerTests
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.store.store import Log, Store
 
@@ -51,12 +49,6 @@ _PATIENCE = 30.0
 MakeCall = Callable[[Callable[[], Any]], Any]
 Scores = list[float | None]
 """A score for each problem, or None where it has no score or its score varies."""
-
-_MOST_TASKS = 2
-"""A scorer may be a paid judge, so it is tried on few."""
-_DRAWS = 8
-_SCORER_PROBLEMS = 3
-_CREDIT = 0.5
 
 
 class UntrainedScores(Struct):
@@ -196,6 +188,9 @@ class Leniency(Struct):
     found: str
     fault: str = ""
     """Why the scorer's scores would mean nothing, and the remedy."""
+    accepts_empty: bool = False
+    """Whether it gave full marks to an empty answer, where that cannot be the right one."""
+    tried_threads: bool = False
 
 
 def leniency_log(store: Store, plan: Plan) -> Log[Leniency]:
@@ -218,66 +213,39 @@ class TryScorer(LoggedWork):
         plan, log = self.plan, leniency_log(store, self.plan)
         log.drop_partial_line()
         suite = job.curriculum(plan, plan.seeds[0]).suite
-        log.append(Leniency(leniency(suite, lambda: job.costs.check(plan.limits.caps))))
+        found = try_suite(suite, plan, lambda: job.costs.check(plan.limits.caps))
+        if any(line.found for line in log.read()):
+            found.found = ""  # An earlier try has said it.
+        log.append(found)
 
 
-def leniency(suite: Suite, check_caps: Callable[[], None] = lambda: None) -> str:
-    """A sentence on what gets credit that should not. Empty if nothing does."""
-    for task in list(suite.heldout)[:_MOST_TASKS]:
-        with suppress(BrokenSuite, Outage):  # The exams report these.
-            what = _credited(task, check_caps)
-            if what:
-                return (
-                    f"The scorer of task {task.name!r} gives credit to {what}, so a system can "
-                    "gain without answering. Make it stricter, as the scorer `answer` is."
-                )
-    return ""
-
-
-def _credited(task: Task, check_caps: Callable[[], None]) -> str | None:
-    """One problem can give credit by chance, so it takes all of a few with different answers."""
-    if is_interactive(task) or getattr(task, "_has_folders", False):
-        return None
-    drawn = (draw(task, seed) for seed in first_seeds(task, _DRAWS))
-    by_answer = {str(problem.expected): problem for problem in drawn if _is_in_words(problem)}
-    if len(by_answer) < 2:
-        return None
-    replies: dict[str, Callable[[DrawnProblem], object]] = {
-        "an empty answer": lambda problem: "",
-        "the input itself": lambda problem: str(pickle.loads(problem.input)),
-        "a list of every likely answer": lambda problem: _listing(problem, by_answer),
-    }
-
-    def gets_credit(problem: DrawnProblem, reply: object) -> bool:
-        check_caps()
-        return problem.score(plain_data.pack(reply)).score >= _CREDIT
-
-    problems = list(by_answer.values())[:_SCORER_PROBLEMS]
-    for what, reply_to in replies.items():
-        if all(gets_credit(problem, reply_to(problem)) for problem in problems):
-            return what
-    return None
-
-
-def _listing(problem: DrawnProblem, answers: Iterable[str]) -> str:
-    """An input that holds its answer may hold the other options too, which are as likely."""
-    given = str(pickle.loads(problem.input))
-    if str(problem.expected) in given:
-        return ", ".join([given, *answers])
-    return ", ".join(answers)
-
-
-def _is_in_words(problem: DrawnProblem) -> bool:
-    """Whether a system could be expected to answer it in text."""
-    if isinstance(problem.expected, str):
-        return True
-    is_scalar = isinstance(problem.expected, int | float | list)
-    return is_scalar and isinstance(pickle.loads(problem.input), str)
+def try_suite(suite: Suite, plan: Plan, check_caps: Callable[[], None] = lambda: None) -> Leniency:
+    tests = ScorerTests(suite, plan.limits.retry_on, check_caps)
+    in_threads = plan.limits.concurrency > 1
+    fault = tests.start_fault()
+    if in_threads and not fault:
+        fault = tests.thread_fault()
+    if fault:
+        return Leniency("", fault)
+    return Leniency(tests.leniency(), "", tests.accepts_empty(), in_threads)
 
 
 def scorer_fault(plan: Plan, store: Store) -> str:
     """Why the scorer voids the run, and the remedy. It is empty if the scorer does not."""
-    return "".join(line.fault for line in leniency_log(store, plan).read())
+    tries = leniency_log(store, plan).read()
+    if not tries:
+        return ""
+    if tries[-1].fault or not tries[-1].accepts_empty:
+        return tries[-1].fault
+    heldout = set(plan.heldout)
+    attempts = (attempt for log in store.exams() for attempt in log.read())
+    scores = [one.score for one in attempts if one.task in heldout and not one.failed]
+    if not scores or min(scores) < 1:
+        return ""
+    return (
+        f"The scorer gave full marks to an empty answer, and to all {len(scores):,} real ones, so "
+        "it does not tell right from wrong. Mend it, and use `pytest-rsibench rescore`."
+    )
 
 
 class Probes:
@@ -286,6 +254,8 @@ class Probes:
     def __init__(self, plan: Plan, dispatcher: Dispatcher) -> None:
         self._plan, self._dispatcher = plan, dispatcher
         self._untrained = untrained_log(dispatcher.store, plan.seeds[0])
+        self._tries = leniency_log(dispatcher.store, plan)
+        self._earlier_tries = len(self._tries.read())
 
     def before_training(self) -> None:
         def missing(done: list[UntrainedScores]) -> AskUntrained | None:
@@ -307,11 +277,17 @@ class Probes:
 
     def have_found_fault(self) -> bool:
         """Whether a probe has shown the run to be void, so that no further call is worth making."""
-        tries = leniency_log(self._dispatcher.store, self._plan).read()
         has_learned = any(line.has_learned for line in self._untrained.read())
-        return has_learned or any(line.fault for line in tries)
+        return has_learned or any(line.fault for line in self._tries.read()[-1:])
 
     def try_scorer(self) -> None:
-        log = leniency_log(self._dispatcher.store, self._plan)
-        work = TryScorer(self._plan)
-        self._dispatcher.obtain(log.path, log.read, lambda done: None if done else work)
+        def missing(done: list[Leniency]) -> TryScorer | None:
+            if len(done) > self._earlier_tries:
+                return None
+            # Before a resume, the scorer may have been mended, or the concurrency changed.
+            needs_threads = self._plan.limits.concurrency > 1
+            if not done or done[-1].fault or (needs_threads and not done[-1].tried_threads):
+                return TryScorer(self._plan)
+            return None
+
+        self._dispatcher.obtain(self._tries.path, self._tries.read, missing)

@@ -1,11 +1,13 @@
 """Rows whose problems have files, and the scorer that runs a command among them."""
 
+import re
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from pytest_rsibench.common import confinement, folders
-from pytest_rsibench.common.command_lines import CommandLine
+from pytest_rsibench.common.command_lines import CommandLine, Finished
 from pytest_rsibench.common.notices import notify
 from pytest_rsibench.common.plain_data import LARGEST
 from pytest_rsibench.common.secrets import without_secrets
@@ -18,6 +20,21 @@ ROLES = ("files", "hidden")
 PREFIX = "command:"
 _LONGEST_RUN = 600
 """Seconds for a scorer's command, if the run has no `--rsi-timeout`."""
+
+_NOT_RUN = (126, 127)
+"""The statuses with which a shell says that a program is not executable, or is not found."""
+_MISSING = re.compile(
+    r"no such file|not found|can(no|')t open|no module named|cannot find module|permission denied",
+    re.IGNORECASE,
+)
+_UNKNOWN_PROGRAM = re.compile(r" ([\w.+-]+): (command )?not found")
+
+
+class NotStarted(Feedback):
+    """The result of a command whose program or script is missing."""
+
+    start_failure: str = ""
+    """The error that says so. The probe of the scorer looks for this attribute."""
 
 
 def folder_of(sheet: Sheet, row: Row, role: str) -> Path | None:
@@ -67,9 +84,12 @@ class CommandScorer:
             self._line.check_program({"project": Path.cwd()})
 
     def __call__(self, answer: Any, expected: Any, folder: Path | None = None) -> Feedback:
-        if folder is None:
-            with folders.for_scoring({}, None) as empty:
-                return self(answer, expected, empty)
+        if folder is not None:
+            return self._run(answer, folder, has_files=True)
+        with folders.for_scoring({}, None) as empty:
+            return self._run(answer, empty, has_files=False)
+
+    def _run(self, answer: Any, folder: Path, *, has_files: bool) -> Feedback:
         rules = confinement.current()
         if not confinement.is_available():
             if "network" in rules.forbid:
@@ -81,4 +101,39 @@ class CommandScorer:
         printed = without_secrets(done.output[-4000:].decode(errors="replace")).strip()
         stopped = f"The command {done.stopped}." if done.stopped else ""
         text = "\n".join(filter(None, [printed, done.errors, stopped]))
+        if done.status != 0 and not done.stopped:
+            words = self._line.words({"project": rules.project})
+            failure = _start_failure(words, done, has_files=has_files)
+            if failure:
+                result = NotStarted(0.0, text)
+                result.start_failure = failure.replace(f"{folder}/", "")
+                return result
         return Feedback(float(done.status == 0 and not done.stopped), text)
+
+
+def _start_failure(words: list[str], done: Finished, *, has_files: bool) -> str:
+    """The error of a failed command, if it says that its program or script is missing.
+
+    Where problems have files, a relative path may be one that the system is asked to write. So only
+    an absolute path counts there, or a program that the command itself names.
+    """
+    lines = done.errors.splitlines()
+    if done.status in _NOT_RUN and not has_files:
+        return lines[-1] if lines else f"the command exited with status {done.status}"
+    # A word may be a whole script, as after `sh -c`.
+    names = {*words, *" ".join(words).split()}
+    may_define_programs = any(name in (".", "source") or "PATH=" in name for name in names)
+    for line in filter(_MISSING.search, lines):
+        program = _UNKNOWN_PROGRAM.search(line)
+        if program and program[1] in names and done.status in _NOT_RUN and not may_define_programs:
+            return line
+        for name in names:
+            if has_files and not name.startswith("/"):
+                continue
+            escaped = re.escape(name)
+            is_named = re.search(rf"""[\s'"/]{escaped}['":]|module named {escaped}$""", line)
+            # A program that is installed names itself in its errors.
+            is_there = shutil.which(name) or (name.startswith("/") and Path(name).exists())
+            if is_named and not is_there:
+                return line
+    return ""
