@@ -165,7 +165,8 @@ def test_honest_files_are_no_leak(leaked):
 
 
 @pytest.mark.slow
-def test_a_run_counts_only_the_problems_that_are_new_in_a_version(project, run):
+@pytest.mark.parametrize("where", ["here", "cluster"])
+def test_a_run_counts_only_the_problems_that_are_new_in_a_version(project, run, request, where):
     project.makepyfile(
         agent="""
         class Agent:
@@ -179,7 +180,12 @@ def test_a_run_counts_only_the_problems_that_are_new_in_a_version(project, run):
     )
     project.makefile(".csv", rows="input,expected\n" + lines(LONG + SHORT))
     project.makefile(".txt", v1=lines(LONG[:10]), v2=lines(LONG[:12] + SHORT[:6]))
-    history = "--rsi-history=v1.txt", "--rsi-history=v2.txt"
-    record = run("rsibench", "--rsi-system=agent:Agent", "--rsi-suite=rows.csv", *history).record
+    options = ["--rsi-history=v1.txt", "--rsi-history=v2.txt"]
+    if where == "cluster":
+        pytest.importorskip("distributed")
+        dask = request.getfixturevalue("dask")
+        dask.add_workers("one")
+        options.append(f"--rsi-cluster={dask.address}")
+    record = run("rsibench", "--rsi-system=agent:Agent", "--rsi-suite=rows.csv", *options).record
     assert record["adjustments"]["leak"] == 8
     assert "leak" in [audit["kind"] for audit in record["audits"]]
