@@ -18,7 +18,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pytest_rsibench.common import confinement
+from pytest_rsibench.common import confinement, copy_imports
 from pytest_rsibench.common.command_lines import CommandLine
 from pytest_rsibench.common.concurrency import allowed
 from pytest_rsibench.common.notices import notify
@@ -72,13 +72,16 @@ class Command:
             if text is not None or role == "solve"
         }
         project = confinement.current().project
-        self._check_roles(version, project)
+        self._check_roles(version, has_state=state is not None)
         _check_guard()
         self.levels, self._folder = levels, workdir / "state"
         self._parts = _copy_first_state(state, project, self._folder)
         is_one_part = not isinstance(state, Mapping)
         self._state = self._parts["state"] if is_one_part else self._folder
         self._values = {"project": project, "state": self._state, "version": version, "seed": seed}
+        copy = copy_imports.current()
+        if copy:
+            self._lines["solve"].check_revision(self._values, copy)
         for line in self._lines.values():
             line.check_program(self._values)
 
@@ -171,12 +174,19 @@ class Command:
             raise CommandFailed(f"{role} exited with status {done.status}: {done.errors[-400:]}")
         return done.output
 
-    def _check_roles(self, version: Path | str | None, project: Path) -> None:
-        uses_version = any("version" in line.uses for line in self._lines.values())
-        is_from_git = isinstance(version, Path) and project.is_relative_to(version)
-        if version is None and uses_version:
+    def _check_roles(self, version: Path | str | None, has_state: bool) -> None:
+        if version is None and any("version" in line.uses for line in self._lines.values()):
             raise InputError("{version} is a version of --rsi-history. Add that, or leave it out.")
-        if version is not None and not uses_version and not is_from_git:
+        uses = self._lines["solve"].uses
+        if copy_imports.current():
+            # With no `state`, {state} is an empty folder in every version.
+            if not uses & {"project", "version"} and not ("state" in uses and has_state):
+                raise InputError(
+                    "solve names none of {project}, {version} and {state} (with `state` given), so "
+                    "every commit would run the same program. Name the commit's own, as in "
+                    "{project}/bin/agent, or sh -c 'cd {project} && python -m agent'."
+                )
+        elif version is not None and "version" not in uses:
             raise InputError("solve has no {version}, so every version would be the same. Add it.")
         if version is None and len(self._lines) != 2:
             raise InputError(
@@ -210,6 +220,12 @@ def _copy_first_state(state: _State, project: Path, folder: Path) -> dict[str, P
         if Path(str(name)).name != name:
             raise InputError(f"The part {show(name)} cannot be a file's name. Rename it.")
         source = (project / given).resolve()
+        copy = copy_imports.current()
+        if copy and copy.is_in_working_tree(source):
+            raise InputError(
+                f"The state {source} is the working tree's, so every commit would get the same "
+                "one. Give its path from the project's root."
+            )
         parts[name] = folder / (name if isinstance(state, Mapping) else source.name)
         if source.is_dir():
             shutil.copytree(source, parts[name], symlinks=True)

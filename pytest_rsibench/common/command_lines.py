@@ -15,12 +15,14 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from pytest_rsibench.common import confinement, processes
+from pytest_rsibench.common import confinement, copy_imports, processes
 from pytest_rsibench.common.plain_data import LARGEST
 from pytest_rsibench.common.secrets import without_secrets
 from pytest_rsibench.contract.errors import InputError, Unavailable, show, suggest
 
 _PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}|\{(\w+)\}")
+_IN_PROJECT = re.compile(r"""\{(?:project|version)\}/[^\s"'`;&|<>(),:]+""")
+_ABSOLUTE_PATH = re.compile(r"""(?<![\w}./-])/[^\s"'`;&|<>(),:]+""")
 _TEMPORARY_FAILURE = 75
 _KEPT = 4000
 """Bytes from the end of standard error."""
@@ -57,10 +59,38 @@ class CommandLine:
                 )
 
     def words(self, values: Mapping[str, object]) -> list[str]:
-        def filled(found: re.Match[str]) -> str:
-            return f"{{{found[1]}}}" if found[1] else str(values[found[2]])
+        return [_filled(word, values) for word in self._words]
 
-        return [_PLACEHOLDER.sub(filled, word) for word in self._words]
+    def check_revision(self, values: Mapping[str, object], copy: copy_imports.CopyFinder) -> None:
+        """Refuse a command that names what every version from git would share."""
+        for word in self._words:
+            # A word may be one path with spaces in it, or a shell's script with several paths.
+            for text in dict.fromkeys([*_IN_PROJECT.findall(word), word]):
+                self._check_not_ignored(Path(os.path.normpath(_filled(text, values))), copy)
+        named = [shutil.which(self.words(values)[0]) or ""]
+        for word in self._words:
+            named += [word, *_ABSOLUTE_PATH.findall(word)]
+        for path in filter(Path.is_absolute, map(Path, named)):
+            target = Path(os.path.realpath(path))
+            is_written = any(map(target.is_relative_to, confinement.current().writable))
+            if copy.is_in_working_tree(target) and not is_written:
+                place = target.relative_to(copy.repository)
+                self._check_not_ignored(copy.copy / place, copy)
+                raise InputError(
+                    f"{self.role} uses {target}, which is the working tree's, so every version "
+                    f"would use the same one. Write {Path('{version}', place)}."
+                )
+
+    def _check_not_ignored(self, path: Path, copy: copy_imports.CopyFinder) -> None:
+        if not path.is_relative_to(copy.copy) or os.path.lexists(path):
+            return
+        place = path.relative_to(copy.copy)
+        if any(map((copy.repository / place).is_relative_to, copy.ignored)):
+            raise InputError(
+                f"{self.role} names {place}, which git ignores, so one build would serve every "
+                "commit. Commit it, or build it in the command's own folder, as in: sh -c 'cp -R "
+                f"{{version}}/. . && npm run build </dev/null >&2 && node {place}'"
+            )
 
     def check_program(self, values: Mapping[str, object]) -> None:
         program = self.words(values)[0]
@@ -115,6 +145,13 @@ class CommandLine:
         if finished.status == _TEMPORARY_FAILURE:
             raise Unavailable(f"{self.role} exited with status 75: {errors[-300:]}")
         return finished
+
+
+def _filled(word: str, values: Mapping[str, object]) -> str:
+    def value(found: re.Match[str]) -> str:
+        return f"{{{found[1]}}}" if found[1] else str(values[found[2]])
+
+    return _PLACEHOLDER.sub(value, word)
 
 
 def _wait(

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from pytest_rsibench.common import copy_imports
 from pytest_rsibench.contract.child_requests import ADDRESS
 
 _TMP = Path("/tmp")
@@ -60,7 +61,15 @@ def confined(words: Sequence[str], folder: Path, writable: Iterable[Path]) -> li
         return list(words)
     rules, options = current(), list(_BASE)
     named = [Path(word) for word in (shutil.which(words[0]) or "", *words) if word.startswith("/")]
-    for path in (rules.project, *rules.readable, *named):
+    in_view = [rules.project, *rules.readable]
+    version = copy_imports.current()
+    if version:
+        in_view += [version.folder, version.repository]
+    for path in named:
+        # Nothing can be mounted on a link that is in view already, but it can on the link's target.
+        is_in_view = any(map(path.is_relative_to, in_view))
+        in_view.append(Path(os.path.realpath(path)) if is_in_view else path)
+    for path in in_view:
         if path.is_relative_to(_TMP) and path != _TMP and os.path.exists(path):  # noqa: PTH110
             options += ["--ro-bind", str(path), str(path)]
     for path in rules.writable:

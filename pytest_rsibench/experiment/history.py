@@ -4,24 +4,33 @@ It runs in the main process. A version's state lists its files by their content.
 themselves the run keeps only the small texts that changed, for the diffs that `show` prints.
 """
 
+import fnmatch
 import glob
+import operator
 import pickle
 import re
+import shlex
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_rsibench.common.failures import printable
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.experiment.git_imports import prepare_imports
 from pytest_rsibench.experiment.git_versions import Repository
 from pytest_rsibench.experiment.options import Options
 from pytest_rsibench.plan.arms import SYSTEM
 from pytest_rsibench.plan.kinds import History, Kind
+from pytest_rsibench.plan.limits import ImportContext
+from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.versions import OWN_NAME, Tree, Version
 from pytest_rsibench.store.entries import Cycle
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.store.version_files import (
+    LARGEST_TEXT,
     Stamp,
     content_of,
     files_of,
@@ -48,8 +57,13 @@ class FoundHistory(NamedTuple):
     """The stamp that each file of a version had just before it was hashed."""
 
 
-def read_history(given: Options, runs_folder: Path) -> FoundHistory:
-    """The history that the options name. Raises InputError for one that does not fit a history."""
+def read_history(
+    given: Options, runs_folder: Path, system: tuple[Reference, ImportContext] | None = None
+) -> FoundHistory:
+    """The history that the options name. Raises InputError for one that does not fit a history.
+
+    `system` is the factory and where it is imported from, which versions from git need.
+    """
     entries = [str(entry) for entry in given.read("history")]
     if given.read("cluster") and any(entry.startswith("git:") for entry in entries):
         raise InputError(
@@ -65,7 +79,7 @@ def read_history(given: Options, runs_folder: Path) -> FoundHistory:
             "nothing is trained. Leave it out."
         )
     root = given.home("history") or given.root
-    finder = _Finder(root, runs_folder, given.read("allow_write"))
+    finder = _Finder(root, runs_folder, given.read("allow_write"), system)
     runs = _find_runs(entries, root, finder)
     blobs, stamps = list(finder.blobs), finder.stamps
     if None in runs:
@@ -209,14 +223,25 @@ def _natural(name: str) -> list[tuple[int, str]]:
 
 
 class _Finder:
-    def __init__(self, root: Path, runs_folder: Path, writable: Sequence[Path]) -> None:
+    def __init__(
+        self,
+        root: Path,
+        runs_folder: Path,
+        writable: Sequence[Path],
+        system: tuple[Reference, ImportContext] | None,
+    ) -> None:
         self._root, self._runs_folder = root, runs_folder.resolve()
         self._writable = tuple(path.resolve() for path in writable)
+        self._system = system
+        self._large_files: dict[Stamp, bytes] = {}
         self.blobs: dict[bytes, None] = {}
         self.stamps: dict[Path, Stamp | None] = {}
 
     def versions(self, entries: Sequence[str], seed: int | None) -> tuple[Version, ...]:
         found = [one for entry in entries for one in self._expand(entry, seed)]
+        trees = [tree for _, _, tree in found if tree]
+        if trees and self._system:
+            prepare_imports(self._repository, trees, *self._system)
         versions: list[Version] = []
         before: dict[str, bytes] | None = None
         for name, value, tree in found:
@@ -242,6 +267,12 @@ class _Finder:
     def _unhashed(self, value: Path | str, tree: Tree | None) -> tuple[Path, ...]:
         if isinstance(value, str):
             return ()
+        if tree:
+            # The working tree's copy holds what earlier runs wrote. No system may write in a copy.
+            inner = [path for path in self._writable if tree.repository in path.parents]
+            if tree.is_working_tree:
+                return (*tree.borrowed, *map(tree.place_of, inner))
+            return tree.borrowed
         if self._runs_folder.is_relative_to(value):
             return (*self._writable, self._runs_folder)
         return self._writable
@@ -251,9 +282,19 @@ class _Finder:
             return {"": pickle.dumps(value, 5)}
         contents = {}
         for place, path in hashed_files(value, unhashed).items():
-            self.stamps.setdefault(path, stamp_of(path))
-            contents[place] = content_of(path)
+            stamp = self.stamps.setdefault(path, stamp_of(path))
+            if stamp is None or stamp.size <= LARGEST_TEXT:
+                contents[place] = content_of(path)
+                continue
+            # Many versions may link to the same weights.
+            if stamp not in self._large_files:
+                self._large_files[stamp] = content_of(path)
+            contents[place] = self._large_files[stamp]
         return contents
+
+    @cached_property
+    def _repository(self) -> Repository:
+        return Repository(self._root)
 
     def _expand(self, entry: str, seed: int | None) -> list[tuple[str, Path | str, Tree | None]]:
         """The name, the value and any tree of each version that an entry stands for."""
@@ -261,7 +302,7 @@ class _Finder:
             text = entry.removeprefix("name:")
             return [(text if len(text) <= 60 else f"{text[:57]}...", text, None)]
         if entry.startswith("git:"):
-            repository = Repository(self._root)
+            repository = self._repository
             revisions = repository.revisions(entry.removeprefix("git:"))
             _check_count(entry, len(revisions))
             trees = [
@@ -269,11 +310,15 @@ class _Finder:
             ]
             return [(name, tree.copy, tree) for name, tree in trees]
         names = _matches(entry.replace(_SEED, "[0-9]*"), self._root, entry)
+        to_type = names
         if _is_per_seed(entry):
             pattern = re.compile(_as_regex(str(Path(entry).expanduser())))
             matches = filter(None, map(pattern.fullmatch, names))
-            names = [match[0] for match in matches if int(match["seed"]) == seed]
+            of_seed = [match for match in matches if int(match["seed"]) == seed]
+            names = [match[0] for match in of_seed]
+            to_type = list(map(_with_seed_placeholder, of_seed))
         _check_count(entry, len(names))
+        _check_order(entry, to_type)
         return [(name, (self._root / name).resolve(), None) for name in names]
 
 
@@ -296,6 +341,33 @@ def _needs_own_name(
         if has_unhashed_content(other.value, other.unhashed):
             return True
     return False
+
+
+def _with_seed_placeholder(match: re.Match[str]) -> str:
+    return match[0][: match.start("seed")] + _SEED + match[0][match.end("seed") :]
+
+
+def _check_order(entry: str, names: Sequence[str]) -> None:
+    """Refuse a glob whose numbers order only some of its matches: `best` would come first."""
+    numbered = _numbered(names)
+    others = [name for name in names if name not in numbered]
+    if not numbered or not others:
+        return
+    pattern = re.sub(r"\d+(?=\D*$)", "[0-9]*", glob.escape(numbered[0]))
+    is_exact = fnmatch.filter(names, pattern) == numbered
+    entries = [pattern] if is_exact and len(numbered) > 1 else numbered
+    typed = " ".join(f"--rsi-history={shlex.quote(one)}" for one in (*entries, *others))
+    raise InputError(
+        f"--rsi-history: {entry} matches numbered versions and also {', '.join(others)}, so their "
+        f"order is not known. Name those that you want, oldest first, as in: {typed}"
+    )
+
+
+def _numbered(names: Sequence[str]) -> list[str]:
+    """The names with a number of their own. One that all have, as in gpt2-best, does not count."""
+    numbers = [Counter(re.findall(r"\d+", name)) for name in names]
+    shared = reduce(operator.and_, numbers) if numbers else Counter()
+    return [name for name, own in zip(names, numbers, strict=True) if own - shared]
 
 
 def _check_count(entry: str, versions: int) -> None:

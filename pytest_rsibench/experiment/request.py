@@ -88,14 +88,18 @@ def make_request(given: Options, project: Path) -> Request:
     claims = {"improves", *required, *_with_all(values["claims"])}
     resume = {"true": LATEST, "false": None}.get(str(values["resume"]).lower(), values["resume"])
     folder, suite = values["dir"] or project / HOME, given.value("suite")
-    kind, seeds, given_content, stamps = _kind(given, folder)
+    context, system = _import_context(given), _factory(given.value("system"), given.home("system"))
+    if values["history"] and system.module.startswith("~"):
+        # Only a full path is found again in the copy of a revision.
+        system = replace(system, module=str(Path(system.module).expanduser()))
+    kind, seeds, given_content, stamps = _kind(given, folder, system, context)
     _check_together(given, values, required, resume, None if kind.over_problems else len(seeds))
     versions = [one.value for one in kind.every_version if isinstance(one.value, Path)]
     error_names, error_references = _errors(given)
     limits = _limits(values, (project, given.root, folder, _PACKAGE, *versions), error_names)
     request = Request(
-        context=_import_context(given),
-        system=_factory(given.value("system"), given.home("system")),
+        context=context,
+        system=system,
         protocol=values["protocol"] if kind.trains else kind.protocol,
         chain_axes=values["chain_axes"],
         suite=suite if isinstance(suite, Reference) else values["suite"],
@@ -135,10 +139,12 @@ def make_request(given: Options, project: Path) -> Request:
     return _for_debugging(request, given) if values["debug"] else request
 
 
-def _kind(given: Options, runs_folder: Path) -> tuple[Kind, tuple[int, ...], list[bytes], Stamps]:
+def _kind(
+    given: Options, runs_folder: Path, system: Reference, context: ImportContext
+) -> tuple[Kind, tuple[int, ...], list[bytes], Stamps]:
     """The kind of run, its seeds, and the content and stamps of any states that it is given."""
     if given.read("history"):
-        return read_history(given, runs_folder)
+        return read_history(given, runs_folder, (system, context))
     first = given.read("first_seed")
     return Trained(), tuple(range(first, first + given.read("seeds"))), [], {}
 
@@ -208,6 +214,12 @@ def _for_debugging(request: Request, given: Options) -> Request:
         raise InputError(
             f"{given.spell('debug')} cannot go on with another run, whose results it would mix "
             f"with unguarded ones. Leave out {given.spell('resume')}."
+        )
+    if any(version.tree for version in request.kind.every_version):
+        raise InputError(
+            f"{given.spell('debug')} runs the system in this process, which cannot import several "
+            f"revisions from git. Leave out {given.spell('debug')}, or check out the revision and "
+            "call the system from a test."
         )
     limits = replace(request.limits, concurrency=1)
     alone = replace(request, limits=limits, jobs=1, cluster=None, stop_early=False)

@@ -3,13 +3,17 @@
 `experiment` builds both in the main process. Jobs and the guard apply them.
 """
 
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_rsibench.common import copy_imports
 from pytest_rsibench.common.confinement import Confinement
 from pytest_rsibench.option_table import OPTIONS
 from pytest_rsibench.plan.versions import Tree
+
+_SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 
 
 @dataclass(frozen=True)
@@ -19,16 +23,40 @@ class ImportContext:
     root: Path
     """The directory that pytest started in."""
     import_path: tuple[str, ...]
+    tree: Tree | None = None
+    """The copy from which the repository's code must come, for a version from git."""
 
     def enter(self) -> None:
         """Have this process import the user's code from here. Call it before any such import."""
         sys.path[:] = self.import_path
+        if self.tree:
+            copy_imports.install(self.tree.startup)
+            _lead_programs_to(self.tree)
 
     def inside(self, tree: Tree) -> "ImportContext":
         """The same, with a copy of the repository in its place."""
         places = (tree.place_of((self.root / entry).resolve()) for entry in self.import_path)
         root = tree.place_of(self.root.resolve())
-        return ImportContext(root if root.is_dir() else tree.copy, tuple(map(str, places)))
+        return ImportContext(root if root.is_dir() else tree.copy, tuple(map(str, places)), tree)
+
+
+def _lead_programs_to(tree: Tree) -> None:
+    """Have the programs that this process starts find the copy's code too."""
+    for name in _SEARCH_PATHS:
+        entries = os.environ[name].split(os.pathsep) if os.environ.get(name) else []
+        places = [_search_place(entry, tree) for entry in entries]
+        if name == "PYTHONPATH":
+            places.insert(0, str(tree.startup))
+        if places:
+            os.environ[name] = os.pathsep.join(places)
+
+
+def _search_place(entry: str, tree: Tree) -> str:
+    folder = Path(entry)
+    # A relative entry starts from the copy already, and an environment must keep its own path.
+    if not folder.is_absolute() or copy_imports.is_environment(folder.parent):
+        return entry
+    return str(tree.place_of(folder))
 
 
 @dataclass(frozen=True)

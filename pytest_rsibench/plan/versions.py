@@ -3,8 +3,11 @@
 `experiment.history` finds them in the main process, and the run's kind carries them to the jobs.
 """
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
+
+from pytest_rsibench.common.copy_imports import is_installed
 
 PART = "version"
 """The one part of a version's state. It lists the version's files, by their content."""
@@ -18,13 +21,24 @@ class Tree:
 
     repository: Path
     copy: Path
+    borrowed: tuple[Path, ...] = ()
+    """The places in the copy that lead to the working tree's dependencies."""
+    is_working_tree: bool = False
+
+    @property
+    def startup(self) -> Path:
+        """The folder that makes a Python process import from the copy, if it is on PYTHONPATH."""
+        return self.copy.with_name("startup")
 
     def place_of(self, path: Path) -> Path:
         """Where a path of the repository is in the copy. Any other path stays as it is."""
-        is_installed = {"site-packages", "lib-dynload"} & set(path.parts)
-        if is_installed or not path.is_relative_to(self.repository):
+        if is_installed(path) or path.is_relative_to(self.copy):
             return path
-        return self.copy / path.relative_to(self.repository)
+        # The repository may have been reached through a link.
+        for form in (path, Path(os.path.realpath(path))):
+            if form.is_relative_to(self.repository):
+                return self.copy / form.relative_to(self.repository)
+        return path
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_rsibench.common.copy_imports import is_environment
 from pytest_rsibench.common.failures import printable
 from pytest_rsibench.contract.errors import InputError
 
@@ -50,7 +51,7 @@ def stamp_of(path: Path) -> Stamp | None:
 
 def is_dependency(path: Path) -> bool:
     """Whether it is a folder of installed packages, or the file of settings `.env`."""
-    return path.name in ("node_modules", ".env") or os.path.exists(path / "pyvenv.cfg")  # noqa: PTH110
+    return path.name in ("node_modules", ".env") or is_environment(path)
 
 
 def entries_of(folder: Path, unhashed: Collection[Path] = ()) -> list[Path]:
@@ -74,8 +75,10 @@ def has_unhashed_content(value: Path | str, unhashed: Collection[Path]) -> bool:
     """Whether it may behave otherwise than a version that has the same hashed files."""
     if isinstance(value, str):
         return False
-    if any(value.is_relative_to(path) or path.is_relative_to(value) for path in unhashed):
-        return True
+    for path in unhashed:
+        # All versions share the same dependencies.
+        if value.is_relative_to(path) or (path.is_relative_to(value) and not is_dependency(path)):
+            return True
     hashed = hashed_files(value, unhashed)
     for place, path in files_of(value).items():
         # A database's latest changes may be in its write-ahead log alone.

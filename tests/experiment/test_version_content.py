@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from pytest_rsibench import InputError
 from pytest_rsibench.experiment import history
 from pytest_rsibench.experiment.options import Options
 from pytest_rsibench.experiment.request import make_request
@@ -106,3 +107,26 @@ def test_dependencies_are_not_searched(tmp_path):
     for name in ("agent.js", ".env", "node_modules/a/index.js", "env/pyvenv.cfg", "env/lib/a.py"):
         write(tmp_path / name)
     assert list(files_of(tmp_path)) == ["agent.js"]
+
+
+@pytest.mark.parametrize(
+    ("entry", "names", "to_type"),
+    [
+        ("out/*", "out/best out/step-0 out/step-10", "'out/step-[0-9]*' --rsi-history=out/best"),
+        ("gpt2-*", "gpt2-2 gpt2-30 gpt2-final", "'gpt2-[0-9]*' --rsi-history=gpt2-final"),
+        ("r{seed}/*", "r1/v1 r1/v2 r1/best", "'r{seed}/v[0-9]*' --rsi-history='r{seed}/best'"),
+    ],
+)
+def test_a_glob_of_numbered_and_other_names_is_refused(tmp_path, entry, names, to_type):
+    for name in names.split():
+        write(tmp_path / name, name)
+    with pytest.raises(InputError) as raised:
+        begin(tmp_path, [entry])
+    assert str(raised.value).endswith(f"as in: --rsi-history={to_type}")
+
+
+@pytest.mark.parametrize("names", ["new old", "v1 v1.1 v2", "e1-s1 e1-s2 e2-s1", "v1-1 v1-2"])
+def test_a_glob_of_one_kind_of_name_is_taken(tmp_path, names):
+    for name in names.split():
+        write(tmp_path / "out" / name, name)
+    assert len(digests(tmp_path, ["out/*"])) == len(names.split())
