@@ -139,9 +139,9 @@ _TABLE = (
            "a gate: this claim must be supported; or no-worse, or no-task-worse",
            repeats="words", needs_system=True),
     Option("baseline", Location(), "RECORD",
-           "a gate per axis: no significant drop from this earlier run", needs_system=True),
+           "gates on the score and each axis: no drop from this earlier run", needs_system=True),
     Option("max_drop", Real("a score from 0 to below 1", lambda drop: 0 <= drop < 1), "SCORE",
-           "the drop that a gate allows", default=0.0),
+           "the drop that a gate allows; without it, a baseline's allow up to 0.05"),
 
     Option("jobs", Whole(1_024), "N|auto", "how many trials and exams run at once", default=1),
     Option("concurrency", Whole(1_024), "N",

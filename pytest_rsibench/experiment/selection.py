@@ -152,7 +152,7 @@ class Selection(msgspec.Struct):
             debug=request.debug,
             minimums={name: minimums[name] for name in (*known, "composite") if name in minimums},
             gate_on=request.gate_on,
-            max_drop=request.max_drop,
+            max_drop=request.max_drop or 0.0,
             history=_history_settings(request),
             most_seeds=len(request.seeds) if request.stops_by_seeds else None,
             suite=None if request.suite is None else str(request.suite),

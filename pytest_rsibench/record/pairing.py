@@ -1,6 +1,10 @@
-"""Setting one run against another, seed by seed."""
+"""Sets one run against another, seed by seed and problem by problem.
+
+A baseline's gates and the league table call it in the main process.
+"""
 
 import math
+from collections import defaultdict
 
 from pytest_rsibench.axes.contrasts import TwoSides
 from pytest_rsibench.axes.pooling import cells_of, grouped
@@ -49,6 +53,39 @@ def score_cells(record: Record) -> list[Cell]:
     if not record.kind.has_exams or isinstance(found, Gap):
         return []
     return cells_of(found, "system", figure=lambda m: m.details_as(TwoSides).system.score or 0.0)
+
+
+def shared_cells(ours: list[Cell], theirs: list[Cell]) -> list[Cell]:
+    """Those of our cells that the other run has figures for too.
+
+    Each run leaves out the problems that it could not score, which may be all of a seed's. A run
+    that lacks its hardest problems would otherwise seem the better one.
+    """
+    if not all(cell.task for cell in (*ours, *theirs)):
+        # The figures are not kept by problem, or each run has its own problems, as goals are.
+        seeds = {cell.seed for cell in theirs}
+        return [cell for cell in ours if cell.seed in seeds]
+    our_draws, their_draws = _draws_by_exam(ours), _draws_by_exam(theirs)
+
+    def is_shared(cell: Cell) -> bool:
+        here, there = our_draws[cell.seed, cell.task], their_draws[cell.seed, cell.task]
+        if cell.problem in there:
+            return True
+        # A record names only the problems that it drew more than once. So a problem that one run
+        # names can be among the unnamed ones of a run that stopped after fewer seeds.
+        if cell.problem is None:
+            return bool(there.keys() - here.keys())
+        return there.get(None, 0) > here.get(None, 0)
+
+    return list(filter(is_shared, ours))
+
+
+def _draws_by_exam(cells: list[Cell]) -> defaultdict[tuple[int, str], dict[str | None, int]]:
+    """For each seed and task, how often each problem was drawn."""
+    draws: defaultdict[tuple[int, str], dict[str | None, int]] = defaultdict(dict)
+    for cell in cells:
+        draws[cell.seed, cell.task][cell.problem] = cell.draws
+    return draws
 
 
 def seed_shares(record: Record, axis: str) -> dict[str, float]:

@@ -36,11 +36,22 @@ class Baseline(Struct):
     path: str
     evaluator_hash: str
     max_drop: float
+    """The drop that its gates allow."""
     axes: dict[str, BaselineAxis]
     score: BaselineAxis | None = None
     """The final held-out score."""
     not_comparable: list[str] = []
     """Its axes that have been redefined since, and so have no gate."""
+    is_max_drop_default: bool = False
+    """Whether `--rsi-max-drop` was not given. Any significant drop in the score then fails."""
+    heldout_problems: dict[int, str] = {}
+    """For each seed, one hash of its held-out problems. There are none before scoring 4."""
+    changed_files: list[str] = []
+    """The suite's files that have changed since, and are not the system's too. No gate passes."""
+    has_file_hashes: bool = False
+    """Whether it has a hash for each file. If not, `changed_files` are all that may have."""
+    other_system: str | None = None
+    """The system that it measured, if that is not this run's."""
 
 
 class HistorySettings(Struct):

@@ -64,7 +64,8 @@ def _gate_is_settled(gate: Gate) -> bool:
     if gate.name == "no-task-worse":  # It passes until a drop is shown.
         return not gate.passed
     if gate.passed and gate.least_drop is not None and gate.threshold is not None:
-        # A baseline's gate passes until a drop is shown. It is settled once one is ruled out.
+        # An axis's gate against a baseline passes until a drop is shown. It is settled once one is
+        # ruled out. The gate on the score straddles until then, so it has been dealt with above.
         margin = gate.least_drop - gate.threshold
         return gate.value + margin <= gate.threshold + paired.TIE
     return True

@@ -70,7 +70,7 @@ def test_a_baseline_is_paired_on_the_seeds_that_ran(run):
     (gate,) = worse.record["gates"]
     assert (len(worse.record["seeds"]), gate["passed"]) == (5, False)
     assert gate["value"] == pytest.approx(0.2)
-    assert "significantly" in gate["message"]
+    assert "a significant drop" in gate["message"]
 
 
 @pytest.mark.slow

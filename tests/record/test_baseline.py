@@ -1,4 +1,8 @@
+import json
+import shutil
+
 import pytest
+from benchmarks.baseline_gates import rates
 from hypothesis import given
 from hypothesis import strategies as st
 from junitparser import JUnitXml
@@ -6,11 +10,16 @@ from msgspec.structs import replace
 from scripted.hand_records import assessed
 
 from pytest_rsibench import Measurement
+from pytest_rsibench.axes.measurement import Cells
+from pytest_rsibench.cli import main
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.plan.source_hashes import combined_hash
 from pytest_rsibench.record.assessment import assess
-from pytest_rsibench.record.baseline import as_baseline
-from pytest_rsibench.record.pairing import seed_shares
-from pytest_rsibench.record.schema import Tally
+from pytest_rsibench.record.baseline import as_baseline, baseline_gates, why_suite_differs
+from pytest_rsibench.record.pairing import seed_shares, shared_cells
+from pytest_rsibench.record.schema import SCORING, Audit, Record, Rescoring, Settings, Tally
+from pytest_rsibench.record.stopping import first_seeds, is_settled
+from pytest_rsibench.stats.crossed import Cell
 
 BEFORE = [0.3, 0.4, 0.5, 0.6, 0.7, 0.8]
 
@@ -76,7 +85,8 @@ def resplit():
     ("earlier", "words"),
     [
         (sized(protocol="measured"), "protocol is measured, not reported"),
-        (sized(scoring=4), "scoring version is 4, not 3"),
+        (sized(scoring=SCORING + 1), f"scoring version is {SCORING + 1}, not {SCORING}"),
+        (sized(audits=[Audit("edited", "It was edited.", voids=True)]), "a void run"),
         (sized(suite="other-v1"), "suite is other-v1"),
         (resplit(), "task split is {'heldout': ['z']}"),
         (sized(seeds=list(range(7))), "--rsi-seeds is 7, not 6"),
@@ -131,8 +141,256 @@ def test_through_pytest_and_junit(project, run):
         "gate[baseline:score]": False,
     }
     # One cycle from 0.2 adds 0.1 to the first system, and 0.02 to the second.
-    assert "score went from 0.300 to 0.220, a drop that is significantly more than" in done.text
+    assert "score went from 0.300 to 0.220, a drop of more than 0.05." in done.text
     assert "itq went from 0.125 to 0.025, a drop that is significantly more than 0.05" in done.text
     refused = run(*worse, "--rsi-budget=3")
     assert (refused.code, refused.record) == (4, None)
     assert "--rsi-budget is 10, not 3" in refused.text
+
+
+def test_by_default_an_axis_may_drop_by_five_points():
+    assert gates(moved([0] * 6), moved([-0.05] * 6), None)["baseline:itq"].passed
+    assert not gates(moved([0] * 6), moved([-0.06] * 6), None)["baseline:itq"].passed
+
+
+def examined(scores, scoring=SCORING):
+    """A record of final scores. For each seed, `scores` has the score of each problem."""
+    checks = []
+    for seed, by_problem in scores.items():
+        rows = len(by_problem)
+        figures = [score / 10 for score in by_problem.values()]
+        columns = {"value": figures, "system": figures, "out_of": [0.1] * rows}
+        cells = Cells(["task"] * rows, list(by_problem), [1] * rows, columns)
+        checks.append(Measurement(axis="contrast:improves", value=0, seed=seed, cells=cells))
+    return Record(
+        format=1,
+        scoring=scoring,
+        protocol="measured",
+        system="by:hand",
+        suite=None,
+        seeds=list(range(6)),
+        settings=Settings(axes=[], weights={}, claims=[]),
+        measurements=checks,
+    )
+
+
+def level(changes, problems="abcdefghij", scoring=SCORING):
+    """Each seed scores 0.7 and its change on every problem."""
+    scores = {seed: dict.fromkeys(problems, 0.7 + change) for seed, change in enumerate(changes)}
+    return examined(scores, scoring)
+
+
+def score_gate(before, now, max_drop=None):
+    now.settings.baseline = as_baseline(before, "old.json", now, max_drop)
+    [gate] = baseline_gates(now, now.settings.baseline)
+    return gate
+
+
+SAME = [0] * 6
+# The standard error of these is 0.1 / √5, so the margin is 0.115, and 0.103 at the level of 3.5%.
+NOISE = [0.1, -0.1] * 3
+
+
+@pytest.mark.parametrize(
+    ("changes", "max_drop", "passed", "words"),
+    [
+        ([x - 0.03 for x in NOISE], 0.02, False, "0.700 to 0.670, a drop of more than 0.02."),
+        ([x - 0.02 for x in NOISE], 0.02, True, "could have seen is 0.020."),
+        ([-0.03] * 6, 0.04, True, "could have seen is 0.040."),
+        ([-0.03] * 6, None, False, "a significant drop"),
+        ([x - 0.01 for x in NOISE], 0, False, "No number of rows"),
+        ([x - 0.01 for x in NOISE], None, True, "±0.115, is larger than the drop allowed."),
+        ([x - 0.09 for x in NOISE], None, True, "About 53 held-out rows a seed, not 10,"),
+        ([x - 0.11 for x in NOISE], None, False, "a drop of more than 0.05."),
+        ([x * 0.48 - 0.051 for x in NOISE], None, False, "a drop of more than 0.05."),
+        ([x * 0.48 - 0.049 for x in NOISE], None, True, "could have seen is 0.050."),
+        (SAME, None, True, "0.700 to 0.700"),
+    ],
+)
+def test_the_score_is_gated_on_the_drop_seen(changes, max_drop, passed, words):
+    gate = score_gate(level(SAME), level(changes), max_drop)
+    assert gate.passed == passed
+    assert words in gate.message
+
+
+def test_a_record_of_scoring_3_keeps_its_rule():
+    now = level([x - 0.03 for x in NOISE], scoring=3)
+    assert score_gate(level(SAME, scoring=3), now, 0.02).passed
+
+
+@pytest.mark.parametrize(
+    ("changes", "max_drop", "settled"),
+    [
+        ([x - 0.03 for x in NOISE], 0.02, False),
+        (NOISE, 0.02, False),
+        (NOISE, None, False),
+        ([x - 0.3 for x in NOISE], 0.02, True),
+        ([x + 0.2 for x in NOISE], 0.02, True),
+        ([-0.03] * 6, None, True),
+        (SAME, None, True),
+    ],
+)
+def test_a_run_does_not_stop_early_on_a_drop_that_may_be_noise(changes, max_drop, settled):
+    now = level(changes)
+    now.settings.baseline = as_baseline(level(SAME), "old.json", now, max_drop)
+    now = first_seeds(replace(now, measurements=now.measurements[:5]), 5)
+    now.gates = baseline_gates(now, now.settings.baseline)
+    assert is_settled(now) == settled
+
+
+def test_leaving_out_the_hard_problems_hides_no_drop():
+    before = examined({seed: {"a": 0.9, "b": 0.9, "c": 0.0} for seed in range(6)})
+    now = examined({seed: {"a": 0.7, "b": 0.7} for seed in range(6)})
+    gate = score_gate(before, now, 0.05)
+    assert not gate.passed
+    assert "0.900 to 0.700 on the problems that both runs scored" in gate.message
+
+
+def test_a_seed_that_one_run_lacks_is_left_out_of_both():
+    whole, lacking = level([0, 0, 0, 0, 0, -0.6]), level([-0.1] * 5)
+    assert score_gate(whole, lacking).value == pytest.approx(0.1)
+    assert not score_gate(whole, lacking).passed
+    lacking.signs.heldout_problems = whole.signs.heldout_problems = dict.fromkeys(range(6), "same")
+    assert score_gate(lacking, whole).value == pytest.approx(-0.1)
+
+
+@pytest.mark.parametrize("now", [level(SAME, "abcd"), level([0, 0])])
+def test_a_gate_fails_on_under_half_of_the_baseline(now):
+    gate = score_gate(level(SAME), now)
+    assert (gate.passed, gate.value) == (False, None)
+    assert "under half" in gate.message
+
+
+def test_two_seeds_in_common_are_not_taken_for_a_test():
+    assert not score_gate(level([0] * 3), level([0, -0.2])).passed
+
+
+def test_a_problem_is_shared_though_only_one_run_names_it():
+    named = [Cell(0, "task", problem, 1, 1, 1) for problem in "abc"]
+    unnamed = [named[0], Cell(0, "task", None, 2, 2, 2)]
+    assert shared_cells(named, unnamed) == named
+    assert shared_cells(unnamed, named) == unnamed
+    assert shared_cells([*unnamed, named[1]], unnamed) == unnamed
+
+
+def test_other_held_out_problems_fail_the_gate():
+    before, now = level(SAME), level(SAME)
+    before.signs.heldout_problems = {0: "one", 1: "two"}
+    now.signs.heldout_problems = {0: "one"}
+    assert score_gate(before, now).passed
+    now.signs.heldout_problems[1] = "other"
+    assert not score_gate(before, now).passed
+    assert "held-out problems are not the baseline's" in score_gate(before, now).message
+
+
+def test_an_older_baseline_shows_its_problems_in_its_cells():
+    assert score_gate(level(SAME, scoring=3), level(SAME, "abcdefghi")).passed
+    assert not score_gate(level(SAME, scoring=3), level(SAME, "abcdefghiz")).passed
+
+
+def with_files(suite, scoring=SCORING):
+    record = level(SAME, scoring=scoring)
+    record.provenance.evaluator_hash = combined_hash(suite)
+    if scoring >= 4:
+        record.provenance.sources = {"system": {"agent.py": "any"}, "suite": suite}
+    return record
+
+
+BOTH = {"agent.py": "1", "scorer.py": "2"}
+
+
+@pytest.mark.parametrize(
+    ("scoring", "then", "now", "changed"),
+    [
+        (4, BOTH, BOTH, []),
+        (4, BOTH, BOTH | {"agent.py": "3"}, []),
+        (4, BOTH, BOTH | {"scorer.py": "3"}, ["scorer.py"]),
+        (4, BOTH, BOTH | {"new.py": "3"}, ["new.py"]),
+        (4, BOTH, {"agent.py": "1"}, ["scorer.py"]),
+        (4, BOTH, {"agent.py": "3", "/elsewhere/scorer.py": "2"}, []),
+        (3, BOTH, BOTH, []),
+        (3, BOTH, BOTH | {"scorer.py": "3"}, ["scorer.py"]),
+        (3, {"agent.py": "1"}, {"agent.py": "3"}, []),
+        (1, BOTH, BOTH | {"scorer.py": "3"}, []),
+    ],
+)
+def test_only_a_file_that_is_the_systems_too_may_change(scoring, then, now, changed):
+    record = with_files(now)
+    assert score_gate(with_files(then, scoring), record).passed == (not changed)
+    assert record.settings.baseline.changed_files == changed
+    assert all(file in why_suite_differs(record) for file in changed)
+
+
+def test_a_rescored_baseline_has_the_scorer_that_rescored_it():
+    before, mended = with_files(BOTH), BOTH | {"scorer.py": "3"}
+    before.provenance.rescored = Rescoring(None, before.provenance.evaluator_hash, 1)
+    before.provenance.evaluator_hash = combined_hash(mended)
+    assert score_gate(before, with_files(mended)).passed
+    assert not score_gate(before, with_files(BOTH)).passed
+
+
+def test_a_baseline_of_another_system_names_it():
+    assert as_baseline(sized(), "old.json", sized(), None).other_system is None
+    assert as_baseline(sized(system="a:b"), "old.json", sized(), None).other_system == "a:b"
+
+
+def test_edited_data_fails_every_gate_and_the_record_verifies(project, run):
+    rows = [f"question {number},town\n" for number in range(40)]
+    (project.path / "t.csv").write_text("".join(["input,expected\n", *rows]))
+    project.makepyfile(
+        agent="import sums\nclass Agent(sums.Model):\n"
+        " def solve(self, problem): return 'town' * self.state['cycle']"
+    )
+    options = "--rsi-system=agent:Agent", "--rsi-suite=t.csv", "--rsi-axes=itq", "--rsi-seeds=3"
+    options += "--rsi-cycles=1", "--rsi-problems=4"
+    assert run(*options, "--rsi-json=old.json").code == 0
+    (project.path / "t.csv").write_text("".join(["input,expected\n", *rows[:25]]))
+    done = run(*options, "--rsi-baseline=old.json", "--rsi-json=new.json")
+    assert done.code == 1
+    assert [gate["passed"] for gate in done.record["gates"]] == [False, False]
+    assert "The held-out problems are not the baseline's." in done.text
+    assert "since the baseline, in t.csv." in done.text
+    assert main(["verify", "new.json"]) == 0
+
+
+@pytest.mark.slow
+def test_a_baseline_of_scoring_3_serves_until_its_data_is_edited(project, run, request):
+    for sample in (request.config.rootpath / "tests/samples/format-2").glob("trained.*"):
+        shutil.copy(sample, project.path)
+    old = json.loads((project.path / "trained.json").read_text())
+    options = [f"--rsi-{name}={size}" for name, size in old["settings"]["sizes"].items()]
+    options += "--rsi-system=trained:Labels", "--rsi-suite=trained.csv", "--rsi-seeds=4"
+    options += "--rsi-axes=itq,ssm,mas", "--rsi-baseline=trained.json"
+    passed = {gate["name"]: gate["passed"] for gate in run(*options).record["gates"]}
+    assert passed == {f"baseline:{name}": True for name in ("itq", "ssm", "mas", "score")}
+    data = project.path / "trained.csv"
+    data.write_text(data.read_text().replace(",a\n", ",b\n"))
+    done = run(*options)
+    assert not any(gate["passed"] for gate in done.record["gates"])
+    assert "The held-out problems are not the baseline's." in done.text
+
+
+@pytest.mark.slow
+def test_one_history_is_a_baseline_with_one_seed(project, run):
+    rows = [f"{number},{number}\n" for number in range(30)]
+    (project.path / "t.csv").write_text("".join(["input,expected\n", *rows]))
+    project.makepyfile(
+        agent="from pathlib import Path\nclass Agent:\n"
+        " def __init__(self, version): self.known = int(Path(version).read_text())\n"
+        " def solve(self, problem): return problem.input if int(problem.input) < self.known else ''"
+    )
+    project.makefile(".txt", v0="5", v1="25")
+    options = "--rsi-system=agent:Agent", "--rsi-suite=t.csv", "--rsi-history=v*.txt"
+    assert run(*options, "--rsi-json=old.json").record["seeds"] == [0]
+    assert run(*options, "--rsi-baseline=old.json").code == 0
+    project.makefile(".txt", v1="15")
+    done = run(*options, "--rsi-baseline=old.json")
+    assert done.code == 1
+    assert "score went from 0.833 to 0.500, a significant drop" in done.text
+
+
+@pytest.mark.slow
+def test_few_unchanged_systems_fail_at_the_default_size():
+    default, on_any_drop_over_the_default, _ = rates("alike", 20, 0.02, drop=0, experiments=1000)
+    assert on_any_drop_over_the_default > 0.1
+    assert default <= 0.05
