@@ -89,7 +89,7 @@ class CommandLine:
             raise InputError(
                 f"{self.role} names {place}, which git ignores, so one build would serve every "
                 "commit. Commit it, or build it in the command's own folder, as in: sh -c 'cp -R "
-                f"{{version}}/. . && npm run build </dev/null >&2 && node {place}'"
+                f"{{version}}/. . 2>/dev/null; npm run build </dev/null >&2 && node {place}'"
             )
 
     def check_program(self, values: Mapping[str, object]) -> None:

@@ -7,6 +7,7 @@ beside each copy, which `common.copy_imports` reads in the processes that run th
 import json
 import re
 import shutil
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -67,15 +68,21 @@ def prepare_imports(
 
 
 def _refuse_code_that_is_not_imported(system: Reference, trees: Sequence[Tree]) -> None:
-    """A class from a script or a conftest.py is sent as it is now, to every version."""
-    for file in system.pickled.files if system.pickled else ():
-        copies = filter(Path.is_file, (tree.place_of(file) for tree in trees))
-        if len({copy.read_bytes() for copy in copies}) > 1:
-            raise InputError(
-                f"The system is defined in {file}, which differs between the revisions and cannot "
-                "be imported, so every version would run today's. Name it as path/file.py:name, or "
-                "move it to a module."
-            )
+    """A class from a script, a conftest.py or a function is sent to every version as it is now."""
+    name = getattr(sys.modules.get(system.module), "__file__", None)
+    if system.pickled is None or name is None:
+        return
+    file = Path(name).resolve()
+    is_local = "<" in system.text  # Its name has <locals> or <lambda>.
+    if not is_local and system.module != "__main__" and file.name != "conftest.py":
+        return
+    copies = filter(Path.is_file, (tree.place_of(file) for tree in trees))
+    if len({copy.read_bytes() for copy in copies}) > 1:
+        raise InputError(
+            f"The system is defined in {file}, which differs between the revisions. It cannot be "
+            "imported by name, so every version would run today's code. Move it to the top level "
+            "of a module that can be imported."
+        )
 
 
 def _add_system_file(

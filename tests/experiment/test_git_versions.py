@@ -1,6 +1,7 @@
 """Each version from git runs its own code, or the run is refused with the reason."""
 
 import hashlib
+import importlib
 import os
 import re
 import shutil
@@ -9,11 +10,13 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from pytest_rsibench import InputError
+from pytest_rsibench.experiment.objects import reference_to
 from pytest_rsibench.experiment.options import Options
 from pytest_rsibench.experiment.request import make_request
 from pytest_rsibench.store.version_files import files_of
@@ -179,6 +182,19 @@ def test_another_projects_namespace_package_is_left_alone():
     site = environment()
     write({site / "cloud/real.py": "", site / "storage/real.py": ""})
     assert python(versions()[0], "import cloud.real, storage.real; print('both')") == "both"
+
+
+def test_a_system_that_is_sent_as_it_is_now_must_not_differ_between_revisions(project):
+    project.syspathinsert()
+    source = "import used\nclass Agent: pass\nmake = lambda: used.Agent()\n"
+    commit({"harness.py": source, "used.py": "class Agent: pass"})
+    commit({"used.py": "class Agent: changed = True"})
+    harness = importlib.import_module("harness")
+    assert len(versions(system=reference_to(harness.make, set()))) == 2
+    commit({"harness.py": source + "changed = True"})
+    assert len(versions(system=reference_to(partial(harness.Agent), set()))) == 2
+    with pytest.raises(InputError, match="every version would run today's code"):
+        versions(system=reference_to(harness.make, set()))
 
 
 def test_a_state_from_the_working_tree_is_refused(run):
