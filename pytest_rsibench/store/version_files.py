@@ -79,13 +79,22 @@ def has_unhashed_content(value: Path | str, unhashed: Collection[Path]) -> bool:
         # All versions share the same dependencies.
         if value.is_relative_to(path) or (path.is_relative_to(value) and not is_dependency(path)):
             return True
+    return bool(unhashed_files(value, unhashed))
+
+
+def unhashed_files(value: Path | str, unhashed: Collection[Path]) -> dict[str, Path]:
+    """The files that a version may read and is not known by, apart from its dependencies."""
     hashed = hashed_files(value, unhashed)
+    found = {}
     for place, path in files_of(value).items():
+        if place not in hashed:
+            found[place] = path
         # A database's latest changes may be in its write-ahead log alone.
-        log = stamp_of(Path(f"{path}-wal"))
-        if place not in hashed or (log and log.size):
-            return True
-    return False
+        log = Path(f"{path}-wal")
+        stamp = stamp_of(log)
+        if stamp and stamp.size and _is_side_file(log):
+            found[f"{place}-wal"] = log
+    return found
 
 
 def _files(value: Path | str, is_left_out: Callable[[Path], bool]) -> dict[str, Path]:

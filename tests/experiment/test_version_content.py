@@ -3,11 +3,12 @@
 import os
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
 from pytest_rsibench import InputError
+from pytest_rsibench.dispatch.cluster.versions import VersionNeeds
 from pytest_rsibench.experiment import history
 from pytest_rsibench.experiment.options import Options
 from pytest_rsibench.experiment.request import make_request
@@ -101,6 +102,25 @@ def test_versions_that_differ_only_where_a_system_may_write_are_not_taken_as_one
     assert len(set(before)) == 2
     write(folder / "models/v2/weights", "written")
     assert digests(folder, allow_write=[writable]) == before
+
+
+def test_a_cluster_is_sent_what_links_lead_to_and_what_a_system_may_write(folder):
+    write(folder / "v2/memory/notes")
+    request, store = begin(folder, allow_write=["v2/memory"])
+    needs = VersionNeeds()
+    needs.add_whole(request.kind.every_version[-1], store)
+    sent = sorted(str(file.path.relative_to(folder)) for file in needs.files)
+    assert sent == ["v2/memory/notes", "v2/model/weights", "v2/prompt"]
+
+
+def test_versions_that_differ_only_in_a_write_ahead_log_are_not_taken_as_one(tmp_path):
+    with ExitStack() as stack:
+        for name in ("v1", "v2"):
+            (tmp_path / name).mkdir()
+            database = stack.enter_context(closing(sqlite3.connect(tmp_path / name / "db")))
+            database.executescript(f"pragma journal_mode=wal; create table {name} (text)")
+        assert (tmp_path / "v1/db").read_bytes() == (tmp_path / "v2/db").read_bytes()
+        assert len(set(digests(tmp_path))) == 2
 
 
 def test_dependencies_are_not_searched(tmp_path):

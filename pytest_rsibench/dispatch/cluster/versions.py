@@ -22,7 +22,7 @@ from pytest_rsibench.plan.versions import OWN_NAME, Version
 from pytest_rsibench.problems.leaks import searched_text
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Store, storing
-from pytest_rsibench.store.version_files import content_of, entries_of, hashed_files
+from pytest_rsibench.store.version_files import content_of, entries_of, hashed_files, unhashed_files
 
 Download = Callable[[dict[Path, Path]], None]
 """Fetches files from the controller. It is given where each is to go, by its path there."""
@@ -80,7 +80,7 @@ class VersionNeeds:
 
 
 def _listed_files(version: Version, store: Store) -> list[VersionFile]:
-    """The version's files, which must be those that its stored state lists."""
+    """The version's files, of which the hashed ones must be those that its stored state lists."""
     if isinstance(version.value, str):
         return []
     if not version.value.exists():
@@ -91,6 +91,10 @@ def _listed_files(version: Version, store: Store) -> list[VersionFile]:
     for place in sorted(digests.keys() ^ paths.keys()):
         how = "is gone" if place in digests else "is new"
         raise _changed(version.name, f"{version.value / place} {how}")
+    # What a system may write is not hashed, but the version is not whole without it.
+    for place, path in unhashed_files(version.value, version.unhashed).items():
+        if not path.is_relative_to(store.folder):
+            paths[place], digests[place] = path, digest(content_of(path))
     return [
         VersionFile(version.name, path, digests[place], stat.S_IMODE(path.stat().st_mode))
         for place, path in paths.items()
