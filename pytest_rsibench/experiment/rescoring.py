@@ -194,8 +194,9 @@ def _score(plan: Plan, original: Store, store: Store, jobs: Executor) -> int:
 def _can_start(plan: Plan, store: Store, jobs: Executor) -> bool:
     """Try the scorer as a run does. The record's audits read the log that this leaves."""
     log = leniency_log(store, plan)
-    log.path.unlink(missing_ok=True)  # A try that was interrupted may have left one.
-    jobs.run(TryScorer(plan), store)
+    earlier = log.read()  # A rescoring that was interrupted may have tried it already.
+    if not earlier or earlier[-1].fault:
+        jobs.run(TryScorer(plan), store)
     return not log.read()[-1].fault
 
 
