@@ -77,7 +77,7 @@ def rescore(
                 concurrency=1,  # Answers are scored again in the main thread.
             ),
         )
-        store = _working_copy(run.store, f"{request.suite} {combined_hash(suite.sources)}")
+        store = _working_copy(plan, run.store, f"{request.suite} {combined_hash(suite.sources)}")
         try:
             for seed in plan.seeds:
                 jobs.run(SameProblems(plan, run.store, seed), store)
@@ -154,11 +154,18 @@ def _check_split(suite: SuiteFacts, old: Record) -> None:
             )
 
 
-def _working_copy(original: Store, scorer: str) -> Store:
+def _working_copy(plan: Plan, original: Store, scorer: str) -> Store:
     store = Store(original.folder / RESCORING / digest(scorer.encode(errors="replace")))
     with storing(store.folder):
         (original.folder / "trials").mkdir(exist_ok=True)
-        shutil.copytree(original.folder / "trials", store.folder / "trials", dirs_exist_ok=True)
+        # What the run found out about the old scorer says nothing of the new one.
+        old_tries = shutil.ignore_patterns(leniency_log(original, plan).path.name)
+        shutil.copytree(
+            original.folder / "trials",
+            store.folder / "trials",
+            ignore=old_tries,
+            dirs_exist_ok=True,
+        )
         states = store.folder / "states"
         if not states.is_symlink():
             states.symlink_to("../../states")
