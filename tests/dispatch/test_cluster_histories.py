@@ -140,8 +140,7 @@ def test_a_command_reads_versions_and_no_system_may_change_one(run, project, das
     assert "wrote to" in vandal.text
 
     (project.path / "old.txt").write_text("1")
-    allowed = f"--rsi-allow-write={project.path}", "--rsi-require=improves"
-    changed = run(*options, "--rsi-system=agent:meddler", *allowed, where)
+    changed = run(*options, "--rsi-system=agent:meddler", "--rsi-require=improves", where)
     assert changed.code == 1
     assert "The version new.txt has changed since the run began" in changed.text
 
