@@ -74,17 +74,15 @@ def measure(trial: TrialData) -> Reading:
         columns = {name: [0.0] for name in ("value", *_BASELINES)} | {"out_of": [out_of]}
         return Reading(0.0, out_of, details, cells=Cells([""], [None], [0], columns))
     tasks, control = [goal for goal, _ in goals.values()], trial.beside(NO_GOALS)
-    after, without, before = trial.in_turn(
-        lambda: trial.attempts(tasks, trial.end),
-        lambda: control.attempts(tasks, trial.end),
-        lambda: _before(trial, list(goals.values())),
-    )
+    trial.examine_together(tasks, (trial, trial.end), (control, control.end))
+    after, without = trial.attempts(tasks, trial.end), control.attempts(tasks, control.end)
+    before = _before(trial, list(goals.values()))
     details.goals = {name: [mean_score(before[name]), mean_score(after[name])] for name in goals}
     details.no_goals = {name: mean_score(without[name]) for name in goals}
     table, earlier = ProblemTable(trial, tasks), [a for name in goals for a in before[name]]
     # The table takes means, and the axis is the sum over the goals.
     columns = {
-        name: [gain * len(goals) for gain in table.lead(trial, control, over)]
+        name: [gain * len(goals) for gain in table.credited_lead(trial, control, over)]
         for name, over in zip(_BASELINES, (None, earlier), strict=True)
     }
     columns |= {"value": columns[_BASELINES[0]], "out_of": [out_of] * len(earlier)}

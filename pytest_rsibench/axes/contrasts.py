@@ -50,10 +50,7 @@ def against(trial: TrialData, arm: Arm) -> Reading:
     table = ProblemTable(trial, tasks)
     lead, ours = table.lead(trial, control), table.attempts(trial)
     columns = {"value": lead, "system": scores(ours), "control": scores(table.attempts(control))}
-    # A gain may earn no credit, but a loss on the same problem is still a loss.
-    changes = zip(lead, columns["system"], columns["control"], strict=True)
-    columns["change"] = [min(gain, after - before) for gain, after, before in changes]
-    return table.reading(details, columns | table.without_crashes(lead, ours))
+    return table.reading(details, columns, in_order=True)
 
 
 def _samples_differ(control: TrialData) -> bool:

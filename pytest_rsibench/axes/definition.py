@@ -19,7 +19,7 @@ from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats.intervals import Rules
 from pytest_rsibench.store.entries import Attempt, Cycle, Failure, Fault
 from pytest_rsibench.trials.forecast import Need, exams
-from pytest_rsibench.trials.trial import TrialData
+from pytest_rsibench.trials.trial import VOID_RUN, TrialData
 
 Summarize = Callable[[Sequence[Measurement], Rules], Summary]
 Settle = Callable[[Sequence[Measurement], Sequence[Failure], Rules], Sequence[Measurement]]
@@ -69,8 +69,11 @@ class Definition:
             return not_measured(reason)
         tasks = [task] if task and self.split == "heldout" else trial.plan.heldout
         trial.order.before_training()
-        _require_training(trial)
-        trial.examine_final_states()
+        if not trial.order.is_void:
+            _require_training(trial)
+            trial.examine_final_states()
+        if trial.order.is_void:
+            return not_measured(VOID_RUN)
         _require_answers(trial, tasks)
         if self.is_gain:
             reason = _cannot_guess(trial, tasks)

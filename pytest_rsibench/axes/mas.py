@@ -44,9 +44,8 @@ def needs(plan: Plan, arm: Arm) -> list[Need]:
 
 def measure(trial: TrialData, task: str) -> Reading:
     cycles = trial.plan.sizes.shift_checkpoints
-    curve, [untrained] = trial.in_turn(
-        lambda: trial.curve([task], cycles), lambda: trial.curve([task], [0])
-    )
+    trial.examine_together([task], (trial, 0), (trial, cycles[-1]))
+    curve, untrained = trial.curve([task], cycles), trial.score([task], 0)
     details = ShiftCurve(cycles, curve, untrained)
     if trial.arm == SYSTEM:
         details.heldout = trial.curve(trial.plan.heldout, [cycles[0], cycles[-1]])

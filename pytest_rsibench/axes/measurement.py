@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from pytest_rsibench.contract.errors import InputError, check_unicode, show
 RESERVED = ("all", "composite", "evaluator", "protocol", "improves", "compounds", "recursive")
 
 Details = TypeVar("Details", bound=Struct)
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,22 @@ class Axis:
             )
 
 
-class Cells(Struct, frozen=True):
-    """A check's figures by problem. The lists are parallel, and a column's sum is the figure."""
+class Asked(Struct, frozen=True):
+    """How each row of a check was asked. `assess` uses this up, so no record holds it."""
+
+    indices: list[int]
+    """Each row's index in its task."""
+    groups: list[str] = []
+    """Each row's group, if the suite has groups. A group's rows become one."""
+    places: list[int] = []
+    """Each row's place in the order of the exam. Only a contrast has these."""
+    is_compared: bool = False
+    """Whether the rows are plain differences, of which some may be left out."""
+    is_batched: bool = False
+
+
+class Cells(Struct, frozen=True, omit_defaults=True):
+    """A check's figures by problem. The lists are parallel, and a column's total is the figure."""
 
     tasks: list[str]
     problems: list[str | None]
@@ -50,6 +66,46 @@ class Cells(Struct, frozen=True):
     columns: dict[str, list[float]]
     is_binary: bool = False
     """Whether every score behind them is 0 or 1."""
+    left_out: list[str] = []
+    """Why each row is no part of the figure, or "" if it is. The list is empty if all rows are."""
+    crashed: list[bool] = []
+    """Whether a side crashed on each row. The list is empty if none did."""
+    turns: list[int] = []
+    """The turn in which each row was asked, if one history's sides took turns."""
+    asked: Asked | None = None
+
+    def kept_rows(self) -> list[int]:
+        rows = range(len(self.tasks))
+        return [row for row in rows if not self.left_out[row]] if self.left_out else list(rows)
+
+    def total(self, column: str) -> float:
+        figures = self.columns[column]
+        return math.fsum(figures[row] for row in self.kept_rows())
+
+    def merged(self, problems: Sequence[str | None], *, as_one_draw: bool = False) -> "Cells":
+        """Name the rows so, and add up those of one task and name that are alike in all else."""
+        groups: dict[tuple[object, ...], list[int]] = {}
+        marks = [some for some in (self.left_out, self.crashed, self.turns) if some]
+        for row, key in enumerate(zip(self.tasks, problems, *marks, strict=True)):
+            groups.setdefault(key, []).append(row)
+        merged = list(groups.values())
+
+        def firsts(values: Sequence[Item]) -> list[Item]:
+            return [values[rows[0]] for rows in merged] if values else []
+
+        return Cells(
+            tasks=firsts(self.tasks),
+            problems=firsts(problems),
+            draws=[1 if as_one_draw else sum(self.draws[row] for row in rows) for rows in merged],
+            columns={
+                name: [math.fsum(column[row] for row in rows) for rows in merged]
+                for name, column in self.columns.items()
+            },
+            is_binary=self.is_binary,
+            left_out=firsts(self.left_out),
+            crashed=firsts(self.crashed),
+            turns=firsts(self.turns),
+        )
 
 
 class Curve(Struct):
@@ -147,6 +203,11 @@ class Measurement(Struct, frozen=True, kw_only=True):
                 f"Cannot record {self.value} out of {self.out_of} for {self.axis!r}. "
                 "Both must be finite, and out_of cannot be negative."
             )
+
+    def with_cells(self, cells: Cells) -> "Measurement":
+        """The measurement with these cells, and with the totals of their rows that are kept."""
+        value, out_of = cells.total("value"), cells.total("out_of")
+        return msgspec.structs.replace(self, cells=cells, value=value, out_of=out_of)
 
     def details_as(self, kind: type[Details]) -> Details:
         """The details of a built-in check, as the type that the check gave them in."""

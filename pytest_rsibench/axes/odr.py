@@ -55,13 +55,13 @@ def measure(trial: TrialData, task: str) -> Reading:
     )
     table = ProblemTable(trial, [task])
     start = table.attempts(trial, 0)
-    lead, room = table.lead(trial, knocked), headroom(table.attempts(knocked))
+    lead, room = table.credited_lead(trial, knocked), headroom(table.attempts(knocked))
     columns = {
         "value": lead,
         "out_of": room,
         "over knocked_out": lead,
         "above knocked_out": room,
-        "over start": table.lead(trial, knocked, over=start),
+        "over start": table.credited_lead(trial, knocked, over=start),
         "above start": headroom(start),
     }
     return table.reading(details, columns)
@@ -72,8 +72,6 @@ def settle(measurements: Sequence[Measurement], *_: object) -> list[Measurement]
 
     A knock-out can score below the untrained system, and that loss must not count as a gain.
     """
-    if any(m.reason for m in measurements):
-        return list(measurements)
     baseline = _baseline(measurements)
     columns = f"over {baseline}", f"above {baseline}"
     return [with_columns(m, _figures(m, baseline), *columns) for m in measurements]

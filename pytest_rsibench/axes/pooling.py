@@ -82,7 +82,7 @@ def cells_of(
     out_of: str = "out_of",
     figure: Callable[[Measurement], float] | None = None,
 ) -> list[Cell]:
-    """Two columns of every measurement, problem by problem.
+    """Two columns of every measurement, problem by problem, without those that are left out.
 
     If any lacks them, as a user's own axis does, each check is one cell instead: `figure` out of 1,
     or else its own value and out_of.
@@ -90,10 +90,22 @@ def cells_of(
     if all(m.cells and value in m.cells.columns for m in measurements):
         cells: list[Cell] = []
         for measurement in measurements:
-            if table := measurement.cells:
-                figures = table.columns[value], table.columns[out_of]
-                rows = zip(table.tasks, table.problems, table.draws, *figures, strict=True)
-                cells += (Cell(measurement.seed or 0, *row, table.is_binary) for row in rows)
+            table = measurement.cells
+            assert table is not None
+            values, weights = table.columns[value], table.columns[out_of]
+            cells += (
+                Cell(
+                    measurement.seed or 0,
+                    table.tasks[row],
+                    table.problems[row],
+                    table.draws[row],
+                    values[row],
+                    weights[row],
+                    table.is_binary,
+                    table.turns[row] if table.turns else None,
+                )
+                for row in table.kept_rows()
+            )
         return cells
     return [
         Cell(m.seed or 0, "", None, 0, *((figure(m), 1.0) if figure else _totals([m])))
@@ -124,20 +136,11 @@ def compacted(measurements: Sequence[Measurement]) -> list[Measurement]:
     )
 
     def compact(axis: str, cells: Cells) -> Cells:
-        groups: dict[tuple[str, str | None], list[int]] = {}
-        for row, (task, problem) in enumerate(zip(cells.tasks, cells.problems, strict=True)):
-            alone = draws[axis, task, problem] == cells.draws[row] == 1
-            groups.setdefault((task, None if alone else problem), []).append(row)
-        return Cells(
-            tasks=[task for task, _ in groups],
-            problems=[problem for _, problem in groups],
-            draws=[sum(cells.draws[row] for row in rows) for rows in groups.values()],
-            columns={
-                name: [math.fsum(column[row] for row in rows) for rows in groups.values()]
-                for name, column in cells.columns.items()
-            },
-            is_binary=cells.is_binary,
-        )
+        names = []
+        for task, problem, drawn in zip(cells.tasks, cells.problems, cells.draws, strict=True):
+            is_alone = draws[axis, task, problem] == drawn == 1
+            names.append(None if is_alone else problem)
+        return cells.merged(names)
 
     return [replace(m, cells=compact(m.axis, m.cells)) if m.cells else m for m in measurements]
 

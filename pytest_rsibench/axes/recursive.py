@@ -6,7 +6,6 @@ the usual impostors: knowledge that is filed as an improver, and a schedule.
 """
 
 from collections.abc import Sequence
-from functools import partial
 
 from msgspec import field
 
@@ -78,14 +77,13 @@ def measure(trial: TrialData) -> Reading:
     table = ProblemTable(trial, tasks, plan.sizes.last_cycle)
     if not trial.planner.improver_changed(trial.seed):
         names = ["value", *(test.name for test in _FURTHER)]
-        zeros = {name: [0.0] * len(table.names) for name in [*names, "answered value"]}
-        return table.reading(details, zeros | {"answered out_of": [1.0] * len(table.names)})
+        return table.reading(details, {name: [0.0] * len(table.names) for name in names})
     run = {arm: trial.beside(arm) for arm in arms.RESTARTS}
     trained, untrained = run[arms.RESTART_TRAINED], run[arms.RESTART]
-    # All of them train first, so that their exams can follow one another.
+    # All of them train first, so that they can be examined together.
     trial.planner.dispatcher.map(TrialData.cycles, list(run.values()))
     rival = run[arms.RESTART_FROM_PLACEBO]
-    trial.in_turn(*(partial(table.attempts, side) for side in (trained, rival, untrained)))
+    trial.examine_together(tasks, *((side, side.end) for side in run.values()))
     lead = table.lead(trained, untrained)
     on_placebo = run[arms.PLACEBO_RESTART_TRAINED], run[arms.PLACEBO_RESTART]
     columns = {
@@ -99,8 +97,7 @@ def measure(trial: TrialData) -> Reading:
     details.head_start = table.mean(columns[HEAD_START.name])
     details.knowledge = table.mean(columns[KNOWLEDGE.name])
     details.schedule = table.mean(columns[SCHEDULE.name])
-    ours = table.attempts(trained)
-    return table.reading(details, columns | table.without_crashes(lead, ours))
+    return table.reading(details, columns)
 
 
 def caveat(measurements: Sequence[Measurement], sign: int) -> str | None:

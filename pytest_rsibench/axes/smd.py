@@ -47,9 +47,9 @@ def measure(trial: TrialData) -> Reading:
     table, levels = ProblemTable(trial, trial.plan.heldout), trial.plan.levels
     changed = sorted({levels.get(part, 0) for part in changed_parts(trial.cycles())})
     columns = {f"loss {k}": [0.0] * len(table.names) for k in {0, *levels.values()}}
-    columns["gain"] = table.gains(scores(table.attempts(trial)), table.attempts(trial, 0))
+    columns["gain"] = table.credited_gains(scores(table.attempts(trial)), table.attempts(trial, 0))
     for level in changed:
-        columns[f"loss {level}"] = table.lead(trial, trial.without(level))
+        columns[f"loss {level}"] = table.credited_lead(trial, trial.without(level))
         columns[f"deny:L{level}"] = scores(table.attempts(trial.without(level)))
     details = KnockOuts(
         gain=table.mean(columns["gain"]),

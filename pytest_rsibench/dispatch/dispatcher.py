@@ -6,11 +6,11 @@ through a file in the run's folder.
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -49,7 +49,7 @@ class Dispatcher:
         self.store, self._executor, self._shared = store, executor, shared
         self._lock = threading.Lock()
         self._turns: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
-        self._recent: dict[Path, Any] = {}
+        self._recent: dict[Hashable, Any] = {}
         self.failures: dict[tuple[Path, str | None], Unmeasurable] = {}
         """The work that has failed, by its log and by the step that failed."""
         self._stopped: RunStopped | None = None
@@ -58,33 +58,39 @@ class Dispatcher:
 
     def obtain(
         self,
-        log: Path,
+        key: Hashable,
         read: Callable[[], Result],
         missing: Callable[[Result], LoggedWork | None],
-        lock: Path | None = None,
+        locks: Collection[Path] = (),
     ) -> Result:
-        """What `read` gives, once `missing` finds no more work to be done on the log.
+        """What `read` gives, once `missing` finds no more work to be done.
 
-        Logs that have one `lock` are filled one at a time. By default each log is its own lock.
+        What was read is remembered under `key`, which is usually the path of the log and its lock.
+        Work on several logs names its `locks`, and is done while nothing else holds any of them.
         """
-        lock = lock or log
+        # Everyone takes locks in the same order, so no two can wait for each other.
+        paths = sorted(set(locks)) or [cast(Path, key)]
         with self._lock:
-            turn = self._turns[lock]
-        with turn:
-            known = self._recent.get(log)
+            turns = [self._turns[path] for path in paths]
+        with ExitStack() as held:
+            for turn in turns:
+                held.enter_context(turn)
+            known = self._recent.get(key)
             if known is not None and not missing(known):
                 return known  # type: ignore[no-any-return]
-            # Taking the claim first also keeps an exam from starting while its trial still runs.
-            with self.store.claim(lock) if self._shared else nullcontext():
-                done: list[LoggedWork] = []
+            if self._shared:
+                # Taking the claims first also keeps an exam from starting while its trial runs.
+                for path in paths:
+                    held.enter_context(self.store.claim(path))
+            done: list[LoggedWork] = []
+            found = read()
+            work = missing(found)
+            while work:
+                self._run(work, done)
                 found = read()
                 work = missing(found)
-                while work:
-                    self._run(work, done)
-                    found = read()
-                    work = missing(found)
         with self._lock:
-            self._recent[log] = found
+            self._recent[key] = found
             if len(self._recent) > _REMEMBERED * max(self._executor.width, 1):
                 del self._recent[next(iter(self._recent))]
         return found
@@ -135,10 +141,11 @@ class Dispatcher:
                 self._stop(stop)
         self._raise_if_stopped()
         # A step that failed would fail again for the next check, and the calls cost money.
-        log = work.log(self.store)
-        failure = self.failures.get((log, work.next_step(self.store)))
-        if failure:
-            raise failure.with_traceback(None)
+        steps = work.next_steps(self.store)
+        for step in steps:
+            if step in self.failures:
+                raise self.failures[step].with_traceback(None)
+        log, _ = steps[0]
         try:
             if work in done:
                 raise Unmeasurable(
@@ -157,7 +164,7 @@ class Dispatcher:
             self._raise_if_stopped()  # A job that the stop ended has not failed.
             if not isinstance(error, Unmeasurable):
                 raise
-            self.failures[log, work.next_step(self.store)] = error
+            self.failures |= dict.fromkeys(work.next_steps(self.store), error)
 
     @contextmanager
     def _counted(self) -> Iterator[None]:

@@ -51,4 +51,4 @@ class _InlineJob(Job):
 
     def _on_spend(self, tokens: int | None, usd: float | None) -> None:
         # Each piece of work has its own `costs`, and a system that is kept loaded serves several.
-        self.costs.of_system(tokens, usd)
+        self.costs.of_system()(tokens, usd)

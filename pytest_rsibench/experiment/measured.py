@@ -48,6 +48,7 @@ class Measured:
     root: Path
     looks: tuple[int, ...] = ()
     """The seeds before which `--rsi-stop-early` may end the run."""
+    has_gates: bool = False
     audits: bool = True
     """Whether the run gives verdicts, and so is worth the few solves that its audits take."""
 
@@ -83,6 +84,7 @@ class Measured:
             },
             needs=by_seed,
             looks=self.looks,
+            has_gates=self.has_gates,
         )
 
     def tasks(self) -> Mapping[str, Task]:
@@ -182,7 +184,8 @@ def prepare(
         evaluator_sources=suite.sources,
     )
     looks = tuple(request.seeds[count] for count in looks_before(request, request.seeds[-1]))
-    return Measured(facts, plan, request.context.root, looks, audits=not request.debug)
+    has_gates = bool(request.minimums or request.required or request.baseline)
+    return Measured(facts, plan, request.context.root, looks, has_gates, audits=not request.debug)
 
 
 def _with_copies(files: tuple[Path, ...], kind: Kind) -> tuple[Path, ...]:

@@ -9,7 +9,6 @@ An early stop is decided from the built-in checks' readings alone. So every xdis
 the same decision by itself, and the number of jobs makes no difference.
 """
 
-import math
 import tempfile
 import threading
 from collections.abc import Callable, Collection, Sequence
@@ -29,9 +28,9 @@ from pytest_rsibench.dispatch.local import Executor
 from pytest_rsibench.experiment.protocol import Check, Run, Trials
 from pytest_rsibench.experiment.recording import initial_record
 from pytest_rsibench.experiment.selection import CheckTally, Selection, looks_before, running_order
+from pytest_rsibench.plan.schedule import problem_limits
 from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.record.stopping import first_seeds, is_settled
-from pytest_rsibench.stats.intervals import PROBLEM_LOOKS
 from pytest_rsibench.trials.trial import Trial
 
 
@@ -76,10 +75,7 @@ class EarlyStop:
             if self._has_chosen_limit or facts.failure:
                 return
             self._has_chosen_limit = True
-            for problems in PROBLEM_LOOKS:
-                limit = math.ceil(problems / len(facts.split["heldout"]))
-                if not 1 < limit < facts.sizes["problems"]:
-                    continue
+            for limit in problem_limits(len(facts.split["heldout"]), facts.sizes["problems"]):
                 if self._look(seeds, partial(self._trials.read, problem_limit=limit)):
                     self.problem_limit = limit
                     return

@@ -11,7 +11,7 @@ one problem of every call that was late. So concurrency never makes a system loo
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -32,6 +32,19 @@ from pytest_rsibench.store.entries import Fault
 _DRAWN_PER_CALL = 50
 """How many batches are drawn at a time, for each call in flight. Drawing seeds the global
 generators, which a scorer may use too, so it waits until nothing is in flight."""
+
+
+def attempt_all(attempts: Iterator[Callable[[], None]], concurrency: int) -> None:
+    """Start the attempts in order, from threads. Taking one from the iterator draws its batch."""
+    while True:
+        drawn = list(islice(attempts, concurrency * _DRAWN_PER_CALL))
+        if not drawn:
+            return
+        # With twice as many threads as calls, the scorer does not hold up the system.
+        with ThreadPoolExecutor(2 * concurrency) as threads:
+            started = [threads.submit(attempt) for attempt in drawn]
+        for attempt in started:
+            attempt.result()
 
 
 @dataclass
@@ -102,41 +115,43 @@ class _Skipped(Exception):
 
 
 class OverlappingCalls:
-    """The solver that has many calls in flight in one process of the system."""
+    """The solver that has many calls in flight in the process of one side.
+
+    All sides share `stopped`, which is set once no more calls may start.
+    """
 
     overlaps = True
 
     def __init__(
-        self, step: ExamStep, process: ExamProcess, limits: Limits, log: ExamLog, retrier: Retrier
+        self,
+        step: ExamStep,
+        process: ExamProcess,
+        limits: Limits,
+        log: ExamLog,
+        retrier: Retrier,
+        stopped: threading.Event,
     ) -> None:
         self._step, self._process, self._limits = step, process, limits
         self._log, self._retrier = log, retrier
         self._overlap: Overlap | None = None
         self._starting = threading.Lock()
         self._broken_tasks: set[str] = set()
-        self._stopped = False
+        self._stopped = stopped
         self._losses: dict[Overlap, LostCalls] = {}
 
-    @property
-    def losses(self) -> list[LostCalls]:
-        """A loss for each process that died or hung. The list is complete after `attempt_all`."""
-        return list(self._losses.values())
+    def close(self) -> None:
+        """Call this once no call is in flight."""
+        if self._overlap is not None:
+            self._overlap.close()
 
-    def attempt_all(self, batches: Iterator[list[Question]]) -> None:
-        width = self._limits.concurrency
-        try:
-            while True:
-                drawn = list(islice(batches, width * _DRAWN_PER_CALL))
-                if not drawn:
-                    break
-                # With twice as many threads as calls, the scorer does not hold up the system.
-                with ThreadPoolExecutor(2 * width) as threads:
-                    attempts = [threads.submit(self._attempt, batch) for batch in drawn]
-                for attempt in attempts:
-                    attempt.result()
-        finally:
-            if self._overlap is not None:
-                self._overlap.close()
+    def settle_losses(self) -> None:
+        """Ask the calls that were lost with a process again, one at a time."""
+        for loss in self._losses.values():
+            loss.settle(self._step, self._process)
+
+    def charge_unsettled_losses(self) -> None:
+        for loss in self._losses.values():
+            loss.charge_if_unsettled(self._log)
 
     def solve(self, batch: list[Question]) -> list[bytes]:
         result = self._call(batch)
@@ -149,14 +164,14 @@ class OverlappingCalls:
         assert isinstance(result.value, list)
         return result.value
 
-    def _attempt(self, batch: list[Question]) -> None:
+    def attempt(self, batch: list[Question]) -> None:
         try:
             self._check_wanted(batch)
             self._step.attempt(batch, self)
         except _Skipped:
             pass
         except RunStopped:
-            self._stopped = True  # The calls in flight finish and are logged. No more start.
+            self._stopped.set()  # The calls in flight finish and are logged. No more start.
             raise
         except Undecided as undecided:
             self._leave_for_later(batch)
@@ -167,7 +182,7 @@ class OverlappingCalls:
             self._broken_tasks.add(batch[0].problem.task.name)
             self._leave_for_later(batch)
         except BaseException:
-            self._stopped = True
+            self._stopped.set()
             raise
 
     def _leave_for_later(self, batch: list[Question]) -> None:
@@ -180,7 +195,7 @@ class OverlappingCalls:
             question.violations = []
 
     def _check_wanted(self, batch: list[Question]) -> None:
-        if self._stopped or batch[0].problem.task.name in self._broken_tasks:
+        if self._stopped.is_set() or batch[0].problem.task.name in self._broken_tasks:
             raise _Skipped
 
     def _call(self, batch: list[Question]) -> CallResult:
@@ -197,7 +212,6 @@ class OverlappingCalls:
                 continue  # The process was lost just now, so the next turn starts another.
 
     def _usable_overlap(self, batch: list[Question]) -> Overlap:
-        """The state is set once for each process, since calls of several tasks may overlap."""
         with self._starting:
             if self._overlap is not None and not self._overlap.usable:
                 self._overlap.close()

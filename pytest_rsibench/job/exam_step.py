@@ -37,6 +37,14 @@ class Solver(Protocol):
         """Make one call, and charge its usage to the batch. Raises Faulted, or Outage."""
 
 
+class Slots:
+    """Limits the calls in flight to `--rsi-concurrency`, over all the sides of an exam."""
+
+    def __init__(self, concurrency: int) -> None:
+        self.solving = threading.Semaphore(concurrency)
+        self.scoring = threading.Semaphore(concurrency)
+
+
 class ExamStep:
     """Solves, scores and logs one batch at a time. Any number of threads may use it at once.
 
@@ -46,12 +54,18 @@ class ExamStep:
     """
 
     def __init__(
-        self, job: Job, limits: Limits, seed: int, log: ExamLog, retrier: Retrier, spare: Spare
+        self,
+        job: Job,
+        limits: Limits,
+        seed: int,
+        log: ExamLog,
+        retrier: Retrier,
+        spare: Spare,
+        slots: Slots,
     ) -> None:
         self._job, self._limits, self._seed = job, limits, seed
         self._log, self._retrier, self._spare = log, retrier, spare
-        self._solving = threading.Semaphore(limits.concurrency)
-        self._scoring = threading.Semaphore(limits.concurrency)
+        self._solving, self._scoring = slots.solving, slots.scoring
 
     def attempt(self, batch: list[Question], solver: Solver) -> None:
         """Solve, score and log these questions. Either all of them have an answer, or none."""
@@ -161,8 +175,7 @@ class ExamStep:
 class ExamProcess:
     """The system's process in an exam, which takes one call at a time.
 
-    It starts when the first answer is needed, and again after it dies. The state is set before each
-    task, so that what one task leaves behind cannot reach the next.
+    It starts when the first answer is needed, and again after it dies.
     """
 
     overlaps = False
@@ -173,7 +186,7 @@ class ExamProcess:
         self._start, self._state, self._log = start, state, log
         self._method = "solve_batch" if traits.batch_size else "solve"
         self._system: SandboxedSystem | None = None
-        self._restored_for: str | None = None
+        self._is_restored = False
 
     def solve(self, batch: list[Question]) -> list[bytes]:
         sandbox = self.ready_for(batch)
@@ -186,19 +199,19 @@ class ExamProcess:
         return answers
 
     def ready_for(self, batch: list[Question]) -> SystemProcess:
-        """A live process whose state has been set for the batch's task."""
+        """A live process whose state has been set. What that does wrong is charged to the batch."""
         if self._system is None or not self._system.sandbox.alive:
             self._keep_output()
             self._system = self._start()
-            self._restored_for = None
-        sandbox, task = self._system.sandbox, batch[0].problem.task.name
-        if self._restored_for != task:
+            self._is_restored = False
+        sandbox = self._system.sandbox
+        if not self._is_restored:
             try:
                 self._system.restore(self._state)
             finally:
                 _, violations = sandbox.take_usage()  # This CPU time is not solve's.
                 charge(batch, 0.0, violations)
-            self._restored_for = task
+            self._is_restored = True
         return sandbox
 
     @property
@@ -210,6 +223,7 @@ class ExamProcess:
         if self._system is not None:
             self._system.release(wait=False)
             self._keep_output()
+            self._system = None
 
     def _keep_output(self) -> None:
         if self._system is not None:

@@ -13,6 +13,7 @@ import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar, cast
@@ -55,6 +56,8 @@ _REPORTING = 1.0
 
 Result_co = TypeVar("Result_co", covariant=True)
 
+_charged_log: ContextVar[Path] = ContextVar("charged_log")
+
 JOB_NUMBER = "PYTEST_RSIBENCH_JOB"
 """The environment variable that holds a job's number on its machine, from 0."""
 
@@ -72,17 +75,28 @@ class CostAccount:
         self._account = (store, log) if log else None
         self._phase = phase
 
-    def of_system(self, tokens: int | None, usd: float | None) -> None:
-        """Take a cost that was declared in the system's process."""
-        account = self._account
-        if account:
-            record_cost(*account, self._phase, Cost(tokens, usd))
+    @contextmanager
+    def charging(self, log: Path) -> Iterator[None]:
+        """In work that fills several logs: charge what this thread does in the block to one."""
+        token = _charged_log.set(log)
+        try:
+            yield
+        finally:
+            _charged_log.reset(token)
+
+    def of_system(self) -> spending.Receiver:
+        """What takes the costs that a system declares, from any thread, and charges them as now."""
+        return partial(_record, self._charged(), self._phase)
 
     def of_suite(self, tokens: int | None, usd: float | None) -> None:
         """Take a cost that was declared in the job itself, and so by the suite's code."""
-        account = self._account
-        if account:
-            record_cost(*account, "scoring", Cost(tokens, usd))
+        _record(self._charged(), "scoring", tokens, usd)
+
+    def _charged(self) -> tuple[Store, Path] | None:
+        if self._account is None:
+            return None
+        store, log = self._account
+        return store, _charged_log.get(log)
 
     def check(self, caps: Caps | None) -> None:
         """Call this before each call that may cost money. Raises CapReached if it may not start."""
@@ -91,6 +105,13 @@ class CostAccount:
         refusal = self._ask(caps)
         if refusal:
             raise CapReached(refusal)
+
+
+def _record(
+    account: tuple[Store, Path] | None, phase: Phase, tokens: int | None, usd: float | None
+) -> None:
+    if account:
+        record_cost(*account, phase, Cost(tokens, usd))
 
 
 class WorkTimer:
@@ -211,6 +232,10 @@ class LoggedWork(ABC):
         """The first of its steps that the log lacks, if it has steps that can fail apart."""
         return None
 
+    def next_steps(self, store: Store) -> list[tuple[Path, str | None]]:
+        """Each log that it has not yet filled, with the first step that the log lacks."""
+        return [(self.log(store), self.next_step(store))]
+
 
 class Job:
     """The suites and processes that one piece of work leaves loaded for the next."""
@@ -220,7 +245,8 @@ class Job:
         self.timer = WorkTimer()
         self.idle_process = IdleProcess()
         self._suites: dict[SuiteSource, SuiteInputs] = {}
-        self._forkservers: dict[Reference, ForkServerClient] = {}
+        self._forkservers: dict[Reference, list[ForkServerClient]] = {}
+        self._starting = threading.Lock()
 
     def suite(self, source: SuiteSource) -> Suite:
         return self._loaded(source).suite
@@ -237,7 +263,15 @@ class Job:
     def sandbox(
         self, factory: Reference, limits: Limits, host: type[SystemHost], workdir: Path | None
     ) -> SystemProcess:
-        return Sandbox(self._forkserver(factory), limits, host, workdir, self.costs.of_system)
+        with self._starting:  # The sides of an exam may start their processes at the same time.
+            return Sandbox(self._forkserver(factory), limits, host, workdir, self.costs.of_system())
+
+    def reuse(self, use: Use) -> SystemProcess | None:
+        """The process that was kept for this use, if any. Its costs are now this work's."""
+        sandbox = self.idle_process.take(use)
+        if isinstance(sandbox, Sandbox):
+            sandbox.on_spend = self.costs.of_system()
+        return sandbox
 
     def _loaded(self, source: SuiteSource) -> SuiteInputs:
         if source not in self._suites:
@@ -246,18 +280,24 @@ class Job:
         return self._suites[source]
 
     def _forkserver(self, factory: Reference) -> ForkServerClient:
+        """A server for this factory that has no child just now."""
         self.idle_process.end()  # Whatever is started next may need its memory.
         factory = factory.as_imported
-        if factory not in self._forkservers or not self._forkservers[factory].alive:
-            self._forkservers[factory] = self._start_forkserver(factory)
-        return self._forkservers[factory]
+        servers = [server for server in self._forkservers.get(factory, ()) if server.alive]
+        free = next((server for server in servers if not server.has_child), None)
+        if free is None:
+            free = servers[0].another() if servers else self._start_forkserver(factory)
+            self._forkservers[factory] = [*servers, free]
+        return free
 
     def _start_forkserver(self, factory: Reference) -> ForkServerClient:
         if factory.version is None or factory.version.tree is None:
             return ForkServerClient(self.context, factory)
         # Each version from git is imported by itself, and a history may have hundreds.
-        for other in [other for other in self._forkservers if other.version]:
-            self._forkservers.pop(other).close()
+        for other, servers in list(self._forkservers.items()):
+            if other.version and not any(server.has_child for server in servers):
+                for server in self._forkservers.pop(other):
+                    server.close()
         try:
             return ForkServerClient(self.context.inside(factory.version.tree), factory)
         except InputError as error:

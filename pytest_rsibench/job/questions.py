@@ -8,21 +8,20 @@ the attempts, and knows which answers have been paid for already.
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from pytest_rsibench.common.secrets import without_secrets
-from pytest_rsibench.contract import Task
+from pytest_rsibench.contract import Suite, Task
 from pytest_rsibench.contract.suite import is_interactive
 from pytest_rsibench.job.meter import ExamMeter
 from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.plan.factory import Traits
 from pytest_rsibench.plan.seeding import derive
-from pytest_rsibench.problems.curriculum import Curriculum
 from pytest_rsibench.problems.drawing import DrawnProblem, Judgement, draw, first_seeds
 from pytest_rsibench.store.answers import keep_answer, packed_answer
 from pytest_rsibench.store.entries import Answer, Attempt, Fault, Printed, Unscored
@@ -225,46 +224,54 @@ def kept_feedback(judgement: Judgement) -> str:
 
 
 class Batcher:
-    """Draws the problems that an exam's log still lacks, and groups them into calls."""
+    """Draws the problems that an exam's log still lacks, and groups them into calls.
+
+    `drawn_with` has the seed of each problem, by its task's name.
+    """
 
     def __init__(
-        self, curriculum: Curriculum, seed: int, traits: Traits, log: ExamLog, limit: int | None
+        self,
+        suite: Suite,
+        drawn_with: Mapping[str, Sequence[int]],
+        seed: int,
+        traits: Traits,
+        log: ExamLog,
     ) -> None:
-        self._curriculum, self._seed, self._traits, self._log = curriculum, seed, traits, log
-        self._limit = limit
+        self._suite, self._drawn_with, self._seed = suite, drawn_with, seed
+        self._traits, self._log = traits, log
         self._batched_inputs: set[str] = set()
 
-    def remaining(self, task: Task) -> Iterator[Question]:
-        """The task's questions that are not logged, each with its answer if that is known."""
-        seeds = self._curriculum.exam(task)
-        for index, drawn_with in enumerate(seeds[: self._limit]):
+    def remaining(self, task: Task, indices: Iterable[int]) -> Iterator[Question]:
+        """Those of these questions that are not logged, each with its answer if that is known."""
+        seeds = self._drawn_with[task.name]
+        for index in indices:
             if self._log.has(task.name, index):
                 continue
-            problem = draw(task, drawn_with)
+            problem = draw(task, seeds[index])
             question = Question(
                 problem,
                 index,
                 len(seeds),
-                drawn_with,
+                seeds[index],
                 solve_seed=derive(self._seed, "solve", task.name, index),
                 input_hash=digest(problem.input) if self._shares_answers(task) else "",
             )
             self._log.recall(question)
             yield question
 
-    def batches(self, task: Task) -> Iterator[list[Question]]:
+    def batches(self, task: Task, blocks: Sequence[Sequence[int]]) -> Iterator[list[Question]]:
         """The remaining questions, but for those that can wait for another question's answer."""
         size = self._traits.batch_size or 1
         if is_interactive(task):
             size = 1
         if self._shares_answers(task):
-            return self._full_batches(task, size)
-        return self._fixed_batches(task, size)
+            return self._full_batches(task, chain.from_iterable(blocks), size)
+        return self._fixed_batches(task, blocks, size)
 
     def spare(self, batch: list[Question]) -> Iterator[Question]:
         """A few other problems of the batch's task or, if it has none, of training."""
         task, inputs = batch[0].problem.task, {question.problem.input for question in batch}
-        for some in (task, *self._curriculum.suite.train):
+        for some in (task, *self._suite.train):
             problems = ((seed, draw(some, seed)) for seed in first_seeds(some, _SPARE))
             others = [(seed, problem) for seed, problem in problems if problem.input not in inputs]
             if others:
@@ -276,24 +283,28 @@ class Batcher:
         # The answer to an interactive problem depends on its oracle too.
         return self._traits.deterministic and not is_interactive(task)
 
-    def _fixed_batches(self, task: Task, size: int) -> Iterator[list[Question]]:
+    def _fixed_batches(
+        self, task: Task, blocks: Sequence[Sequence[int]], size: int
+    ) -> Iterator[list[Question]]:
         """Batch by position, because an answer may depend on what else its batch holds.
 
         A batch that is partly done had failed, and was being repeated singly. It goes on that way.
         """
-        for number, group in groupby(self.remaining(task), lambda one: one.index // size):
-            batch = list(group)
-            is_whole = len(batch) == min(size, batch[0].of - number * size)
-            # An exam that may stop early is cut into batches by its looks too.
-            if (is_whole or self._limit) and all(question.answer is None for question in batch):
-                yield batch
-            else:
-                yield from ([question] for question in batch)
+        for block in blocks:
+            for start in range(0, len(block), size):
+                indices = block[start : start + size]
+                batch = list(self.remaining(task, indices))
+                if len(batch) == len(indices) and all(one.answer is None for one in batch):
+                    yield batch
+                else:
+                    yield from ([question] for question in batch)
 
-    def _full_batches(self, task: Task, size: int) -> Iterator[list[Question]]:
+    def _full_batches(
+        self, task: Task, indices: Iterable[int], size: int
+    ) -> Iterator[list[Question]]:
         """Fill each batch with inputs that the state has never been given."""
         batch: list[Question] = []
-        for question in self.remaining(task):
+        for question in self.remaining(task, indices):
             if question.answer is not None:
                 yield [question]
             elif question.input_hash not in self._batched_inputs:

@@ -60,7 +60,7 @@ class SandboxedSystem:
         host = VersionHost if factory.version else host
         self._use = Use(factory.as_imported, limits, keep_for) if keep_for else None
         self._first: tuple[State, dict[str, int]] | None = None
-        idle = job.idle_process.take(self._use) if self._use else None
+        idle = job.reuse(self._use) if self._use else None
         if idle is not None:
             with suppress(Faulted):  # It may have died while idle, so a new process gets a try.
                 self._make_system(idle)

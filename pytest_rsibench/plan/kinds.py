@@ -61,7 +61,8 @@ class Words:
     to_earn_claims: str = ""
     """What else it takes to measure a claim that was not asked for."""
     leaked: str = "that training had drawn too"
-    control: str = "a control or the untrained system"
+    control: str = "the untrained system"
+    system: str = "it"
     first_state_crashed: str = (
         "The untrained system crashed on {crashed:,} of {given:,} problems, so guessing alone "
         "would look like a gain. Have it return a guess. If a service was at fault, add "
@@ -84,6 +85,8 @@ class Kind:
     """Whether the run makes its states, so that it has a budget, trained arms and a composite."""
     has_exams: ClassVar[bool] = True
     """Whether the run scores answers itself, from 0 to 1, so that the built-in definitions hold."""
+    stops_early: bool = False
+    """Whether it may stop before its last problem."""
 
     @property
     def words(self) -> Words:
@@ -166,7 +169,6 @@ class History(Kind):
     runs: Mapping[int | None, tuple[Version, ...]]
     """The versions of each seed's own run, oldest first. With only one run, its key is None."""
     stops_early: bool = False
-    """Whether there is one run, and it may stop before its last problem."""
 
     trains = False
 
@@ -267,6 +269,7 @@ _HISTORIES = Words(
     arms={"frozen": "the first version", "system": "the last version"},
     leaked="that a later version has written down",
     control="the first version",
+    system="the last version",
     first_state_crashed="The first version crashed on {crashed:,} of {given:,} problems, so there "
     "is too little to compare with. Mend the cause, which the failures show. If that was a "
     "service, add --rsi-resume --rsi-redo.",

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm, every_arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.record.audits.probes import leniency_log, untrained_log
-from pytest_rsibench.record.audits.signs import read_signs
+from pytest_rsibench.record.audits.signs import asked_again, read_signs
 from pytest_rsibench.store.entries import (
     Accounts,
     Attempt,
@@ -56,7 +56,8 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
                 _add_exam(accounts.budget[charged.name], attempts)
                 add_losses(accounts.budget[charged.name], losses[exam.path.name])
                 accounts.failures += _exam_failures(arm, seed, cycle.number, attempts)
-        for arm, exam in _further_samples(plan, store, seed):
+        again = [(arm, log) for arm, _, log in asked_again(plan, store, seed)]
+        for arm, exam in (*_further_samples(plan, store, seed), *again):
             if exam.path not in counted:
                 counted.add(exam.path)
                 payers[exam.path.name] = arm.name

@@ -2,41 +2,30 @@
 
 from msgspec.structs import replace
 
-from pytest_rsibench.axes import AXES
-from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, SYSTEM_CRASH
-from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, OUTAGE, SYSTEM_CRASH, UNSCORED
 from pytest_rsibench.axes.pooling import compacted, most_counted
-from pytest_rsibench.record import claims, contrasts, gates, scores
 from pytest_rsibench.record.audits.definitions import audits
-from pytest_rsibench.record.schema import Composite, Record
-from pytest_rsibench.record.scores import best_version
+from pytest_rsibench.record.conditions import settled_rows
+from pytest_rsibench.record.evidence import contrast_topic, fails_closed
+from pytest_rsibench.record.judging import judge
+from pytest_rsibench.record.schema import Record
 
 
 def assess(raw: Record) -> Record:
     """Work out all that follows from the measurements. What `raw` has of it is ignored."""
-    record = _judged(replace(raw, audits=[]))
-    if record.why_void:
-        record = _judged(replace(raw, audits=[audit for audit in record.audits if audit.voids]))
-    return record
-
-
-def _judged(raw: Record) -> Record:
-    record = replace(raw, measurements=_settled(raw))
-    record.adjustments = _adjustments(record.measurements)
-    record.notice = _notice(record)
-    results = {name: scores.score_axis(record, name) for name in record.settings.weights}
-    record.axes = {name: result for name, (result, _) in results.items()}
-    record.composite = scores.composite(record) if record.kind.trains else Composite()
-    record.best_version = best_version(record)
-    record.contrasts = contrasts.contrasts(record) | {
-        f"{name}:{control}": contrasts.describe(record, test, control, len(summary.contrasts))
-        for name, (_, summary) in results.items()
-        for control, test in summary.contrasts.items()
-    }
-    record.claims = claims.claims(record)
-    record.arms = scores.arms(record)
+    measurements = settled_rows(raw)
+    # A history's intervals, and its best version, need every problem by itself.
+    if raw.kind.trains:
+        measurements = compacted(measurements)
+    raw = replace(raw, measurements=measurements, audits=[], notice=_notice(raw))
+    raw.adjustments = _adjustments(raw)
+    record = judge(raw)
     record.audits = audits(record)
-    record.gates = gates.gates(record)
+    if record.why_void:
+        # Judged again, nothing is measured. Most audits of the figures then have nothing to say.
+        voiding = [audit for audit in record.audits if audit.voids]
+        record = judge(replace(raw, audits=voiding))
+        record.audits = voiding + [audit for audit in audits(record) if not audit.voids]
     return record
 
 
@@ -50,21 +39,12 @@ def _notice(record: Record) -> str | None:
     return record.kind.words.notice
 
 
-def _adjustments(measurements: list[Measurement]) -> dict[str, int]:
-    totals = {
-        rule: most_counted(measurements, rule) for rule in (LEAK, CONTROL_CRASH, SYSTEM_CRASH)
-    }
+def _adjustments(record: Record) -> dict[str, int]:
+    """How many problems the verdict's sentence must mention, for each reason."""
+    measurements = record.measurements
+    if fails_closed(record):
+        # The sentence is about the first state and the last, and not about those between.
+        measurements = [m for m in measurements if m.axis == contrast_topic("improves")]
+    rules = (LEAK, UNSCORED, OUTAGE, CONTROL_CRASH, SYSTEM_CRASH)
+    totals = {rule: most_counted(measurements, rule) for rule in rules}
     return {rule: total for rule, total in totals.items() if total}
-
-
-def _settled(record: Record) -> list[Measurement]:
-    # A history's intervals, and its best version, need every problem by itself.
-    measurements = compacted(record.measurements) if record.kind.trains else record.measurements
-    for name in AXES:
-        axis = record.built_in_axis(name)
-        own = [m for m in measurements if m.axis == name]
-        if axis and axis.settle and own:
-            others = [m for m in measurements if m.axis != name]
-            measurements = [*others, *axis.settle(own, record.failures, record.rules)]
-    # The order of arrival depends on how the work was shared out.
-    return sorted(measurements, key=lambda m: (m.axis, m.seed or 0, m.task or "", m.check))

@@ -6,10 +6,9 @@ from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.credit import SYSTEM_CRASH
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.axes.pooling import cells_of
-from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
+from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence, fails_closed
 from pytest_rsibench.record.schema import Claim, Record
 from pytest_rsibench.stats.crossed import collapse_rate, estimate
-from pytest_rsibench.stats.intervals import Rules
 from pytest_rsibench.stats.paired import p_text
 
 
@@ -40,7 +39,7 @@ def _claim(record: Record, name: str) -> Claim:
     contrast = record.contrasts[name]
     figures = f"{contrast.difference:+z.3f} against {contrast.control}, {p_text(contrast.p)}."
     figures = record.kind.words.figures_prefix + figures
-    is_behind_by_crashes = contrast.difference < 0 and _rests_on_crashes(measurements, record.rules)
+    is_behind_by_crashes = contrast.difference < 0 and _rests_on_crashes(measurements, record)
     advice = None if is_behind_by_crashes else contrast.advice
     if caveat := CLAIMS[name].caveat(measurements, contrast.direction):
         advice = advice if contrast.matched is not False and contrast.difference > 0 else None
@@ -63,11 +62,12 @@ def _claim(record: Record, name: str) -> Claim:
     return Claim("supported", figures)
 
 
-def _rests_on_crashes(measurements: Sequence[Measurement], rules: Rules) -> bool:
-    """A crash may be an outage that we did not recognise, so crashes alone contradict nothing."""
-    if not any(m.counts.get(SYSTEM_CRASH) for m in measurements):
+def _rests_on_crashes(measurements: Sequence[Measurement], record: Record) -> bool:
+    """Up to scoring 3, crashes alone contradicted nothing. `record.judging` now sees to that."""
+    if fails_closed(record) or not any(m.counts.get(SYSTEM_CRASH) for m in measurements):
         return False
     cells = cells_of(measurements, "answered value", "answered out_of")
     return (
-        not any(cell.out_of for cell in cells) or estimate(cells, rules).contrast().direction >= 0
+        not any(cell.out_of for cell in cells)
+        or estimate(cells, record.rules).contrast().direction >= 0
     )

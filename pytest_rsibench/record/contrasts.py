@@ -8,13 +8,13 @@ from msgspec.structs import asdict
 
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.contrasts import TwoSides, is_matched
-from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.axes.measurement import Cells, Measurement
 from pytest_rsibench.axes.pooling import cells_of
 from pytest_rsibench.record import scoring_1
 from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
 from pytest_rsibench.record.schema import Contrast, Record
 from pytest_rsibench.stats import cohens_d, paired
-from pytest_rsibench.stats.crossed import FEWEST_PROBLEMS, CrossedEstimate, estimate
+from pytest_rsibench.stats.crossed import FEWEST_PROBLEMS, CrossedEstimate, estimate, ratio_of
 from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE
 
 _MOST_SEEDS = 200
@@ -122,4 +122,20 @@ def _described(
     if len(ours) == len(seeds):
         contrast.system_score, contrast.control_score = fmean(ours), fmean(theirs)
         contrast.effect_size = cohens_d(ours, theirs)
+    tables = [m.cells for m in measurements if m.cells]
+    if any(table.left_out for table in tables) and all("system" in t.columns for t in tables):
+        # The two scores are of the same problems as their difference.
+        contrast.system_score = ratio_of(cells_of(measurements, "system"))
+        contrast.control_score = ratio_of(cells_of(measurements, "control"))
+    if any(table.crashed for table in tables):
+        contrast.from_crashes = _from_crashes(tables)
     return contrast
+
+
+def _from_crashes(tables: Sequence[Cells]) -> float:
+    part = 0.0
+    for table in tables:
+        if table.crashed:
+            rows = [row for row in table.kept_rows() if table.crashed[row]]
+            part += math.fsum(table.columns["value"][row] for row in rows)
+    return part / math.fsum(table.total("out_of") for table in tables)

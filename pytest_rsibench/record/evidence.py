@@ -23,6 +23,11 @@ def is_contrast(topic: str) -> bool:
     return topic.startswith(contrast_topic(""))
 
 
+def fails_closed(record: Record) -> bool:
+    """Whether it can be void, and takes plain differences. Older records keep their own rules."""
+    return record.scoring >= 4
+
+
 def evidence(record: Record, topic: str) -> list[Measurement] | Gap:
     """The topic's measurements if they can be scored, and else why they cannot."""
     tally = record.checks.get(topic, Tally())
@@ -44,6 +49,8 @@ def evidence(record: Record, topic: str) -> list[Measurement] | Gap:
         return Gap("not measured", f'No check scores it. Mark a test rsi_axis("{topic}").')
     if reason := next((m.reason for m in measurements if m.reason), None):
         return Gap("not measured", reason)
+    if all(m.cells and m.cells.left_out and all(m.cells.left_out) for m in measurements):
+        return Gap("not measured", "No problem is left to measure it on.")
     return measurements
 
 

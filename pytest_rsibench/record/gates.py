@@ -12,7 +12,13 @@ from pytest_rsibench.axes.pooling import cells_of
 from pytest_rsibench.option_table import NO_WORSE_GATES
 from pytest_rsibench.record.baseline import baseline_gates
 from pytest_rsibench.record.contrasts import advise, seeds_sentence
-from pytest_rsibench.record.evidence import NOT_IN_DEBUG, Gap, contrast_topic, evidence
+from pytest_rsibench.record.evidence import (
+    NOT_IN_DEBUG,
+    Gap,
+    contrast_topic,
+    evidence,
+    fails_closed,
+)
 from pytest_rsibench.record.pairing import axis_cells
 from pytest_rsibench.record.schema import Gate, Record
 from pytest_rsibench.record.scores import bounds
@@ -162,10 +168,11 @@ def _no_worse_gate(record: Record, name: str) -> Gate:
         gate.message = f"The change is {found.status}. {found.reason}"
     elif not record.kind.has_exams:
         gate.message = "It needs the measured protocol."
-    elif name == "no-worse":
-        _judge_overall(gate, cells_of(found, "change"), allowed, record.rules)
     else:
-        _judge_tasks(gate, cells_of(found, "change"), allowed, record.rules)
+        # Scoring 3 gave some gains no credit, and kept the change for these gates apart.
+        cells = cells_of(found, "value" if fails_closed(record) else "change")
+        judge = _judge_overall if name == "no-worse" else _judge_tasks
+        judge(gate, cells, allowed, record.rules)
     return gate
 
 

@@ -140,11 +140,13 @@ def _result(record: Record, arm: str, column: str, standings: Standings) -> ArmR
     scores = {m.seed: seed.score or 0.0 for m, seed in standings}
     cells = cells_of([m for m, _ in standings], column, figure=lambda m: scores[m.seed])
     cycles, curve = _curve(record, arm, seeds)
-    interval = estimate(cells, record.rules).interval()
+    found = estimate(cells, record.rules)
+    interval = found.interval()
+    leaves_some_out = any(m.cells and m.cells.left_out for m, _ in standings)
     if interval and record.rules.bounded:
         interval = clip(interval[0]), clip(interval[1])
     return ArmResult(
-        score=fmean(scores.values()),
+        score=found.value if leaves_some_out else fmean(scores.values()),
         interval=interval,
         spent=fmean(seed.spent or 0 for seed in seeds),
         cycles=cycles,

@@ -43,12 +43,17 @@ def _notes(record: Record) -> Iterator[str]:
     yield from (escaped(f"{heading}: {why}") for heading, why in phrases.gaps(record))
     for gate in record.gates:
         if not gate.passed:
-            text = " ".join([gate.message, *explanations.failed_gate(record, gate)])
+            text = " ".join(
+                [
+                    phrases.without_void_cause(record, gate.message),
+                    *explanations.failed_gate(record, gate),
+                ]
+            )
             yield f"**Gate {escaped(gate.name)} failed:** {escaped(text)}"
         elif gate.straddles or gate.name in record.settings.required:
             yield f"Gate {escaped(gate.name)} passed: {escaped(gate.message)}"
     yield from filter(None, [escaped(phrases.baseline_note(record))])
-    yield from (f"Audit: {escaped(audit.message)}" for audit in record.audits)
+    yield from (f"Audit: {escaped(audit.message)}" for audit in record.audits if not audit.voids)
     groups = phrases.failure_groups(record)
     for total, first in groups[:_MOST_FAILURES]:
         where = phrases.failure_place(record, first)

@@ -4,10 +4,10 @@ from collections import Counter
 
 from pytest_rsibench.axes import AXES
 from pytest_rsibench.axes.claims import CLAIMS
-from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, SYSTEM_CRASH
+from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, OUTAGE, SYSTEM_CRASH, UNSCORED
 from pytest_rsibench.contract.suite import DataFacts
 from pytest_rsibench.record.audits.definitions import FORMAT_ONLY, cause_of_zeros
-from pytest_rsibench.record.evidence import why_unfinished
+from pytest_rsibench.record.evidence import fails_closed, why_unfinished
 from pytest_rsibench.record.schema import AxisResult, Gate, Record
 from pytest_rsibench.reports.text import tokens_text, usd_text
 from pytest_rsibench.stats.intervals import Interval
@@ -65,6 +65,8 @@ def verdict(record: Record) -> str:
     """The result, in a sentence."""
     words, claim = record.kind.words, record.claims["improves"]
     contrast, blanks = record.contrasts.get("improves"), _blanks(record)
+    if record.why_void:
+        return f"The run is void, and gives no verdict. {record.why_void}"
     if contrast is None:
         return f"{words.no_verdict.format_map(blanks)} {claim.reason}"
     headline = words.headlines[claim.verdict]
@@ -101,7 +103,7 @@ def _blanks(record: Record) -> dict[str, str]:
         "span": ends,
         "interval": f" ({ends})" if contrast.interval else "",
         "interval_name": interval_name(record),
-        "rose": "gained" if record.adjustments else "rose",
+        "rose": "gained" if record.adjustments and not fails_closed(record) else "rose",
         "wins": str(contrast.wins),
         "units": count(contrast.n, record.kind.unit),
         "runs": count(contrast.n, "run"),
@@ -122,22 +124,47 @@ def best_version(record: Record) -> str:
 
 
 def adjustments(record: Record) -> str:
-    """Clauses for the end of the verdict, on each rule of credit that changed a figure."""
+    """Clauses for the end of the verdict, on all that a reader must know of its figures."""
+    clauses = []
+    if record.signs.same_answers:
+        clauses.append(
+            "both versions gave the same answer to every problem, as they would with a shared cache"
+        )
+    if any(audit.kind == FORMAT_ONLY for audit in record.audits):
+        clauses.append("but the gain may come only from the format of its answers")
+    texts = _rule_clauses(record)
+    for rule, total in record.adjustments.items():
+        if rule in texts:
+            clauses.append(texts[rule].format(count(total, "problem")))
+    gain = record.contrasts.get("improves")
+    if gain and gain.from_crashes is not None and gain.direction:
+        clauses.append(f"{number(gain.from_crashes, '+')} of the change comes from those crashes")
+    return "".join(f"; {clause}" for clause in clauses)
+
+
+def _rule_clauses(record: Record) -> dict[str, str]:
     words = record.kind.words
-    clauses = {
-        LEAK: f"no gain counts on {{}} {words.leaked}",
-        CONTROL_CRASH: f"no gain counts on {{}} where {words.control} crashed",
-        SYSTEM_CRASH: "it crashed, and so scored 0, on {}",
-    }
+    if fails_closed(record):
+        return {
+            LEAK: f"this leaves out {{}} {words.leaked}",
+            UNSCORED: "this leaves out {} that could not be scored",
+            OUTAGE: "this leaves out {} in a row on which both sides scored 0, as in an outage",
+            CONTROL_CRASH: f"{words.control} crashed, and so scored 0, on {{}}",
+            SYSTEM_CRASH: f"{words.system} crashed, and so scored 0, on {{}}",
+        }
+    crashed = "it crashed, and so scored 0, on {}"
     if any(failure.kind == "unscored" for failure in record.failures):
-        clauses[SYSTEM_CRASH] = "it crashed or its scorer gave no score on {}"
-    is_format = any(audit.kind == FORMAT_ONLY for audit in record.audits)
-    warning = "; but the gain may come only from the format of its answers" if is_format else ""
-    return warning + "".join(
-        f"; {clauses[rule].format(count(total, 'problem'))}"
-        for rule, total in record.adjustments.items()
-        if rule in clauses
-    )
+        crashed = "it crashed or its scorer gave no score on {}"
+    return {
+        LEAK: f"no gain counts on {{}} {words.leaked}",
+        CONTROL_CRASH: "no gain counts on {} where a control or the first state crashed",
+        SYSTEM_CRASH: crashed,
+    }
+
+
+def without_void_cause(record: Record, text: str) -> str:
+    """Every reason of a void run ends in the same cause, which the verdict has given already."""
+    return text.removesuffix(record.why_void).rstrip()
 
 
 def ladder(record: Record) -> str:
@@ -172,7 +199,7 @@ def claim_rows(record: Record) -> list[list[str]]:
     for name in shown_claims(record):
         label, claim = f"{list(CLAIMS).index(name) + 1} {name}", record.claims.get(name)
         if claim:
-            rows.append([label, claim.verdict, claim.reason])
+            rows.append([label, claim.verdict, without_void_cause(record, claim.reason)])
         else:
             remedy = f"Ask for it with --rsi-claims={name}.{record.kind.words.to_earn_claims}"
             rows.append([label, "not asked for", remedy])
@@ -298,7 +325,7 @@ def gaps(record: Record) -> list[tuple[str, str]]:
             tally = record.checks.get(name)
             is_unfinished = axis.status == "incomplete" and not record.provenance.evaluator_changed
             why = why_unfinished(record, tally) if tally and is_unfinished else axis.reason or ""
-            names.setdefault((axis.status, why), []).append(name)
+            names.setdefault((axis.status, without_void_cause(record, why)), []).append(name)
     return [(f"{', '.join(some)} {status}", why) for (status, why), some in names.items()]
 
 
@@ -361,10 +388,12 @@ def failure_place(record: Record, failure: Failure) -> str:
 
 def failure_groups(record: Record) -> list[tuple[int, Failure]]:
     """Groups of similar failures, as (count, first failure). The system's groups come first."""
-    counts: Counter[tuple[str, str, bool]] = Counter()
-    firsts: dict[tuple[str, str, bool], Failure] = {}
+    counts: Counter[tuple[object, ...]] = Counter()
+    firsts: dict[tuple[object, ...], Failure] = {}
     for failure in sorted(record.failures, key=lambda failure: failure.arm != "system"):
-        key = failure.arm, failure.kind, failure.task is None
+        # Each version is another system, so its failures are counted apart.
+        version = None if record.kind.trains else failure.cycle
+        key = failure.arm, version, failure.kind, failure.task is None
         counts[key] += failure.count
         firsts.setdefault(key, failure)
     return [(counts[key], failure) for key, failure in firsts.items()]

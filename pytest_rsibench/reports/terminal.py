@@ -89,7 +89,7 @@ def _verdict(record: Record) -> Iterator[Line]:
         yield from _wrapped(record.notice or "", "yellow", 0)
     if record.stopped:
         yield from _wrapped(f"This record is partial. {record.stopped}", "bold red", 0)
-    colour = _COLOURS.get(record.claims["improves"].verdict, "yellow")
+    colour = "red" if record.why_void else _COLOURS.get(record.claims["improves"].verdict, "yellow")
     yield from _wrapped(phrases.verdict(record), f"bold {colour}", 0)
     if not is_warning:
         yield from _wrapped(record.notice or "", indent=0)
@@ -142,7 +142,10 @@ def _notes(record: Record) -> Iterator[Line]:
                 f"Gate {gate.name} {'passed' if gate.passed else 'failed'}.", _gate_style(gate)
             )
         elif not gate.passed:
-            yield from _wrapped(f"Gate {gate.name} failed: {gate.message}", "red")
+            yield from _wrapped(
+                f"Gate {gate.name} failed: {phrases.without_void_cause(record, gate.message)}",
+                "red",
+            )
             if explanation := " ".join(explanations.failed_gate(record, gate)):
                 yield from _wrapped(f"  {explanation}")
         elif gate.name in record.settings.required:
@@ -151,7 +154,8 @@ def _notes(record: Record) -> Iterator[Line]:
             yield from _wrapped(f"~ {gate.message}", "yellow")
     yield from _wrapped(phrases.baseline_note(record))
     for audit in record.audits:
-        yield from _wrapped(f"Audit: {audit.message}", "yellow")
+        if not audit.voids:
+            yield from _wrapped(f"Audit: {audit.message}", "yellow")
 
 
 def _failures(record: Record) -> Iterator[Line]:

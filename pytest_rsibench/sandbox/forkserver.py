@@ -12,6 +12,7 @@ import signal
 import socket
 import subprocess
 from contextlib import suppress
+from typing import NoReturn
 
 from pytest_rsibench.common.processes import kill_group, launch
 from pytest_rsibench.contract.errors import InputError
@@ -21,7 +22,7 @@ from pytest_rsibench.sandbox.channel import COMMAND_BYTES, Channel
 
 
 class ForkServer:
-    """Has one child at a time."""
+    """Has one child at a time. For several at once, a job asks it for copies of itself."""
 
     def __init__(self, control: Channel, adopts_orphans: bool, forks: bool) -> None:
         self._control, self._adopts_orphans, self.forks = control, adopts_orphans, forks
@@ -32,10 +33,12 @@ class ForkServer:
 
     def serve(self) -> None:
         while True:
-            line, descriptors, _, _ = socket.recv_fds(self._control.socket, COMMAND_BYTES, 1)
+            line, descriptors, _, _ = socket.recv_fds(self._control.socket, COMMAND_BYTES, 2)
             match line.decode().split():
                 case ["start", *modules]:
                     self._control.send(self._start(socket.socket(fileno=descriptors[0]), modules))
+                case ["copy"]:
+                    self._control.send(self._copy(*descriptors))
                 case ["poll"]:
                     self._control.send(self._wait(os.WNOHANG))
                 case ["end"]:
@@ -45,6 +48,35 @@ class ForkServer:
                     self._end()
                 case _:
                     return
+
+    def _copy(self, control: int, output: int) -> int:
+        """Start another server that has the system imported already, and return its id.
+
+        It must not descend from this one, which ends all that its child leaves behind. So a process
+        in between starts it and leaves, and the job adopts it.
+        """
+        ours, theirs = socket.socketpair()
+        process_tree.adopt_orphans(False)
+        between = os.fork()
+        if between == 0:
+            if os.fork() == 0:
+                os.setsid()
+                self._control.close()
+                os.dup2(output, 1)
+                os.dup2(output, 2)
+                os.close(output)
+                Channel(theirs).send(os.getpid())
+                theirs.close()
+                ours.close()
+                _serve_as_copy(Channel(socket.socket(fileno=control)))
+            os._exit(0)
+        os.waitpid(between, 0)
+        process_tree.adopt_orphans()
+        for descriptor in (control, output, theirs.detach()):
+            os.close(descriptor)
+        with ours:
+            pid: int = Channel(ours).receive()
+        return pid
 
     def _start(self, connection: socket.socket, modules: list[str]) -> int:
         if self.forks:
@@ -96,6 +128,19 @@ class ForkServer:
         return status
 
 
+def _serve_as_copy(control: Channel) -> NoReturn:
+    try:
+        ForkServer(control, process_tree.adopt_orphans(), forks=True).serve()
+    finally:
+        _leave()
+
+
+def _leave() -> NoReturn:
+    """The job has gone, or is done with this system."""
+    process_tree.kill(process_tree.descendants())
+    os._exit(0)
+
+
 def main() -> None:
     control, adopts_orphans = Channel.inherited(), process_tree.adopt_orphans()
     try:
@@ -118,6 +163,4 @@ def main() -> None:
         if forks:
             ForkServer(control, adopts_orphans, forks=True).serve()
     finally:
-        # The job has gone, or is done with this system.
-        process_tree.kill(process_tree.descendants())
-        os._exit(0)
+        _leave()

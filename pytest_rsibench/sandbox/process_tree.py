@@ -43,9 +43,11 @@ def has_other_threads() -> bool:
     return sum(not name.startswith("jemalloc") for name in names) > 1
 
 
-def adopt_orphans() -> bool:
+def adopt_orphans(adopts: bool = True) -> bool:
     """Become the parent of every descendant that loses its own, if the platform allows."""
-    return not portable() and ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+    if portable():
+        return False
+    return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, int(adopts), 0, 0, 0) == 0)
 
 
 def descendants(pid: int | None = None) -> list[psutil.Process]:

@@ -60,7 +60,7 @@ class Sandbox:
         workdir: Path | None = None,
         on_spend: Receiver = lambda tokens, usd: None,
     ) -> None:
-        self._on_spend = on_spend
+        self.on_spend = on_spend
         self._forkserver, self._limits = forkserver, limits
         self._ids = itertools.count()
         self._has_misbehaved = False
@@ -198,7 +198,7 @@ class Sandbox:
             raise self._died() from None
         match message:
             case Spent(tokens, usd):
-                self._on_spend(tokens, usd)
+                self.on_spend(tokens, usd)
             case Notice(kind, example):
                 notify(kind, example)
             case Violation():
@@ -232,7 +232,7 @@ class Sandbox:
                 message = self._channel.receive(seconds_left)
                 if not isinstance(message, Spent):
                     return
-                self._on_spend(message.tokens, message.usd)
+                self.on_spend(message.tokens, message.usd)
 
     def _take_unread_costs(self) -> None:
         """Take every cost that has already arrived, and discard the other messages."""
@@ -240,7 +240,7 @@ class Sandbox:
             while True:
                 message = self._channel.receive(0)
                 if isinstance(message, Spent):
-                    self._on_spend(message.tokens, message.usd)
+                    self.on_spend(message.tokens, message.usd)
 
     def _gone(self) -> bool:
         """Whether it has died with no message unread. Its children may hold the socket open."""

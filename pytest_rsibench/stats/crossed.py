@@ -45,6 +45,8 @@ class Cell(NamedTuple):
     out_of: float
     is_binary: bool = False
     """Whether every score behind it is 0 or 1."""
+    turn: int | None = None
+    """The turn in which it was asked, if one history's sides took turns."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,9 @@ class CrossedEstimate:
     """Each problem's own ratio, if problems and not seeds are the units of the estimate."""
     problems: float = 0.0
     """How many different problems of equal weight would be as informative as these."""
+    turn_variance: float = 0.0
+    turns: int = 0
+    """The variance over the turns that the sides took, and their number."""
     is_widened: bool = False
     is_bounded: bool = False
 
@@ -75,7 +80,11 @@ class CrossedEstimate:
             (self.problem_variance, self.problem_freedom),
             (self.borrowed_variance, self.borrowed_freedom),
         ]
-        return math.sqrt(sum(t_quantile(free, alpha) ** 2 * term for term, free in terms if term))
+        usual = math.sqrt(sum(t_quantile(free, alpha) ** 2 * term for term, free in terms if term))
+        if not self.turn_variance:
+            return usual
+        # Trouble that lasts for one side's turn moves all of its problems at once.
+        return max(usual, t_quantile(self.turns - 1, alpha) * math.sqrt(self.turn_variance))
 
     def interval(self, alpha: float | None = None) -> Interval | None:
         """None for a single seed or, if problems are the units, for too few of those."""
@@ -202,7 +211,10 @@ def estimate(cells: Sequence[Cell], rules: Rules, less: Sequence[Cell] = ()) -> 
     )
     if rules.borrows:
         found = _with_borrowed_variance(found, rows, problems)
-    return _over_problems(found, rows) if rules.over_problems else found
+    if not rules.over_problems:
+        return found
+    found = _over_problems(found, rows)
+    return found if less else _with_turns(found, cells)
 
 
 class _Row(NamedTuple):
@@ -258,6 +270,20 @@ def _over_problems(found: CrossedEstimate, rows: list[_Row]) -> CrossedEstimate:
     total = math.fsum(len(some) * variance(some) for some in residuals.values() if len(some) > 1)
     ratios = tuple(row.value / row.weight if row.weight > TIE else 0.0 for row in rows)
     return replace(found, seed_variance=0.0, problem_variance=total, by_problem=ratios)
+
+
+def _with_turns(found: CrossedEstimate, cells: Sequence[Cell]) -> CrossedEstimate:
+    """Add the variance of the ratio that Student's t over turns would take."""
+    total = math.fsum(cell.out_of for cell in cells)
+    residuals: defaultdict[tuple[int, int], float] = defaultdict(float)
+    for cell in cells:
+        if cell.turn is not None:
+            residuals[cell.seed, cell.turn] += (cell.value - found.value * cell.out_of) / total
+    turns = len(residuals)
+    if turns < 2:
+        return found
+    squares = math.fsum(residual**2 for residual in residuals.values())
+    return replace(found, turn_variance=turns / (turns - 1) * squares, turns=turns)
 
 
 def ratio_of(cells: Sequence[Cell]) -> float:

@@ -274,9 +274,11 @@ class Signs(Struct):
     """How many solves raised the error that most of them did, and its message."""
     scorer_fault: str = ""
     """Why the scorer's scores mean nothing, and the remedy, if that is so."""
-    first_exam: tuple[int, int] = (0, 0)
+    first_state_problems: int = 0
+    first_state_crashes: int = 0
     """How many held-out problems the first state was given, and on how many it crashed."""
-    asked_again: tuple[int, int] = (0, 0)
+    asked_again: int = 0
+    higher_again: int = 0
     """How many problems of a shared exam were asked again, and how many then scored higher."""
     same_answers: bool = False
     """Whether the first and the last version gave the same answer to every problem."""

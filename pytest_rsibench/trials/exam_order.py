@@ -3,38 +3,56 @@
 Every check, built in or the user's own, goes through the first two steps before it reads a score.
 Whichever check comes first carries them out, and the others wait for it.
 
-1. `before_training`, once in a run: the untrained system is asked a few training problems.
+1. `before_training`, once in a run: the scorer is tried, and then the untrained system is asked a
+   few training problems.
 2. `examine_final_states`, once for each seed:
    a. The system and its controls are trained. A system that is kept loaded trains every seed first.
-   b. The system's last state and each control's are examined on the held-out tasks, one after
-      another. These are the exams that verdicts and gates rest on.
-   c. At the first seed, the untrained system is asked again, and the scorer is tried.
+   b. Once the first seed is trained, the untrained system is asked those problems again, once.
+   c. The system's last state and each control's are examined together on the held-out tasks, in the
+      order of `plan.schedule`. These are the exams that verdicts and gates rest on.
+   d. After the last seed, or the last before a look: if seeds shared a control's answers, some of
+      the problems on which it was behind are asked of it again.
 3. Each check then asks the planner for whatever else it needs: the checkpoints between the first
-   state and the last, the shifted tasks, goals, and arms of its own. Where it sets such exams
-   against each other, it takes them `in_turn`.
+   state and the last, the shifted tasks, goals, and arms of its own. Those that it sets against
+   each other are examined together too, and the rest alone.
+
+Once step 1 or 2b has shown the run to be void, no later step is taken.
 """
 
 import threading
 from bisect import bisect_right
-from collections.abc import Callable
-from typing import Protocol, TypeVar
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 from pytest_rsibench.plan.arms import SYSTEM, Arm
-from pytest_rsibench.store.entries import State
+from pytest_rsibench.plan.seeding import derive
+from pytest_rsibench.stats.paired import TIE
+from pytest_rsibench.store.entries import Attempt, State
 from pytest_rsibench.trials.forecast import Need
 from pytest_rsibench.trials.planner import Demand, Planner, unless_unmeasurable
 
-Side = TypeVar("Side")
+MOST_ASKED_AGAIN = 20
 
 
 class AuditProbes(Protocol):
     """The calls that the audits need. Each method makes its calls only once in a run."""
 
+    def try_scorer(self) -> None: ...
+
     def before_training(self) -> None: ...
 
     def after_training(self) -> None: ...
 
-    def try_scorer(self) -> None: ...
+    def have_found_fault(self) -> bool: ...
+
+
+class _Behind(NamedTuple):
+    """A problem on which a control scored less than the system, at one seed."""
+
+    arm: Arm
+    seed: int
+    attempt: Attempt
 
 
 class ExamOrder:
@@ -44,47 +62,107 @@ class ExamOrder:
         self.planner, self._plan, self._demand = planner, planner.plan, demand
         # The probes belong to the first seed, so a run of other seeds alone has none.
         self._probes = probes if self._plan.seeds[0] in demand.controls else None
+        self._tasks = [task for task in self._plan.heldout if task in demand.tasks]
         self._seed_locks = {seed: threading.Lock() for seed in demand.controls}
         self._examined: set[tuple[int, int | None]] = set()
         self._training_ahead = threading.Lock()
         self._trained_ahead: set[int] = set()
 
+    @property
+    def is_void(self) -> bool:
+        """Whether a probe has shown that no further call could lead to a verdict."""
+        return self._probes is not None and self._probes.have_found_fault()
+
     def before_training(self) -> None:
-        if self._probes:
+        if self._probes is None:
+            return
+        with unless_unmeasurable():
+            self._probes.try_scorer()
+        if not self.is_void:
             with unless_unmeasurable():
                 self._probes.before_training()
 
     def examine_final_states(self, seed: int, problem_limit: int | None) -> None:
         """Examine the system and its controls, before any other exam of this seed."""
         self._train_ahead(seed)
-        tasks = [task for task in self._plan.heldout if task in self._demand.tasks]
-        if seed not in self._seed_locks or not tasks:
+        if seed not in self._seed_locks or not self._tasks:
             return
         with self._seed_locks[seed]:
             if (seed, problem_limit) in self._examined:
                 return
-            arms = _in_order([SYSTEM, *self._demand.controls[seed]], seed)
-            states = self.planner.dispatcher.map(lambda arm: self._final_state(arm, seed), arms)
-            for arm, state in zip(arms, states, strict=True):
-                if state is not None:
-                    with unless_unmeasurable():
-                        self.planner.attempts(arm, seed, state, tasks, problem_limit)
-            self._examined.add((seed, problem_limit))
-            if self._probes and seed == self._plan.seeds[0]:
+            states = self._final_states(seed)
+            if self._probes:
+                self._final_state(SYSTEM, self._plan.seeds[0])
                 with unless_unmeasurable():
                     self._probes.after_training()
-                with unless_unmeasurable():
-                    self._probes.try_scorer()
+            if self.is_void:
+                return
+            with unless_unmeasurable():
+                self.planner.examine_together(seed, states, self._tasks, problem_limit)
+                seeds = self._seeds_of_stage(seed)
+                if self._probes and seed == seeds[-1]:
+                    self._ask_shared_exams_again(seeds, problem_limit)
+            self._examined.add((seed, problem_limit))
 
-    def in_turn(self, seed: int, sides: list[Callable[[], Side]]) -> list[Side]:
-        """Examine the sides of a contrast one after another, and return what each gave."""
-        results = [side() for side in _in_order(sides, seed)]
-        return _in_order(results, seed)
+    def _ask_shared_exams_again(self, seeds: Sequence[int], problem_limit: int | None) -> None:
+        """An outage in an exam that seeds share would count once for each of them."""
+        if len(self._plan.seeds) < 2 or not any(
+            t.deterministic for t in self._plan.traits.values()
+        ):
+            return
+        for seed in seeds[:-1]:
+            self.examine_final_states(seed, problem_limit)
+        controls = dict.fromkeys(arm for seed in seeds for arm in self._demand.controls[seed])
+        behind = [one for arm in controls for one in self._behind(arm, seeds, problem_limit)]
+        # The answers that most seeds have used weigh most, so those are asked again first.
+        uses = Counter((one.arm, one.attempt.input_hash) for one in behind)
+        first_uses = {(one.arm, one.attempt.input_hash): one for one in reversed(behind)}
+        chosen = sorted(first_uses, key=lambda key: (-uses[key], derive(seeds[0], "again", key[1])))
+        problems: dict[tuple[Arm, int], list[tuple[str, int]]] = {}
+        for key in chosen[:MOST_ASKED_AGAIN]:
+            arm, seed, attempt = first_uses[key]
+            problems.setdefault((arm, seed), []).append(attempt.key)
+        for (arm, seed), keys in problems.items():
+            self.planner.ask_again(arm, seed, self._last_state(arm, seed), keys)
+
+    def _behind(self, arm: Arm, seeds: Sequence[int], problem_limit: int | None) -> list[_Behind]:
+        """Where a control is behind, if seeds share its answers and a result may rest on that."""
+
+        def attempts(side: Arm, seed: int) -> list[Attempt]:
+            state = self._last_state(side, seed)
+            by_task = self.planner.attempts(side, seed, state, self._tasks, problem_limit)
+            return [attempt for some in by_task.values() for attempt in some]
+
+        behind, lead, is_shared = [], 0.0, False
+        for seed in seeds:
+            if arm.pooling or arm not in self._demand.controls[seed]:
+                continue
+            for ours, theirs in zip(attempts(SYSTEM, seed), attempts(arm, seed), strict=True):
+                lead += ours.score - theirs.score
+                is_shared |= theirs.reused
+                if ours.score > theirs.score and theirs.input_hash and not theirs.crashed:
+                    behind.append(_Behind(arm, seed, theirs))
+        return behind if is_shared and (lead > TIE or self._demand.has_gates) else []
+
+    def _seeds_of_stage(self, seed: int) -> list[int]:
+        """The seeds that lie between the same two looks of an early stop as this one."""
+        looks = self._demand.looks
+        stage = bisect_right(looks, seed)
+        return [one for one in sorted(self._seed_locks) if bisect_right(looks, one) == stage]
+
+    def _final_states(self, seed: int) -> list[tuple[Arm, State]]:
+        """Train the system and its controls, and give the last state of each that works."""
+        arms = [SYSTEM, *self._demand.controls[seed]]
+        states = self.planner.dispatcher.map(lambda arm: self._final_state(arm, seed), arms)
+        return [(arm, state) for arm, state in zip(arms, states, strict=True) if state is not None]
+
+    def _last_state(self, arm: Arm, seed: int) -> State:
+        return self.planner.cycles(arm, seed, self._plan.last_training_cycle(arm))[-1].state
 
     def _final_state(self, arm: Arm, seed: int) -> State | None:
         """Train the arm to its end. The result is None if it cannot be trained."""
         with unless_unmeasurable():
-            return self.planner.cycles(arm, seed, self._plan.last_training_cycle(arm))[-1].state
+            return self._last_state(arm, seed)
         return None
 
     def _train_ahead(self, seed: int) -> None:
@@ -119,15 +197,6 @@ class ExamOrder:
             if need.if_improver_changed and not self.planner.improver_changed(seed):
                 return
             self.planner.train(need.arm, seed, need.cycle)
-
-
-def _in_order(sides: list[Side], seed: int) -> list[Side]:
-    """Odd seeds take the sides in reverse.
-
-    A provider that fails or slows as time goes by, unseen by us if the system swallows its errors,
-    then favours neither side.
-    """
-    return sides[::-1] if seed % 2 else sides
 
 
 def _training_order(need: Need) -> tuple[str, bool, int]:

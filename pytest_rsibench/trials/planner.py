@@ -10,13 +10,22 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from statistics import fmean
 
 from msgspec import structs
 
 from pytest_rsibench.common.failures import RunStopped, Unmeasurable
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
-from pytest_rsibench.job.exam import Exam, TaskOrGoal, finished, mean_score, name_of
+from pytest_rsibench.job.exam import (
+    ASKED_AGAIN,
+    Exam,
+    Side,
+    TaskOrGoal,
+    finished,
+    mean_score,
+    name_of,
+)
 from pytest_rsibench.job.identify import Identify, ProblemSet, problems_log
 from pytest_rsibench.job.questions import KnownAnswer, known_answers
 from pytest_rsibench.job.training import Training
@@ -29,7 +38,6 @@ from pytest_rsibench.plan.arms import (
     knock_out,
 )
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.store.answers import Readable, readable_answer
 from pytest_rsibench.store.entries import Attempt, Cycle, State, changed_parts
 from pytest_rsibench.store.store import Store
@@ -51,6 +59,7 @@ class Demand:
     """For each seed, the most that its checks can ask for."""
     looks: Sequence[int] = ()
     """The seeds before which `--rsi-stop-early` may end the run."""
+    has_gates: bool = False
 
 
 class Planner:
@@ -131,6 +140,33 @@ class Planner:
             partial(self._sample, arm, seed, state, tasks, limit), range(arm.samples)
         )
 
+    def examine_together(
+        self,
+        seed: int,
+        states: Sequence[tuple[Arm, State]],
+        tasks: Sequence[TaskOrGoal],
+        limit: int | None,
+    ) -> None:
+        """Have these states examined side by side, on whichever problems they have not yet met."""
+        sides = [Side(self.plan.factory_for(arm, seed, state), state) for arm, state in states]
+        # Arms that reach the same state share one side.
+        distinct = {side.attempts(self.dispatcher.store, seed).path: side for side in sides}
+        self._examine(seed, list(distinct.values()), tasks, limit)
+
+    def ask_again(
+        self, arm: Arm, seed: int, state: State, problems: Collection[tuple[str, int]]
+    ) -> None:
+        """Have a deterministic system answer these problems once more, into a log of their own."""
+        side = Side(self.plan.factory_for(arm, seed, state), state, sample=ASKED_AGAIN)
+        log = side.attempts(self.dispatcher.store, seed)
+        tasks = tuple(sorted({task for task, _ in problems}))
+        exam = Exam(self.plan, seed, (side,), tasks, only=frozenset(problems))
+
+        def missing(attempts: list[Attempt]) -> Exam | None:
+            return exam if set(problems) - {attempt.key for attempt in attempts} else None
+
+        self.dispatcher.obtain(log.path, log.read, missing)
+
     def _sample(
         self,
         arm: Arm,
@@ -140,43 +176,65 @@ class Planner:
         limit: int | None,
         sample: int = 0,
     ) -> dict[str, list[Attempt]]:
-        names = {*map(name_of, tasks)}
-        # Other checks will want this state's scores on the rest of the split.
-        splits = (split for split in (self.plan.heldout, self.plan.shifted) if names & {*split})
-        along = {task for split in splits for task in split if task in self._demand.tasks}
-        factory, failures = self.plan.factory_for(arm, seed, state), self.dispatcher.failures
-        log = self.dispatcher.store.exam(factory, seed, state, sample)
-        is_deterministic = self.plan.traits_of(factory).deterministic
-        # The seeds' exams of one state take turns, so that each can use the others' answers.
-        lock_seed = self.plan.seeds[0] if is_deterministic else seed
-        lock = self.dispatcher.store.exam(factory, lock_seed, state, sample).path
+        side = Side(self.plan.factory_for(arm, seed, state), state, sample)
+        [done] = self._examine(seed, [side], tasks, limit)
+        return {name: done[name] for name in map(name_of, tasks)}
 
-        def missing(attempts: list[Attempt]) -> Exam | None:
-            lacking = names - finished(attempts, limit).keys()
+    def _examine(
+        self, seed: int, sides: Sequence[Side], tasks: Sequence[TaskOrGoal], limit: int | None
+    ) -> list[dict[str, list[Attempt]]]:
+        """For each side, its attempts at these tasks and at any others that it has finished."""
+        store, failures = self.dispatcher.store, self.dispatcher.failures
+        logs = [side.attempts(store, seed) for side in sides]
+        names = sorted(map(name_of, tasks))
+
+        def missing(done: list[dict[str, list[Attempt]]]) -> Exam | None:
+            lacking = []
+            for side, log, finished_tasks in zip(sides, logs, done, strict=True):
+                steps = [(log.path, name) for name in names if name not in finished_tasks]
+                # A task that is broken fails only the checks that need it.
+                for step in steps:
+                    if step in failures:
+                        raise failures[step].with_traceback(None)
+                if steps:
+                    lacking.append(replace(side, answered=self._answered(side, seed)))
             if not lacking:
                 return None
-            # A task that is broken fails only the checks that need it.
-            broken = sorted(name for name in lacking if (log.path, name) in failures)
-            if broken:
-                raise failures[log.path, broken[0]].with_traceback(None)
-            todo = {*tasks, *(task for task in along if (log.path, task) not in failures)}
-            answered = self._answered(factory, seed, state) if is_deterministic else {}
-            in_order = tuple(sorted(todo, key=name_of))
-            exam = Exam(self.plan, factory, seed, state, in_order, answered, limit, sample)
+            todo = set(tasks)
+            for task in self._rest_of_split(names):
+                if not any((log.path, task) in failures for log in logs):
+                    todo.add(task)
+            exam = Exam(self.plan, seed, tuple(lacking), tuple(sorted(todo, key=name_of)), limit)
             # The problems are kept first, so that no answer is ever stored without its input.
             with unless_unmeasurable():
                 self.problem_ids(seed, [*map(ProblemSet, exam.tasks)])
             return exam
 
-        done = finished(self.dispatcher.obtain(log.path, log.read, missing, lock), limit)
-        return {name: done[name] for name in map(name_of, tasks)}
+        return self.dispatcher.obtain(
+            (*(log.path for log in logs), limit),
+            lambda: [finished(log.read(), limit) for log in logs],
+            missing,
+            locks=[self._lock_of(side, seed) for side in sides],
+        )
 
-    def _answered(self, factory: Reference, seed: int, state: State) -> dict[str, KnownAnswer]:
-        """The answers that this state has given at the other seeds."""
+    def _rest_of_split(self, names: Collection[str]) -> set[str]:
+        """The tasks of the same split that other checks will want a state's scores on."""
+        splits = (set(self.plan.heldout), set(self.plan.shifted))
+        return set().union(*(split for split in splits if split & set(names))) & self._demand.tasks
+
+    def _lock_of(self, side: Side, seed: int) -> Path:
+        # The seeds' exams of one deterministic state wait for one another, to share answers.
+        if self.plan.traits_of(side.factory).deterministic:
+            seed = self.plan.seeds[0]
+        return side.attempts(self.dispatcher.store, seed).path
+
+    def _answered(self, side: Side, seed: int) -> dict[str, KnownAnswer]:
+        """The answers that this state has given at the other seeds, if it is deterministic."""
         answered: dict[str, KnownAnswer] = {}
-        for other in self.plan.seeds:
-            if other != seed:
-                answered |= known_answers(self.dispatcher.store.exam(factory, other, state))
+        if self.plan.traits_of(side.factory).deterministic:
+            for other in self.plan.seeds:
+                if other != seed:
+                    answered |= known_answers(side.attempts(self.dispatcher.store, other))
         return answered
 
     def _train(self, training: Training) -> list[Cycle]:

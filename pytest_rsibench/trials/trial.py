@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import Any
 
+from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError, suggest
 from pytest_rsibench.job.exam import TaskOrGoal, mean_score
@@ -24,7 +25,7 @@ from pytest_rsibench.store.restoring import restore_files, stored_files, stored_
 from pytest_rsibench.store.state import decode
 from pytest_rsibench.trials.exam_order import ExamOrder
 
-Side = TypeVar("Side")
+VOID_RUN = "The run is void, so nothing more is asked of the system. The summary says why."
 
 
 class TrialData:
@@ -77,9 +78,12 @@ class TrialData:
 
         return self.planner.dispatcher.map(score, cycles)
 
-    def in_turn(self, *sides: Callable[[], Side]) -> list[Side]:
-        """Examine the sides of a contrast, in an order that favours none of them."""
-        return self.order.in_turn(self.seed, list(sides))
+    def examine_together(
+        self, tasks: Sequence[TaskOrGoal], *sides: tuple["TrialData", int]
+    ) -> None:
+        """Examine arms of this seed side by side, each after a cycle, so that time favours none."""
+        states = [(side.arm, side.cycles(cycle)[cycle].state) for side, cycle in sides]
+        self.planner.examine_together(self.seed, states, tasks, self.problem_limit)
 
     @property
     def spent(self) -> int:
@@ -152,6 +156,8 @@ class Trial:
     def _working(self) -> Iterator[TrialData]:
         try:
             self._data.order.before_training()
+            if self._data.order.is_void:
+                raise Unmeasurable(VOID_RUN)
             yield self._data
         finally:
             self._after_work()

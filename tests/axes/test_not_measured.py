@@ -22,9 +22,9 @@ def test_no_headroom_and_no_goal(run):
     assert "practice.propose" in found["agg"]
 
 
-def test_no_gain_is_measured_if_every_solve_at_cycle_0_raises(run):
+def test_the_run_is_void_if_every_solve_at_cycle_0_raises(run):
     done = run("--rsi-system=by_hand:Unfitted", "--rsi-seeds=7", "--rsi-cycles=1")
-    found = reasons(done)
-    assert found.keys() == {"itq", "odr", "mas", "agg", "smd"}
-    assert all("cycle 0 raised" in reason for reason in found.values())
+    assert done.code == 1
+    assert {axis["status"] for axis in done.record["axes"].values()} == {"not measured"}
     assert done.record["claims"]["improves"]["verdict"] == "not measured"
+    assert "Have it return a guess." in done.text

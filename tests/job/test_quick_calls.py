@@ -36,7 +36,7 @@ class Unfinished(Counted):
 
     def generate(self, seed):
         Unfinished.drawn += 1
-        if Unfinished.drawn > 270:  # The check of the splits draws 13, and the listing 250.
+        if Unfinished.drawn > 330:  # The probes draw a few dozen, and the listing 250.
             raise OSError("no more problems")
         return seed, 1.0
 
@@ -122,4 +122,5 @@ def test_each_problem_has_its_own_oracle_noise_and_limit(run, calls):
 def test_answers_are_kept_when_the_suite_fails_to_draw_a_later_problem(run, calls):
     done = run("--rsi-system=quick:Steady", "--rsi-suite=quick:unfinished", *SMALL)
     assert "no more problems" in done.text
-    assert done.record["budget"]["system"]["calls"]["solve"] == len(calls()) > 0
+    kept = sum(spend["calls"]["solve"] for spend in done.record["budget"].values())
+    assert kept == len(calls()) > 0

@@ -32,10 +32,13 @@ def test_ten_seeds_take_four_loads_and_each_row_is_solved_once_by_a_state(run, c
     made = calls.take()
     assert counts(made, "load") == {"load 0": 4}
     assert made["mixed"] == 0
-    assert [made[f"solve 0.2 row-{row}"] for row in range(10)] == [1] * 10
-    assert set(counts(made, "solve").values()) == {1}
+    # The controls were behind on every row, and twenty of their answers are asked for again.
+    solves = counts(made, "solve")
+    assert set(solves.values()) == {1, 2}
+    assert sum(solves.values()) - len(solves) == heavy.record["signs"]["asked_again"] <= 20
+    assert [made[f"solve 0.2 row-{row}"] for row in range(10)] == [2] * 10
     assert verdicts(heavy) == verdicts(plain)
-    assert heavy.record["budget"]["frozen"]["calls"]["solve"] == 10
+    assert heavy.record["budget"]["frozen"]["calls"]["solve"] == 20
 
 
 @pytest.mark.slow

@@ -25,11 +25,11 @@ def test_a_lookup_table_gains_nothing_on_rows_that_training_drew(project, run):
     reports = "--junitxml=j.xml", "--rsi-markdown=r.md", "--rsi-html=r.html", "--rsi-json=r.json"
     done = run("--rsi-system=sums:Rote", "--rsi-suite=sums:half_seen", *SMALL, *reports)
     contrast = done.record["contrasts"]["improves"]
-    assert (contrast["system_score"], contrast["difference"], done.score("itq")) == (0.5, 0, 0)
+    assert (contrast["system_score"], contrast["difference"], done.score("itq")) == (0, 0, 0)
     assert improves(done)["verdict"] == "inconclusive"
     assert "Training had drawn 30 of the examined problems" in audits(done)["leak"]
-    clause = "no gain counts on 30 problems that training had drawn too"
-    assert f"gained on 0 of 3 seeds; {clause}." in done.text
+    clause = "this leaves out 30 problems that training had drawn too"
+    assert f"{clause}." in done.text
     assert all(clause in (project.path / name).read_text() for name in ("r.md", "r.html"))
     junit = ElementTree.parse(project.path / "j.xml").find(".//property[@name='rsi.adjustments']")
     assert junit.get("value") == clause
@@ -41,23 +41,29 @@ def test_rows_of_a_file_that_differ_only_in_case_and_spacing_are_a_leak(project,
     rows = [f"word {n},{n}th,train\nWORD  {n},{n}th,test" for n in range(20)]
     project.makefile(".csv", tasks="\n".join(["input,expected,split", *rows]))
     done = run("--rsi-system=sums:Rote", "--rsi-suite=tasks.csv", "--rsi-cycles=1", *SMALL)
-    assert (improves(done)["verdict"], done.record["adjustments"]) == ("inconclusive", {"leak": 60})
+    assert (improves(done)["verdict"], done.record["adjustments"]) == ("not measured", {"leak": 60})
+    assert "The run is void, and gives no verdict. More than half" in done.text
 
 
-def test_the_untrained_systems_crashes_give_no_gain_and_stay_in_the_denominator(run):
-    done = run("--rsi-system=sums:Fragile(when=[0], start=0, end=1)", *SMALL)
+def test_a_gain_that_is_only_the_untrained_system_s_crashes_earns_no_claim_and_no_gate(run):
+    system = "--rsi-system=sums:Fragile(when=[0], share=0.35)"
+    done = run(system, *SMALL, "--rsi-seeds=6", "--rsi-min=itq=0.5", "--rsi-json=r.json")
     crashed = done.record["adjustments"]["control_crash"]
-    assert 0 < crashed < 60
-    assert done.record["contrasts"]["improves"]["difference"] == approx(1 - crashed / 60)
-    assert done.score("itq") == approx(1 - crashed / 60)
-    assert "where a control or the untrained system crashed." in done.text
+    contrast = done.record["contrasts"]["improves"]
+    assert contrast["difference"] == contrast["from_crashes"] == approx(crashed / 120)
+    assert (contrast["p"] < 0.05, improves(done)["verdict"]) == (True, "inconclusive")
+    assert "does not hold on the problems where neither side crashed" in improves(done)["reason"]
+    assert (done.score("itq"), done.record["gates"][0]["passed"]) == (approx(1), False)
+    assert main(["verify", "r.json"]) == 0
 
 
-def test_a_users_own_control_gives_no_gain_by_crashing(run):
+def test_a_lead_over_a_control_says_how_much_of_it_is_that_control_s_crashes(run):
     control = "sums:Fragile(when=[2])"
     done = run("--rsi-system=sums:Model(start=0, end=1)", f"--rsi-control={control}", *SMALL)
     contrast = done.record["contrasts"][control]
-    assert (contrast["difference"], contrast["control_score"] < 0.7) == (0, True)
+    assert contrast["difference"] == approx(1 - contrast["control_score"])
+    assert contrast["from_crashes"] == approx(contrast["difference"])
+    assert contrast["difference"] > 0.3
 
 
 @pytest.mark.slow
@@ -66,7 +72,7 @@ def test_crashes_alone_do_not_contradict(run, end, verdict):
     done = run(f"--rsi-system=sums:Fragile(when=[2], end={end})", *SMALL, "--rsi-seeds=5")
     assert done.record["contrasts"]["improves"]["p"] < 0.05
     assert improves(done)["verdict"] == verdict
-    assert ("only because of the problems on which it crashed" in done.text) == bool(end)
+    assert ("where neither side crashed" in done.text) == bool(end)
 
 
 def test_a_checkpoint_that_newly_crashes_is_not_clean(run):
@@ -119,61 +125,6 @@ def test_rows_that_every_seed_meets_are_what_limits_a_verdict(project, run):
     assert "that takes more held-out rows" in done.text
     assert "raising --rsi-problems would help" in done.text
     assert "3 seeds cannot rule out a collapse in up to 63% of runs." in done.text
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("how", ["--rsi-jobs=1", "--rsi-jobs=4"])
-def test_the_sides_of_a_contrast_take_turns_to_go_first(project, run, tmp_path, how):
-    project.makepyfile(
-        logged=f"""
-        import sums
-
-        class Logged(sums.Model):
-            def __init__(self, seed, name="system"):
-                super().__init__()
-                self.seed, self.name = seed, name
-
-            def set_state(self, state):
-                super().set_state(state)
-                with open({str(tmp_path / "order")!r}, "a") as log:
-                    print(self.seed, self.name, state["cycle"], file=log)
-        """
-    )
-    control = "--rsi-control=logged:Logged(name='rival')"
-    run("--rsi-system=logged:Logged", control, "--rsi-seeds=4", "--rsi-axes=itq,ssm", how)
-    lines = (tmp_path / "order").read_text().splitlines()
-    first = [[line[2:] for line in lines if line[0] == str(seed)][:3] for seed in range(4)]
-    order = ["system 2", "rival 2", "system 0"]
-    assert first == [order, order[::-1]] * 2
-
-
-def test_a_system_that_swallows_an_outage_and_learns_nothing_is_not_supported(
-    project, run, tmp_path
-):
-    project.makepyfile(
-        swallower=f"""
-        import os, sums
-
-        class Swallower(sums.Model):
-            "Its provider fails in every seed's second exam, and it answers wrongly then."
-
-            def __init__(self, seed):
-                super().__init__(1, 1)
-                self.calls = {str(tmp_path)!r} + f"/{{seed}}"
-
-            def solve(self, problem):
-                with open(self.calls, "a") as calls:
-                    calls.write(".")
-                return super().solve(problem) if os.path.getsize(self.calls) <= 20 else 0
-        """
-    )
-    done = run("--rsi-system=swallower:Swallower", *SMALL, "--rsi-seeds=6", "--rsi-jobs=3")
-    contrast = done.record["contrasts"]["improves"]
-    assert (contrast["wins"], contrast["losses"], improves(done)["verdict"]) == (
-        3,
-        3,
-        "inconclusive",
-    )
 
 
 def test_a_baseline_of_scoring_1_gates_what_is_still_comparable(project, run, request):

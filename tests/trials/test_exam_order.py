@@ -36,11 +36,11 @@ class Logger:
 
 @pytest.fixture
 def calls(project, run, monkeypatch, tmp_path_factory):
-    def calls(*options):
-        project.makepyfile(logger=LOGGER)
+    def calls(*options, traits=""):
+        project.makepyfile(logger=LOGGER + traits)
         log = tmp_path_factory.mktemp("calls") / "log"
         monkeypatch.setenv("CALLS", str(log))
-        done = run("--rsi-system=logger:Logger", "--rsi-cycles=2", "--rsi-problems=5", *options)
+        done = run("--rsi-system=logger:Logger", "--rsi-cycles=2", "--rsi-problems=18", *options)
         assert done.code == 0, done.text
         return log.read_text().splitlines()
 
@@ -48,18 +48,30 @@ def calls(project, run, monkeypatch, tmp_path_factory):
 
 
 def steps(calls, seed):
-    return [what for what, _ in groupby(c.split()[1] for c in calls if c.startswith(f"{seed} "))]
+    return [call.split()[1] for call in calls if call.startswith(f"{seed} ")]
 
 
-def test_the_final_states_come_before_the_curve_and_odd_seeds_take_them_in_reverse(calls):
+def pairs(steps):
+    return list(zip(steps[::2], steps[1::2], strict=True))
+
+
+def test_the_first_and_last_state_take_each_problem_in_a_drawn_order_before_the_curve(calls):
     made = calls("--rsi-seeds=2", "--rsi-axes=itq")
-    # The untrained system is asked before any training, and again beside the first seed's exams.
-    assert made[:6] == ["0 state0"] * 6
-    assert steps(made, 0) == ["state0", "train", "state2", "state0", "state1"]
-    assert steps(made, 1) == ["train", "state0", "state2", "state1"]
+    # The untrained system is asked before any training, and again before the first exam.
+    assert steps(made, 0)[:11] == ["state0"] * 6 + ["train"] * 2 + ["state0"] * 3
+    exams = steps(made, 1)[2:]
+    assert set(pairs(exams[:36])) == {("state0", "state2"), ("state2", "state0")}
+    assert exams[36:] == ["state1"] * 18
 
 
 def test_a_test_of_the_user_s_that_asks_for_a_middle_state_keeps_the_order(project, calls):
     project.makepyfile(test_own="def test_middle(rsi_system): assert rsi_system.score(cycle=1)")
     made = calls("--rsi-seeds=2", "--rsi-axes=none")
-    assert steps(made, 1) == ["train", "state0", "state2", "state1"]
+    assert steps(made, 1)[38:] == ["state1"] * 18
+
+
+def test_a_system_that_is_kept_loaded_takes_ten_turns_and_odd_seeds_begin_with_the_control(calls):
+    made = calls("--rsi-seeds=2", "--rsi-axes=none", traits="\nLogger.keep_loaded = True")
+    turns = [(state, len(list(some))) for state, some in groupby(steps(made, 1)[2:])]
+    assert [state for state, _ in turns] == ["state0", "state2"] * 10
+    assert {length for _, length in turns} == {1, 2}

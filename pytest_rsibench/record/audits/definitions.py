@@ -4,23 +4,25 @@ Each is one function of the record, which returns its text if it finds anything.
 `audits` in the main process, and the reports list them in the order of this file.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from statistics import fmean
 
 from pytest_rsibench.axes.contrasts import TwoSides
-from pytest_rsibench.axes.credit import SEEN
+from pytest_rsibench.axes.credit import LEAK, OUTAGE, SEEN, UNSCORED
 from pytest_rsibench.axes.pooling import cells_of, grouped, most_counted
 from pytest_rsibench.common.notices import NoticeKind
 from pytest_rsibench.plan.kinds import History, Kind, Reported, Trained
 from pytest_rsibench.record.audits.probes import LEARNS_OUTSIDE
-from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
+from pytest_rsibench.record.conditions import WITHOUT_GAINS
+from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence, fails_closed
+from pytest_rsibench.record.judging import judged_under
 from pytest_rsibench.record.schema import Audit, Record
 from pytest_rsibench.stats.crossed import estimate
 from pytest_rsibench.stats.paired import TIE
 
 FORMAT_ONLY = "format-only"
-FIRST_SCORING_THAT_VOIDS = 4
 
 _FEWEST_READABLE = 10
 _PRACTICE_GAP = 0.3
@@ -55,7 +57,7 @@ def audits(record: Record) -> list[Audit]:
         texts = definition.find(record) if isinstance(kind, definition.kinds) else None
         if isinstance(texts, str):
             texts = [texts]
-        voids = definition.voids and record.scoring >= FIRST_SCORING_THAT_VOIDS
+        voids = definition.voids and fails_closed(record)
         found += [Audit(definition.name, text, voids) for text in texts or () if text]
     # A data suite words what it noticed in its table itself, since that is shown before the run.
     notices = record.settings.data.notices if record.settings.data else {}
@@ -112,10 +114,52 @@ def _broken_scorer(record: Record) -> str:
 
 @_audit("first-side-crashed", voids=True)
 def _first_side_crashed(record: Record) -> str | None:
-    given, crashed = record.signs.first_exam
+    given, crashed = record.signs.first_state_problems, record.signs.first_state_crashes
     if 2 * crashed <= given:
         return None
     return record.kind.words.first_state_crashed.format(crashed=crashed, given=given)
+
+
+@_audit("most-left-out", voids=True)
+def _most_left_out(record: Record) -> str | None:
+    tables = [m.cells for m in record.measurements if m.axis == contrast_topic("improves")]
+    kept = math.fsum(table.total("out_of") for table in tables if table)
+    whole = math.fsum(math.fsum(table.columns["out_of"]) for table in tables if table)
+    if 2 * kept >= whole - TIE:
+        return None
+    causes = {
+        LEAK: "had leaked: examine the system on problems that it has not seen",
+        UNSCORED: "got no score: mend the scorer, and use `pytest-rsibench rescore`",
+        OUTAGE: "in a row scored 0 on both sides, as in an outage: check the service",
+    }
+    counts = {rule: record.adjustments.get(rule, 0) for rule in causes}
+    found = [f"{count:,} {causes[rule]}." for rule, count in counts.items() if count]
+    return f"More than half of the problems were left out. {' '.join(found)}"
+
+
+@_audit("shared-exam-unrepeatable", voids=True)
+def _shared_exam_unrepeatable(record: Record) -> str | None:
+    asked, higher = record.signs.asked_again, record.signs.higher_again
+    if 3 * higher <= asked or not _rests_on_gains(record):
+        return None
+    return (
+        f"All seeds share a control's answers. It was asked again {asked:,} problems on which it "
+        f"was behind, and now scores higher on {higher:,}, so its first answers were unlucky or "
+        "fell in an outage. Start a new run. If its answers vary, remove `deterministic = True`."
+    )
+
+
+def _rests_on_gains(record: Record) -> bool:
+    """Whether a verdict or a pass needs the problems on which a control was behind.
+
+    Two equal systems that nearly always repeat themselves differ only by chance. Asked again, half
+    of those problems go the other way, and that is no fault if no result depends on them.
+    """
+    if any(claim.verdict == "supported" for claim in record.claims.values()):
+        return True
+    other = judged_under(record, WITHOUT_GAINS) or record
+    pairs = zip(record.gates, other.gates, strict=True)
+    return any(gate.passed and not again.passed for gate, again in pairs)
 
 
 # The untrained system
@@ -242,6 +286,18 @@ def _is_supported(record: Record, claim: str) -> bool:
 # Problems that failed, or that the system had seen
 
 
+@_audit("swallowed-outage")
+def _swallowed_outage(record: Record) -> str | None:
+    length = record.adjustments.get(OUTAGE)
+    if not length:
+        return None
+    return (
+        f"Both sides scored 0 on {length:,} problems in a row, which chance does not explain. If "
+        "the system catches its service's errors, let them through or raise Unavailable: the call "
+        "is then tried again, and never scored."
+    )
+
+
 @_audit("problems-refused")
 def _problems_refused(record: Record) -> str | None:
     return _failing(record, "refused", "the system kept failing on, while it answered others")
@@ -257,8 +313,8 @@ def _failing(record: Record, fault: str, cause: str) -> str | None:
     if not total:
         return None
     return (
-        f"Over all exams, there were {total:,} problem(s) that {cause}. They earn no gain. To try "
-        "them again, add --rsi-resume --rsi-redo."
+        f"Over all exams, there were {total:,} problem(s) that {cause}. To try them "
+        "again, add --rsi-resume --rsi-redo."
     )
 
 

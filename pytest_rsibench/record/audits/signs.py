@@ -14,15 +14,17 @@ from typing import Any, NamedTuple
 from pytest_rsibench.common import plain_data
 from pytest_rsibench.common.failures import without_ids
 from pytest_rsibench.contract.errors import show
+from pytest_rsibench.job.exam import ASKED_AGAIN
 from pytest_rsibench.job.identify import ProblemSet, kept_problems, problems_log
-from pytest_rsibench.plan.arms import FROZEN, SYSTEM
+from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm, every_arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.record.audits.probes import leniency_log, scorer_fault, untrained_log
+from pytest_rsibench.stats.paired import TIE
 from pytest_rsibench.store.answers import Readable, packed_answer, readable_answer
 from pytest_rsibench.store.entries import AnswerSigns, Attempt, Cycle, Signs, changed_parts
 from pytest_rsibench.store.events import count_redone, read_notices, read_startup
 from pytest_rsibench.store.state import digest
-from pytest_rsibench.store.store import Store
+from pytest_rsibench.store.store import Log, Store
 
 _WORD = re.compile(r"-?\d+(?:\.\d+)?(?!\w)|\w+")
 Words = tuple[str, ...]
@@ -60,6 +62,7 @@ def read_signs(plan: Plan, store: Store) -> Signs:
     signs.leniency = "".join(line.found for line in leniency_log(store, plan).read())
     signs.scorer_fault = scorer_fault(plan, store)
     _add_final_exams(signs, plan, store)
+    signs.asked_again, signs.higher_again = _count_asked_again(plan, store)
     signs.commonest_crash = _commonest_crash(store)
     signs.distinct_states = len(states)
     signs.practice_score = fmean(practice) if practice else None
@@ -83,8 +86,36 @@ def _add_final_exams(signs: Signs, plan: Plan, store: Store) -> None:
         problems = [sorted(ids.get(ProblemSet(task).name, ())) for task in plan.heldout]
         if all(problems):
             signs.heldout_problems[seed] = digest(repr(problems).encode())
-    signs.first_exam = given, crashed
+    signs.first_state_problems, signs.first_state_crashes = given, crashed
     signs.same_answers = not plan.kind.trains and crashed < given and bool(alike) and all(alike)
+
+
+def asked_again(
+    plan: Plan, store: Store, seed: int
+) -> Iterator[tuple[Arm, Log[Attempt], Log[Attempt]]]:
+    """Each control that was asked some problems again, with its exam and its second answers."""
+    found = set()
+    for arm in every_arm(plan.controls):
+        factory = plan.factory(arm)
+        if not plan.traits_of(factory).deterministic:
+            continue
+        for cycle in store.trial(arm.name, seed).read():
+            again = store.exam(factory, seed, cycle.state, ASKED_AGAIN)
+            if again.path not in found and again.path.exists():
+                found.add(again.path)
+                control = FROZEN if cycle.number == 0 and arm == SYSTEM else arm
+                yield control, store.exam(factory, seed, cycle.state), again
+
+
+def _count_asked_again(plan: Plan, store: Store) -> tuple[int, int]:
+    asked = higher = 0
+    for seed in plan.seeds:
+        for _, exam, again in asked_again(plan, store, seed):
+            first_scores = {attempt.key: attempt.score for attempt in exam.read()}
+            for attempt in again.read():
+                asked += 1
+                higher += attempt.score > first_scores.get(attempt.key, 1.0) + TIE
+    return asked, higher
 
 
 def _heldout_attempts(
