@@ -123,6 +123,8 @@ def with_columns(
         cells = replace(cells, columns=cells.columns | chosen)
     else:
         cells = None
+    if cells and cells.left_out:
+        return measurement.with_cells(cells)
     return replace(measurement, value=figures[0], out_of=figures[1], cells=cells)
 
 

@@ -178,6 +178,7 @@ def prepare(
         suite=suite.name,
         suite_arguments=source.arguments,
         levels=system.levels,
+        traits=system.traits,
         data=suite.data,
         example=suite.example,
         split=suite.split,

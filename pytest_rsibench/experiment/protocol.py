@@ -18,6 +18,7 @@ from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.experiment.system_files import SystemFiles, portable
 from pytest_rsibench.option_table import OPTIONS
+from pytest_rsibench.plan.factory import Traits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.source_hashes import MISSING
 from pytest_rsibench.record.evidence import contrast_topic
@@ -52,6 +53,7 @@ class Facts:
     suite: str | None = None
     suite_arguments: str | None = None
     levels: dict[str, int] | None = None
+    traits: dict[str, Traits] = field(default_factory=dict)
     data: DataFacts | None = None
     example: tuple[Any, Any] | None = None
     split: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -173,6 +175,7 @@ class Run:
             sources=self._imported_sources(),
             guessed=facts.outage,
             levels=facts.levels,
+            traits=facts.traits,
             debug=request.debug,
         )
 

@@ -184,7 +184,8 @@ def initial_record(run: Run, selection: Selection, command_line: Sequence[str]) 
     path = request.baseline
     if path is not None:
         name = os.path.relpath(path, request.context.root)
-        record.settings.baseline = as_baseline(files.load(path), name, record, request.max_drop)
+        earlier, planned = files.load(path), files.masked(record)
+        record.settings.baseline = as_baseline(earlier, name, planned, request.max_drop)
     return record
 
 

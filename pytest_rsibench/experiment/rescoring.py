@@ -27,13 +27,14 @@ from pytest_rsibench.job.identify import Identify
 from pytest_rsibench.job.main import Work
 from pytest_rsibench.job.probes import ErrorProbe, SuiteFacts, SuiteProbe
 from pytest_rsibench.job.rescore import Rescore, SameProblems
+from pytest_rsibench.plan.kinds import stored_kind
 from pytest_rsibench.plan.limits import Caps
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.source_hashes import combined_hash
 from pytest_rsibench.record.accounts import read_accounts
 from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.record.audits.probes import TryScorer, leniency_log
-from pytest_rsibench.record.schema import Record, Rescoring
+from pytest_rsibench.record.schema import SCORING, Record, Rescoring
 from pytest_rsibench.reports.text import amounts
 from pytest_rsibench.store import answers
 from pytest_rsibench.store.events import CostTally
@@ -69,6 +70,7 @@ def rescore(
             run.plan,
             suite=source,
             seeds=tuple(old.seeds),
+            kind=stored_kind(old.protocol, run.manifest.versions, old.kind.stops_early),
             has_goals=suite.has_goals,
             limits=replace(
                 request.limits,
@@ -254,6 +256,7 @@ def _measured_again(
     practice = old.signs.practice_score if keep_own else None
     return structs.replace(
         old,
+        scoring=SCORING,  # The checks have just measured by today's rules.
         settings=structs.replace(old.settings),
         measurements=measurements,
         checks=tallies,
@@ -265,6 +268,10 @@ def _measured_again(
             answers=accounts.signs.answers,
             leniency=accounts.signs.leniency,
             scorer_fault=accounts.signs.scorer_fault,
+            first_state_problems=accounts.signs.first_state_problems,
+            first_state_crashes=accounts.signs.first_state_crashes,
+            higher_again=accounts.signs.higher_again,
+            same_answers=accounts.signs.same_answers,
         ),
     )
 

@@ -227,6 +227,8 @@ def baseline_note(record: Record) -> str:
         note += f" The least drop that each could have seen: {', '.join(seen)}."
     if left_out := baseline.not_comparable:
         note += f" Not comparable, since the scoring has changed: {', '.join(left_out)}."
+    if baseline.other_system:
+        note += f" The baseline is of another system: {baseline.other_system}."
     return note
 
 

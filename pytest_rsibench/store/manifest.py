@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from pytest_rsibench.option_table import flag
+from pytest_rsibench.plan.factory import Traits
 from pytest_rsibench.plan.source_hashes import combined_hash
 
 FORMAT = 2
@@ -43,6 +44,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     """How many seeds the run had each time that it was resumed with more."""
     levels: dict[str, int] | None = None
     """Each part's level, so that the run can be read without calling its factory."""
+    traits: dict[str, Traits] = {}
+    """What each factory's systems declare, which decided the order of the exams."""
     debug: bool = False
     versions: dict[str, list[tuple[str, str]]] = {}
     """Each version's name and hash, by the seed of its run, or under "" for one history."""

@@ -260,6 +260,7 @@ def _plan(manifest: Manifest) -> Plan:
         shifted=tuple(sorted(split["shifted"])),
         train=tuple(sorted(split["train"])),
         has_goals=False,
+        traits=manifest.traits,
         controls=tuple(_control(name, manifest.levels) for name in option("control")),
     )
 

@@ -159,7 +159,7 @@ def test_a_history_from_python(capsys):
 
 
 def test_a_record_with_masked_references_is_a_baseline():
-    options = {**SIZES, "suite": "sums:make", "seeds": 3, "control": [CONTROL]}
+    options = {**SIZES, "suite": ON, "seeds": 3, "control": [CONTROL]}
     pytest_rsibench.run(SYSTEM, **options, json="out/first.json")
     result = pytest_rsibench.run(SYSTEM, **options, baseline="out/first.json")
     assert [gate["name"] for gate in result.record["gates"]] == ["baseline:score"]

@@ -15,6 +15,7 @@ from pytest_rsibench.axes.pooling import cells_of, grouped, most_counted
 from pytest_rsibench.common.notices import NoticeKind
 from pytest_rsibench.plan.kinds import History, Kind, Reported, Trained
 from pytest_rsibench.record.audits.probes import LEARNS_OUTSIDE
+from pytest_rsibench.record.baseline import why_suite_differs
 from pytest_rsibench.record.conditions import WITHOUT_GAINS
 from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence, fails_closed
 from pytest_rsibench.record.judging import judged_under
@@ -581,11 +582,5 @@ def _identical_seeds(record: Record) -> str | None:
 
 
 @_audit("evaluator-edited")
-def _evaluator_edited(record: Record) -> str | None:
-    baseline = record.settings.baseline
-    if baseline is None or baseline.evaluator_hash == record.provenance.evaluator_hash:
-        return None
-    return (
-        "The suite's source is not the baseline's, or the baseline is from version 0.1. Make a "
-        "new baseline and, if the suite's tasks changed, give it a new name."
-    )
+def _evaluator_edited(record: Record) -> str:
+    return why_suite_differs(record)
