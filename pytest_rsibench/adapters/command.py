@@ -21,6 +21,7 @@ from typing import Any
 from pytest_rsibench.common import confinement, copy_imports
 from pytest_rsibench.common.command_lines import CommandLine
 from pytest_rsibench.common.concurrency import allowed
+from pytest_rsibench.common.named_files import note_named_files
 from pytest_rsibench.common.notices import notify
 from pytest_rsibench.contract import Practice, Problem, child_requests
 from pytest_rsibench.contract.errors import InputError, show
@@ -84,6 +85,7 @@ class Command:
             self._lines["solve"].check_revision(self._values, copy)
         for line in self._lines.values():
             line.check_program(self._values)
+            note_named_files(line.words(self._values), project)
 
     def solve(self, problem: Problem) -> str:
         given = problem.input if isinstance(problem.input, str) else _as_json(problem.input)
@@ -158,6 +160,7 @@ class Command:
         writable: Path,
         environment: Mapping[str, str],
     ) -> bytes:
+        note_named_files(self._lines[role].words(values), confinement.current().project)
         done = self._lines[role].run(
             values,
             given.encode(errors="replace"),

@@ -62,7 +62,7 @@ def run(system: Any, **options: Any) -> "Result":
         min: A gate for each axis that is named, as in `{"itq": 0.3}`.
         require: Gates on claims, such as "improves" or "no-worse".
         baseline: An earlier record to gate against.
-        max_drop: The drop that `baseline` and "no-worse" allow.
+        max_drop: The drop that `baseline` and "no-worse" allow. A baseline's default is 0.05.
         jobs: How many trials or exams run at once.
         concurrency: How many calls of `solve` one exam has in flight.
         max_usd: A cap on the dollars that are declared with `spend`. `max_tokens` caps tokens.

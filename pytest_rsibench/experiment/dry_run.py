@@ -25,6 +25,7 @@ from pytest_rsibench.reports.terminal import table
 from pytest_rsibench.reports.text import amounts, visible
 from pytest_rsibench.store.entries import Cost
 from pytest_rsibench.store.store import Log, Store
+from pytest_rsibench.trials.exam_order import MOST_ASKED_AGAIN
 from pytest_rsibench.trials.forecast import Workload
 
 
@@ -55,12 +56,14 @@ def describe_plan(run: Run, selection: Selection) -> list[str]:
     header = ["arm", "trials", "modify", "units", "exams", "solve", "scorer"]
     notes = (d.plan_note for name, d in DEFINITIONS.items() if name in names and facts.suite)
     audit = f"An audit of the untrained system adds about {USUAL_SOLVES} solves and scores."
+    again = f"Up to {MOST_ASKED_AGAIN} problems of an exam that seeds share are asked again."
     lines = [
         f"The most that the built-in checks would run, over {seeds} seeds:\n",
         *table([header, *cells], "<>>>>>>"),
         f"\n{_describe_estimate(run, work.values())}",
         "\nNothing was run. Arms and states that turn out equal share their work.",
         *([audit] if kind.trains and kind.has_exams else []),
+        *([again] if any(traits.deterministic for traits in facts.traits.values()) else []),
         *filter(None, notes),
     ]
     return list(map(visible, lines))

@@ -11,7 +11,7 @@ import pickle
 import re
 import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -113,11 +113,29 @@ def store_given_states(store: Store, kind: Kind, seeds: Sequence[int], blobs: li
                 log.append(Cycle(number, states[number]))
 
 
-def changed_version_files(request: "Request", store: Store) -> list[str]:
+def set_aside_ends(store: Store, request: "Request") -> None:
+    """If a resume adds versions, have the first examined again, beside the new last one.
+
+    The first's earlier answers were given at another time, so whatever has happened to the service
+    since would count as a difference between the two. Call this before `store_given_states`.
+    """
+    for seed in request.seeds:
+        states = request.kind.given_states(seed)
+        earlier = len(store.trial(SYSTEM.name, seed).read())
+        if 0 < earlier < len(states):
+            # The last version has been examined too, if it is the same as an earlier one.
+            for state in (states[0], states[-1]):
+                store.set_aside(store.exam(request.system, seed, state), f"of-{earlier}-versions")
+
+
+def changed_version_files(
+    request: "Request", store: Store, own_writes: Collection[Path] = ()
+) -> list[str]:
     """The files of any version that are new, gone, or were written since the run began.
 
     A file that was written counts even if it has its old content again, since the system may have
     read it in between. A file is read only if its stamp leaves the matter open.
+    `own_writes` are the resolved paths that the system itself wrote, which do not count.
     """
     changed = []
     for version in dict.fromkeys(request.kind.every_version):
@@ -127,6 +145,8 @@ def changed_version_files(request: "Request", store: Store) -> list[str]:
         digests.pop(OWN_NAME, None)
         paths = hashed_files(version.value, version.unhashed)
         for place in sorted(digests.keys() | paths.keys()):
+            if own_writes and (version.value / place).resolve() in own_writes:
+                continue
             is_in_both = place in digests and place in paths
             if not is_in_both or _was_written(paths[place], digests[place], request.stamps):
                 changed.append(_file_name(version, place))

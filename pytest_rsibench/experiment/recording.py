@@ -17,14 +17,18 @@ from msgspec.structs import replace
 
 from pytest_rsibench.common.failures import StoppedBy, Unmeasurable, printable
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.experiment.history import changed_version_files, store_given_states
+from pytest_rsibench.experiment.history import (
+    changed_version_files,
+    set_aside_ends,
+    store_given_states,
+)
 from pytest_rsibench.experiment.progress import ProgressLine
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.selection import CheckTally, Selection
 from pytest_rsibench.plan.source_hashes import changed_files, combined_hash
 from pytest_rsibench.record import files
 from pytest_rsibench.record.assessment import assess
-from pytest_rsibench.record.baseline import as_baseline
+from pytest_rsibench.record.baseline import as_baseline, why_suite_differs
 from pytest_rsibench.record.schema import FORMAT, SCORING, Provenance, Record
 from pytest_rsibench.record.stopping import first_seeds
 from pytest_rsibench.reports.formats import render
@@ -45,6 +49,9 @@ class Recorder:
         self._run, self._selection = run, selection
         self._started = time.monotonic()
         self._initial = initial_record(run, selection, command_line)
+        cause = why_suite_differs(self._initial)
+        self.warning = f"The baseline's gates will fail. {cause}" if cause else ""
+        """What the user should hear before the first paid call."""
         self.folder = RunFolder(run.store)
         self.tally = CheckTally(selection)
         self._mishap: str | None = None
@@ -67,6 +74,7 @@ class Recorder:
         self._initial.settings.seeds_before = manifest.seeds_before
         request = run.request
         log_opened_files(run.store, request.context.root, run.probed)
+        set_aside_ends(run.store, request)
         store_given_states(run.store, request.kind, request.seeds, request.given_content)
         unfinished = replace(self._initial, stopped=_UNFINISHED, checks=self.tally.tallies())
         with storing(self.folder.first_record):
@@ -193,7 +201,7 @@ def _changed_system_files(run: Run) -> list[str]:
     """The files of the system, and of its versions, that have changed since the run began."""
     files = run.system_files()
     imported = filter(files.counts_as_source, changed_files(run.experiment.facts.system_sources))
-    of_versions = changed_version_files(run.request, run.store)
+    of_versions = changed_version_files(run.request, run.store, files.own_writes())
     return files.names([*imported, *files.changed_since(), *of_versions])
 
 

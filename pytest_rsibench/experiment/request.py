@@ -50,7 +50,8 @@ class Request:
     minimums: dict[str, float]
     gate_on: Literal["score", "lower"]
     baseline: Path | None
-    max_drop: float
+    max_drop: float | None
+    """None if it was not given, which a baseline tells from 0."""
     limits: Limits
     retry_on: tuple[Reference, ...]
     """`open_run` has a job load these, and adds their names to the limits."""

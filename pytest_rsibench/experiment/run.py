@@ -148,6 +148,8 @@ def execute(
             Scheduler(run, selection, executor(run, local), list(checks.values()))
         ) as scheduler,
     ):
+        if recorder.warning:
+            print(visible(recorder.warning), file=sys.stderr)
         progress = recorder.open()
         try:
             with nullcontext() if run.request.debug else progress.shown(sys.stderr):

@@ -53,11 +53,14 @@ class Controller:
         command_line = ["pytest", *map(str, self._config.invocation_params.args)]
         self._recorder = Recorder(self._run, selection, command_line)
         self._config.add_cleanup(self._recorder.close)
+        reporter = self._config.pluginmanager.get_plugin("terminalreporter")
+        if reporter and self._recorder.warning:
+            reporter.write_line(visible(self._recorder.warning), yellow=True)
         if selection.selected and self._will_run():
             progress = self._recorder.open()
             # The status line would be drawn over a debugger's prompt.
             quiet = self._run.request.debug
-            if self._config.pluginmanager.has_plugin("terminalreporter") and not quiet:
+            if reporter and not quiet:
                 self._progress.enter_context(progress.shown(self._uncaptured()))
                 self._cleared = progress.cleared
 

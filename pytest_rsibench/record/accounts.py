@@ -44,6 +44,10 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
             if plan.kind.trains:
                 _add_cycle(spend, cycle, shift=cycle.number > plan.sizes.cycles)
             accounts.failures += cycle_failures(arm.name, seed, [cycle])
+        earlier_solves = store.solves_set_aside(seed)
+        if earlier_solves:
+            calls = accounts.budget[FROZEN.name].calls
+            calls["solve"] = calls.get("solve", 0) + earlier_solves
         counted = set()
         cycles.sort(key=lambda pair: not plan.examines(pair[0], pair[1].number))
         for arm, cycle in cycles:

@@ -19,6 +19,7 @@ from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.plan.seeding import numpy_modules, reseed
 from pytest_rsibench.sandbox import child, process_tree
 from pytest_rsibench.sandbox.channel import COMMAND_BYTES, Channel
+from pytest_rsibench.sandbox.opened_files import WATCHER
 
 
 class ForkServer:
@@ -151,6 +152,7 @@ def main() -> None:
             ForkServer(control, adopts_orphans, forks=False).serve()
             return
         reseed(0)
+        WATCHER.watch()
         try:
             files = factory.files(context.root)
         except InputError as error:

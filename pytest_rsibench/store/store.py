@@ -254,6 +254,18 @@ class Store:
             pattern = f"exams/seed{seed:03}-*.jsonl"
         return [Log(path, Attempt) for path in sorted(self.folder.glob(pattern))]
 
+    def set_aside(self, exam: Log[Attempt], folder: str) -> None:
+        """Keep an exam's answers in a folder below the others, so that it is taken again."""
+        target = exam.path.parent / folder / exam.path.name
+        with storing(target):
+            if exam.path.exists():
+                target.parent.mkdir(exist_ok=True)
+                exam.path.replace(target)
+
+    def solves_set_aside(self, seed: int) -> int:
+        logs = (Log(path, Attempt) for path in self.folder.glob(f"exams/*/seed{seed:03}-*.jsonl"))
+        return sum(not attempt.reused for log in logs for attempt in log.read())
+
     @property
     def stop_marker(self) -> Path:
         """Exists once an xdist worker has stopped the run. It lasts as long as the locks do."""

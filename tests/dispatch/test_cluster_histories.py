@@ -1,5 +1,6 @@
 """Versions reach workers that have none of the controller's files."""
 
+import os
 import random
 import shutil
 from pathlib import Path
@@ -118,6 +119,8 @@ def test_each_seed_has_its_own_versions_and_unexamined_weights_stay(run, project
         for step in range(3):
             known = str(step * (seed + 1))
             checkpoint(project.path / f"run{seed}/step-{step}", known, bytes([0, step]))
+        # Weights are too large for the search for leaks, which would need a smaller file.
+        os.truncate(project.path / f"run{seed}/step-1/weights", 64 * 2**20 + 1)
     dask.add_workers("one", "two")
     options = *history("run{seed}/step-*"), "--rsi-axes=none"
     record = same_on_the_cluster(run, dask, *SYSTEM, *options)

@@ -52,14 +52,14 @@ def test_a_cap_stops_the_run_and_a_higher_one_resumes_it_without_paying_twice(
     run, bill, concurrency
 ):
     args = (*TINY, f"--rsi-concurrency={concurrency}")
-    stopped = run(*args, "--rsi-max-tokens=271")
+    stopped = run(*args, "--rsi-max-tokens=275")
     assert (stopped.code, stopped.record["stopped_by"]) == (1, "cap")
-    assert "reached --rsi-max-tokens=271" in stopped.record["stopped"]
+    assert "reached --rsi-max-tokens=275" in stopped.record["stopped"]
     assert stopped.record["claims"]["improves"]["verdict"] == "not measured"
     # The answers in flight passed the cap, and were not scored.
-    assert 278 <= tokens(stopped) == sum(bill()) <= 268 + 10 * concurrency
+    assert 282 <= tokens(stopped) == sum(bill()) <= 272 + 10 * concurrency
 
-    again = run(*args, "--rsi-max-tokens=271", "--rsi-resume")
+    again = run(*args, "--rsi-max-tokens=275", "--rsi-resume")
     assert (again.record["stopped_by"], sum(bill())) == ("cap", tokens(stopped))
 
     # Its last call reaches this cap, and no other is needed.

@@ -143,3 +143,78 @@ def test_what_a_system_may_write_voids_nothing(project, agent, run, allowed):
         file.write("# edited")
     refused = run(*OPTIONS, f"--rsi-allow-write={allowed}", "--rsi-resume")
     assert "the system's source changed (agent.py)" in refused.text
+
+
+def test_a_file_that_is_read_at_import_is_in_the_systems_hash(agent, run, portable):
+    # The module keeps a count of its imports, before there is a guard to refuse that.
+    counts = (
+        "with (HERE / 'count').open('a') as count: count.write('#')\n(HERE / 'count').read_text()"
+    )
+    prompt = agent(imported=f"{READS}\n{counts}")
+    first = run(*OPTIONS)
+    assert voids(first) == []
+    prompt.write_text("second")
+    assert "a file that the system uses changed (prompt.txt)" in run(*OPTIONS, "--rsi-resume").text
+    hashes = [done.record["provenance"]["system_hash"] for done in (first, run(*OPTIONS))]
+    assert hashes[0] != hashes[1]
+
+
+def test_a_commands_files_are_its_source(project, run):
+    (project.path / "bin").mkdir()
+    files = {
+        "rows.csv": "input,expected,split\na,yes,train\nb,yes,test\n",
+        "bin/solve.py": "import helper\nprint('yes')",
+        "bin/helper.py": "",
+        "learn.sh": 'echo learned >> "$1"',
+        "log": "",
+    }
+    for name, text in files.items():
+        (project.path / name).write_text(text)
+    options = (
+        "--rsi-system=command(solve='env python -B {project}/bin/solve.py', "
+        "learn='sh {project}/learn.sh {project}/log')",
+        *("--rsi-suite=rows.csv", "--rsi-seeds=1", "--rsi-cycles=1", "--rsi-axes=none"),
+        "--rsi-allow-write=log",
+    )
+    done = run(*options)
+    assert (done.code, voids(done), (project.path / "log").read_text()) == (0, [], "learned\n")
+    sources = set(done.record["provenance"]["sources"]["system"])
+    assert sources == {"bin/solve.py", "bin/helper.py", "learn.sh"}
+    assert run(*options, "--rsi-resume").code == 0
+    for name in sources:
+        (project.path / name).write_text("# edited")
+    refused = run(*options, "--rsi-resume")
+    assert refused.code == 4
+    assert "uses changed (bin/helper.py, bin/solve.py, learn.sh)" in refused.text
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_version_may_keep_a_log_but_must_not_change(project, run, is_edited):
+    for version in ("v1", "v2"):
+        (project.path / version).mkdir()
+        (project.path / version / "unread.txt").write_text(version)
+    # A log that is opened at import is never refused. Another program stands for the user's editor.
+    project.makepyfile(
+        agent=f"""
+        import subprocess
+        from pathlib import Path
+
+        LOG = (Path(__file__).parent / "v1" / "log").open("a")
+
+        class Agent:
+            suite = "ladder:suite"
+
+            def __init__(self, version):
+                self.version = version
+
+            def solve(self, problem):
+                print("solving", file=LOG, flush=True)
+                if {is_edited} and self.version.name == "v2":
+                    subprocess.run(["sh", "-c", "echo second > unread.txt"], cwd=self.version)
+                return 0.5
+        """
+    )
+    options = "--rsi-system=agent:Agent", "--rsi-history=v[12]"
+    done = run(*options)
+    assert done.record["provenance"]["system_changed"] == ["v2/unread.txt"] * is_edited
+    assert voids(done) == ["system-edited"] * is_edited

@@ -53,7 +53,7 @@ def test_the_record_has_its_fixed_keys_and_says_where_it_came_from(project, run)
     assert record == done.record
     assert "json: new/r.json" in done.text
 
-    assert (record["format"], record["scoring"], record["protocol"]) == (1, 3, "measured")
+    assert (record["format"], record["scoring"], record["protocol"]) == (1, 4, "measured")
     assert (record["system"], record["suite"]) == ("ladder:Climber", "ladder-v1")
     assert keys("seeds measurements audits failures budget") <= set(record)
     fixed = keys("status reason score interval weight by_seed by_task metrics controls")
