@@ -3,7 +3,8 @@
 import pytest
 
 TINY = ("--rsi-system=paid:Payer", "--rsi-seeds=1", "--rsi-axes=itq", "--rsi-checkpoints=1")
-# The audit of the untrained system costs 44 tokens before training, and 22 after it.
+# The audit of the untrained system costs 44 tokens before training, and 22 after it. Trying the
+# scorer costs 5, and one more if calls overlap.
 UNDECLARED = {"tokens": None, "usd": None}
 
 
@@ -28,11 +29,11 @@ def test_costs_are_split_by_arm_and_phase_and_give_the_next_plan_its_estimate(pr
         "exams": {"tokens": 20, "usd": None},
         "scoring": {"tokens": 4, "usd": None},
     }
-    assert (system["tokens"], system["usd"], frozen["tokens"], frozen["usd"]) == (224, 0.2, 88, 0)
+    assert (system["tokens"], system["usd"], frozen["tokens"], frozen["usd"]) == (224, 0.2, 93, 0)
     assert frozen["by_phase"]["training"] == UNDECLARED
     assert tokens(done) == sum(bill())
     assert "224 0.20" in done.text
-    assert " 88 -" in done.text
+    assert " 93 -" in done.text
 
     plan = run(*TINY, "--rsi-seeds=10", "--rsi-plan")
     [folder] = (project.path / ".rsibench" / "runs").glob("2*")
@@ -57,14 +58,16 @@ def test_a_cap_stops_the_run_and_a_higher_one_resumes_it_without_paying_twice(
     assert "reached --rsi-max-tokens=275" in stopped.record["stopped"]
     assert stopped.record["claims"]["improves"]["verdict"] == "not measured"
     # The answers in flight passed the cap, and were not scored.
-    assert 282 <= tokens(stopped) == sum(bill()) <= 272 + 10 * concurrency
+    assert 283 <= tokens(stopped) == sum(bill()) <= 272 + 11 * concurrency
 
     again = run(*args, "--rsi-max-tokens=275", "--rsi-resume")
     assert (again.record["stopped_by"], sum(bill())) == ("cap", tokens(stopped))
 
     # Its last call reaches this cap, and no other is needed.
-    whole = run(*args, "--rsi-max-tokens=312", "--rsi-resume")
-    assert (whole.code, whole.record["stopped"], tokens(whole), sum(bill())) == (0, None, 312, 312)
+    total = 316 + concurrency
+    whole = run(*args, f"--rsi-max-tokens={total}", "--rsi-resume")
+    assert (whole.code, whole.record["stopped"]) == (0, None)
+    assert tokens(whole) == sum(bill()) == total
 
 
 @pytest.mark.slow
@@ -81,7 +84,7 @@ def test_a_cap_lets_the_other_jobs_calls_finish(project, run, bill):
     assert (done.code, done.record["stopped_by"]) == (1, "cap"), done.text
     system = done.record["budget"]["system"]
     assert (system["calls"]["modify"], system["usd"]) == (2, 0.2)
-    assert tokens(done) == sum(bill()) == 246
+    assert tokens(done) == sum(bill()) == 251
 
 
 @pytest.mark.slow
