@@ -159,7 +159,14 @@ class ProblemTable:
             left_out=[reasons.get(row, "") for row in rows] if reasons else [],
             crashed=[row in crashed for row in rows] if crashed else [],
             turns=turns if plan.kind.over_problems and takes_turns(plan) else [],
-            asked=Asked(self._indices, self._groups, places, self._is_compared, is_batched),
+            asked=Asked(
+                self._indices,
+                self._groups,
+                places,
+                self._is_compared,
+                is_batched,
+                is_shared=plan.traits_of(plan.system).deterministic,
+            ),
         )
         return Reading(
             cells.total("value") if "value" in columns else None,

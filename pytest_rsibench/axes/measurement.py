@@ -54,6 +54,8 @@ class Asked(Struct, frozen=True):
     is_compared: bool = False
     """Whether the rows are plain differences, of which some may be left out."""
     is_batched: bool = False
+    is_shared: bool = False
+    """Whether seeds share the first state's answers, so that a problem is asked of it once."""
 
 
 class Cells(Struct, frozen=True, omit_defaults=True):

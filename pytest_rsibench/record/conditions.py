@@ -5,22 +5,15 @@ difference that is not the system's. So the record is judged again with those ch
 only what holds each time stands.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from pytest_rsibench.axes.credit import OUTAGE
 from pytest_rsibench.axes.measurement import Cells, Measurement
-from pytest_rsibench.record.evidence import contrast_topic
+from pytest_rsibench.record.outages import without_outages
 from pytest_rsibench.record.schema import Record
 
-_CHANCE = 0.001
-"""A stretch of zeros that chance gives less often than this is taken for an outage."""
-_LEAST_SHARE = 0.05
 _CRASH = "crash"
 
 
@@ -66,102 +59,27 @@ WITHOUT_CRASHES = Condition("on the problems where neither side crashed", _witho
 WITHOUT_GAINS = Condition("without the problems on which the control was behind", _without_gains)
 
 
+def without_second_tries(excess: float) -> Condition:
+    """As if the share of problems that only the last side had a second try at had scored 0."""
+
+    def change(cells: Cells) -> Cells:
+        if "control" not in cells.columns:
+            return cells
+        rows = zip(cells.columns["value"], cells.columns["out_of"], strict=True)
+        lowered = [value - excess * out_of for value, out_of in rows]
+        return replace(cells, columns=cells.columns | {"value": lowered})
+
+    return Condition("without the second tries that --rsi-redo gave the last side", change)
+
+
 def settled_rows(record: Record) -> list[Measurement]:
-    """The measurements with an outage left out, and with the rows of each group as one."""
-    outage = _outage(record)
+    """The measurements with outages left out, and with the rows of each group as one."""
     settled = []
-    for measurement in record.measurements:
+    for measurement in without_outages(record):
         cells = measurement.cells
-        if cells is None or cells.asked is None:
-            settled.append(measurement)
-            continue
-        asked = cells.asked
-        if outage and asked.is_compared:
-            measurement = _leaving_out(measurement, cells, asked.indices, outage)
-            cells = measurement.cells or cells
-        cells = cells.merged(asked.groups, as_one_draw=True) if asked.groups else cells
-        settled.append(replace(measurement, cells=replace(cells, asked=None)))
+        if cells and cells.asked:
+            if cells.asked.groups:
+                cells = cells.merged(cells.asked.groups, as_one_draw=True)
+            measurement = replace(measurement, cells=replace(cells, asked=None))
+        settled.append(measurement)
     return settled
-
-
-class _Problem(NamedTuple):
-    """One problem of the exam of the first state and the last."""
-
-    seed: int | None
-    task: str
-    index_in_task: int
-    first_scored: bool
-    last_scored: bool
-
-    @property
-    def is_zero(self) -> bool:
-        return not self.first_scored and not self.last_scored
-
-
-def _outage(record: Record) -> set[tuple[int | None, str, int]]:
-    """The longest stretch of problems on which both sides scored 0, if chance cannot explain it."""
-    problems, is_batched = _in_order_asked(record)
-    stretches = [list(some) for is_zero, some in groupby(problems, lambda p: p.is_zero) if is_zero]
-    stretch = max(stretches, key=len, default=[])
-    total, length = len(problems), len(stretch)
-    if length in (0, total):
-        return set()
-    other_zeros = sum(map(len, stretches)) - length
-    share = max(other_zeros / (total - length), _LEAST_SHARE)
-    if is_batched:
-        # A batch is of one task, so a task that is too hard gives a stretch of zeros by itself.
-        possible = {problem.task for problem in problems if not problem.is_zero}
-        length = sum(problem.task in possible for problem in stretch)
-    if total * share**length >= _CHANCE:
-        return set()
-    # A seed whose training failed scores 0 throughout, so where seeds differ in their training,
-    # only the first state's successes can be expected anywhere in the run.
-    if record.kind.over_problems:
-        successes = sum(not problem.is_zero for problem in problems)
-    else:
-        successes = sum(problem.first_scored for problem in problems)
-    if _chance_of_gap(total, successes, length) >= _CHANCE:
-        return set()
-    return {(problem.seed, problem.task, problem.index_in_task) for problem in stretch}
-
-
-def _chance_of_gap(total: int, successes: int, length: int) -> float:
-    """At most how often so many successes, in random places, leave a gap of this length.
-
-    On a benchmark that is too hard, a few successes may all come early. The share of zeros among
-    those few problems then says little, and the rest of the exam would pass for an outage.
-    """
-    one_gap = math.prod(1 - successes / (total - place) for place in range(length))
-    return (successes + 1) * one_gap
-
-
-def _in_order_asked(record: Record) -> tuple[list[_Problem], bool]:
-    """The problems that are not left out already, and whether they were asked in batches."""
-    problems, is_batched = [], False
-    contrast = [m for m in record.measurements if m.axis == contrast_topic("improves")]
-    for measurement in sorted(contrast, key=lambda m: m.seed or 0):
-        cells = measurement.cells
-        if cells is None or cells.asked is None:
-            continue
-        is_batched = cells.asked.is_batched
-        for row in sorted(cells.kept_rows(), key=cells.asked.places.__getitem__):
-            first, last = cells.columns["control"][row], cells.columns["system"][row]
-            key = measurement.seed, cells.tasks[row], cells.asked.indices[row]
-            problems.append(_Problem(*key, first > 0, last > 0))
-    return problems, is_batched
-
-
-def _leaving_out(
-    measurement: Measurement,
-    cells: Cells,
-    indices: Sequence[int],
-    outage: set[tuple[int | None, str, int]],
-) -> Measurement:
-    reasons = list(cells.left_out) or [""] * len(indices)
-    for row in cells.kept_rows():
-        if (measurement.seed, cells.tasks[row], indices[row]) in outage:
-            reasons[row] = OUTAGE
-    if OUTAGE not in reasons:
-        return measurement
-    counts = measurement.counts | {OUTAGE: reasons.count(OUTAGE)}
-    return replace(measurement.with_cells(replace(cells, left_out=reasons)), counts=counts)

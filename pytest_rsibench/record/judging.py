@@ -5,13 +5,21 @@ from msgspec.structs import replace
 from pytest_rsibench.axes import AXES
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.option_table import NO_WORSE_GATES
 from pytest_rsibench.record import claims, contrasts, gates, scores
-from pytest_rsibench.record.conditions import PUT_BACK, WITHOUT_CRASHES, Condition
+from pytest_rsibench.record.conditions import (
+    PUT_BACK,
+    WITHOUT_CRASHES,
+    Condition,
+    without_second_tries,
+)
 from pytest_rsibench.record.evidence import fails_closed
 from pytest_rsibench.record.schema import Claim, Composite, Gate, Record
 from pytest_rsibench.stats.paired import p_text
 
-_ALL_ZERO = "Both sides scored 0 on every problem, so the run shows nothing of either."
+_LOST_FILE_NOTICES = frozenset({"project-file", "workdir-path"})
+_FLOOR = 0.05
+"""Scores up to this are what an outage leaves, if it starts after the first few answers."""
 
 
 def judge(raw: Record) -> Record:
@@ -20,7 +28,10 @@ def judge(raw: Record) -> Record:
     if not fails_closed(record):
         return record
     judged_again = {}
-    for condition in (PUT_BACK, WITHOUT_CRASHES):
+    conditions = [PUT_BACK, WITHOUT_CRASHES]
+    if record.signs.redone_excess:
+        conditions.append(without_second_tries(record.signs.redone_excess))
+    for condition in conditions:
         other = judged_under(record, condition)
         if other is not None:
             judged_again[condition] = other
@@ -35,10 +46,35 @@ def judge(raw: Record) -> Record:
         for gate, again in zip(record.gates, other.gates, strict=True):
             if gate.name not in CLAIMS or gate.name not in record.settings.required:
                 _require_pass(gate, again, condition)
-    gain = record.contrasts.get("improves")
-    if gain and gain.system_score == 0 and gain.control_score == 0:
-        record.gates = [gates.refused(one.name, one.threshold, _ALL_ZERO) for one in record.gates]
+    for index, gate in enumerate(record.gates):
+        why = _why_it_shows_nothing(record, gate)
+        if why:
+            record.gates[index] = gates.refused(gate.name, gate.threshold, why)
     return record
+
+
+def _why_it_shows_nothing(record: Record, gate: Gate) -> str | None:
+    """Why the gate would have passed whatever the system had done, if that is so."""
+    gain = record.contrasts.get("improves")
+    if gain is None:
+        return None
+    best = max(gain.system_score or 0, gain.control_score or 0)
+    if best == 0:
+        return "Both sides scored 0 on every problem, so the run shows nothing of either."
+    if not gate.passed:
+        return None
+    if record.signs.same_answers and record.signs.notices.keys() & _LOST_FILE_NOTICES:
+        return (
+            "Both sides gave the same answer to every problem, and the system did not find one of "
+            "its files, so the change may never have been examined. The audits name the file."
+        )
+    is_too_low = best <= min(record.settings.max_drop, _FLOOR)
+    if gate.name in NO_WORSE_GATES and is_too_low and gain.direction <= 0:
+        return (
+            f"Neither side scored over {best:.3f}, so no drop could have failed this gate. Check "
+            "that the system reached its service, or use problems that it can solve."
+        )
+    return None
 
 
 def judged_under(record: Record, condition: Condition) -> Record | None:
@@ -64,7 +100,9 @@ def _require_same_verdict(claim: Claim, name: str, other: Record, condition: Con
 def _require_pass(gate: Gate, again: Gate, condition: Condition) -> None:
     if gate.passed and not again.passed:
         gate.passed, gate.straddles = False, again.straddles
-        gate.message += f" But that does not hold {condition.name}. {again.message}"
+        gate.message = (
+            f"It does not hold {condition.name}. {again.message} Otherwise: {gate.message}"
+        )
 
 
 def _figures(raw: Record) -> Record:

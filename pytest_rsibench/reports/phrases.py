@@ -126,7 +126,7 @@ def best_version(record: Record) -> str:
 def adjustments(record: Record) -> str:
     """Clauses for the end of the verdict, on all that a reader must know of its figures."""
     clauses = []
-    if record.signs.same_answers:
+    if record.signs.same_answers and not record.kind.trains:
         clauses.append(
             "both versions gave the same answer to every problem, as they would with a shared cache"
         )

@@ -254,6 +254,8 @@ class Signs(Struct):
     """Seconds, for each arm's last state on the held-out tasks."""
     redone: int = 0
     """Crashed exam problems that `--rsi-redo` had solved again, over all resumes."""
+    redone_excess: float = 0.0
+    """How many more of those were the last state's than the first's, as a share of its exam."""
     notices: dict[str, int] = {}
     """How often an adapter reported each kind of trouble with its model, over all arms."""
     notice_examples: dict[str, str] = {}
@@ -281,7 +283,7 @@ class Signs(Struct):
     higher_again: int = 0
     """How many problems of a shared exam were asked again, and how many then scored higher."""
     same_answers: bool = False
-    """Whether the first and the last version gave the same answer to every problem."""
+    """Whether the first and the last state gave the same answer to every problem."""
     heldout_problems: dict[int, str] = {}
     """For each seed, one hash of its held-out exam's inputs and expected answers."""
 

@@ -172,9 +172,12 @@ def add_losses(spend: Spend, losses: list[Loss]) -> None:
         spend.lost_units += loss.units
 
 
-def count_redone(store: Store) -> int:
-    """The exam problems that `--rsi-redo` has repeated, over all resumes."""
-    return sum(loss.redone for loss in _losses_of_kind(store, "redo"))
+def count_redone(store: Store) -> Counter[str]:
+    """The problems that `--rsi-redo` has repeated over all resumes, by the name of their log."""
+    counts: Counter[str] = Counter()
+    for loss in _losses_of_kind(store, "redo"):
+        counts[loss.log] += loss.redone
+    return counts
 
 
 def _losses_of_kind(store: Store, kind: str) -> list[Loss]:

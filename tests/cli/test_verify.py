@@ -63,7 +63,7 @@ def test_self_reported_scores_must_say_so(verify, tampered):
 
 def test_what_cannot_be_verified(verify, tampered, project):
     for args, words in [
-        ([tampered(["scoring"], 4)], "scoring version 4"),
+        ([tampered(["scoring"], 99)], "scoring version 99"),
         ([SAMPLES / "measured.json", "--seed=0"], "--seed goes with --rerun"),
         ([SAMPLES / "measured.json", "--rerun", "--seed=6"], "one of the record's"),
         ([SAMPLES / "measured.json", "--rerun"], "directory where the record's run was started"),

@@ -1,10 +1,12 @@
 """Trouble in the apparatus gives no verdict and no pass, and an honest run still gets both."""
 
+from itertools import combinations, groupby
+
 import pytest
 from pytest import approx  # noqa: PT013
 
 from pytest_rsibench.cli import main
-from pytest_rsibench.record.conditions import _chance_of_gap
+from pytest_rsibench.record.outages import _chance_of_clustering, _chance_of_gap
 
 NO_WORSE = ("--rsi-require=no-worse", "--rsi-max-drop=0.08")
 
@@ -143,6 +145,45 @@ def test_a_few_early_successes_on_a_hard_benchmark_are_no_sign_of_an_outage():
     assert 200 * (5 / 6) ** 194 < 0.001
     assert _chance_of_gap(200, 1, 194) == approx(2 * 6 / 200)
     assert _chance_of_gap(200, 128, 40) < 1e-15
+
+
+def test_the_runs_test_equals_a_count_of_every_order():
+    orders = [[place in some for place in range(10)] for some in combinations(range(10), 4)]
+    runs = [sum(is_success for is_success, _ in groupby(order)) for order in orders]
+    for order, own in zip(orders, runs, strict=True):
+        assert _chance_of_clustering(order) == approx(sum(r <= own for r in runs) / len(runs))
+
+
+def test_a_rate_limit_that_comes_back_hides_no_drop(compare):
+    done = compare("1", "0.88", system="RateLimited", suite="sums(rows=300)")
+    assert voided_by(done) == ["most-left-out"]
+
+
+def test_a_quota_that_ends_at_once_passes_no_gate(compare):
+    done = compare("1", "0", system="Version(down=(3, 999))")
+    assert done.code == 1
+    assert "no drop could have failed this gate" in done.text
+
+
+def test_an_outage_in_answers_that_seeds_share_hides_no_drop(train):
+    system = "SharedByBoth(start=1, end=0.88, down=(60, 9999))"
+    done = train(system, *NO_WORSE, "--rsi-problems=200", "--rsi-seeds=5", rows=600)
+    assert voided_by(done) == ["most-left-out"]
+
+
+def test_a_second_try_for_the_last_side_alone_passes_no_gate(compare, monkeypatch):
+    assert compare("1", "1 crashes=0.15", system="Flaky").code == 1
+    monkeypatch.setenv("SECOND_TRY", "1")
+    options = *NO_WORSE, "--rsi-resume", "--rsi-redo"
+    done = compare("1", "1 crashes=0.15", system="Flaky", options=options)
+    assert (gain(done), done.code) == (0, 1)
+    assert "It does not hold without the second tries" in done.text
+
+
+def test_a_change_that_no_exam_could_find_passes_no_gate(train):
+    done = train("KeepsItsPath", *NO_WORSE, "--rsi-seeds=3", "--rsi-problems=100")
+    assert done.code == 1
+    assert "may never have been examined" in done.text
 
 
 def test_a_seed_whose_training_collapsed_is_no_outage(train):

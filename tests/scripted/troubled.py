@@ -66,6 +66,22 @@ class Version:
         return answer(problem, self.skill, self.settings["luck"])
 
 
+class RateLimited(Version):
+    """Its service answers 30 calls of every 100."""
+
+    def solve(self, problem):
+        if count_call() % 100 >= 30:
+            return "Error: rate limit exceeded"
+        return answer(problem, self.skill, self.settings["luck"])
+
+
+class Flaky(Version):
+    """It crashes on other problems at a second try."""
+
+    def happens(self, what, problem):
+        return not os.environ.get("SECOND_TRY") and super().happens(what, problem)
+
+
 class Loaded(Version):
     keep_loaded = True
 
@@ -101,6 +117,30 @@ class Shared(Trained):
         if self.trained:
             return answer(problem, self.skills[True], 0)
         return super().solve(problem)
+
+
+class SharedByBoth(Trained):
+    deterministic = True
+
+
+class KeepsItsPath:
+    """Training ruins it through a file that no exam finds."""
+
+    def __init__(self, workdir):
+        self.workdir, self.path = workdir, ""
+
+    def modify(self, practice):
+        self.path = str(self.workdir / "advice")
+        Path(self.path).touch()
+
+    def solve(self, problem):
+        return answer(problem, 0 if Path(self.path).is_file() else 1, 0)
+
+    def get_state(self):
+        return {"path": self.path}
+
+    def set_state(self, state):
+        self.path = state["path"]
 
 
 class NearlyDeterministic(Trained):

@@ -51,7 +51,7 @@ def read_signs(plan: Plan, store: Store) -> Signs:
         opinions = _opinions(cycles)
         if len(opinions) > 1:
             signs.opinions.append((opinions[0], opinions[-1]))
-    signs.redone = count_redone(store)
+    signs.redone = count_redone(store).total()
     signs.notices, signs.notice_examples = read_notices(store)
     signs.startup = read_startup(store)
     signs.all_zero = _all_zero(plan, store)
@@ -73,6 +73,7 @@ def _add_final_exams(signs: Signs, plan: Plan, store: Store) -> None:
     """Note what the held-out exams of the first and the last state show, over all seeds."""
     given = crashed = 0
     alike = []
+    redone, excess = count_redone(store), 0
     for seed in plan.seeds:
         cycles = store.trial(SYSTEM.name, seed).read()
         if len(cycles) <= plan.sizes.cycles:
@@ -80,6 +81,8 @@ def _add_final_exams(signs: Signs, plan: Plan, store: Store) -> None:
         first = _heldout_attempts(plan, store, seed, cycles[0])
         last = _heldout_attempts(plan, store, seed, cycles[plan.sizes.cycles])
         given += len(first)
+        excess += redone[store.exam(plan.system, seed, cycles[plan.sizes.cycles].state).path.name]
+        excess -= redone[store.exam(plan.system, seed, cycles[0].state).path.name]
         crashed += sum(attempt.crashed and not attempt.unscored for attempt in first.values())
         alike += [_answer_alike(first[key], last[key]) for key in first.keys() & last.keys()]
         ids = {line.name: line.ids for line in problems_log(store, seed).read()}
@@ -87,7 +90,8 @@ def _add_final_exams(signs: Signs, plan: Plan, store: Store) -> None:
         if all(problems):
             signs.heldout_problems[seed] = digest(repr(problems).encode())
     signs.first_state_problems, signs.first_state_crashes = given, crashed
-    signs.same_answers = not plan.kind.trains and crashed < given and bool(alike) and all(alike)
+    signs.redone_excess = min(max(excess, 0) / max(given, 1), 1.0)
+    signs.same_answers = crashed < given and bool(alike) and all(alike)
 
 
 def asked_again(
