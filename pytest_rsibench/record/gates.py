@@ -28,6 +28,9 @@ from pytest_rsibench.stats.paired import TIE, holm, p_text, seeds_needed
 
 VOID = "void"
 """The gate that fails a void run, even one that asked for no gate."""
+IS_VOID = "The run is void."
+"""All that its other gates say, so that the cause is given once."""
+EVALUATOR = "evaluator"
 _MOST_NAMED = 10
 
 
@@ -40,9 +43,8 @@ def gates(record: Record) -> list[Gate]:
         if record.settings.debug:
             found.append(refused("baseline", None, NOT_IN_DEBUG))
     if record.why_void:
-        why = f"The run is void. {record.why_void}"
-        found = [refused(gate.name, gate.threshold, why) for gate in found]
-        found.append(refused(VOID, None, why))
+        found = [refused(gate.name, gate.threshold, IS_VOID) for gate in found]
+        found.append(refused(VOID, None, f"{IS_VOID} {record.why_void}"))
     if record.stopped:
         why = f"No gate passes on a run that did not finish. {record.stopped}"
         for index, gate in enumerate(found):
@@ -51,7 +53,7 @@ def gates(record: Record) -> list[Gate]:
     changed = record.provenance.evaluator_changed
     if changed:
         why = f"The evaluator changed during the run: {', '.join(changed)}. Start a new run."
-        found.append(refused("evaluator", None, why))
+        found.append(refused(EVALUATOR, None, why))
     return found
 
 
@@ -185,8 +187,15 @@ def _judge_overall(gate: Gate, cells: list[Cell], allowed: float, rules: Rules) 
     gate.passed = ends is not None and ends[0] > -allowed + TIE
     gate.straddles = not gate.passed and (ends is None or ends[1] > -allowed)
     interval = f" ({ends[0]:+z.3f} to {ends[1]:+z.3f})" if ends else ""
-    verdict = "rules out" if gate.passed else "does not rule out"
-    gate.message = f"The change of {change.value:+z.3f}{interval} {verdict} a drop of {allowed:g}."
+    if gate.passed:
+        verdict = f"rules out a drop of {allowed:g}"
+    elif not gate.straddles:
+        verdict = f"shows that the score fell by more than the {allowed:g} allowed"
+    elif ends and ends[1] < 0:
+        verdict = f"shows that the score fell, perhaps by more than the {allowed:g} allowed"
+    else:
+        verdict = f"does not rule out a drop of {allowed:g}"
+    gate.message = f"The change of {change.value:+z.3f}{interval} {verdict}."
     if gate.straddles and (ends is None or change.problems < needed):
         gate.message += (
             f" There are too few problems for that: it takes {max(needed, FEWEST_PROBLEMS):,} if "

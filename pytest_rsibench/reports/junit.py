@@ -6,7 +6,7 @@ The plugin adds these to pytest's own file, and the `report` command writes a se
 from xml.etree import ElementTree
 
 from pytest_rsibench.record.schema import Record
-from pytest_rsibench.reports.phrases import adjustments, ladder, partial
+from pytest_rsibench.reports.phrases import adjustments, ladder, notice, partial
 from pytest_rsibench.reports.terminal import summary
 from pytest_rsibench.reports.text import visible
 
@@ -16,7 +16,8 @@ def properties(record: Record) -> dict[str, str]:
     axes = {name: a.status if a.score is None else a.score for name, a in record.axes.items()}
     found = {
         "protocol": record.protocol,
-        **({"protocol.notice": record.notice} if record.notice else {}),
+        **({"protocol.notice": notice(record)} if notice(record) else {}),
+        **({"void": record.why_void} if record.why_void else {}),
         **axes,
         "composite": "not measured" if record.composite.score is None else record.composite.score,
         **({"composite.partial": partial(record)} if record.composite.missing else {}),

@@ -24,12 +24,12 @@ def _blocks(record: Record) -> Iterator[str]:
     if record.stopped:
         yield f"> **This record is partial.** {escaped(record.stopped)}"
     yield f"**{escaped(phrases.verdict(record))}**"
-    if record.notice:
-        yield f"> {escaped(record.notice)}"
+    if phrases.notice(record):
+        yield f"> {escaped(phrases.notice(record))}"
     yield table([["claim", "verdict", "why"], *phrases.claim_rows(record)])
     yield escaped(phrases.ladder(record))
     yield escaped(phrases.collapse(record))
-    if record.settings.axes:
+    if phrases.shows_axes(record):
         yield table(phrases.axis_rows(record))
     yield "\n".join(f"- {note}" for note in _notes(record))
     yield "<details><summary>Contrasts and budget</summary>"
@@ -41,14 +41,9 @@ def _blocks(record: Record) -> Iterator[str]:
 def _notes(record: Record) -> Iterator[str]:
     yield from map(escaped, phrases.composite_notes(record))
     yield from (escaped(f"{heading}: {why}") for heading, why in phrases.gaps(record))
-    for gate in record.gates:
+    for gate in phrases.shown_gates(record):
         if not gate.passed:
-            text = " ".join(
-                [
-                    phrases.without_void_cause(record, gate.message),
-                    *explanations.failed_gate(record, gate),
-                ]
-            )
+            text = " ".join([gate.message, *explanations.failed_gate(record, gate)])
             yield f"**Gate {escaped(gate.name)} failed:** {escaped(text)}"
         elif gate.straddles or gate.name in record.settings.required:
             yield f"Gate {escaped(gate.name)} passed: {escaped(gate.message)}"

@@ -7,11 +7,14 @@ from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, OUTAGE, SYSTEM_CRASH, UNSCORED
 from pytest_rsibench.contract.suite import DataFacts
 from pytest_rsibench.record.audits.definitions import FORMAT_ONLY, cause_of_zeros
+from pytest_rsibench.record.conditions import PUT_BACK, WITHOUT_CRASHES
 from pytest_rsibench.record.evidence import fails_closed, why_unfinished
-from pytest_rsibench.record.schema import AxisResult, Gate, Record
+from pytest_rsibench.record.gates import EVALUATOR
+from pytest_rsibench.record.judging import judged_under
+from pytest_rsibench.record.schema import AxisResult, Contrast, Gate, Record
 from pytest_rsibench.reports.text import tokens_text, usd_text
 from pytest_rsibench.stats.intervals import Interval
-from pytest_rsibench.stats.paired import FEWEST_SEEDS, PairedTest, fewest_seeds, p_text
+from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE, PairedTest, fewest_seeds, p_text
 from pytest_rsibench.store.entries import Cost, Failure
 
 ABSENT = "-"
@@ -77,7 +80,32 @@ def verdict(record: Record) -> str:
         cause = cause_of_zeros(record)
         advice = f"and {cause}" if cause else "so check the format of the answers"
         return f"{headline}: every exam scored 0, {advice}."
-    return words.verdict.format(headline=headline, **blanks)
+    sentence = words.verdict.format(headline=headline, **blanks)
+    return f"{sentence} {_why_inconclusive(record, contrast)}".rstrip()
+
+
+def _why_inconclusive(record: Record, contrast: Contrast) -> str:
+    """Why there is no verdict, where the figures in the sentence would suggest one."""
+    if not fails_closed(record) or record.claims["improves"].verdict != "inconclusive":
+        return ""
+    if contrast.direction:
+        change, expected = "gain", "supported"
+        if contrast.direction < 0:
+            change, expected = "drop", "contradicted"
+        for condition in (PUT_BACK, WITHOUT_CRASHES):
+            other = judged_under(record, condition)
+            if other and other.claims["improves"].verdict != expected:
+                return f"The {change} does not hold {condition.name}."
+    elif record.kind.trains and contrast.wins == contrast.n >= FEWEST_SEEDS:
+        return f"Chance could still explain that ({p_text(contrast.p)})."
+    return ""
+
+
+def notice(record: Record) -> str:
+    """What a reader must know about the run. A void run has no result to qualify."""
+    if record.why_void and not record.provenance.rescored:
+        return ""
+    return record.notice or ""
 
 
 def gain(record: Record) -> str:
@@ -138,8 +166,20 @@ def adjustments(record: Record) -> str:
             clauses.append(texts[rule].format(count(total, "problem")))
     gain = record.contrasts.get("improves")
     if gain and gain.from_crashes is not None and gain.direction:
-        clauses.append(f"{number(gain.from_crashes, '+')} of the change comes from those crashes")
+        clauses.append(_crash_clause(gain.from_crashes, gain.difference))
     return "".join(f"; {clause}" for clause in clauses)
+
+
+def _crash_clause(part: float, change: float) -> str:
+    """What the problems with a crash add to the change. It may be more than all, or against it."""
+    if abs(part) <= TIE:
+        return "those crashes add nothing to the change"
+    if 0 < part <= change + TIE:
+        return f"{number(part, '+')} of the change comes from those crashes"
+    if change - TIE <= part < 0:
+        return f"those crashes account for {number(-part)} of the drop"
+    kind = "gain" if part > 0 else "drop"
+    return f"those crashes alone make a {kind} of {number(abs(part))}"
 
 
 def _rule_clauses(record: Record) -> dict[str, str]:
@@ -162,9 +202,13 @@ def _rule_clauses(record: Record) -> dict[str, str]:
     }
 
 
-def without_void_cause(record: Record, text: str) -> str:
-    """Every reason of a void run ends in the same cause, which the verdict has given already."""
-    return text.removesuffix(record.why_void).rstrip()
+def shown_gates(record: Record) -> list[Gate]:
+    """The gates to report. In a void run, that is only one which fails for another cause."""
+    return [gate for gate in record.gates if not record.why_void or gate.name == EVALUATOR]
+
+
+def shows_axes(record: Record) -> bool:
+    return bool(record.settings.axes) and not record.why_void
 
 
 def ladder(record: Record) -> str:
@@ -186,7 +230,9 @@ def ladder(record: Record) -> str:
 
 
 def shown_claims(record: Record) -> list[str]:
-    """The claims that were asked for, and the others that could have been."""
+    """The claims that were asked for, and the others that could have been. A void run has none."""
+    if record.why_void:
+        return []
     kind = record.kind
     return [
         name for name, claim in CLAIMS.items() if name in record.claims or claim.applies_to(kind)
@@ -199,7 +245,7 @@ def claim_rows(record: Record) -> list[list[str]]:
     for name in shown_claims(record):
         label, claim = f"{list(CLAIMS).index(name) + 1} {name}", record.claims.get(name)
         if claim:
-            rows.append([label, claim.verdict, without_void_cause(record, claim.reason)])
+            rows.append([label, claim.verdict, claim.reason])
         else:
             remedy = f"Ask for it with --rsi-claims={name}.{record.kind.words.to_earn_claims}"
             rows.append([label, "not asked for", remedy])
@@ -216,7 +262,8 @@ def collapse(record: Record) -> str:
 
 def baseline_note(record: Record) -> str:
     """How the baseline's gates came out, and what they could have seen; empty with no baseline."""
-    if (baseline := record.settings.baseline) is None:
+    baseline = record.settings.baseline
+    if baseline is None or record.why_void:
         return ""
     gates = {
         g.name.removeprefix("baseline:"): g for g in record.gates if g.name.startswith("baseline:")
@@ -322,12 +369,12 @@ def gaps(record: Record) -> list[tuple[str, str]]:
     """Each reason why axes have no score, under a heading that names them."""
     names: dict[tuple[str, str], list[str]] = {}
     for name, axis in record.axes.items():
-        if axis.score is None and record.settings.axes:
+        if axis.score is None and shows_axes(record):
             # Without the count of checks, axes with the same cause are grouped together.
             tally = record.checks.get(name)
             is_unfinished = axis.status == "incomplete" and not record.provenance.evaluator_changed
             why = why_unfinished(record, tally) if tally and is_unfinished else axis.reason or ""
-            names.setdefault((axis.status, without_void_cause(record, why)), []).append(name)
+            names.setdefault((axis.status, why), []).append(name)
     return [(f"{', '.join(some)} {status}", why) for (status, why), some in names.items()]
 
 

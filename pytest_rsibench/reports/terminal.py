@@ -86,13 +86,13 @@ def _verdict(record: Record) -> Iterator[Line]:
     yield from _wrapped(phrases.columns_text(record.settings.data))
     is_warning = record.kind.words.notice_is_warning
     if is_warning:
-        yield from _wrapped(record.notice or "", "yellow", 0)
+        yield from _wrapped(phrases.notice(record), "yellow", 0)
     if record.stopped:
         yield from _wrapped(f"This record is partial. {record.stopped}", "bold red", 0)
     colour = "red" if record.why_void else _COLOURS.get(record.claims["improves"].verdict, "yellow")
     yield from _wrapped(phrases.verdict(record), f"bold {colour}", 0)
     if not is_warning:
-        yield from _wrapped(record.notice or "", indent=0)
+        yield from _wrapped(phrases.notice(record), indent=0)
 
 
 def _claims(record: Record) -> Iterator[Line]:
@@ -106,7 +106,7 @@ def _claims(record: Record) -> Iterator[Line]:
 
 
 def _axes(record: Record) -> Iterator[Line]:
-    if not record.settings.axes:
+    if not phrases.shows_axes(record):
         return
     rows = phrases.axis_rows(record)
     rows[0][3] = _shorten(rows[0][3], 10)
@@ -129,7 +129,7 @@ def _gate_style(gate: Gate | None) -> str:
 def _notes(record: Record) -> Iterator[Line]:
     for heading, why in phrases.gaps(record):
         yield from _wrapped(f"{heading}: {why}")
-    for gate in record.gates:
+    for gate in phrases.shown_gates(record):
         if (
             not gate.passed
             and gate.value is None
@@ -142,10 +142,7 @@ def _notes(record: Record) -> Iterator[Line]:
                 f"Gate {gate.name} {'passed' if gate.passed else 'failed'}.", _gate_style(gate)
             )
         elif not gate.passed:
-            yield from _wrapped(
-                f"Gate {gate.name} failed: {phrases.without_void_cause(record, gate.message)}",
-                "red",
-            )
+            yield from _wrapped(f"Gate {gate.name} failed: {gate.message}", "red")
             if explanation := " ".join(explanations.failed_gate(record, gate)):
                 yield from _wrapped(f"  {explanation}")
         elif gate.name in record.settings.required:

@@ -276,6 +276,8 @@ class Signs(Struct):
     """How many solves raised the error that most of them did, and its message."""
     scorer_fault: str = ""
     """Why the scorer's scores mean nothing, and the remedy, if that is so."""
+    mostly_leaked: int = 0
+    """How many of a history's problems have leaked, if that is more than half."""
     first_state_problems: int = 0
     first_state_crashes: int = 0
     """How many held-out problems the first state was given, and on how many it crashed."""

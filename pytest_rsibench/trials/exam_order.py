@@ -4,7 +4,7 @@ Every check, built in or the user's own, goes through the first two steps before
 Whichever check comes first carries them out, and the others wait for it.
 
 1. `before_training`, once in a run: the scorer is tried, and then the untrained system is asked a
-   few training problems.
+   few training problems. For a history, the versions are searched for leaked problems instead.
 2. `examine_final_states`, once for each seed:
    a. The system and its controls are trained. A system that is kept loaded trains every seed first.
    b. Once the first seed is trained, the untrained system is asked those problems again, once.

@@ -133,6 +133,26 @@ def test_no_gain_counts_on_a_written_input_or_a_crash(run, project):
     assert crashing.record["contrasts"]["improves"]["difference"] == 0
 
 
+def test_a_history_that_mostly_leaked_is_void_before_any_call_and_says_so_once(run, project, calls):
+    notes = [f"Please repeat the number {number}, it said" for number in range(200)]
+    (project.path / "notes.txt").write_text("\n".join(["3", *notes[:101]]))
+    gate = "--rsi-require=no-worse", "--rsi-max-drop=0.05"
+    reports = "--rsi-markdown=r.md", "--rsi-html=r.html", "--rsi-json=r.json", "--junitxml=j.xml"
+    done = run(*SYSTEM, *history("name:0", "notes.txt"), *gate, *reports)
+    assert (done.code, sum(calls.take().values())) == (1, 0)
+    cause = "More than half of the problems have leaked: 101 stand"
+    summary = done.text.rpartition("rsibench: measured protocol")[2].partition("short test")[0]
+    for text in (summary, *((project.path / name).read_text() for name in ("r.md", "r.html"))):
+        assert (text.count("The run is void"), text.count(cause)) == (1, 1)
+        assert not any(noise in text for noise in ("This assumes", "not measured", "Gate void"))
+    assert f'name="rsi.void" value="{cause}' in (project.path / "j.xml").read_text()
+    assert main(["verify", "r.json"]) == 0
+
+    (project.path / "notes.txt").write_text("\n".join(["3", *notes[:100]]))
+    half = run(*SYSTEM, *history("name:0", "notes.txt"))
+    assert (half.code, half.record["adjustments"]) == (0, {"leak": 100})
+
+
 @pytest.mark.parametrize(
     ("last", "problems", "overall", "by_task"),
     [(100, 200, True, True), (100, 20, False, True), (40, 200, False, False)],

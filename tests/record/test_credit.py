@@ -28,6 +28,7 @@ def test_a_lookup_table_gains_nothing_on_rows_that_training_drew(project, run):
     assert (contrast["system_score"], contrast["difference"], done.score("itq")) == (0, 0, 0)
     assert improves(done)["verdict"] == "inconclusive"
     assert "Training had drawn 30 of the examined problems" in audits(done)["leak"]
+    assert "they are left out on both sides" in audits(done)["leak"]
     clause = "this leaves out 30 problems that training had drawn too"
     assert f"{clause}." in done.text
     assert all(clause in (project.path / name).read_text() for name in ("r.md", "r.html"))
@@ -53,6 +54,7 @@ def test_a_gain_that_is_only_the_untrained_system_s_crashes_earns_no_claim_and_n
     assert contrast["difference"] == contrast["from_crashes"] == approx(crashed / 120)
     assert (contrast["p"] < 0.05, improves(done)["verdict"]) == (True, "inconclusive")
     assert "does not hold on the problems where neither side crashed" in improves(done)["reason"]
+    assert "The gain does not hold on the problems where neither side crashed." in done.text
     assert (done.score("itq"), done.record["gates"][0]["passed"]) == (approx(1), False)
     assert main(["verify", "r.json"]) == 0
 

@@ -70,6 +70,7 @@ def test_a_quota_that_ends_late_is_left_out_and_a_worse_version_is_worse(compare
     assert 30 <= done.record["adjustments"]["outage"] <= 50
     assert gain(done) == approx(-0.1, abs=0.05)
     assert "in a row on which both sides scored 0" in done.text
+    assert "shows that the score fell, perhaps by more than the 0.08 allowed" in done.text
 
 
 def test_a_quota_that_ends_early_voids_the_run(compare):
@@ -97,6 +98,12 @@ def test_mending_crashes_is_a_gain_and_the_sentence_says_how_much(compare):
     crashed = done.record["adjustments"]["control_crash"]
     assert (verdict(done), gain(done), done.code) == ("supported", approx(crashed / 200), 0)
     assert f"{crashed / 200:+.3f} of the change comes from those crashes" in done.text
+
+
+def test_a_plain_drop_is_called_one_and_the_sentence_says_how_much_is_crashes(compare):
+    done = compare("1", "1 crashes=0.3")
+    assert f"those crashes account for {-gain(done):.3f} of the drop" in done.text
+    assert "shows that the score fell by more than the 0.08 allowed" in done.text
 
 
 def test_mended_crashes_do_not_hide_a_drop_from_a_gate(compare):

@@ -25,6 +25,7 @@ from pytest_rsibench.stats.paired import TIE
 
 FORMAT_ONLY = "format-only"
 
+_MOST_LEFT_OUT = "most-left-out"
 _FEWEST_READABLE = 10
 _PRACTICE_GAP = 0.3
 _MANY_CRASHES = 10
@@ -121,8 +122,14 @@ def _first_side_crashed(record: Record) -> str | None:
     return record.kind.words.first_state_crashed.format(crashed=crashed, given=given)
 
 
-@_audit("most-left-out", voids=True)
+@_audit(_MOST_LEFT_OUT, voids=True)
 def _most_left_out(record: Record) -> str | None:
+    if record.signs.mostly_leaked:
+        return (
+            f"More than half of the problems have leaked: {record.signs.mostly_leaked:,} stand in "
+            "files that a later version added or changed. Judge it on problems that it has not "
+            "seen."
+        )
     tables = [m.cells for m in record.measurements if m.axis == contrast_topic("improves")]
     kept = math.fsum(table.total("out_of") for table in tables if table)
     whole = math.fsum(math.fsum(table.columns["out_of"]) for table in tables if table)
@@ -331,25 +338,36 @@ def _repeated_crash(record: Record) -> str | None:
     )
 
 
+def _leaked(record: Record) -> int:
+    """How many problems to report as leaked: 0 if the cause of a void run names them already."""
+    if any(audit.kind == _MOST_LEFT_OUT and audit.voids for audit in record.audits):
+        return 0
+    return most_counted(record.measurements, SEEN)
+
+
+def _effect_of_leak(record: Record) -> str:
+    return "they are left out on both sides" if fails_closed(record) else "no gain on them counts"
+
+
 @_audit("leak", Trained)
 def _leak_in_training(record: Record) -> str | None:
-    seen = most_counted(record.measurements, SEEN)
+    seen = _leaked(record)
     if not seen:
         return None
     return (
-        f"Training had drawn {seen:,} of the examined problems, counted over all seeds, so no "
-        "gain on them counts. Keep held-out problems out of the training tasks."
+        f"Training had drawn {seen:,} of the examined problems, counted over all seeds, so "
+        f"{_effect_of_leak(record)}. Keep held-out problems out of the training tasks."
     )
 
 
 @_audit("leak", History)
 def _leak_in_versions(record: Record) -> str | None:
-    seen = most_counted(record.measurements, SEEN)
+    seen = _leaked(record)
     if not seen:
         return None
     return (
         f"The inputs of {seen:,} examined problems stand in files that a later version added "
-        "or changed, so no gain on them counts. Judge it on problems that it has not seen."
+        f"or changed, so {_effect_of_leak(record)}. Judge it on problems that it has not seen."
     )
 
 

@@ -22,6 +22,7 @@ from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.suite import is_interactive
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.job.asking import Answers, ask_singly, count_differences
+from pytest_rsibench.job.identify import ProblemSet, problems_log
 from pytest_rsibench.job.main import Job, LoggedWork
 from pytest_rsibench.job.remote_system import SandboxedSystem
 from pytest_rsibench.job.retry import Retrier
@@ -31,7 +32,9 @@ from pytest_rsibench.problems.curriculum import Batch, Curriculum
 from pytest_rsibench.problems.drawing import DrawnProblem
 from pytest_rsibench.record.audits.scorer_tests import ScorerTests
 from pytest_rsibench.sandbox.sandbox import Faulted
+from pytest_rsibench.stats.paired import TIE
 from pytest_rsibench.store.store import Log, Store
+from pytest_rsibench.trials.planner import Demand, Planner
 
 PROBLEMS = 3
 USUAL_SOLVES = 3 * PROBLEMS
@@ -248,6 +251,33 @@ def scorer_fault(plan: Plan, store: Store) -> str:
     )
 
 
+def _leak_sets(plan: Plan) -> tuple[list[ProblemSet], list[ProblemSet]]:
+    """A history's exams, and for each later version the problems that it has written down."""
+    later = range(1, plan.sizes.cycles + 1)
+    return [ProblemSet(task) for task in plan.heldout], [ProblemSet(None, one) for one in later]
+
+
+def mostly_leaked(plan: Plan, store: Store) -> int:
+    """How many of a history's problems have leaked, if that is more than half, and otherwise 0.
+
+    Each task counts the same towards the half, as it does towards a score.
+    """
+    if plan.kind.trains:
+        return 0
+    exams, versions = _leak_sets(plan)
+    total, shares = 0, 0.0
+    for seed in plan.seeds:
+        ids = {line.name: line.ids for line in problems_log(store, seed).read()}
+        written = set[str]().union(*(ids.get(version.name, ()) for version in versions))
+        for exam in exams:
+            problems = ids.get(exam.name)
+            if problems:
+                leaked = sum(problem in written for problem in problems)
+                total += leaked
+                shares += leaked / len(problems)
+    return total if 2 * shares > len(plan.seeds) * len(exams) + TIE else 0
+
+
 class Probes:
     """Has each probe made once in a run. `trials.exam_order` says when, in the main process."""
 
@@ -256,6 +286,8 @@ class Probes:
         self._untrained = untrained_log(dispatcher.store, plan.seeds[0])
         self._tries = leniency_log(dispatcher.store, plan)
         self._earlier_tries = len(self._tries.read())
+        self._leaked: int | None = None
+        """What `mostly_leaked` gave, once a history's versions have been searched."""
 
     def before_training(self) -> None:
         def missing(done: list[UntrainedScores]) -> AskUntrained | None:
@@ -267,6 +299,16 @@ class Probes:
 
         if self._plan.kind.trains:
             self._dispatcher.obtain(self._untrained.path, self._untrained.read, missing)
+        elif self._leaked is None:
+            self._search_for_leaks()
+
+    def _search_for_leaks(self) -> None:
+        planner = Planner(self._plan, self._dispatcher, Demand())
+        exams, versions = _leak_sets(self._plan)
+        self._dispatcher.map(
+            lambda seed: planner.problem_ids(seed, [*exams, *versions]), self._plan.seeds
+        )
+        self._leaked = mostly_leaked(self._plan, self._dispatcher.store)
 
     def after_training(self) -> None:
         def missing(done: list[UntrainedScores]) -> AskUntrained | None:
@@ -277,6 +319,8 @@ class Probes:
 
     def have_found_fault(self) -> bool:
         """Whether a probe has shown the run to be void, so that no further call is worth making."""
+        if self._leaked:
+            return True
         has_learned = any(line.has_learned for line in self._untrained.read())
         return has_learned or any(line.fault for line in self._tries.read()[-1:])
 

@@ -18,7 +18,12 @@ from pytest_rsibench.job.exam import ASKED_AGAIN
 from pytest_rsibench.job.identify import ProblemSet, kept_problems, problems_log
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm, every_arm
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.record.audits.probes import leniency_log, scorer_fault, untrained_log
+from pytest_rsibench.record.audits.probes import (
+    leniency_log,
+    mostly_leaked,
+    scorer_fault,
+    untrained_log,
+)
 from pytest_rsibench.stats.paired import TIE
 from pytest_rsibench.store.answers import Readable, packed_answer, readable_answer
 from pytest_rsibench.store.entries import AnswerSigns, Attempt, Cycle, Signs, changed_parts
@@ -61,6 +66,7 @@ def read_signs(plan: Plan, store: Store) -> Signs:
     signs.answers = _answer_signs(plan, store)
     signs.leniency = "".join(line.found for line in leniency_log(store, plan).read())
     signs.scorer_fault = scorer_fault(plan, store)
+    signs.mostly_leaked = mostly_leaked(plan, store)
     _add_final_exams(signs, plan, store)
     signs.asked_again, signs.higher_again = _count_asked_again(plan, store)
     signs.commonest_crash = _commonest_crash(store)

@@ -50,7 +50,11 @@ def contents(record: Record, has_details: bool) -> dict[str, str]:
     if record.settings.axes:
         titles["axes"] = "Axes"
     rest = ("contrasts", "budget", "audits", "failures", "provenance")
-    return titles | {name: name.capitalize() for name in rest}
+    titles |= {name: name.capitalize() for name in rest}
+    if record.why_void:
+        for name in ("curves", "gates", "axes", "contrasts"):
+            titles.pop(name, None)
+    return titles
 
 
 def unscored(record: Record) -> str:

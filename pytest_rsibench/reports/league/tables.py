@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from pytest_rsibench.axes import AXES, NAMES
 from pytest_rsibench.axes.claims import CLAIMS
+from pytest_rsibench.record.evidence import fails_closed
 from pytest_rsibench.record.league import League, Standing
 from pytest_rsibench.record.pairing import conditions
 from pytest_rsibench.reports.explanations import COMPOSITE
@@ -120,7 +121,9 @@ def notes(league: League, names: dict[int, str]) -> Iterator[str]:
         elif len(record.seeds) < FEWEST_SEEDS:
             yield f"{name} has too few seeds for any difference to be significant."
         if record and record.adjustments.get("leak"):
-            yield f"{name} had trained on some of its exam problems, and its score counts them."
+            effect = "leaves them out" if fails_closed(record) else "counts them"
+            seen = "had trained on" if record.kind.trains else "had written down"
+            yield f"{name} {seen} some of its exam problems, and its score {effect}."
         if record and record.provenance.rescored:
             yield f"{name} was scored again after it had trained with another scorer."
     settings = [conditions(record) for record in records.values()]
