@@ -25,18 +25,17 @@ from pytest_rsibench.plan.arms import SYSTEM
 from pytest_rsibench.plan.kinds import History, Kind
 from pytest_rsibench.plan.limits import ImportContext
 from pytest_rsibench.plan.references import Reference
+from pytest_rsibench.plan.source_hashes import Stamp, stamp_of
 from pytest_rsibench.plan.versions import OWN_NAME, Tree, Version
 from pytest_rsibench.store.entries import Cycle
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.store.version_files import (
     LARGEST_TEXT,
-    Stamp,
     content_of,
     files_of,
     has_unhashed_content,
     hashed_files,
-    stamp_of,
 )
 
 if TYPE_CHECKING:

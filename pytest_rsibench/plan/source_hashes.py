@@ -12,6 +12,7 @@ import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 _PLUGIN = Path(__file__).resolve().parents[1]
 _LIBRARIES = {Path(sysconfig.get_path(key)).resolve() for key in ("stdlib", "platstdlib")}
@@ -52,13 +53,25 @@ def hash_files(files: Iterable[Path]) -> dict[str, str]:
     return hashes
 
 
-def stamp_of(path: str | Path) -> tuple[int, ...] | None:
+class Stamp(NamedTuple):
     """What the file system says of a file. While that stays the same, so does the content."""
+
+    size: int
+    modified: int
+    status_changed: int
+    inode: int
+    device: int
+
+
+def stamp_of(path: str | Path) -> Stamp | None:
+    """The file's stamp, or None if it cannot be reached."""
     try:
         status = os.stat(path)  # noqa: PTH116
     except (OSError, ValueError):
         return None
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+    return Stamp(
+        status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_dev
+    )
 
 
 def hash_opened_file(file: Path) -> str:

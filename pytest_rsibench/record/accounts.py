@@ -49,27 +49,15 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
             calls = accounts.budget[FROZEN.name].calls
             calls["solve"] = calls.get("solve", 0) + earlier_solves
         counted = set()
-        cycles.sort(key=lambda pair: not plan.examines(pair[0], pair[1].number))
-        for arm, cycle in cycles:
-            exam = store.exam(plan.factory(arm), seed, cycle.state)
+        for arm, number, payer, exam in _exams(plan, store, seed, cycles):
             if exam.path not in counted:
                 counted.add(exam.path)
-                charged = FROZEN if arm == SYSTEM and cycle.number == 0 else arm
-                payers[exam.path.name] = charged.name
-                attempts = exam.read()
-                _add_exam(accounts.budget[charged.name], attempts)
-                add_losses(accounts.budget[charged.name], losses[exam.path.name])
-                accounts.failures += _exam_failures(arm, seed, cycle.number, attempts)
-        again = [(arm, log) for arm, _, log in asked_again(plan, store, seed)]
-        for arm, exam in (*_further_samples(plan, store, seed), *again):
-            if exam.path not in counted:
-                counted.add(exam.path)
-                payers[exam.path.name] = arm.name
-                spend = accounts.budget.setdefault(arm.name, Spend())
+                payers[exam.path.name] = payer.name
+                spend = accounts.budget.setdefault(payer.name, Spend())
                 attempts = exam.read()
                 _add_exam(spend, attempts)
                 add_losses(spend, losses[exam.path.name])
-                accounts.failures += _exam_failures(arm, seed, 0, attempts)
+                accounts.failures += _exam_failures(arm, seed, number, attempts)
     payers[leniency_log(store, plan).path.name] = FROZEN.name
     untrained = untrained_log(store, plan.seeds[0])
     payers[untrained.path.name] = FROZEN.name
@@ -79,6 +67,19 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
         accounts.budget[FROZEN.name].calls["audit"] = solves
     CostTally(store).charge(accounts.budget, payers)
     return accounts
+
+
+def _exams(
+    plan: Plan, store: Store, seed: int, cycles: Sequence[tuple[Arm, Cycle]]
+) -> Iterator[tuple[Arm, int, Arm, Log[Attempt]]]:
+    """A seed's exams in the order of charging: the arm, its cycle, who pays, and the log."""
+    for arm, cycle in sorted(cycles, key=lambda pair: not plan.examines(pair[0], pair[1].number)):
+        payer = FROZEN if arm == SYSTEM and cycle.number == 0 else arm
+        yield arm, cycle.number, payer, store.exam(plan.factory(arm), seed, cycle.state)
+    for arm, exam in _further_samples(plan, store, seed):
+        yield arm, 0, arm, exam
+    for arm, _, exam in asked_again(plan, store, seed):
+        yield arm, 0, arm, exam
 
 
 def _further_samples(plan: Plan, store: Store, seed: int) -> Iterator[tuple[Arm, Log[Attempt]]]:

@@ -11,7 +11,6 @@ well swallow the error.
 """
 
 import os
-import re
 import shlex
 import socket
 import sys
@@ -22,13 +21,11 @@ from typing import Any
 
 from pytest_rsibench.common.failures import printable
 from pytest_rsibench.common.notices import notify
+from pytest_rsibench.common.writable_paths import CACHE_FOLDERS, is_allowed, unrotated
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.sandbox.messages import Violation
 
-_CACHES = {"__pycache__", ".cache", ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
-# What a rotating log handler appends to the name of an old log: a number or a date.
-_ROTATED = re.compile(r"(?<=.)\.\d[\d_-]*(\.gz)?$")
 
 # For each event that alters paths: the argument index of each path, and of its dir_fd.
 _WRITES: dict[str, list[tuple[int, int | None]]] = {
@@ -96,7 +93,7 @@ class Guard:
     def _write(self, path: Path | None) -> Violation | None:
         if path is None or not is_refused(path, self._limits):
             return None
-        log = _unrotated(path)
+        log = unrotated(path)
         place = os.path.relpath(log if log.is_file() else path, self._root)
         remedy = f"Write in workdir, or pass --rsi-allow-write={shlex.quote(place)}"
         return Violation(f"wrote to {path}. {remedy}", writable=place)
@@ -104,27 +101,21 @@ class Guard:
 
 def is_refused(path: Path, limits: Limits) -> bool:
     """Whether the guard refuses a write to this resolved path."""
-    if any(map(path.is_relative_to, limits.writable)):
+    if is_allowed(path, limits.writable):
         return False
     for root in limits.protected:
-        if path.is_relative_to(root) and _CACHES.isdisjoint(path.relative_to(root).parts):
-            return _unrotated(path) not in limits.writable
+        if path.is_relative_to(root) and CACHE_FOLDERS.isdisjoint(path.relative_to(root).parts):
+            return True
     return False
 
 
 def is_left_to_system(path: Path, limits: Limits) -> bool:
     """Whether it is in a cache's folder, or in a place that `--rsi-allow-write` names."""
     target = Path(os.path.realpath(path))
-    if any(map(target.is_relative_to, limits.writable)) or _unrotated(target) in limits.writable:
+    if is_allowed(target, limits.writable):
         return True
     is_protected = any(map(target.is_relative_to, limits.protected))
     return is_protected and not is_refused(target, limits)
-
-
-def _unrotated(path: Path) -> Path:
-    """app.log for app.log.1, so that allowing a log also allows its rotation. Else `path`."""
-    log = path.parent / _ROTATED.sub("", path.name)
-    return path if log.is_dir() else log
 
 
 def _resolve(name: Any, follow: bool = True) -> Path | None:

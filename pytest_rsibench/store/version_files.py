@@ -12,41 +12,18 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from pytest_rsibench.common.copy_imports import is_environment
 from pytest_rsibench.common.failures import printable
+from pytest_rsibench.common.writable_paths import CACHE_FOLDERS, is_allowed
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.plan.source_hashes import stamp_of
 
 LARGEST_TEXT = 2**18
 """Bytes. A larger file is described by its size and hash."""
 _SKIPPED = {"__pycache__", ".git"}
-_CACHES = {".cache", ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
-"""The folders that the guard always lets a system write."""
 _SQLITE_SIDE_FILE = re.compile(r"(.+)-(wal|shm|journal)")
 _SQLITE_HEADER = b"SQLite format 3\0"
-_ROTATED_LOG = re.compile(r"(.+?)\.\d[\d_-]*(\.gz)?")
-
-
-class Stamp(NamedTuple):
-    """What the file system says of a file. While that stays the same, so does the content."""
-
-    size: int
-    modified: int
-    status_changed: int
-    inode: int
-    device: int
-
-
-def stamp_of(path: Path) -> Stamp | None:
-    """The file's stamp, or None if it cannot be reached."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return Stamp(
-        status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_dev
-    )
 
 
 def is_dependency(path: Path) -> bool:
@@ -128,15 +105,9 @@ def _walk(
 
 def _is_unhashed(path: Path, places: Collection[Path]) -> bool:
     """Whether it is a cache, is or leads into one of the places, or is an old copy of one."""
-    if path.name in _CACHES:
+    if path.name in CACHE_FOLDERS or path in places:
         return True
-    if not places:
-        return False
-    rotated = _ROTATED_LOG.fullmatch(path.name)
-    if rotated and path.with_name(rotated[1]) in places and path.is_file():
-        return True
-    target = Path(os.path.realpath(path))
-    return any(path == place or target.is_relative_to(place) for place in places)
+    return bool(places) and is_allowed(Path(os.path.realpath(path)), places)
 
 
 def _is_side_file(path: Path) -> bool:
