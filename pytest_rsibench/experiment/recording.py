@@ -28,7 +28,8 @@ from pytest_rsibench.experiment.selection import CheckTally, Selection
 from pytest_rsibench.plan.source_hashes import changed_files, combined_hash
 from pytest_rsibench.record import files
 from pytest_rsibench.record.assessment import assess
-from pytest_rsibench.record.baseline import as_baseline, why_suite_differs
+from pytest_rsibench.record.baseline import why_suite_differs
+from pytest_rsibench.record.earlier_run import as_baseline
 from pytest_rsibench.record.schema import FORMAT, SCORING, Provenance, Record
 from pytest_rsibench.record.stopping import first_seeds
 from pytest_rsibench.reports.formats import render

@@ -1,7 +1,7 @@
 """Gates against an earlier run, in the main process.
 
-Before the run, `as_baseline` takes what the gates need from the earlier record, and this run's
-record keeps it. `record.gates` then calls `baseline_gates`.
+Before the run, `record.earlier_run` takes what the gates need from the earlier record, and this
+run's record keeps it. `record.gates` then calls `baseline_gates`.
 
 The final score is gated on the drop that was seen. An axis is far noisier, so its gate fails only
 on a drop that is significantly more than the one allowed. All fail if the suite has changed.
@@ -13,13 +13,11 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from pytest_rsibench.axes.pooling import clip
-from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.record import scoring_1
+from pytest_rsibench.record.conditions import PUT_BACK, WITHOUT_CRASHES, Condition
 from pytest_rsibench.record.pairing import (
     axis_cells,
-    differences,
     score_cells,
-    seed_shares,
     shared_cells,
 )
 from pytest_rsibench.record.schema import Baseline, BaselineAxis, Gate, Record
@@ -28,6 +26,9 @@ from pytest_rsibench.stats.intervals import Interval, Rules
 from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE, p_text
 
 DEFAULT_MAX_DROP = 0.05
+
+CONDITION_KEYS = {PUT_BACK: "put-back", WITHOUT_CRASHES: "without-crashes"}
+"""The keys of `Baseline.counted_otherwise`. Records store them, so they must never change."""
 
 _NOISE_ALPHA = 0.07
 """Noise alone gives a drop beyond the margin of this level in 3.5% of runs.
@@ -42,88 +43,15 @@ _TOO_FEW_SHARED = (
 )
 
 
-def as_baseline(earlier: Record, name: str, planned: Record, max_drop: float | None) -> Baseline:
-    """What the gates need of `earlier`. Raises InputError if it cannot be a baseline.
-
-    `max_drop` is None if `--rsi-max-drop` was not given.
-    """
-    baseline = Baseline(
-        path=name,
-        evaluator_hash=earlier.provenance.evaluator_hash,
-        max_drop=DEFAULT_MAX_DROP if max_drop is None else max_drop,
-        is_max_drop_default=max_drop is None,
-        axes={},
-    )
-    if planned.settings.debug:
+def baseline_under(baseline: Baseline, condition: Condition) -> Baseline:
+    """The baseline with its answers counted another way. It may then lack some of its figures."""
+    figures = baseline.counted_otherwise.get(CONDITION_KEYS.get(condition, ""))
+    if figures is None:
         return baseline
-    _check_usable(earlier, name, planned)
-    for axis in planned.settings.axes:
-        result, built_in = earlier.axes.get(axis), earlier.built_in_axis(axis)
-        if result is None or result.score is None:
-            continue
-        if built_in and built_in.since_scoring > earlier.scoring:
-            baseline.not_comparable.append(axis)
-        else:
-            shares, cells = seed_shares(earlier, axis), axis_cells(earlier, axis)
-            baseline.axes[axis] = BaselineAxis(result.score, shares, cells)
-    cells = score_cells(earlier)
-    if cells:
-        baseline.score = BaselineAxis(ratio_of(cells), {}, cells)
-    if not baseline.axes and not baseline.score:
-        raise InputError(f"--rsi-baseline: {name} has none of this run's axes. Use another.")
-    baseline.heldout_problems = earlier.signs.heldout_problems
-    baseline.has_file_hashes = _has_file_hashes(earlier)
-    baseline.changed_files = _changed_files(earlier, planned)
-    if earlier.system != planned.system:
-        baseline.other_system = earlier.system
-    return baseline
-
-
-def _check_usable(earlier: Record, name: str, planned: Record) -> None:
-    found = differences(replace(earlier, scoring=max(earlier.scoring, planned.scoring)), planned)
-    if found:
-        raise InputError(
-            f"--rsi-baseline: in {name}, {'; '.join(found)}. "
-            "Run with the baseline's settings, or make a new baseline."
-        )
-    if earlier.why_void:
-        raise InputError(f"--rsi-baseline: {name} is of a void run. Use another.")
-    asked = [earlier.axes[axis] for axis in planned.settings.axes if axis in earlier.axes]
-    if earlier.stopped or any(axis.status == "incomplete" for axis in asked):
-        raise InputError(f"--rsi-baseline: {name} is of a run that did not finish. Use another.")
-    if len(planned.seeds) < FEWEST_SEEDS and not planned.kind.over_problems:
-        raise InputError(
-            f"--rsi-baseline cannot tell a drop from noise with --rsi-seeds={len(planned.seeds)}. "
-            f"Use at least {FEWEST_SEEDS} seeds in both runs."
-        )
+    return replace(baseline, axes=figures.axes, score=figures.score, is_counted_otherwise=True)
 
 
 # Whether the two runs had the same suite
-
-
-def _has_file_hashes(record: Record) -> bool:
-    # After `rescore`, only the combined hash is that of the scorer which gave the scores.
-    return bool(record.provenance.sources) and not record.provenance.rescored
-
-
-def _changed_files(earlier: Record, planned: Record) -> list[str]:
-    """The suite's files that are not the system's too, and have changed or may have."""
-    then, now = earlier.provenance, planned.provenance
-    # Scoring 1 hashed the plugin's own files too, so its hash differs after any upgrade.
-    if earlier.scoring == 1 or then.evaluator_hash == now.evaluator_hash:
-        return []
-    files = now.sources.get("suite", {})
-    changed = set(files)
-    if _has_file_hashes(earlier):
-        old_files = then.sources.get("suite", {})
-        changed = _files_not_in(files, old_files) | _files_not_in(old_files, files)
-    of_system = {*then.sources.get("system", {}), *now.sources.get("system", {})}
-    return sorted(changed - of_system)
-
-
-def _files_not_in(files: dict[str, str], others: dict[str, str]) -> set[str]:
-    """Files are matched by content, since a path outside the project differs by machine."""
-    return {path for path, sha256 in files.items() if sha256 not in others.values()}
 
 
 def why_suite_differs(record: Record) -> str:
@@ -154,6 +82,8 @@ def _has_other_problems(record: Record, baseline: Baseline) -> bool:
     ours, theirs = record.signs.heldout_problems, baseline.heldout_problems
     if theirs:
         return any(ours[seed] != theirs[seed] for seed in ours.keys() & theirs.keys())
+    if baseline.is_counted_otherwise:  # Its cells then lack problems that it did have.
+        return False
     # From scoring 2 on, an older baseline's cells name every problem that it drew more than once.
     if baseline.score is None or not all(cell.draws for cell in baseline.score.cells):
         return False
@@ -209,7 +139,7 @@ def _axis_gate(record: Record, baseline: Baseline, name: str) -> Gate:
     cells = axis_cells(record, name)
     if axis.interval and not cells:
         return _depth_gate(name, before, axis.score, axis.interval)
-    change = _change(record, before, axis.score, cells)
+    change = _change(record, baseline, before, axis.score, cells)
     if change is None:
         return _unmeasured(name, before, baseline, _TOO_FEW_SHARED)
     return _significant_excess_gate(name, change, baseline.max_drop)
@@ -222,7 +152,7 @@ def _score_gate(record: Record, baseline: Baseline, before: BaselineAxis) -> Gat
     if not cells:
         why = f"not measured. {record.claims['improves'].reason}"
         return _unmeasured(name, before, baseline, why)
-    change = _change(record, before, ratio_of(cells), cells)
+    change = _change(record, baseline, before, ratio_of(cells), cells)
     if change is None:
         return _unmeasured(name, before, baseline, _TOO_FEW_SHARED)
     if record.scoring < 4:
@@ -240,7 +170,9 @@ def _unmeasured(name: str, before: BaselineAxis, baseline: Baseline, why: str) -
     )
 
 
-def _change(record: Record, before: BaselineAxis, now: float, cells: list[Cell]) -> _Change | None:
+def _change(
+    record: Record, baseline: Baseline, before: BaselineAxis, now: float, cells: list[Cell]
+) -> _Change | None:
     """The change over what both runs scored. None if that is under half of the baseline."""
     if not cells or not before.cells:
         return _Change(before.score, now)
@@ -249,7 +181,9 @@ def _change(record: Record, before: BaselineAxis, now: float, cells: list[Cell])
             return _Change(before.score, now)
         return _Change(before.score, now, estimate(cells, record.rules, less=before.cells))
     ours, theirs = shared_cells(cells, before.cells), shared_cells(before.cells, cells)
-    if not _weight(ours) or 2 * _weight(theirs) < _weight(before.cells) - TIE:
+    is_under_half = 2 * _weight(theirs) < _weight(before.cells) - TIE
+    # Two runs that crash at random share few problems without a crash, though both scored them all.
+    if not _weight(ours) or (is_under_half and not baseline.is_counted_otherwise):
         return None
     rise = _testable_rise(ours, theirs, record.rules)
     rows = sum(cell.draws for cell in ours) / len(_seeds(ours))
@@ -288,7 +222,7 @@ def _drop_seen_gate(name: str, change: _Change, baseline: Baseline) -> Gate:
     passed = drop <= least_drop + TIE
     message = change.sentence(name)
     if passed:
-        message += f". The least drop that it could have seen is {least_drop:.3f}."
+        message += f". {_least_drop_sentence(least_drop)}"
     else:
         message += f", {why}."
     if margin > allowed + TIE:
@@ -304,8 +238,12 @@ def _drop_seen_gate(name: str, change: _Change, baseline: Baseline) -> Gate:
     )
 
 
+def _least_drop_sentence(least_drop: float) -> str:
+    return f"The least drop that it could have seen is {clip(least_drop):.3f}."
+
+
 def _noise_advice(margin: float, allowed: float, rows: float) -> str:
-    noise = f"The run's noise, ±{margin:.3f}, is larger than the drop allowed."
+    noise = f"The run's noise, ±{clip(margin):.3f}, is larger than the drop allowed."
     if not allowed:
         return f"{noise} No number of rows would steady a gate that allows none."
     needed = math.ceil(rows * (margin / allowed) ** 2)
@@ -339,7 +277,7 @@ def _significant_excess_gate(name: str, change: _Change, allowed: float) -> Gate
         gate.message += f", a drop of more than {allowed:g}"
     gate.message += "."
     if gate.passed:
-        gate.message += f" The least drop that it could have seen is {gate.least_drop:.3f}."
+        gate.message += f" {_least_drop_sentence(gate.least_drop)}"
     return gate
 
 

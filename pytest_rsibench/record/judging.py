@@ -7,6 +7,7 @@ from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.option_table import NO_WORSE_GATES
 from pytest_rsibench.record import claims, contrasts, gates, scores
+from pytest_rsibench.record.baseline import baseline_under
 from pytest_rsibench.record.conditions import (
     PUT_BACK,
     WITHOUT_CRASHES,
@@ -78,11 +79,24 @@ def _why_it_shows_nothing(record: Record, gate: Gate) -> str | None:
 
 
 def judged_under(record: Record, condition: Condition) -> Record | None:
-    """The record with its answers counted another way, or None if that changes nothing."""
+    """The record and its baseline with their answers counted another way.
+
+    It is None if that changes neither.
+    """
     measurements = condition.applied(record.measurements)
-    if measurements is None:
+    baseline = record.settings.baseline
+    if baseline:
+        baseline = baseline_under(baseline, condition)
+    if measurements is None and baseline is record.settings.baseline:
         return None
-    return _figures(replace(record, measurements=measurements))
+    settings = replace(record.settings, baseline=baseline)
+    other = _figures(
+        replace(record, measurements=measurements or record.measurements, settings=settings)
+    )
+    # Where the baseline has no figure that is counted this way, its gate stands as it was.
+    again = {gate.name: gate for gate in other.gates}
+    other.gates = [again.get(gate.name, gate) for gate in record.gates]
+    return other
 
 
 def _require_same_verdict(claim: Claim, name: str, other: Record, condition: Condition) -> None:

@@ -30,6 +30,13 @@ class BaselineAxis(Struct):
     """Its figures as [seed, task, problem, draws, value, out_of]."""
 
 
+class BaselineFigures(Struct):
+    """An earlier run's figures, with its answers counted another way."""
+
+    axes: dict[str, BaselineAxis] = {}
+    score: BaselineAxis | None = None
+
+
 class Baseline(Struct):
     """What the gates need of an earlier run, so that this record can be verified on its own."""
 
@@ -52,6 +59,10 @@ class Baseline(Struct):
     """Whether it has a hash for each file. If not, `changed_files` are all that may have."""
     other_system: str | None = None
     """The system that it measured, if that is not this run's."""
+    counted_otherwise: dict[str, BaselineFigures] = {}
+    """Its figures under each condition that changes them: `put-back` and `without-crashes`."""
+    is_counted_otherwise: bool = False
+    """Whether `axes` and `score` are a condition's. That is so only while judging again."""
 
 
 class HistorySettings(Struct):

@@ -1,22 +1,29 @@
 """Whether the seeds so far settle all that was asked for, under `--rsi-stop-early`."""
 
+from typing import TypeVar
+
 from msgspec.structs import replace
 
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.pooling import clip
-from pytest_rsibench.record.schema import BaselineAxis, Gate, Record
+from pytest_rsibench.record.schema import Baseline, BaselineAxis, BaselineFigures, Gate, Record
 from pytest_rsibench.stats import paired
 from pytest_rsibench.stats.crossed import estimate
 from pytest_rsibench.stats.intervals import Rules
+
+Figures = TypeVar("Figures", Baseline, BaselineFigures)
 
 
 def first_seeds(record: Record, count: int) -> Record:
     """A raw record cut down to its first seeds. So is its baseline, which is paired by seed."""
     seeds, settings = record.seeds[:count], record.settings
-    if baseline := settings.baseline:
-        axes = {name: _on_seeds(axis, seeds) for name, axis in baseline.axes.items()}
-        score = baseline.score and _on_seeds(baseline.score, seeds)
-        settings = replace(settings, baseline=replace(baseline, axes=axes, score=score))
+    if settings.baseline:
+        baseline = _figures_on_seeds(settings.baseline, seeds)
+        baseline.counted_otherwise = {
+            key: _figures_on_seeds(figures, seeds)
+            for key, figures in baseline.counted_otherwise.items()
+        }
+        settings = replace(settings, baseline=baseline)
     return replace(record, seeds=seeds, settings=settings)
 
 
@@ -69,6 +76,12 @@ def _gate_is_settled(gate: Gate) -> bool:
         margin = gate.least_drop - gate.threshold
         return gate.value + margin <= gate.threshold + paired.TIE
     return True
+
+
+def _figures_on_seeds(figures: Figures, seeds: list[int]) -> Figures:
+    axes = {name: _on_seeds(axis, seeds) for name, axis in figures.axes.items()}
+    score = figures.score and _on_seeds(figures.score, seeds)
+    return replace(figures, axes=axes, score=score)
 
 
 def _on_seeds(axis: BaselineAxis, seeds: list[int]) -> BaselineAxis:

@@ -17,7 +17,8 @@ from scipy.special import ndtr, ndtri
 
 from pytest_rsibench.axes.measurement import Cells, Measurement
 from pytest_rsibench.axes.pooling import clip, ratio
-from pytest_rsibench.record.baseline import as_baseline, baseline_gates
+from pytest_rsibench.record.baseline import baseline_gates
+from pytest_rsibench.record.earlier_run import as_baseline
 from pytest_rsibench.record.schema import SCORING, AxisResult, Record, Settings
 
 START, END, SEEDS = 0.4, 0.7, 10

@@ -6,16 +6,19 @@ from benchmarks.baseline_gates import rates
 from hypothesis import given
 from hypothesis import strategies as st
 from junitparser import JUnitXml
+from msgspec import to_builtins
 from msgspec.structs import replace
 from scripted.hand_records import assessed
 
 from pytest_rsibench import Measurement
+from pytest_rsibench.axes.contrasts import FinalScore, TwoSides
 from pytest_rsibench.axes.measurement import Cells
 from pytest_rsibench.cli import main
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.plan.source_hashes import combined_hash
 from pytest_rsibench.record.assessment import assess
-from pytest_rsibench.record.baseline import as_baseline, baseline_gates, why_suite_differs
+from pytest_rsibench.record.baseline import baseline_gates, why_suite_differs
+from pytest_rsibench.record.earlier_run import as_baseline
 from pytest_rsibench.record.pairing import seed_shares, shared_cells
 from pytest_rsibench.record.schema import SCORING, Audit, Record, Rescoring, Settings, Tally
 from pytest_rsibench.record.stopping import first_seeds, is_settled
@@ -394,3 +397,52 @@ def test_few_unchanged_systems_fail_at_the_default_size():
     default, on_any_drop_over_the_default, _ = rates("alike", 20, 0.02, drop=0, experiments=1000)
     assert on_any_drop_over_the_default > 0.1
     assert default <= 0.05
+
+
+def troubled(right=1.0, crashed=(), left_out=(), scoring=SCORING):
+    """Each seed has 20 problems, and scores 0 on those that crashed or were left out."""
+    record = examined({seed: {f"p{n}": right for n in range(20)} for seed in range(6)}, scoring)
+    checks = []
+    for check in record.measurements:
+        scores = [0.0 if n in crashed or n in left_out else right for n in range(20)]
+        cells = replace(
+            check.cells,
+            columns={"value": scores, "system": scores, "control": [0.0] * 20, "out_of": [1] * 20},
+            crashed=[n in crashed for n in range(20)] if crashed else [],
+            left_out=["unscored" * (n in left_out) for n in range(20)] if left_out else [],
+        )
+        sides = TwoSides("frozen", FinalScore(right), FinalScore(0.0))
+        checks.append(replace(check.with_cells(cells), details=to_builtins(sides)))
+    return replace(record, measurements=checks)
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "passed"),
+    [
+        pytest.param({"left_out": range(4)}, {"left_out": range(4)}, True, id="same left out"),
+        pytest.param({"crashed": range(7)}, {"crashed": range(7, 14)}, True, id="other crashes"),
+        pytest.param({"crashed": range(8)}, {"crashed": range(8, 16)}, True, id="little shared"),
+        pytest.param({"crashed": range(6)}, {"right": 0.8}, False, id="crashes hide a drop"),
+        pytest.param({"crashed": range(6)}, {}, True, id="crashes mended"),
+        pytest.param({}, {"left_out": range(4)}, False, id="newly left out"),
+        pytest.param({"scoring": 3}, {"left_out": range(4)}, True, id="older baseline"),
+    ],
+)
+def test_the_baseline_is_counted_as_this_run_is(before, now, passed):
+    gate = gates(assess(troubled(**before)), troubled(**now), 0.05)["baseline:score"]
+    assert gate.passed == passed
+    assert ("does not hold" in gate.message) != passed
+
+
+def test_stopping_early_cuts_down_the_baseline_however_it_is_counted():
+    now = troubled()
+    now.settings.baseline = as_baseline(assess(troubled(crashed=[0])), "old.json", now, None)
+    for record, seeds in ((first_seeds(now, 3), 3), (now, 6)):
+        cells = record.settings.baseline.counted_otherwise["without-crashes"].score.cells
+        assert {cell.seed for cell in cells} == set(range(seeds))
+
+
+def test_no_message_speaks_of_a_drop_of_more_than_1():
+    before, now = level([0.3, -0.7, 0.3]), level([-0.7, 0.3, 0.3])
+    message = score_gate(before, now).message
+    assert "could have seen is 1.000. The run's noise, ±1.000," in message
