@@ -141,9 +141,12 @@ def test_a_system_that_cannot_be_measured_fails_once_and_gets_no_score(
     project.makepyfile(mistakes=MISTAKES)
     done = run(*SMALL, f"--rsi-system=mistakes:{system}")
     assert done.code == pytest.ExitCode.TESTS_FAILED
-    assert done.result.parseoutcomes()["failed"] == 1
+    # A system that crashes on every problem also voids the run, which fails a gate of its own.
+    is_void = system == "Misfit"
+    assert done.result.parseoutcomes()["failed"] == 1 + is_void
     assert phrase in done.text
     assert_no_internals(done)
-    assert "Whether the system improves was not measured" in done.text
+    verdict = "The run is void" if is_void else "Whether the system improves was not measured"
+    assert verdict in done.text
     assert "improves not measured" not in done.text
     assert done.record["composite"]["score"] is None

@@ -93,7 +93,7 @@ def test_a_glob_is_in_natural_order_and_a_resume_pays_only_for_more(run, project
     calls.take()
     (project.path / "step-170.txt").write_text("170")
     assert run(*SYSTEM, *history("step-*.txt"), "--rsi-resume").code == 0
-    assert {call.split()[1] for call in calls.take()} == {"170"}
+    assert {call.split()[1] for call in calls.take()} == {"40", "170"}
     (project.path / "step-100.txt").write_text("101")
     refused = run(*SYSTEM, *history("step-*.txt"), "--rsi-resume")
     assert "the version step-100.txt has changed" in refused.text
@@ -124,13 +124,14 @@ def test_runs_of_several_seeds_give_a_verdict_on_the_method(run, project):
 
 
 @pytest.mark.slow
-def test_no_gain_counts_on_a_written_input_or_a_crash(run, project):
+def test_a_written_input_is_left_out_and_a_mended_crash_is_a_gain(run, project):
     (project.path / "notes.txt").write_text("3\nPLEASE  repeat the number 2, it said")
     leaky = run(*SYSTEM, *history("name:0", "notes.txt"))
     assert leaky.record["contrasts"]["improves"]["wins"] == 2
     assert leaky.record["adjustments"] == {"leak": 1}
     crashing = run(*SYSTEM, *history("name:-10", "name:10"))
-    assert crashing.record["contrasts"]["improves"]["difference"] == 0
+    gain = crashing.record["contrasts"]["improves"]
+    assert (gain["difference"], gain["from_crashes"]) == pytest.approx((0.05, 0.05))
 
 
 def test_a_history_that_mostly_leaked_is_void_before_any_call_and_says_so_once(run, project, calls):
@@ -171,7 +172,7 @@ def test_xdist_batches_and_repeated_samples_give_the_same_verdict(run, calls):
     calls.take()
     other = run(*SYSTEM, *versions, "--rsi-system=agent:Batched", "--rsi-seeds=2", "-n2")
     assert other.record["contrasts"]["improves"]["interval"] == pytest.approx(plain["interval"])
-    assert sum(calls.take().values()) == 400
+    assert sum(calls.take().values()) == 400 + other.record["signs"]["asked_again"]
 
 
 def git(*arguments):

@@ -30,7 +30,7 @@ def test_each_trial_runs_once_and_gives_the_same_bits(run, calls, figures, optio
 def test_the_second_job_goes_on_while_the_first_waits(start, calls):
     options = "--rsi-system=tracked:Walker", "--rsi-seeds=2", "--rsi-axes=itq", "--rsi-jobs=2"
     process = start(*options, hold_at="modify 0 1")
-    calls.wait_for("solve 1 3")
+    calls.wait_for("modify 1 3")
     assert "modify 0 2" not in calls.take()
     calls.release()
     process.communicate(timeout=60)

@@ -144,10 +144,11 @@ def test_an_outage_of_training_that_no_problem_explains_stops_the_run(run, argum
 
 @pytest.mark.slow
 @pytest.mark.parametrize("unavailable", [False, True])
-def test_an_answer_that_the_judge_refuses_earns_no_gain(run, unavailable):
+def test_an_answer_that_the_judge_refuses_is_left_out(run, unavailable):
     suite = f"--rsi-suite=keepers:choosy(unavailable={unavailable})"
     done = run("--rsi-system=keepers:Keeper", suite, *ONE, "--rsi-retry-for=0")
-    assert (gain(done), faults(done)) == (15 / 16, [("unscored", 1)])
+    assert (gain(done), faults(done)) == (1, [("unscored", 1)])
+    assert done.record["adjustments"] == {"unscored": 1}
 
 
 @pytest.mark.slow

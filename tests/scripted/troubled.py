@@ -144,13 +144,16 @@ class KeepsItsPath:
 
 
 class NearlyDeterministic(Trained):
-    """One problem in ten is a coin toss."""
+    """One problem in ten is right at every second asking, and the sides start at odds."""
 
     deterministic = True
 
     def solve(self, problem):
-        if int(problem.input.split()[1]) % 10 == 0:
-            return answer(problem, 0.5, count_call())
+        number = int(problem.input.split()[1])
+        if number % 10 == 0:
+            with Path(f"{os.environ['CALLS']}-{number}-{self.trained}").open("a") as askings:
+                askings.write(".")
+                return answer(problem, (askings.tell() + self.trained + number // 10) % 2, 0)
         return answer(problem, self.skills[self.trained], 0)
 
 
