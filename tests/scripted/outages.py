@@ -39,8 +39,8 @@ class Busy(Exception):
 
 class Judged(tracked.Numbered):
     def evaluate(self, answer, expected):
-        # Before a run, the scorer is tried on text and on the expected answer.
-        if isinstance(answer, float) and answer != expected:
+        # The count starts at the first real answer, after the scorer is tried on others.
+        if setting("scorer").exists() or (isinstance(answer, float) and answer != expected):
             use("scorer")
         return float(answer)
 
