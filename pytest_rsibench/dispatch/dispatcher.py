@@ -56,6 +56,10 @@ class Dispatcher:
         self._running = 0
         self._work_ended = threading.Condition(self._lock)
 
+    @property
+    def has_one_job(self) -> bool:
+        return self._executor.width <= 1 and not self._shared
+
     def obtain(
         self,
         key: Hashable,

@@ -5,7 +5,7 @@ mixed in a seeded order, and every side answers one problem before any answers t
 then falls on all sides alike, and shows as a stretch of problems on which all of them scored 0.
 
 A system that is kept loaded or solves batches cannot change sides after each problem. Its sides
-take turns of whole batches, each turn about a tenth of the exam.
+take turns of whole batches, each turn about a tenth of the run's exams.
 """
 
 import math
@@ -66,9 +66,12 @@ def _turns(plan: Plan, seed: int, parts: Mapping[str, range]) -> list[Turn]:
     blocks.sort(key=lambda block: derive(seed, "schedule", block.task, block.indices.start))
     if not takes_turns(plan):
         return [[block] for block in blocks]
+    # Each change of sides makes the system anew and waits for the calls in flight. Where seeds are
+    # the unit, they already split the run into parts, so each needs fewer turns.
+    count = _TURNS if plan.kind.over_problems else max(math.ceil(_TURNS / len(plan.seeds)), 2)
     turns: dict[int, Turn] = {}
     done = 0
     for block in blocks:
-        turns.setdefault(_TURNS * done // total, []).append(block)
+        turns.setdefault(count * done // total, []).append(block)
         done += len(block.indices)
     return list(turns.values())

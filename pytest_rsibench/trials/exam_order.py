@@ -97,12 +97,22 @@ class ExamOrder:
                     self._probes.after_training()
             if self.is_void:
                 return
+            self._examine_earlier_seeds(seed, problem_limit)
             with unless_unmeasurable():
                 self.planner.examine_together(seed, states, self._tasks, problem_limit)
                 seeds = self._seeds_of_stage(seed)
                 if self._probes and seed == seeds[-1]:
                     self._ask_shared_exams_again(seeds, problem_limit)
             self._examined.add((seed, problem_limit))
+
+    def _examine_earlier_seeds(self, seed: int, problem_limit: int | None) -> None:
+        """Keep exams that cannot overlap in the seeds' order, in which outages are looked for."""
+        shares_exams = self._plan.traits_of(self._plan.system).deterministic
+        if not shares_exams and not self.planner.dispatcher.has_one_job:
+            return
+        for earlier in sorted(self._seed_locks):
+            if earlier < seed and (earlier, problem_limit) not in self._examined:
+                self.examine_final_states(earlier, problem_limit)
 
     def _ask_shared_exams_again(self, seeds: Sequence[int], problem_limit: int | None) -> None:
         """An outage in an exam that seeds share would count once for each of them."""

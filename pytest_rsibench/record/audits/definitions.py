@@ -145,10 +145,17 @@ def _most_left_out(record: Record) -> str | None:
     return f"More than half of the problems were left out. {' '.join(found)}"
 
 
+_FEWEST_WINS = 6
+"""With fewer wins and no loss, a sign test is not significant."""
+
+
 @_audit("shared-exam-unrepeatable", voids=True)
 def _shared_exam_unrepeatable(record: Record) -> str | None:
     asked, higher = record.signs.asked_again, record.signs.higher_again
-    if 3 * higher <= asked or not _rests_on_gains(record):
+    # An outage shows in nearly every problem that is asked again. Where answers vary a little, a
+    # few score higher by chance, and so few could not have made a verdict.
+    is_chance = higher < _FEWEST_WINS and 3 * higher <= 2 * asked
+    if 3 * higher <= asked or is_chance or not _rests_on_gains(record):
         return None
     return (
         f"All seeds share a control's answers. It was asked again {asked:,} problems on which it "
