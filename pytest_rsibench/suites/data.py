@@ -5,13 +5,13 @@ These are called when a job loads the suite: by the user's code, or for a data f
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from pytest_rsibench.contract import Suite
+from pytest_rsibench.contract import Suite, Task
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.suites._data.assembly import Division, assemble
 from pytest_rsibench.suites._data.columns import Names, Sheet, Source, check_names, read_sheet
@@ -49,6 +49,7 @@ def from_file(
     tolerance: float = 0.0,
     decimal: str | None = None,
     name: str | None = None,
+    goal_task: Callable[[Any], Task] | None = None,
     cycles: int = Suite.cycles,
     budget: int = Suite.budget,
     problems: int = Suite.problems,
@@ -60,15 +61,15 @@ def from_file(
     function of (answer, expected) that returns 0 to 1. `input`, `expected`, `task` and `split` name
     the columns; several for `input` give a dict. `test`, `validation` and `shifted` are files for
     those splits, beside `path`. With no split at all, `seed` picks the share `heldout` of each
-    task's rows. `invalid="drop"` leaves out the rows that cannot be used. docs/data-suites.md has
-    the rest.
+    task's rows. `invalid="drop"` leaves out the rows that cannot be used. `goal_task` turns a goal
+    into a task, as for `Suite`. docs/data-suites.md has the rest.
     """
     path = Path(path)
     source = Source(path, _given(locals(), from_file))
     names: Names = {"input": input, "expected": expected, "task": task, "split": split}
     names = {**names, "group": group, "files": files, "hidden": hidden}
     scoring, screening = Scoring(scorer, tolerance, decimal, source), Screening(invalid, source)
-    sizes = {"cycles": cycles, "budget": budget, "problems": problems, "reveal": reveal}
+    sizes = _suite_arguments(cycles, budget, problems, reveal, goal_task)
     division = Division(heldout, seed, conflicts, sizes)
     check_names(names)
     is_names = isinstance(columns, list | tuple) and all(isinstance(n, str) for n in columns)
@@ -116,6 +117,7 @@ def from_rows(
     tolerance: float = 0.0,
     decimal: str | None = None,
     name: str | None = None,
+    goal_task: Callable[[Any], Task] | None = None,
     cycles: int = Suite.cycles,
     budget: int = Suite.budget,
     problems: int = Suite.problems,
@@ -129,7 +131,7 @@ def from_rows(
     names: Names = {"input": input, "expected": expected, "task": task, "split": split}
     names = {**names, "group": group, "files": files, "hidden": hidden}
     scoring, screening = Scoring(scorer, tolerance, decimal, source), Screening(invalid, source)
-    sizes = {"cycles": cycles, "budget": budget, "problems": problems, "reveal": reveal}
+    sizes = _suite_arguments(cycles, budget, problems, reveal, goal_task)
     check_names(names)
     parts = rows if isinstance(rows, Mapping) else {"": rows}
     unknown = [part for part in parts if part and not split_named(part)]
@@ -148,6 +150,20 @@ def from_rows(
         for part, some in parts.items()
     ]
     return assemble(sheets, scoring, screening, Division(heldout, seed, conflicts, sizes), name, [])
+
+
+def _suite_arguments(
+    cycles: int, budget: int, problems: int, reveal: bool, goal_task: object
+) -> dict[str, object]:
+    """The arguments that go to `Suite` unchanged."""
+    if goal_task is not None and not callable(goal_task):
+        raise InputError(
+            f"goal_task is {show(goal_task)}, not a function from a goal to a task. Give it in a "
+            "module of your own, as suite = from_file(..., goal_task=function), and name that as "
+            "--rsi-suite=module:suite."
+        )
+    sizes = {"cycles": cycles, "budget": budget, "problems": problems}
+    return {**sizes, "reveal": reveal, "goal_task": goal_task}
 
 
 def _sheet(read: Any, names: Names, scoring: Scoring, split: str) -> Sheet:
