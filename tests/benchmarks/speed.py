@@ -10,6 +10,7 @@ import importlib.util
 import json
 import multiprocessing
 import os
+import resource
 import shutil
 import statistics
 import subprocess
@@ -72,11 +73,16 @@ def measure(system, *args):
     return pytest("rsibench", f"--rsi-system={system}", "--rsi-json=record.json", *args)
 
 
+def needed_seconds():
+    """How long `workloads.Busy` worked in the last run."""
+    calls = [arm["calls"] for arm in json.loads(Path("record.json").read_text())["budget"].values()]
+    return sum(arm.get("modify", 0) * 0.1 + arm["solve"] * 5 / 6200 for arm in calls)
+
+
 def overhead():
     runs = [[measure("workloads:Busy", f"--rsi-jobs={jobs}") for jobs in (1, 2)] for _ in range(3)]
     one, two = map(statistics.median, zip(*runs, strict=True))
-    calls = [arm["calls"] for arm in json.loads(Path("record.json").read_text())["budget"].values()]
-    needed = sum(arm.get("modify", 0) * 0.1 + arm["solve"] * 5 / 6200 for arm in calls)
+    needed = needed_seconds()
     yield f"A run, over the {needed:.0f} s that its system needs", one / needed
     yield (
         "Speed with two jobs, over one",
@@ -92,6 +98,36 @@ def versions():
             pytest(*default, python=p) for p in (other, sys.executable, sys.executable, other)
         )
         yield "The default run, over the other version's", (b + c) / (a + d)
+
+
+def overhead_of_versions():
+    if other := os.environ.get("OTHER_PYTHON"):
+        busy = "rsibench", "--rsi-system=workloads:Busy", "--rsi-json=record.json"
+        for name, python in (("other", other), ("this", sys.executable)) * 2:
+            seconds = pytest(*busy, python=python)
+            yield f"A run of {name} version, over what its system needs", seconds / needed_seconds()
+
+
+def tasks():
+    def cpu(*arguments):
+        """That of the command and of every process that it started."""
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        subprocess.run([sys.executable, "-m", *arguments], check=True, capture_output=True)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+    def cost(count):
+        rows = [f"{t}+{i},{t + i},topic{t}" for t in range(count) for i in range(10)]
+        Path("tasks.csv").write_text("\n".join(["input,expected,task", *rows]))
+        sizes = "--rsi-cycles=2", "--rsi-seeds=3", "--rsi-problems=3"
+        named = "--rsi-system=workloads:Adder", "--rsi-suite=tasks.csv"
+        return (
+            cpu("pytest", "-q", "-p", "pytest_rsibench.plugin", "rsibench", *named, *sizes),
+            cpu("pytest_rsibench", "rescore", "latest", "--suite=tasks.csv(scorer='number')"),
+        )
+
+    for name, few, many in zip(("a run", "`rescore`"), cost(100), cost(1000), strict=True):
+        yield f"CPU for 1,000 tasks over 100, for {name}", many / few
 
 
 def _echo(pipe):
@@ -186,7 +222,8 @@ def unused():
 
 
 def main():
-    benchmarks = [overhead, versions, score, problem, imports, scale, unused]
+    benchmarks = [overhead, overhead_of_versions, versions, score, problem, imports, scale]
+    benchmarks += [tasks, unused]
     chosen = [one for one in benchmarks if one.__name__ in sys.argv[1:]] or benchmarks
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as outside:
         shutil.copy(Path(__file__).with_name("workloads.py"), folder)

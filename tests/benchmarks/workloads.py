@@ -70,3 +70,22 @@ def burn(seconds):
     end = time.process_time() + seconds
     while time.process_time() < end:
         pass
+
+
+class Adder:
+    """For a data file of sums. Each cycle teaches it one more last digit."""
+
+    known = 0
+
+    def modify(self, practice):
+        self.known += 1
+
+    def solve(self, problem):
+        first, second = map(int, problem.input.split("+"))
+        return str(first + second) if second < self.known else "no idea"
+
+    def get_state(self):
+        return {"known": self.known}
+
+    def set_state(self, state):
+        self.known = state["known"]
