@@ -36,19 +36,22 @@ def rsi_task(request: pytest.FixtureRequest) -> Task:
 @pytest.fixture
 def rsi_system(request: pytest.FixtureRequest, rsi_seed: int) -> Trial:
     """The system's trial at this seed, run on demand."""
-    return _runner(request).scheduler.trial("system", rsi_seed)
+    return _runner(request).trial(request.node, "system", rsi_seed)
 
 
 @pytest.fixture
 def rsi_control(request: pytest.FixtureRequest, rsi_seed: int) -> Trial:
     """The first control's trial at this seed, run on demand."""
     runner = _runner(request)
-    return runner.scheduler.trial(next(iter(runner.run.request.controls)), rsi_seed)
+    return runner.trial(request.node, next(iter(runner.run.request.controls)), rsi_seed)
 
 
 @pytest.fixture
 def rsi_score(request: pytest.FixtureRequest) -> Scorer:
-    """Call `rsi_score(value, out_of=1, **details)` to record a figure for the test's axis."""
+    """Call `rsi_score(value, out_of=1, **details)` to record a figure for the test's axis.
+
+    `value` is a number, or a mapping from the ids in `Trial.attempts()` to numbers.
+    """
     return _runner(request).scorer(request.node)
 
 

@@ -14,19 +14,25 @@ import msgspec
 import pytest
 
 from pytest_rsibench.axes.measurement import Measurement, Reading
+from pytest_rsibench.axes.own import plain_reading, reading_by_problem
 from pytest_rsibench.common.failures import RunStopped, StoppedBy, Unmeasurable
 from pytest_rsibench.common.secrets import without_secrets
 from pytest_rsibench.contract import Task
-from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.dispatch.local import Executor
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.scheduler import Scheduler
 from pytest_rsibench.experiment.selection import Selection, cause_of
 from pytest_rsibench.plugin.items import check_of, is_check, parameters, topic_of
 from pytest_rsibench.reports.text import visible
+from pytest_rsibench.store.entries import Attempt
+from pytest_rsibench.trials.trial import Trial
 
 _ATTRIBUTE = "rsibench"
 _RESULT = pytest.StashKey["CheckResult"]()
+_TRIALS = pytest.StashKey[list[Trial]]()
+_SUBTESTS = pytest.StashKey[list[bool]]()
+"""While a check's function runs: whether each of its subtests so far has failed."""
 
 
 class CheckResult(msgspec.Struct):
@@ -38,6 +44,8 @@ class CheckResult(msgspec.Struct):
     stopped_by: StoppedBy | None = None
     settled_after: int | None = None
     """If the check was skipped because the run stopped early, after how many seeds."""
+    is_subtest: bool = False
+    """Whether the report is only a subtest's, so that the check's own is still to come."""
 
     def attach(self, report: pytest.TestReport) -> None:
         # One ASCII string is all that xdist can be relied on to carry.
@@ -61,6 +69,12 @@ class CheckRunner:
         if name not in self._tasks:
             pytest.skip("the reported protocol has no tasks")
         return self._tasks[name]
+
+    def trial(self, item: pytest.Item, arm: str, seed: int) -> Trial:
+        trial = self.scheduler.trial(arm, seed)
+        if isinstance(trial, Trial):  # The reported protocol's trials have no exams.
+            item.stash.setdefault(_TRIALS, []).append(trial)
+        return trial
 
     def scorer(self, item: pytest.Item) -> "Scorer":
         return Scorer(item, item.stash.setdefault(_RESULT, CheckResult()).measurements)
@@ -108,14 +122,19 @@ class CheckRunner:
             return (yield)
         self._start()
         result = item.stash.setdefault(_RESULT, CheckResult())
+        subtests_failed = item.stash[_SUBTESTS] = []
         try:
             yield
         except (Unmeasurable, InputError) as error:
             problem = error
         else:
+            if any(subtests_failed):
+                pytest.fail("A subtest failed, so the check has failed.", pytrace=False)
             if topic_of(item) and not result.measurements:
                 pytest.fail("The test is marked rsi_axis, but never called rsi_score.", False)
             return None
+        finally:
+            del item.stash[_SUBTESTS]
         result.cause = cause_of(problem)
         if isinstance(problem, RunStopped):
             result.fatal, result.stopped_by = True, problem.stopped_by
@@ -142,6 +161,12 @@ class CheckRunner:
         report = yield
         if is_check(item):
             _mask(report)
+        if _SUBTESTS in item.stash:
+            item.stash[_SUBTESTS].append(report.failed or hasattr(report, "wasxfail"))
+            CheckResult(is_subtest=True).attach(report)
+            return report
+        if report.when == "teardown" and _TRIALS in item.stash:
+            del item.stash[_TRIALS]
         # After a failed set-up too, so that a rerun starts with no figures.
         if _RESULT in item.stash and (report.when == "call" or not report.passed):
             item.stash[_RESULT].attach(report)
@@ -176,11 +201,24 @@ class Scorer:
     def __init__(self, item: pytest.Item, measurements: list[Measurement]) -> None:
         self._item, self._measurements = item, measurements
 
-    def __call__(self, value: SupportsFloat, out_of: SupportsFloat = 1.0, **details: Any) -> None:
-        """Record `value` out of `out_of`. The mean of each numeric detail becomes a metric."""
-        if not isinstance(value, SupportsFloat) or not isinstance(out_of, SupportsFloat):
-            raise InputError(f"rsi_score takes numbers, not {show(value)} out of {show(out_of)}.")
-        self._record(Reading(float(value), float(out_of), details))
+    def __call__(
+        self,
+        value: SupportsFloat | Mapping[str, SupportsFloat],
+        out_of: SupportsFloat = 1.0,
+        **details: Any,
+    ) -> None:
+        """Record a figure, or one for each problem by its id, each out of `out_of`.
+
+        The mean of each numeric detail becomes a metric.
+        """
+        examined: dict[str, list[Attempt]] = {}
+        for trial in self._item.stash.get(_TRIALS, []):
+            for problem, attempt in trial._attempts_read():
+                examined.setdefault(problem, []).append(attempt)
+        if isinstance(value, Mapping):
+            self._record(reading_by_problem(value, out_of, details, examined))
+        else:
+            self._record(plain_reading(value, out_of, details, examined))
 
     def _record(self, reading: Reading) -> None:
         item = self._item

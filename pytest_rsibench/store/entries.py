@@ -111,6 +111,9 @@ class Attempt(Struct, frozen=True, array_like=True):
     """A hash of what the scorer read in the answer. None if nothing; empty if it does not say."""
     group: str = ""
     """Problems of one group share their luck, and count as one."""
+    tokens: int | None = None
+    usd: float | None = None
+    """What the system declared for this answer. Totals come from the event log, not from these."""
 
     @property
     def key(self) -> tuple[str, int]:

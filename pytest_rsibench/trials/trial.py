@@ -7,6 +7,7 @@ that is not yet in the store.
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,11 +16,13 @@ from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError, suggest
 from pytest_rsibench.job.exam import TaskOrGoal, mean_score
+from pytest_rsibench.job.identify import ProblemSet, kept_problems, problems_log
 from pytest_rsibench.plan.arms import Arm, knock_out
 from pytest_rsibench.plan.event_loop import awaited
 from pytest_rsibench.plan.factory import make_system
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.versions import PART
+from pytest_rsibench.store.answers import Readable, readable_answer
 from pytest_rsibench.store.entries import Attempt, Cycle, Failure, cycle_failures
 from pytest_rsibench.store.restoring import restore_files, stored_files, stored_value
 from pytest_rsibench.store.state import decode
@@ -90,6 +93,22 @@ class TrialData:
         return sum(cycle.spent for cycle in self.cycles())
 
 
+@dataclass(frozen=True)
+class ExamAttempt:
+    """One problem of an exam, and what an arm made of it. `Trial.attempts` gives these."""
+
+    problem: str
+    """The problem's id. It is a hash of its content, so every arm, seed and run has the same."""
+    task: str
+    input: Any
+    answer: Any
+    """None if there was none. Like the input, it has only JSON's types, and no secrets."""
+    score: float
+    tokens: int | None
+    usd: float | None
+    """What the system declared with `spend` for this answer. None if it declared nothing."""
+
+
 class Trial:
     """One arm at one seed: what the `rsi_system` and `rsi_control` fixtures give.
 
@@ -103,6 +122,8 @@ class Trial:
         self._data, self._root, self._scratch = data, root, scratch
         self._after_work = after_work
         """Called after each question that may have needed a job."""
+        self._exams_read: dict[tuple[str, int], None] = {}
+        """The task and cycle of each exam whose scores were given out, in order."""
 
     def __repr__(self) -> str:
         return f"<{self._data.arm.name} at seed {self._data.seed}>"
@@ -112,7 +133,9 @@ class Trial:
         with self._working() as data:
             tasks, number = self._tasks(task), self._cycle(cycle)
             data.examine_final_states()
-            return data.score(tasks, number)
+            score = data.score(tasks, number)
+        self._note_read(tasks, number)
+        return score
 
     def curve(self, task: Task | str | None = None) -> list[float]:
         """The exam score at each checkpoint of training, from cycle 0."""
@@ -120,7 +143,36 @@ class Trial:
             checkpoints = data.plan.sizes.training_checkpoints
             tasks = self._tasks(task)
             data.examine_final_states()
-            return data.curve(tasks, checkpoints if data.arm.has_curve else [0, data.end])
+            cycles = checkpoints if data.arm.has_curve else [0, data.end]
+            curve = data.curve(tasks, cycles)
+        for cycle in cycles:
+            self._note_read(tasks, cycle)
+        return curve
+
+    def attempts(
+        self, task: Task | str | None = None, cycle: int | None = None
+    ) -> list[ExamAttempt]:
+        """The exam's attempts, in an order that is the same for every arm and cycle of a seed."""
+        with self._working() as data:
+            tasks, number = self._tasks(task), self._cycle(cycle)
+            data.examine_final_states()
+            identified = self._identified(tasks, number)
+        self._note_read(tasks, number)
+        store, readable = data.planner.dispatcher.store, Readable(longest=None)
+        lines = {line.name: line for line in problems_log(store, data.seed).read()}
+        kept = {name: kept_problems(store, lines[ProblemSet(name).name]) for name in tasks}
+        return [
+            ExamAttempt(
+                problem=problem,
+                task=attempt.task,
+                input=kept[attempt.task][attempt.index][0] if kept[attempt.task] else None,
+                answer=readable_answer(store, attempt, readable),
+                score=attempt.score,
+                tokens=attempt.tokens,
+                usd=attempt.usd,
+            )
+            for problem, attempt in identified
+        ]
 
     def state(self, cycle: int | None = None) -> dict[str, Any]:
         """What `get_state()` returned after a cycle. Of a history, {"version": that version}."""
@@ -151,6 +203,27 @@ class Trial:
         """The faults and violations of training."""
         with self._working() as data:
             return cycle_failures(data.arm.name, data.seed, data.cycles())
+
+    def _attempts_read(self) -> Iterator[tuple[str, Attempt]]:
+        """For `rsi_score`: each attempt behind the scores given out, with its problem's id."""
+        tasks_by_cycle: dict[int, list[str]] = {}
+        for task, cycle in self._exams_read:
+            tasks_by_cycle.setdefault(cycle, []).append(task)
+        for cycle, tasks in tasks_by_cycle.items():
+            yield from self._identified(tasks, cycle)
+
+    def _note_read(self, tasks: Sequence[str], cycle: int) -> None:
+        self._exams_read |= dict.fromkeys((task, cycle) for task in tasks)
+
+    def _identified(self, tasks: Sequence[str], cycle: int) -> list[tuple[str, Attempt]]:
+        data = self._data
+        by_task = data.attempts(tasks, cycle)
+        all_ids = data.planner.problem_ids(data.seed, [*map(ProblemSet, tasks)])
+        return [
+            (ids[attempt.index], attempt)
+            for task, ids in zip(tasks, all_ids, strict=True)
+            for attempt in by_task[task]
+        ]
 
     @contextmanager
     def _working(self) -> Iterator[TrialData]:

@@ -1,0 +1,103 @@
+"""Turns what a user's check gives to `rsi_score` into the figures of their own axis.
+
+The `rsi_score` fixture calls it wherever pytest runs the tests. The record, in the main process,
+asks it whether an axis can have an interval.
+
+Seeds that are examined on the same problems share those problems' luck, and an interval must allow
+for that. It can if the figures come by problem. A plain figure is kept with the problems whose
+scores its check had read, so that the record can see whether the seeds share any.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, SupportsFloat
+
+from pytest_rsibench.axes.credit import UNSCORED
+from pytest_rsibench.axes.measurement import Asked, Cells, Measurement, Reading
+from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.store.entries import Attempt
+
+Examined = Mapping[str, Sequence[Attempt]]
+"""The attempts that a check has read, of any arm and cycle, by their problem's id."""
+
+MAPPING_FORM = "rsi_score({a.problem: a.score for a in rsi_system.attempts()})"
+
+
+def plain_reading(
+    value: object, out_of: object, details: dict[str, Any], examined: Examined
+) -> Reading:
+    """One figure for the whole check."""
+    figure, most = _numbers(value, out_of)
+    cells = None
+    if examined:
+        tasks = [attempts[0].task for attempts in examined.values()]
+        cells = Cells(tasks, list(examined), draws=[1] * len(tasks), columns={})
+    return Reading(figure, most, details, cells=cells)
+
+
+def reading_by_problem(
+    figures: Mapping[str, object], out_of: object, details: dict[str, Any], examined: Examined
+) -> Reading:
+    """A figure for each problem, each of them out of `out_of`."""
+    if not figures:
+        # A check may well pick out a kind of problem that its task or seed does not have.
+        _numbers(0, out_of)
+        return Reading(0.0, 0.0, details, cells=Cells([], [], [], {"value": [], "out_of": []}))
+    values, rows = [], []
+    for problem, value in figures.items():
+        if problem not in examined:
+            raise InputError(
+                f"rsi_score got the key {show(problem)}, which is the id of no problem that this "
+                f"test has read. Take the keys from attempts(), as in {MAPPING_FORM}."
+            )
+        figure, most = _numbers(value, out_of)
+        values.append(figure)
+        rows.append(examined[problem])
+    firsts = [attempts[0] for attempts in rows]
+    left_out = [UNSCORED if any(a.unscored for a in attempts) else "" for attempts in rows]
+    crashed = [any(a.crashed and not a.unscored for a in attempts) for attempts in rows]
+    groups = [first.group or problem for first, problem in zip(firsts, figures, strict=True)]
+    cells = Cells(
+        tasks=[first.task for first in firsts],
+        problems=list(figures),
+        draws=[1] * len(rows),
+        columns={"value": values, "out_of": [most] * len(rows)},
+        # The difference of two right-or-wrong scores can be -1 too.
+        is_binary=all(abs(value) in (0, most) for value in values),
+        left_out=left_out if any(left_out) else [],
+        crashed=crashed if any(crashed) else [],
+        asked=Asked([first.index for first in firsts], groups),
+    )
+    return Reading(cells.total("value"), cells.total("out_of"), details, cells=cells)
+
+
+def hides_shared_luck(measurements: Sequence[Measurement]) -> bool:
+    """Whether an axis's seeds share problems, while some of its figures are not by problem."""
+    if all(m.cells and "value" in m.cells.columns for m in measurements):
+        return False
+    first_seed: dict[str, int | None] = {}
+    for measurement in measurements:
+        problems = measurement.cells.problems if measurement.cells else []
+        for problem in filter(None, problems):
+            if first_seed.setdefault(problem, measurement.seed) != measurement.seed:
+                return True
+    return False
+
+
+def _numbers(value: object, out_of: object) -> tuple[float, float]:
+    if not isinstance(value, SupportsFloat) or not isinstance(out_of, SupportsFloat):
+        raise InputError(f"rsi_score takes numbers, not {show(value)} out of {show(out_of)}.")
+    figure, most = float(value), float(out_of)
+    if not math.isfinite(figure) or not 0 <= most < math.inf:
+        raise InputError(
+            f"rsi_score cannot record {figure} out of {most}. "
+            "Both must be finite, and out_of cannot be negative."
+        )
+    # Noise can take a figure a little past its out_of. Far past it, the scale is wrong, and the
+    # axis would be clipped to a perfect 1.
+    if figure > 2 * most:
+        raise InputError(
+            f"rsi_score got {figure:g} out of {most:g}, which is over twice its out_of. "
+            "Give the figure's scale, as in rsi_score(12, out_of=100) for a percentage."
+        )
+    return figure, most
