@@ -351,7 +351,7 @@ def honest_runs(system, count):
     for number in range(count):
         file, repeat = divmod(number, RUNS_ON_A_FILE)
         first = HIGH if file % 2 else LOW
-        run = Run(system, first, HIGH, file=f"honest {file}", luck=f"honest {number}")
+        run = Run(system, first, HIGH, file=f"calm {file}", luck=f"calm {number}")
         runs.append(replace(run, has_baseline=repeat > 0))
     return runs
 
