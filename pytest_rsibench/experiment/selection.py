@@ -19,6 +19,7 @@ from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract.errors import InputError, suggest
 from pytest_rsibench.experiment.protocol import Check, Facts, Run
 from pytest_rsibench.experiment.request import Request
+from pytest_rsibench.option_table import NO_WORSE_GATES
 from pytest_rsibench.record.evidence import contrast_topic
 from pytest_rsibench.record.schema import HistorySettings, Settings, Tally
 from pytest_rsibench.reports.text import visible
@@ -122,6 +123,57 @@ class Selection(msgspec.Struct):
     """The topic of each selected check, by its id."""
     error: str | None = None
     """A usage error, which an xdist worker cannot raise itself."""
+    single_tests: bool = False
+    """Whether the command line names only single tests of the user's, as `file::test`."""
+    repeats_tests: bool = False
+    """Whether `--lf` repeats failed tests, with no failed gate to judge again."""
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every check of every topic is selected."""
+        selected = Counter(filter(None, self.selected.values()))
+        return not self.single_tests and selected == Counter(self.planned)
+
+    def gates_not_run(self, request: Request) -> dict[str, str]:
+        """The gates that were asked for and will not be judged, each with the reason.
+
+        A gate with only some of its checks selected is not among them. It is judged, and fails.
+        """
+        axes = self._asked_axes(request)
+        topics = {name: [name] for name in self._minimums(request)}
+        if "composite" in topics:
+            topics["composite"] = axes
+        for name in request.required:
+            contrast = name.removeprefix("beats:")
+            if name in NO_WORSE_GATES or contrast == "frozen":
+                contrast = "improves"
+            topics[name] = [contrast_topic(contrast)]
+        if request.baseline:
+            topics["baseline"] = list(self.planned)
+
+        if self.single_tests:
+            return dict.fromkeys(topics, "The command line names single tests.")
+        if self.repeats_tests and not self.is_whole:
+            return dict.fromkeys(topics, "--lf repeats only the tests that failed.")
+        selected = set(self.selected.values())
+        not_run = {}
+        for name, needed in topics.items():
+            # A gate on an axis that has no check at all was not deselected, so it fails.
+            has_checks = any(topic in self.planned for topic in needed)
+            if not selected or (has_checks and selected.isdisjoint(needed)):
+                not_run[name] = "The checks were deselected."
+        return not_run
+
+    def _asked_axes(self, request: Request) -> list[str]:
+        known = [axis.name for axis in self.axes]
+        return [name for name in known if request.axes is None or name in request.axes]
+
+    def _minimums(self, request: Request) -> dict[str, float]:
+        """The minimums, with `all` standing for each axis that was asked for."""
+        minimums = dict(request.minimums)
+        if "all" in minimums:
+            minimums = dict.fromkeys(self._asked_axes(request), minimums.pop("all")) | minimums
+        return minimums
 
     def subjects(self, run: Run) -> list[Subject]:
         """The built-in axes, claims and controls that have a selected check."""
@@ -133,20 +185,22 @@ class Selection(msgspec.Struct):
         if self.error:
             raise InputError(self.error)
         known = [axis.name for axis in self.axes]
-        _check("--rsi-axes", request.axes or (), known)
-        _check("--rsi-weight", request.weights, known)
-        _check("--rsi-min", request.minimums, [*known, "composite", "all"])
-        asked = [name for name in known if request.axes is None or name in request.axes]
-        minimums = dict(request.minimums)
-        if "all" in minimums:
-            minimums = dict.fromkeys(asked, minimums.pop("all")) | minimums
+        if not self.single_tests:  # Otherwise an axis may be in a file that was not collected.
+            _check("--rsi-axes", request.axes or (), known)
+            _check("--rsi-weight", request.weights, known)
+            _check("--rsi-min", request.minimums, [*known, "composite", "all"])
+        asked = self._asked_axes(request)
+        not_run = self.gates_not_run(request)
+        minimums = self._minimums(request)
+        for name in not_run:
+            minimums.pop(name, None)
         return Settings(
             axes=asked,
             weights={axis.name: request.weights.get(axis.name, axis.weight) for axis in self.axes},
             titles={axis.name: axis.title for axis in self.axes if axis.title},
             controls=list(request.controls),
             claims=list(request.claims),
-            required=list(request.required),
+            required=[name for name in request.required if name not in not_run],
             sizes=facts.sizes,
             chain_axes=request.chain_axes,
             debug=request.debug,

@@ -32,14 +32,17 @@ from pytest_rsibench.plugin.items import (
     FIXTURES,
     PREFIX,
     check_of,
+    deselect,
     is_built_in,
     is_check,
     topic_of,
 )
+from pytest_rsibench.plugin.last_failed import LastFailed
 from pytest_rsibench.record.evidence import is_contrast
 from pytest_rsibench.reports.text import visible
 
-_MENTION = re.compile("|".join(FIXTURES).encode())
+_MENTION = re.compile("|".join([*FIXTURES, "rsi_axis"]).encode())
+_LEFT_OUT = "--rsi-only left out"
 
 
 class Collection:
@@ -53,6 +56,13 @@ class Collection:
         # pytest would look for a file of that name, so such ids are applied as a filter.
         self._ids = [arg for arg in config.args if arg.partition("::")[0] == PREFIX]
         config.args[:] = [arg for arg in config.args if arg not in self._ids]
+        is_typed = config.args_source == pytest.Config.ArgsSource.ARGS
+        self._single_tests = is_typed and not self._ids and all("::" in arg for arg in config.args)
+        self._repeats_tests = False
+        if config.getoption("lf", False):
+            last_failed = LastFailed(config)
+            config.pluginmanager.register(last_failed)
+            self._repeats_tests = not last_failed.judges_again
 
     def pytest_rsi_axes(self) -> Iterable[Axis]:
         return list(BUILT_IN_AXES)
@@ -130,10 +140,10 @@ class Collection:
             if not any(_matches(item, given) for item in built_in):
                 ids = {i.nodeid if "[" in given else i.nodeid.partition("[")[0] for i in built_in}
                 self._error = self._error or f"There is no check {given}. {suggest(given, ids)}"
-        _deselect(self._config, items, self._unwanted)
+        deselect(self._config, items, self._unwanted)
 
     def _unwanted(self, item: pytest.Item) -> bool:
-        if self._ids and is_built_in(item):
+        if is_built_in(item) and (self._ids or self._single_tests):
             return not any(_matches(item, given) for given in self._ids)
         return item.nodeid in self._planned and self._left_out(topic_of(item))
 
@@ -160,7 +170,10 @@ class Collection:
             if not is_contrast(topic):
                 axes.setdefault(topic, Axis(topic))
         topics = {item.nodeid: topic_of(item) for item in selected if is_check(item)}
-        return Selection(list(axes.values()), dict(planned), topics, self._error)
+        selection = Selection(list(axes.values()), dict(planned), topics, self._error)
+        selection.single_tests = self._single_tests
+        selection.repeats_tests = self._repeats_tests
+        return selection
 
 
 def _parametrized(metafunc: pytest.Metafunc) -> set[str]:
@@ -179,20 +192,42 @@ def _matches(item: pytest.Item, given: str) -> bool:
 
 
 class OnlyChecks:
+    """Leaves out all but checks, and names each file that it left out without seeing its tests."""
+
+    def __init__(self) -> None:
+        self._left_out: list[str] = []
+
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-        # A file that cannot be imported matters only if it may hold a check.
         report = yield
         if report.passed or isinstance(collector, pytest.Session) or _mentions(collector.path):
             return report
-        return pytest.CollectReport(report.nodeid, "passed", None, [])
+        # It may still reach an rsi_ fixture through one of the user's own, so it is named. A
+        # skipped report gets into JUnit, and from an xdist worker to the main process.
+        cause = "is skipped at import"
+        if report.failed:
+            last_line = report.longreprtext.strip().rpartition("\n")[2]
+            cause = f"cannot be imported ({last_line.removeprefix('E ').strip()})"
+        why = f"{_LEFT_OUT} {report.nodeid}, which {cause}. Any checks in it did not run."
+        where = (str(collector.path), 0, visible(without_secrets(why)))
+        return pytest.CollectReport(report.nodeid, "skipped", where, [])
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.skipped and isinstance(report.longrepr, tuple | list):
+            why = report.longrepr[2]
+            if why.startswith(_LEFT_OUT):
+                self._left_out.append(why)
+
+    def pytest_terminal_summary(self, config: pytest.Config) -> None:
+        for why in self._left_out:
+            config.get_terminal_writer().line(why, yellow=True)
 
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> None:
-        _deselect(config, items, lambda item: not is_check(item))
+        deselect(config, items, lambda item: not is_check(item))
 
 
 @contextmanager
@@ -202,15 +237,6 @@ def usage_errors() -> Iterator[None]:
         yield
     except (InputError, Unmeasurable) as error:
         raise pytest.UsageError(visible(str(error))) from None
-
-
-def _deselect(
-    config: pytest.Config, items: list[pytest.Item], unwanted: Callable[[pytest.Item], bool]
-) -> None:
-    dropped = [item for item in items if unwanted(item)]
-    if dropped:
-        config.hook.pytest_deselected(items=dropped)
-        items[:] = [item for item in items if not unwanted(item)]
 
 
 def _mentions(path: Path) -> bool:

@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
@@ -19,11 +20,13 @@ import pluggy
 import pytest
 
 from pytest_rsibench.axes.measurement import Measurement
+from pytest_rsibench.common.secrets import without_secrets
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.recording import Recorder
 from pytest_rsibench.experiment.selection import Selection
 from pytest_rsibench.plugin.collection import usage_errors
 from pytest_rsibench.plugin.items import PREFIX
+from pytest_rsibench.plugin.last_failed import forget_absent
 from pytest_rsibench.plugin.runner import CheckResult
 from pytest_rsibench.record import files
 from pytest_rsibench.record.schema import Record
@@ -42,6 +45,8 @@ class Controller:
         self._recorder: Recorder | None = None
         self._record: Record | None = None
         self._stopped: str | None = None
+        self._not_run: dict[str, str] = {}
+        self._is_whole = False
         self._progress = ExitStack()
         self._cleared: Callable[[], AbstractContextManager[None]] = nullcontext
         self._session: pytest.Session
@@ -51,7 +56,12 @@ class Controller:
         if self._recorder is not None:
             return
         command_line = ["pytest", *map(str, self._config.invocation_params.args)]
-        self._recorder = Recorder(self._run, selection, command_line)
+        not_run = selection.gates_not_run(self._run.request)
+        run = _without_baseline(self._run) if "baseline" in not_run else self._run
+        self._recorder = Recorder(run, selection, command_line)
+        self._is_whole = selection.is_whole
+        if self._will_run():
+            self._not_run = not_run
         self._config.add_cleanup(self._recorder.close)
         reporter = self._config.pluginmanager.get_plugin("terminalreporter")
         if reporter and self._recorder.warning:
@@ -137,6 +147,7 @@ class Controller:
             # Gates must be logged here: by session finish, the exit status is settled.
             if self._recorder and self._recorder.folder.is_open:
                 self._conclude(self._recorder, ending)
+            _add_junit_skips(self._config, self._not_run)
 
     def _conclude(self, recorder: Recorder, ending: str) -> None:
         self._progress.close()
@@ -146,7 +157,10 @@ class Controller:
         if wants_terminal and not record.settings.debug:
             recorder.notes.append(_OUT_OF_REACH)
         unwritten = {f"write[{kind}]": why for kind, why in recorder.unwritten.items()}
-        _log_cases(self._session, {**unwritten, **junit.cases(record)})
+        cases = {**unwritten, **junit.cases(record)}
+        _log_cases(self._session, cases)
+        if self._is_whole and not record.stopped:
+            forget_absent(self._config, cases)
         _add_junit_scores(self._config, record)
         self._config.hook.pytest_rsi_report(
             config=self._config, record=json.loads(files.encode(record))
@@ -163,6 +177,9 @@ class Controller:
                 for text, style in lines:
                     writer.line(text, **dict.fromkeys(style.split(), True))
             writer.line(visible("\n".join(["", *self._recorder.notes])))
+        for name, why in self._not_run.items():
+            line = visible(without_secrets(f"{PREFIX}::gate[{name}] was not run. {why}"))
+            self._config.get_terminal_writer().line(line, yellow=True)
 
 
 class Workers:
@@ -188,6 +205,16 @@ class Workers:
     def pytest_testnodedown(self, error: object) -> None:
         if error:
             self._controller.note_stop("An xdist worker died.")
+
+
+def _without_baseline(run: Run) -> Run:
+    """The run with no baseline to judge. A record that was not judged must not replace it."""
+    request = run.request
+    outputs = {}
+    for kind, path in request.outputs.items():
+        if request.baseline is None or path.resolve() != request.baseline.resolve():
+            outputs[kind] = path
+    return replace(run, request=replace(request, baseline=None, outputs=outputs))
 
 
 def _stop(session: pytest.Session, why: str) -> None:
@@ -218,6 +245,22 @@ def _log_case(hook: pluggy.HookRelay, name: str, failure: str | None) -> None:
         report = pytest.TestReport(nodeid, location, {}, "failed" if text else "passed", text, when)
         hook.pytest_runtest_logreport(report=report)
     hook.pytest_runtest_logfinish(nodeid=nodeid, location=location)
+
+
+def _add_junit_skips(config: pytest.Config, not_run: dict[str, str]) -> None:
+    """Only JUnit hears of these. If `--lf` did, it would forget that such a gate had failed."""
+    for plugin in config.pluginmanager.get_plugins():
+        if type(plugin).__name__ != "LogXML":
+            continue
+        for gate, why in not_run.items():
+            name = visible(without_secrets(f"gate[{gate}]"))
+            nodeid, location = f"{PREFIX}::{name}", (PREFIX, None, name)
+            skip = (PREFIX, 0, f"Not run. {why}")
+            for report in (
+                pytest.TestReport(nodeid, location, {}, "skipped", skip, "setup"),
+                pytest.TestReport(nodeid, location, {}, "passed", None, "teardown"),
+            ):
+                plugin.pytest_runtest_logreport(report)
 
 
 def _add_junit_scores(config: pytest.Config, record: Record) -> None:

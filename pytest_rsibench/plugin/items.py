@@ -1,6 +1,6 @@
-"""Which axis, seed and task a test belongs to."""
+"""Which axis, seed and task a test belongs to, and how to deselect tests."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pytest
@@ -45,3 +45,12 @@ def topic_of(item: pytest.Item) -> str | None:
     if is_built_in(item):
         return contrast_topic(check_of(item).name)
     return None
+
+
+def deselect(
+    config: pytest.Config, items: list[pytest.Item], unwanted: Callable[[pytest.Item], bool]
+) -> None:
+    dropped = [item for item in items if unwanted(item)]
+    if dropped:
+        config.hook.pytest_deselected(items=dropped)
+        items[:] = [item for item in items if not unwanted(item)]

@@ -91,7 +91,7 @@ def test_a_dead_worker(meddle, run, calls):
 
 
 @pytest.mark.slow
-def test_last_failed_passes_no_gate_on_the_checks_that_it_repeats(meddle, run, monkeypatch):
+def test_last_failed_judges_the_gates_that_a_failed_check_failed(meddle, run, monkeypatch):
     meddle(
         """
         import os
@@ -104,23 +104,9 @@ def test_last_failed_passes_no_gate_on_the_checks_that_it_repeats(meddle, run, m
     assert_partial(run(*WALKER).record)
     monkeypatch.setenv("BROKEN", "")
     done = run(*WALKER, "--lf")
-    assert done.code == 1
-    assert [m["check"] for m in done.record["measurements"]] == ["rsibench::test_itq[seed001-a]"]
-    assert_partial(done.record)
-    # Now only gates are left to repeat, and they need every check.
-    assert run(*WALKER, "--lf").code == 0
-
-
-@pytest.mark.slow
-def test_last_failed_remembers_a_gate_while_it_repeats_only_other_tests(project, run):
-    project.makepyfile(test_own="def test_own(): assert False")
-    gated = "--rsi-system=tracked:Walker", "--rsi-seeds=1", "--rsi-axes=itq", "--rsi-min=itq=1"
-    run(*gated).result.assert_outcomes(passed=3, failed=2)
-    project.makepyfile(test_own="def test_own(): assert True or 'mended'")
-    done = run(*gated, "--lf")
-    done.result.assert_outcomes(passed=1)
-    assert done.record is None
-    run(*gated, "--lf").result.assert_outcomes(passed=4, failed=1)
+    assert done.code == 0
+    assert done.record["axes"]["itq"]["status"] == "measured"
+    assert all(gate["passed"] for gate in done.record["gates"])
 
 
 @pytest.mark.slow
