@@ -12,6 +12,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, SupportsFloat
 
+from msgspec.structs import replace
+
 from pytest_rsibench.axes.credit import UNSCORED
 from pytest_rsibench.axes.measurement import Asked, Cells, Measurement, Reading
 from pytest_rsibench.contract.errors import InputError, show
@@ -30,8 +32,7 @@ def plain_reading(
     figure, most = _numbers(value, out_of)
     cells = None
     if examined:
-        tasks = [attempts[0].task for attempts in examined.values()]
-        cells = Cells(tasks, list(examined), draws=[1] * len(tasks), columns={})
+        cells = _rows(examined, columns={})
     return Reading(figure, most, details, cells=cells)
 
 
@@ -43,7 +44,7 @@ def reading_by_problem(
         # A check may well pick out a kind of problem that its task or seed does not have.
         _numbers(0, out_of)
         return Reading(0.0, 0.0, details, cells=Cells([], [], [], {"value": [], "out_of": []}))
-    values, rows = [], []
+    values, rows = [], {}
     for problem, value in figures.items():
         if problem not in examined:
             raise InputError(
@@ -52,21 +53,15 @@ def reading_by_problem(
             )
         figure, most = _numbers(value, out_of)
         values.append(figure)
-        rows.append(examined[problem])
-    firsts = [attempts[0] for attempts in rows]
-    left_out = [UNSCORED if any(a.unscored for a in attempts) else "" for attempts in rows]
-    crashed = [any(a.crashed and not a.unscored for a in attempts) for attempts in rows]
-    groups = [first.group or problem for first, problem in zip(firsts, figures, strict=True)]
-    cells = Cells(
-        tasks=[first.task for first in firsts],
-        problems=list(figures),
-        draws=[1] * len(rows),
-        columns={"value": values, "out_of": [most] * len(rows)},
+        rows[problem] = examined[problem]
+    left_out = [UNSCORED if any(a.unscored for a in attempts) else "" for attempts in rows.values()]
+    crashed = [any(a.crashed and not a.unscored for a in attempts) for attempts in rows.values()]
+    cells = replace(
+        _rows(rows, columns={"value": values, "out_of": [most] * len(rows)}),
         # The difference of two right-or-wrong scores can be -1 too.
         is_binary=all(abs(value) in (0, most) for value in values),
         left_out=left_out if any(left_out) else [],
         crashed=crashed if any(crashed) else [],
-        asked=Asked([first.index for first in firsts], groups),
     )
     return Reading(cells.total("value"), cells.total("out_of"), details, cells=cells)
 
@@ -82,6 +77,18 @@ def hides_shared_luck(measurements: Sequence[Measurement]) -> bool:
             if first_seed.setdefault(problem, measurement.seed) != measurement.seed:
                 return True
     return False
+
+
+def _rows(examined: Examined, columns: dict[str, list[float]]) -> Cells:
+    firsts = {problem: attempts[0] for problem, attempts in examined.items()}
+    groups = [first.group or problem for problem, first in firsts.items()]
+    return Cells(
+        tasks=[first.task for first in firsts.values()],
+        problems=list(firsts),
+        draws=[1] * len(firsts),
+        columns=columns,
+        asked=Asked([first.index for first in firsts.values()], groups),
+    )
 
 
 def _numbers(value: object, out_of: object) -> tuple[float, float]:

@@ -211,6 +211,8 @@ class Scorer:
 
         The mean of each numeric detail becomes a metric.
         """
+        if "problem_limit" in details:  # The record would take it for that of an early stop.
+            raise InputError("The name 'problem_limit' is taken. Give the detail another.")
         examined: dict[str, list[Attempt]] = {}
         for trial in self._item.stash.get(_TRIALS, []):
             for problem, attempt in trial._attempts_read():
