@@ -110,6 +110,8 @@ class Controller:
 
     def _take(self, recorder: Recorder, report: pytest.TestReport) -> None:
         check, result = report.nodeid, CheckResult.detach(report)
+        if result.is_subtest:
+            return
         if report.passed and report.when == "call":
             recorder.tally.finish(check)
             for measurement in result.measurements:
