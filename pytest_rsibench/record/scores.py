@@ -9,6 +9,7 @@ from statistics import fmean
 from pytest_rsibench.axes import AXES, CURVES, smd
 from pytest_rsibench.axes.contrasts import FinalScore, TwoSides
 from pytest_rsibench.axes.measurement import Curve, Measurement
+from pytest_rsibench.axes.own import hides_shared_luck
 from pytest_rsibench.axes.pooling import (
     Summary,
     cells_of,
@@ -49,6 +50,8 @@ def score_axis(record: Record, name: str) -> tuple[AxisResult, Summary]:
     built_in, rules = record.built_in_axis(name), record.rules
     if built_in is None:
         summary = pool_with_means(found, rules)
+        if hides_shared_luck(found):
+            summary.interval = None
     elif record.scoring == 1 and built_in.summarize_scoring_1:
         summary = built_in.summarize_scoring_1(found, rules)
     else:
