@@ -4,7 +4,7 @@ Checks and fixtures use it in the main process.
 """
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract.errors import InputError
@@ -80,6 +80,12 @@ class ReportedTrial:
 
     def curve(self, task: None = None) -> list[float]:
         return list(self._passes.run(FITNESS_AXIS).fitness)
+
+    def attempts(self, task: None = None, cycle: int | None = None) -> NoReturn:
+        raise InputError(
+            "The reported protocol has no exams, and so no attempts. Use score(), or give the "
+            "system solve(problem) and set_state(state)."
+        )
 
     def state(self, cycle: int | None = None) -> Any:
         return _call(self.build(cycle), "get_state")
