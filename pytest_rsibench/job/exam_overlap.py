@@ -19,7 +19,7 @@ from itertools import chain, islice
 from pytest_rsibench.common.failures import RunStopped, Unmeasurable, printable
 from pytest_rsibench.common.outages import Outage
 from pytest_rsibench.job.exam_step import ExamProcess, ExamStep
-from pytest_rsibench.job.questions import ExamLog, Question, call_arguments, charge
+from pytest_rsibench.job.questions import ExamLog, Question, call_arguments, charge, share_cost
 from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.job.shutdown import stop_if_requested
 from pytest_rsibench.plan.limits import Limits
@@ -202,7 +202,8 @@ class OverlappingCalls:
         while True:
             self._check_wanted(batch)
             try:
-                return self._usable_overlap(batch).call(
+                overlap = self._usable_overlap(batch)
+                result = overlap.call(
                     "solve",
                     call_arguments(batch),
                     handler=batch[0].meter,
@@ -210,6 +211,8 @@ class OverlappingCalls:
                 )
             except NotSent:
                 continue  # The process was lost just now, so the next turn starts another.
+            share_cost(batch, overlap.costs.take(result.id))
+            return result
 
     def _usable_overlap(self, batch: list[Question]) -> Overlap:
         with self._starting:

@@ -13,7 +13,7 @@ from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.common.notices import notify
 from pytest_rsibench.common.outages import Outage
 from pytest_rsibench.job.main import Job
-from pytest_rsibench.job.questions import ExamLog, Question, call_arguments, charge
+from pytest_rsibench.job.questions import ExamLog, Question, call_arguments, charge, share_cost
 from pytest_rsibench.job.remote_system import SandboxedSystem, stop_if_disk_is_full
 from pytest_rsibench.job.retry import ProblemFails, Retrier, most_refusals, score_patiently
 from pytest_rsibench.job.shutdown import stop_if_requested
@@ -196,6 +196,7 @@ class ExamProcess:
             )
         finally:
             charge(batch, *sandbox.take_usage())
+            share_cost(batch, sandbox.costs.take())
         return answers
 
     def ready_for(self, batch: list[Question]) -> SystemProcess:
@@ -212,6 +213,7 @@ class ExamProcess:
                 _, violations = sandbox.take_usage()  # This CPU time is not solve's.
                 charge(batch, 0.0, violations)
             self._is_restored = True
+        sandbox.costs.take()  # What was declared before now is no answer's cost.
         return sandbox
 
     @property

@@ -24,7 +24,7 @@ from pytest_rsibench.plan.factory import Traits
 from pytest_rsibench.plan.seeding import derive
 from pytest_rsibench.problems.drawing import DrawnProblem, Judgement, draw, first_seeds
 from pytest_rsibench.store.answers import keep_answer, packed_answer
-from pytest_rsibench.store.entries import Answer, Attempt, Fault, Printed, Unscored
+from pytest_rsibench.store.entries import Answer, Attempt, Cost, Fault, Printed, Unscored
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Log, Store
 
@@ -47,6 +47,8 @@ class Question:
     """Set if the answer may be used for any problem with the same input. Otherwise empty."""
     answer: bytes | Fault | None = None
     cpu: float = 0.0
+    cost: Cost = field(default_factory=Cost)
+    """What the system declared in the call that gave the answer."""
     violations: list[Fault] = field(default_factory=list)
     reused: bool = False
     """Whether the answer is one that the same state gave earlier, to the same input."""
@@ -86,12 +88,25 @@ def charge(batch: list[Question], cpu: float, violations: list[Fault]) -> None:
     batch[0].violations += violations
 
 
+def share_cost(batch: list[Question], cost: Cost) -> None:
+    """Share a call's declared cost among its questions, as evenly as whole tokens allow."""
+    for place, question in enumerate(batch):
+        tokens, usd = None, None
+        if cost.tokens is not None:
+            each, left_over = divmod(cost.tokens, len(batch))
+            tokens = each + (place < left_over)
+        if cost.usd is not None:
+            usd = cost.usd / len(batch)
+        question.cost = Cost(tokens, usd)
+
+
 class KnownAnswer(NamedTuple):
     """What a deterministic system said to an input, which can serve for that input again."""
 
     answer: Answer
     cpu: float
     faults: list[Fault]
+    cost: Cost = Cost()
 
 
 class ExamLog:
@@ -131,10 +146,12 @@ class ExamLog:
         earlier = self._answered.get(question.input_hash)
         if kept:
             question.answer, question.cpu = kept.answer, kept.cpu
+            question.cost = Cost(kept.tokens, kept.usd)
             question.violations = list(kept.faults)
         elif earlier:
             question.answer = packed_answer(self._store, earlier.answer)
             question.cpu, question.reused = earlier.cpu, True
+            question.cost = earlier.cost
             # An answer that was got by a violation is no cleaner the second time that it is used.
             question.violations = [fault for fault in earlier.faults if fault.kind == "violation"]
 
@@ -149,6 +166,8 @@ class ExamLog:
                 question.cpu,
                 question.violations,
                 question.input_hash,
+                question.cost.tokens,
+                question.cost.usd,
             )
             self._kept[question.key] = line
             self._unscored.append(line)
@@ -179,6 +198,8 @@ class ExamLog:
                 kept_feedback(judgement),
                 judgement.reading,
                 question.problem.group,
+                tokens=question.cost.tokens,
+                usd=question.cost.usd,
             )
             self._attempts.append(attempt)
             self._done.add(attempt.key)
@@ -200,7 +221,10 @@ def known_answers(log: Log[Attempt]) -> dict[str, KnownAnswer]:
     """An exam's answers that can serve again, scored or not, by the hash of their input."""
     unscored = {
         line.input_hash: KnownAnswer(
-            Answer(len(line.answer), True, line.answer), line.cpu, line.faults
+            Answer(len(line.answer), True, line.answer),
+            line.cpu,
+            line.faults,
+            Cost(line.tokens, line.usd),
         )
         for line in Log(log.path, Unscored).read()
         if line.input_hash
@@ -210,7 +234,9 @@ def known_answers(log: Log[Attempt]) -> dict[str, KnownAnswer]:
 
 def _reusable(attempts: list[Attempt]) -> dict[str, KnownAnswer]:
     return {
-        attempt.input_hash: KnownAnswer(attempt.answer, attempt.cpu, attempt.faults)
+        attempt.input_hash: KnownAnswer(
+            attempt.answer, attempt.cpu, attempt.faults, Cost(attempt.tokens, attempt.usd)
+        )
         for attempt in attempts
         if attempt.input_hash and attempt.answer and (attempt.answer.data or attempt.answer.blob)
     }

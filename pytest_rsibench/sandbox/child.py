@@ -160,7 +160,7 @@ def _cost_sender(channel: Channel) -> spending.Receiver:
 
     def send(tokens: int | None, usd: float | None) -> None:
         if os.getpid() == pid:
-            channel.send(Spent(tokens, usd))
+            channel.send(Spent(tokens, usd, overlapping_call.get()))
         else:  # The system has forked, and two processes that write to one socket garble it.
             child_requests.ask("spend", tokens, usd)
 

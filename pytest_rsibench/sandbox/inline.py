@@ -12,10 +12,11 @@ from pytest_rsibench.contract import spending
 from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.seeding import generators_restored
+from pytest_rsibench.sandbox.call_costs import CallCosts
 from pytest_rsibench.sandbox.connection import JobConnection
 from pytest_rsibench.sandbox.messages import Call, Reply, RequestHandler, Setup, SystemRequest
 from pytest_rsibench.sandbox.system_host import SystemHost
-from pytest_rsibench.store.entries import Fault
+from pytest_rsibench.store.entries import Cost, Fault
 
 
 class InlineSandbox:
@@ -38,6 +39,7 @@ class InlineSandbox:
             workdir.mkdir()
         self._setup = Setup(context, limits, factory, host_type, workdir, scratch)
         self._on_spend = on_spend
+        self.costs = CallCosts()
         self._channel = _DirectChannel(context.root)
         self._connection = JobConnection(self._channel)
         self._host = host_type(self._setup, self._connection)
@@ -49,7 +51,7 @@ class InlineSandbox:
         self._channel.handler = handler
         self._connection.begin(Call(0, method, args, handler is not None))
         try:
-            with chdir(self._setup.workdir), spending.costs_sent_to(self._on_spend) as earlier:
+            with chdir(self._setup.workdir), spending.costs_sent_to(self._take_cost) as earlier:
                 self._channel.on_spend = earlier
                 return getattr(self._host, method)(*args)
         except Exception as error:
@@ -69,6 +71,10 @@ class InlineSandbox:
     def close(self, wait: bool = True) -> None:
         self._host.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _take_cost(self, tokens: int | None, usd: float | None) -> None:
+        self._on_spend(tokens, usd)
+        self.costs.add(Cost(tokens, usd))
 
 
 class _DirectChannel:

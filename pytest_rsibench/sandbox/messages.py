@@ -15,6 +15,7 @@ from pytest_rsibench.common.failures import printable
 from pytest_rsibench.common.outages import Outage
 from pytest_rsibench.plan.limits import ImportContext, Limits
 from pytest_rsibench.plan.references import Reference
+from pytest_rsibench.sandbox.call_costs import CallCosts
 from pytest_rsibench.store.entries import Fault
 
 
@@ -71,6 +72,8 @@ class Spent(Struct):
 
     tokens: int | None
     usd: float | None
+    id: int | None = None
+    """The overlapping call that declared it, if that is known."""
 
 
 class Violation(Struct):
@@ -104,6 +107,9 @@ class SystemProcess(Protocol):
         timeout_factor: float = 1,
         label: str = "",
     ) -> Any: ...
+
+    @property
+    def costs(self) -> CallCosts: ...
 
     def take_usage(self) -> tuple[float, list[Fault]]: ...
 

@@ -42,6 +42,7 @@ class Overlap:
     """Takes over a sandbox until `close`. It ends the process if any call is left unfinished."""
 
     def __init__(self, sandbox: Sandbox, timeout: float | None) -> None:
+        self.costs = sandbox.costs
         self._sandbox, self._timeout = sandbox, timeout or math.inf
         self._calls: dict[int, _InFlight] = {}
         self._lock = threading.Lock()

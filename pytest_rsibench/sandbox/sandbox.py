@@ -20,6 +20,7 @@ from pytest_rsibench.common.processes import kill_group
 from pytest_rsibench.contract.spending import Receiver
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.sandbox import process_tree
+from pytest_rsibench.sandbox.call_costs import CallCosts
 from pytest_rsibench.sandbox.forkserver_client import ForkServerClient
 from pytest_rsibench.sandbox.messages import (
     Call,
@@ -32,7 +33,7 @@ from pytest_rsibench.sandbox.messages import (
     Violation,
 )
 from pytest_rsibench.sandbox.system_host import SystemHost
-from pytest_rsibench.store.entries import Fault
+from pytest_rsibench.store.entries import Cost, Fault
 
 _TICK = 0.1
 """Seconds between looks at whether a busy process is alive, and within its memory."""
@@ -61,6 +62,7 @@ class Sandbox:
         on_spend: Receiver = lambda tokens, usd: None,
     ) -> None:
         self.on_spend = on_spend
+        self.costs = CallCosts()
         self._forkserver, self._limits = forkserver, limits
         self._ids = itertools.count()
         self._has_misbehaved = False
@@ -197,8 +199,8 @@ class Sandbox:
         except EOFError:
             raise self._died() from None
         match message:
-            case Spent(tokens, usd):
-                self.on_spend(tokens, usd)
+            case Spent():
+                self._take_cost(message)
             case Notice(kind, example):
                 notify(kind, example)
             case Violation():
@@ -218,6 +220,10 @@ class Sandbox:
             raise self._faulted(fault.kind, fault.message, fault.detail)
         return result.value
 
+    def _take_cost(self, spent: Spent) -> None:
+        self.on_spend(spent.tokens, spent.usd)
+        self.costs.add(Cost(spent.tokens, spent.usd), spent.id)
+
     def _take_costs_until_goodbye(self) -> None:
         """Take the costs that an ending process sends, up to its first message of another kind.
 
@@ -232,7 +238,7 @@ class Sandbox:
                 message = self._channel.receive(seconds_left)
                 if not isinstance(message, Spent):
                     return
-                self.on_spend(message.tokens, message.usd)
+                self._take_cost(message)
 
     def _take_unread_costs(self) -> None:
         """Take every cost that has already arrived, and discard the other messages."""
@@ -240,7 +246,7 @@ class Sandbox:
             while True:
                 message = self._channel.receive(0)
                 if isinstance(message, Spent):
-                    self.on_spend(message.tokens, message.usd)
+                    self._take_cost(message)
 
     def _gone(self) -> bool:
         """Whether it has died with no message unread. Its children may hold the socket open."""

@@ -143,6 +143,8 @@ class Unscored(Struct, frozen=True):
     cpu: float
     faults: list[Fault]
     input_hash: str = ""
+    tokens: int | None = None
+    usd: float | None = None
     """The hash of the problem's input, the same as `Attempt.input_hash`."""
 
     @property
