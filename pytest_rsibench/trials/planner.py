@@ -38,8 +38,9 @@ from pytest_rsibench.plan.arms import (
     knock_out,
 )
 from pytest_rsibench.plan.plan import Plan
+from pytest_rsibench.sandbox.call_costs import total_cost
 from pytest_rsibench.store.answers import Readable, readable_answer
-from pytest_rsibench.store.entries import Attempt, Cycle, State, changed_parts
+from pytest_rsibench.store.entries import Attempt, Cost, Cycle, State, changed_parts
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.forecast import Need
 
@@ -350,6 +351,8 @@ def _pooled(arm: Arm, samples: Sequence[Attempt], store: Store) -> Attempt:
         chosen = max(samples, key=lambda sample: sample.score)
     else:
         chosen = _commonest(samples, store)
+    cost = total_cost(Cost(sample.tokens, sample.usd) for sample in samples)
+    chosen = structs.replace(chosen, tokens=cost.tokens, usd=cost.usd)
     # A sample that crashed might have been right, so no gain may count over such a problem.
     crash = next((sample for sample in samples if sample.crashed), None)
     return structs.replace(chosen, faults=crash.faults) if crash and chosen.score < 1 else chosen
