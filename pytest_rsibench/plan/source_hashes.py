@@ -1,7 +1,7 @@
-"""Finds and hashes the source files of a system or a suite, so that changes are detected.
+"""Finds and hashes the source files of a system, a suite or a check, to detect changes.
 
 The probes hash them in a job before the run. The main process compares the hashes when a run is
-resumed, and again when it ends.
+resumed, and again when it ends. The user's checks are hashed where pytest collects them.
 """
 
 import ast
@@ -104,6 +104,17 @@ def _hash_once(file: Path, stamp: object) -> str:
 def combined_hash(hashes: Mapping[str, str]) -> str:
     """One hash for a set of files. It depends on their contents, and not on their paths."""
     return hashlib.sha256("".join(sorted(hashes.values())).encode()).hexdigest()
+
+
+def evaluator_hash(suite: Mapping[str, str], checks: Mapping[str, Mapping[str, str]]) -> str:
+    """One hash for the suite's files and for those of the checks of each axis of the user's.
+
+    With no such checks it is the suite's own hash, which is what scoring 2 and 3 recorded.
+    """
+    if not checks:
+        return combined_hash(suite)
+    of_checks = {path: sha256 for files in checks.values() for path, sha256 in files.items()}
+    return combined_hash({"suite": combined_hash(suite), "checks": combined_hash(of_checks)})
 
 
 def changed_files(hashes: Mapping[str, str]) -> list[str]:

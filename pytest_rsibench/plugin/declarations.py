@@ -28,7 +28,8 @@ class Hooks:
         """Contribute axes, each an `Axis` or just a name.
 
         Marking a test `rsi_axis(name)` is enough to make an axis. Declaring it here gives it a
-        title and a weight, and makes a composite gate fail if its tests ever go missing.
+        title and a weight, and makes a composite gate fail if its tests ever go missing. A gate on
+        the composite therefore needs each axis to be declared, here or by `--rsi-weight`.
         """
 
     @staticmethod

@@ -4,7 +4,8 @@ Before the run, `record.earlier_run` takes what the gates need from the earlier 
 run's record keeps it. `record.gates` then calls `baseline_gates`.
 
 The final score is gated on the drop that was seen. An axis is far noisier, so its gate fails only
-on a drop that is significantly more than the one allowed. All fail if the suite has changed.
+on a drop that is significantly more than the one allowed, and so does the composite's. All fail if
+the suite or an axis's checks have changed.
 """
 
 import math
@@ -22,6 +23,7 @@ from pytest_rsibench.record.pairing import (
 )
 from pytest_rsibench.record.schema import Baseline, BaselineAxis, Gate, Record
 from pytest_rsibench.stats.crossed import Cell, CrossedEstimate, estimate, ratio_of
+from pytest_rsibench.stats.descriptive import FLOOR, harmonic_mean
 from pytest_rsibench.stats.intervals import Interval, Rules
 from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE, p_text
 
@@ -40,6 +42,10 @@ At most 5% of unchanged systems may fail a default baseline, and the rest is lef
 _TOO_FEW_SHARED = (
     "not comparable: this run scored under half of what the baseline did. Mend the cause, and run "
     "it again."
+)
+_VANISHED = (
+    "missing: no test of it was collected. See if its file was skipped or left out. To go without "
+    "it, name the other axes in --rsi-axes, or make a new baseline."
 )
 
 
@@ -73,9 +79,12 @@ def why_suite_differs(record: Record) -> str:
             f"The suite has changed since the baseline, perhaps in {files}: the baseline has "
             "one hash for all its files."
         )
+    checks = ", ".join(baseline.changed_checks)
+    if checks:
+        causes.append(f"The checks of an axis have changed since the baseline, in {checks}.")
     if not causes:
         return ""
-    return " ".join([*causes, "Undo the change to the suite, or make a new baseline."])
+    return " ".join([*causes, "Undo the change, or make a new baseline."])
 
 
 def _has_other_problems(record: Record, baseline: Baseline) -> bool:
@@ -121,6 +130,8 @@ def baseline_gates(record: Record, baseline: Baseline) -> list[Gate]:
     if record.scoring == 1:
         return [scoring_1.baseline_gate(record, baseline, axis) for axis in baseline.axes]
     gates = [_axis_gate(record, baseline, axis) for axis in baseline.axes]
+    if _has_composite_gate(record, baseline):
+        gates.append(_composite_gate(record, baseline))
     if baseline.score:
         gates.append(_score_gate(record, baseline, baseline.score))
     why = why_suite_differs(record)
@@ -133,7 +144,9 @@ def baseline_gates(record: Record, baseline: Baseline) -> list[Gate]:
 
 
 def _axis_gate(record: Record, baseline: Baseline, name: str) -> Gate:
-    before, axis = baseline.axes[name], record.axes[name]
+    before, axis = baseline.axes[name], record.axes.get(name)
+    if axis is None:
+        return _unmeasured(name, before, baseline, _VANISHED)
     if axis.score is None:
         return _unmeasured(name, before, baseline, f"{axis.status}. {axis.reason}")
     cells = axis_cells(record, name)
@@ -294,3 +307,89 @@ def _depth_gate(name: str, before: BaselineAxis, now: float, interval: Interval)
         message=f"{name} went from {before.score:.3f} to {now:.3f}, and the earlier depth "
         f"is {'not ruled out' if passed else 'ruled out'}.",
     )
+
+
+# The composite
+
+
+def why_composite_has_no_gate(record: Record) -> str:
+    """A sentence for the summary, if the baseline has a composite that this run is not held to."""
+    baseline = record.settings.baseline
+    if baseline is None or len(baseline.weights) < 2 or _has_composite_gate(record, baseline):
+        return ""
+    return "The composite has no gate, since its axes or weights are not the baseline's."
+
+
+def _has_composite_gate(record: Record, baseline: Baseline) -> bool:
+    # The composite of one axis is that axis, which has a gate already.
+    if len(baseline.weights) < 2 or baseline.weights.keys() != baseline.axes.keys():
+        return False
+    # An axis that lost its score still counts here, so that the gate fails and does not vanish.
+    names = {*baseline.weights, *record.composite.axes}
+    return baseline.weights == {name: record.settings.weights.get(name) for name in names}
+
+
+def _composite_gate(record: Record, baseline: Baseline) -> Gate:
+    """It fails on a drop that is more than the one allowed by more than its margin.
+
+    Between two harmonic means, the drop is exactly the sum of each axis's drop times a factor:
+    the axis's share of the weight, times both composites, over both of the axis's scores. The
+    margin is the same sum of the axes' margins. That holds however their errors go together, as
+    the composite's own interval does.
+    """
+    allowed, weights = baseline.max_drop, baseline.weights
+    changes, margins = {}, {}
+    for name in weights:
+        found = _change_and_margin(record, baseline, name)
+        if found is None:
+            why = f"The composite cannot be set against the baseline's without {name}."
+            return Gate(
+                name="baseline:composite", threshold=allowed, value=None, passed=False, message=why
+            )
+        changes[name], margins[name] = found
+    whole = _Change(
+        before=harmonic_mean([one.before for one in changes.values()], [*weights.values()]) or 0.0,
+        now=harmonic_mean([one.now for one in changes.values()], [*weights.values()]) or 0.0,
+        is_partial=any(one.is_partial for one in changes.values()),
+    )
+    margin = 0.0
+    for name, change in changes.items():
+        share = weights[name] / math.fsum(weights.values())
+        scores = max(change.before, FLOOR) * max(change.now, FLOOR)
+        margin += margins[name] * share * whole.before * whole.now / scores
+    least_drop = allowed + margin
+    passed, is_over = whole.drop <= least_drop + TIE, whole.drop > allowed + TIE
+    message = whole.sentence("composite")
+    if is_over:
+        how = "not significantly" if passed else "significantly"
+        message += f", a drop that is {how} more than {allowed:g}"
+    message += "."
+    if passed:
+        message += f" {_least_drop_sentence(least_drop)}"
+    return Gate(
+        name="baseline:composite",
+        threshold=allowed,
+        value=whole.drop,
+        passed=passed,
+        message=message,
+        straddles=passed and is_over,
+        least_drop=least_drop,
+    )
+
+
+def _change_and_margin(
+    record: Record, baseline: Baseline, name: str
+) -> tuple[_Change, float] | None:
+    """An axis's change, and how much of a drop noise could explain. None if it has no change."""
+    before, axis = baseline.axes[name], record.axes[name]
+    if axis.score is None:
+        return None
+    cells = axis_cells(record, name)
+    if axis.interval and not cells:
+        # Any depth that is not ruled out may still be the true one.
+        doubt = min(before.score, axis.interval[1]) - axis.score
+        return _Change(before.score, axis.score), max(doubt, 0.0)
+    change = _change(record, baseline, before, axis.score, cells)
+    if change is None:
+        return None
+    return change, change.rise.margin() if change.rise else 0.0

@@ -6,6 +6,7 @@
 from msgspec.structs import replace
 
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.plan.source_hashes import evaluator_hash
 from pytest_rsibench.record.baseline import CONDITION_KEYS, DEFAULT_MAX_DROP
 from pytest_rsibench.record.evidence import fails_closed
 from pytest_rsibench.record.judging import judged_under
@@ -15,10 +16,18 @@ from pytest_rsibench.stats.crossed import ratio_of
 from pytest_rsibench.stats.paired import FEWEST_SEEDS
 
 
-def as_baseline(earlier: Record, name: str, planned: Record, max_drop: float | None) -> Baseline:
+def as_baseline(
+    earlier: Record,
+    name: str,
+    planned: Record,
+    max_drop: float | None,
+    *,
+    has_chosen_axes: bool = False,
+) -> Baseline:
     """What the gates need of `earlier`. Raises InputError if it cannot be a baseline.
 
-    `max_drop` is None if `--rsi-max-drop` was not given.
+    `max_drop` is None if `--rsi-max-drop` was not given. `has_chosen_axes` is whether
+    `--rsi-axes` was. If so, it has left out any axis that this run does not know.
     """
     baseline = Baseline(
         path=name,
@@ -31,7 +40,8 @@ def as_baseline(earlier: Record, name: str, planned: Record, max_drop: float | N
         return baseline
     _check_usable(earlier, name, planned)
     axes = []
-    for axis in planned.settings.axes:
+    vanished = [axis for axis in earlier.axes if axis not in planned.settings.weights]
+    for axis in [*planned.settings.axes, *([] if has_chosen_axes else vanished)]:
         result, built_in = earlier.axes.get(axis), earlier.built_in_axis(axis)
         if result is None or result.score is None:
             continue
@@ -41,12 +51,14 @@ def as_baseline(earlier: Record, name: str, planned: Record, max_drop: float | N
             axes.append(axis)
     figures = _figures_of(earlier, axes)
     baseline.axes, baseline.score = figures.axes, figures.score
-    if not baseline.axes and not baseline.score:
+    if baseline.axes.keys().isdisjoint(planned.settings.axes) and not baseline.score:
         raise InputError(f"--rsi-baseline: {name} has none of this run's axes. Use another.")
     baseline.counted_otherwise = _counted_otherwise(earlier, axes)
     baseline.heldout_problems = earlier.signs.heldout_problems
     baseline.has_file_hashes = _has_file_hashes(earlier)
     baseline.changed_files = _changed_files(earlier, planned)
+    baseline.changed_checks = _changed_checks(earlier, planned, axes)
+    baseline.weights = {axis: earlier.axes[axis].weight for axis in earlier.composite.axes}
     if earlier.system != planned.system:
         baseline.other_system = earlier.system
     return baseline
@@ -107,15 +119,35 @@ def _changed_files(earlier: Record, planned: Record) -> list[str]:
     """The suite's files that are not the system's too, and have changed or may have."""
     then, now = earlier.provenance, planned.provenance
     # Scoring 1 hashed the plugin's own files too, so its hash differs after any upgrade.
-    if earlier.scoring == 1 or then.evaluator_hash == now.evaluator_hash:
+    if earlier.scoring == 1:
         return []
     files = now.sources.get("suite", {})
+    # With the baseline's own checks, if it hashed any, only the suite can make the hashes differ.
+    if then.evaluator_hash == evaluator_hash(files, then.check_sources):
+        return []
     changed = set(files)
     if _has_file_hashes(earlier):
-        old_files = then.sources.get("suite", {})
-        changed = _files_not_in(files, old_files) | _files_not_in(old_files, files)
-    of_system = {*then.sources.get("system", {}), *now.sources.get("system", {})}
-    return sorted(changed - of_system)
+        changed = _differing(files, then.sources.get("suite", {}))
+    return sorted(changed - _system_files(earlier, planned))
+
+
+def _changed_checks(earlier: Record, planned: Record, axes: list[str]) -> list[str]:
+    """The changed files of these axes' checks, other than those that are the system's too."""
+    then, now = earlier.provenance.check_sources, planned.provenance.check_sources
+    changed: set[str] = set()
+    for axis in axes:
+        # An axis that has no checks now fails its own gate. Scoring 3 and older hashed none.
+        if axis in then and axis in now:
+            changed |= _differing(now[axis], then[axis])
+    return sorted(changed - _system_files(earlier, planned))
+
+
+def _system_files(*records: Record) -> set[str]:
+    return {path for record in records for path in record.provenance.sources.get("system", {})}
+
+
+def _differing(files: dict[str, str], others: dict[str, str]) -> set[str]:
+    return _files_not_in(files, others) | _files_not_in(others, files)
 
 
 def _files_not_in(files: dict[str, str], others: dict[str, str]) -> set[str]:

@@ -15,9 +15,13 @@ from pytest_rsibench.axes.contrasts import FinalScore, TwoSides
 from pytest_rsibench.axes.measurement import Cells
 from pytest_rsibench.cli import main
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.plan.source_hashes import combined_hash
+from pytest_rsibench.plan.source_hashes import combined_hash, evaluator_hash
 from pytest_rsibench.record.assessment import assess
-from pytest_rsibench.record.baseline import baseline_gates, why_suite_differs
+from pytest_rsibench.record.baseline import (
+    baseline_gates,
+    why_composite_has_no_gate,
+    why_suite_differs,
+)
 from pytest_rsibench.record.earlier_run import as_baseline
 from pytest_rsibench.record.pairing import seed_shares, shared_cells
 from pytest_rsibench.record.schema import SCORING, Audit, Record, Rescoring, Settings, Tally
@@ -141,6 +145,7 @@ def test_through_pytest_and_junit(project, run):
     assert found == {
         "gate[baseline:itq]": False,
         "gate[baseline:ssm]": True,
+        "gate[baseline:composite]": False,
         "gate[baseline:score]": False,
     }
     # One cycle from 0.2 adds 0.1 to the first system, and 0.02 to the second.
@@ -446,3 +451,40 @@ def test_no_message_speaks_of_a_drop_of_more_than_1():
     before, now = level([0.3, -0.7, 0.3]), level([-0.7, 0.3, 0.3])
     message = score_gate(before, now).message
     assert "could have seen is 1.000. The run's noise, ±1.000," in message
+
+
+@pytest.mark.parametrize("scoring", [2, 3])
+def test_an_older_baseline_serves_though_checks_now_count_in_the_hash(scoring):
+    now = with_files(BOTH)
+    now.provenance.check_sources = {"own": {"test_own.py": "4"}}
+    now.provenance.evaluator_hash = evaluator_hash(BOTH, now.provenance.check_sources)
+    assert score_gate(with_files(BOTH, scoring), now).passed
+
+
+def two_axes(itq):
+    return assessed({"itq": itq, "mas": [0.9] * 6})
+
+
+def test_a_small_drop_in_a_weak_axis_fails_the_composite():
+    found = gates(two_axes([0.05] * 6), two_axes([0.01] * 6), None)
+    assert found["baseline:itq"].passed
+    assert not found["baseline:composite"].passed
+    assert found["baseline:composite"].value == pytest.approx(0.09 / 0.95 - 0.018 / 0.91)
+
+
+def test_noise_does_not_fail_the_composite():
+    gate = gates(two_axes([0.4] * 6), two_axes([0.3 + x for x in NOISE]), None)[
+        "baseline:composite"
+    ]
+    assert (gate.passed, gate.straddles) == (True, True)
+    # The composite goes from 0.554 to 0.45, so it falls by 1.038 for each 1 that itq does.
+    assert gate.least_drop == pytest.approx(0.05 + 1.038 * 0.115, abs=1e-3)
+
+
+def test_the_composite_is_gated_only_on_the_same_axes_and_weights():
+    weighted, more = two_axes(BEFORE), assessed(dict.fromkeys(("itq", "mas", "ssm"), BEFORE))
+    weighted.settings.weights["itq"] = 2
+    for now in (weighted, more):
+        assert "baseline:composite" not in gates(two_axes(BEFORE), now)
+        assert "no gate" in why_composite_has_no_gate(assess(now))
+    assert not gates(two_axes(BEFORE), assessed({"itq": BEFORE}))["baseline:composite"].passed
