@@ -30,7 +30,7 @@ from pytest_rsibench.job.rescore import Rescore, SameProblems
 from pytest_rsibench.plan.kinds import stored_kind
 from pytest_rsibench.plan.limits import Caps
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.plan.source_hashes import combined_hash
+from pytest_rsibench.plan.source_hashes import combined_hash, evaluator_hash
 from pytest_rsibench.record.accounts import read_accounts
 from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.record.audits.probes import TryScorer, leniency_log
@@ -98,7 +98,7 @@ def rescore(
         if any(tally.finished < tally.selected for tally in old.checks.values()):
             notes.append("Some of the run's checks did not finish, and may need a new run.")
         before = Rescoring(old.suite, old.provenance.evaluator_hash, changed)
-        now = suite.name, combined_hash(suite.sources)
+        now = suite.name, evaluator_hash(suite.sources, old.provenance.check_sources)
         if changed or now != (before.suite, before.evaluator_hash):
             record.suite, record.settings.suite = suite.name, str(request.suite)
             record.settings.suite_arguments, record.settings.data = source.arguments, suite.data

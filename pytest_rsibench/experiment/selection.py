@@ -123,6 +123,10 @@ class Selection(msgspec.Struct):
     """The topic of each selected check, by its id."""
     error: str | None = None
     """A usage error, which an xdist worker cannot raise itself."""
+    undeclared: list[str] = []
+    """The user's axes that only their tests name, and that would vanish with those tests."""
+    check_sources: dict[str, dict[str, str]] = {}
+    """For each axis of the user's, the hash of each file of its checks."""
     single_tests: bool = False
     """Whether the command line names only single tests of the user's, as `file::test`."""
     repeats_tests: bool = False
@@ -194,6 +198,8 @@ class Selection(msgspec.Struct):
         minimums = self._minimums(request)
         for name in not_run:
             minimums.pop(name, None)
+        if "composite" in minimums:
+            _check_declared([name for name in self.undeclared if name in asked], request.weights)
         return Settings(
             axes=asked,
             weights={axis.name: request.weights.get(axis.name, axis.weight) for axis in self.axes},
@@ -299,6 +305,18 @@ def _history_settings(request: Request) -> HistorySettings | None:
         is_single=request.kind.over_problems,
         stops_early=request.values["stop_early"] and request.kind.over_problems,
     )
+
+
+def _check_declared(axes: list[str], weights: Collection[str]) -> None:
+    names = [name for name in axes if name not in weights]
+    if names:
+        flags = " ".join(f"--rsi-weight={name}=1" for name in names)
+        raise InputError(
+            f"A gate on the composite needs each axis of yours to be declared: {', '.join(names)}. "
+            "Otherwise the composite would change unseen if its tests were skipped. "
+            f"Add {flags}, or add this to conftest.py:\n"
+            f"    def pytest_rsi_axes(): return {names!r}"
+        )
 
 
 def _check(flag: str, names: Iterable[str], known: list[str]) -> None:

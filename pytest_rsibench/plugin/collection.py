@@ -28,6 +28,7 @@ from pytest_rsibench.experiment.selection import (
     tasks_of,
 )
 from pytest_rsibench.plugin import checks
+from pytest_rsibench.plugin.check_sources import check_sources
 from pytest_rsibench.plugin.items import (
     FIXTURES,
     PREFIX,
@@ -166,11 +167,17 @@ class Collection:
                 axis = declared if isinstance(declared, Axis) else Axis(declared)
                 if axis not in BUILT_IN_AXES:
                     axes[axis.name] = axis
-        for topic in planned:
-            if not is_contrast(topic):
-                axes.setdefault(topic, Axis(topic))
+        undeclared = [topic for topic in planned if topic not in axes and not is_contrast(topic)]
+        axes |= {name: Axis(name) for name in undeclared}
         topics = {item.nodeid: topic_of(item) for item in selected if is_check(item)}
-        selection = Selection(list(axes.values()), dict(planned), topics, self._error)
+        selection = Selection(
+            list(axes.values()),
+            dict(planned),
+            topics,
+            self._error,
+            undeclared=undeclared,
+            check_sources=check_sources(self._planned.values()),
+        )
         selection.single_tests = self._single_tests
         selection.repeats_tests = self._repeats_tests
         return selection

@@ -55,6 +55,10 @@ class Baseline(Struct):
     """For each seed, one hash of its held-out problems. There are none before scoring 4."""
     changed_files: list[str] = []
     """The suite's files that have changed since, and are not the system's too. No gate passes."""
+    changed_checks: list[str] = []
+    """The same, for the files of the checks of its gated axes."""
+    weights: dict[str, float] = {}
+    """The weight of each axis in its composite."""
     has_file_hashes: bool = False
     """Whether it has a hash for each file. If not, `changed_files` are all that may have."""
     other_system: str | None = None
@@ -246,6 +250,8 @@ class Provenance(Struct, kw_only=True):
     evaluator_hash: str = ""
     sources: dict[str, dict[str, str]] = {}
     """For the system and for the suite, each file's hash. Paths in the project are relative."""
+    check_sources: dict[str, dict[str, str]] = {}
+    """For each axis of the user's, the hash of each file of its checks."""
     evaluator_changed: list[str] = []
     """Files of the evaluator that changed during the run."""
     system_changed: list[str] = []
