@@ -6,7 +6,6 @@ and the `Controller` calls `forget_absent` in the main process.
 """
 
 from collections.abc import Collection
-from typing import Any
 
 import pytest
 
@@ -24,7 +23,9 @@ class LastFailed:
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._plugin: Any = config.pluginmanager.get_plugin("lfplugin")
+        plugin = config.pluginmanager.get_plugin("lfplugin")
+        assert plugin is not None  # It is registered wherever --lf exists.
+        self._plugin = plugin
         self.judges_again = any(case.startswith(_CLOSING_CASES) for case in self._failed())
         if self.judges_again:
             self._plugin.active = False  # It would deselect the checks that passed.
