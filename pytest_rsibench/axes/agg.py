@@ -6,8 +6,9 @@ the same goals and gets no problems for them. The checks, the record and the rep
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 from msgspec import Struct
 
@@ -15,16 +16,20 @@ from pytest_rsibench.axes.credit import ProblemTable
 from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Cells, Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, pool, with_columns
+from pytest_rsibench.common.failures import BrokenSuite, RunStopped, Unmeasurable
 from pytest_rsibench.job.exam import mean_score
 from pytest_rsibench.plan.arms import NO_GOALS, Arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats.intervals import Rules
 from pytest_rsibench.store.entries import Attempt, Cycle, Goal
-from pytest_rsibench.trials.forecast import Need
+from pytest_rsibench.trials.forecast import Need, exams
 from pytest_rsibench.trials.trial import TrialData
 
 REACHED = 0.9
 """The score at which a goal counts as reached."""
+
+HELDOUT_LEAD = "heldout_lead"
+"""The metric that has the lead over `no-goals` on the held-out tasks."""
 
 _BASELINES = ("over no-goals", "over before")
 
@@ -36,13 +41,22 @@ class GoalScores(Struct, omit_defaults=True):
     """Each goal's score before it was proposed, and at the end of training."""
     no_goals: dict[str, float] = {}
     """Each goal's final score in the arm `no-goals`."""
+    heldout_lead: tuple[float, float] | None = None
+    """The held-out lead over that arm, as (value, out_of). It is no part of the score."""
 
 
 def obstacle(plan: Plan) -> str | None:
     if plan.has_goals:
         return None
+    if plan.is_from_table:
+        return (
+            "The suite takes no goals. In a module, write suite = from_file(..., goal_task=...), "
+            "or the same with from_rows. Name it as --rsi-suite=module:suite, and call "
+            "practice.propose(goal)."
+        )
     return (
-        "The suite takes no goals. Give it Suite(goal_task=...), and call practice.propose(goal)."
+        "The suite takes no goals. Give it Suite(goal_task=...), or dataclasses.replace(suite, "
+        "goal_task=...), and call practice.propose(goal)."
     )
 
 
@@ -57,7 +71,8 @@ def needs(plan: Plan, arm: Arm) -> list[Need]:
     checkpoints, each = plan.sizes.training_checkpoints, plan.sizes.budget * plan.sizes.problems
     before = [Need(arm, a, "goals", (b - a) * each) for a, b in pairwise(checkpoints)]
     last = plan.sizes.cycles
-    return [*before, *(Need(side, last, "goals", last * each) for side in (arm, NO_GOALS))]
+    after = [Need(side, last, "goals", last * each) for side in (arm, NO_GOALS)]
+    return [*before, *after, *exams(plan, NO_GOALS, [last])]
 
 
 def measure(trial: TrialData) -> Reading:
@@ -79,6 +94,7 @@ def measure(trial: TrialData) -> Reading:
     before = _before(trial, list(goals.values()))
     details.goals = {name: [mean_score(before[name]), mean_score(after[name])] for name in goals}
     details.no_goals = {name: mean_score(without[name]) for name in goals}
+    details.heldout_lead = _heldout_lead(trial, control)
     table, earlier = ProblemTable(trial, tasks), [a for name in goals for a in before[name]]
     # The table takes means, and the axis is the sum over the goals.
     columns = {
@@ -119,7 +135,36 @@ def summarize(measurements: Sequence[Measurement], rules: Rules) -> Summary:
     }
     if all(m.cells for m in measurements):
         summary.metrics["baseline"] = _baseline(measurements).removeprefix("over ")
+    leads = [seed.heldout_lead for seed in seeds if seed.heldout_lead]
+    out_of = math.fsum(out_of for _, out_of in leads)
+    if out_of:
+        summary.metrics[HELDOUT_LEAD] = math.fsum(value for value, _ in leads) / out_of
     return summary
+
+
+def why_zero(metrics: Mapping[str, Any]) -> str:
+    if not metrics.get("feasible"):
+        return (
+            "None of its goals was valid: goal_task refused each, or it gave a task that the "
+            "suite already has."
+        )
+    if metrics.get("baseline") == "before":
+        return "On its goals, it has no credited gain over its score before it proposed them."
+    return "On its goals, it has no credited gain over no-goals, which never practised them."
+
+
+def _heldout_lead(trial: TrialData, control: TrialData) -> tuple[float, float] | None:
+    """A system can master goals that teach it nothing else, so this is shown beside the score."""
+    table = ProblemTable(trial, trial.plan.heldout)
+    try:
+        lead = table.lead(trial, control)
+    except (RunStopped, BrokenSuite):
+        raise
+    except Unmeasurable:
+        # A run from before scoring 4 lacks this exam. It must keep its score when it is rescored.
+        return None
+    reading = table.reading({}, {"value": lead})
+    return reading.value or 0.0, reading.out_of
 
 
 def _baseline(measurements: Sequence[Measurement]) -> str:
@@ -141,6 +186,7 @@ DEFINITION = AxisDefinition(
     title="goals",
     meaning=("How much the system gains from practising tasks that it set itself."),
     advice=("Have it propose goals that it cannot yet solve, and practise them."),
+    why_zero=why_zero,
     rank=40,
     has_own_arms=True,
     settle=settle,

@@ -5,9 +5,9 @@ definitions, so none of them names an axis. They are used in the caller's proces
 measures anything, it makes sure that the system and its controls work at all.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
 from pytest_rsibench.axes.pooling import Summary, pool_with_means
@@ -23,6 +23,9 @@ from pytest_rsibench.trials.trial import VOID_RUN, TrialData
 
 Summarize = Callable[[Sequence[Measurement], Rules], Summary]
 Settle = Callable[[Sequence[Measurement], Sequence[Failure], Rules], Sequence[Measurement]]
+
+DECLARED_LEVELS = "declared_levels"
+"""The metric that has the level of each part that an axis rests on."""
 
 _MISFIT = "Does it fit this suite? Choose another with --rsi-suite.\nThe first failure"
 
@@ -121,8 +124,10 @@ class AxisDefinition(Definition):
     """Whether it runs further arms. To measure a control on it would take yet more of them."""
     stepwise: bool = False
     """Whether its score moves in steps, so that a baseline holds until its step is ruled out."""
-    report_note: str = ""
-    """Printed beside its score, if that is above 0."""
+    rests_on_levels: bool = False
+    """Whether its score depends on the levels that the system declares. Reports then say so."""
+    why_zero: Callable[[Mapping[str, Any]], str] = lambda metrics: "It measured no gain."
+    """Why its score is 0, from its metrics."""
     curve: Literal["training", "shift"] | None = None
     """The phase whose curve the reports draw from its details."""
 

@@ -51,6 +51,7 @@ DEFINITION = AxisDefinition(
         "Have it learn earlier, as with a larger --rsi-budget, or gate on the final gain with "
         "--rsi-require=improves."
     ),
+    why_zero=lambda metrics: "On average over training, it scored no more than it did untrained.",
     rank=10,
     needs_training=False,
     split="heldout",

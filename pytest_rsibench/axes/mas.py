@@ -34,7 +34,15 @@ class ShiftCurve(Curve, omit_defaults=True):
 def obstacle(plan: Plan) -> str | None:
     if plan.shifted:
         return None
-    return "The suite has no shifted task. Give it some: Suite(shifted=[...])."
+    if plan.is_from_table:
+        return (
+            "The data has no shifted rows. Give rows of another kind the split `shifted`, or put "
+            'them in a second file, as in tasks.csv(shifted="later.csv").'
+        )
+    return (
+        "The suite has no shifted task. Give it some: Suite(shifted=[...]), or "
+        "dataclasses.replace(suite, shifted=[...])."
+    )
 
 
 def needs(plan: Plan, arm: Arm) -> list[Need]:
@@ -76,6 +84,7 @@ DEFINITION = AxisDefinition(
     title="adaptation",
     meaning=("How well the system learns new tasks after training switches to them unannounced."),
     advice=("Look at the curve after the shift, and let the system drop what no longer works."),
+    why_zero=lambda metrics: "On the shifted tasks, it scored no more than it did untrained.",
     rank=30,
     split="shifted",
     curve="shift",

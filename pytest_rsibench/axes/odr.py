@@ -4,13 +4,14 @@ The checks, the record and the reports read its `DEFINITION`, in the main proces
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
+from typing import Any
 
 from msgspec import Struct
 
 from pytest_rsibench.axes.credit import ProblemTable, headroom
-from pytest_rsibench.axes.definition import AxisDefinition
+from pytest_rsibench.axes.definition import DECLARED_LEVELS, AxisDefinition
 from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, grouped, pool, with_columns
 from pytest_rsibench.plan.arms import OPERATORS, knock_out
@@ -31,14 +32,19 @@ class OperatorScores(Struct, omit_defaults=True):
     """How many items those parts gained. None if they are no collections."""
     knock_out_crashed: bool = False
     """Only scoring 1 kept this."""
+    parts: tuple[str, ...] = ()
+    """The names of the level-3 parts. There are none before scoring 4."""
 
 
 def obstacle(plan: Plan) -> str | None:
     if OPERATORS in plan.levels.values():
         return None
+    declaration = 'levels = {"library": 3}'
+    if plan.system.text.startswith("command("):
+        declaration = 'command(..., state={"library": "library/"}, levels={"library": 3})'
     return (
         "The system has no level-3 part. If a part holds operators or a grammar, "
-        'say so: levels = {"library": 3}.'
+        f"say so: {declaration}."
     )
 
 
@@ -52,6 +58,7 @@ def measure(trial: TrialData, task: str) -> Reading:
         final=trial.score([task], trial.end),
         knocked_out=knocked.score([task], trial.end),
         new_operators=sum(last.lengths[p] - first.lengths[p] for p in sized) if sized else None,
+        parts=tuple(sorted(operators)),
     )
     table = ProblemTable(trial, [task])
     start = table.attempts(trial, 0)
@@ -87,7 +94,16 @@ def summarize(measurements: Sequence[Measurement], rules: Rules) -> Summary:
         "new_operators": fmean(counted) if counted else None,
         "tasks_helped": sum(sum(m.value or 0 for m in some) > TIE for some in tasks),
     }
+    parts = measurements[0].details_as(OperatorScores).parts
+    if parts:
+        summary.metrics[DECLARED_LEVELS] = dict.fromkeys(parts, OPERATORS)
     return summary
+
+
+def why_zero(metrics: Mapping[str, Any]) -> str:
+    if metrics.get("baseline") == "frozen":
+        return "It has no credited gain over the untrained system."
+    return "It has no credited gain over the same system with its level-3 parts knocked out."
 
 
 def _baseline(measurements: Sequence[Measurement]) -> str:
@@ -117,6 +133,8 @@ DEFINITION = AxisDefinition(
         "itself."
     ),
     advice=("Keep what it makes in a part of level 3, and have solve() use it."),
+    rests_on_levels=True,
+    why_zero=why_zero,
     rank=60,
     split="heldout",
     has_own_arms=True,

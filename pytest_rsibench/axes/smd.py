@@ -3,15 +3,16 @@
 The checks, the record and the reports read its `DEFINITION`, in the main process.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from msgspec import Struct
 
 from pytest_rsibench.axes.contrasts import FinalScore, final_score
 from pytest_rsibench.axes.credit import ProblemTable, scores
-from pytest_rsibench.axes.definition import AxisDefinition
+from pytest_rsibench.axes.definition import DECLARED_LEVELS, AxisDefinition
 from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, cells_of
 from pytest_rsibench.plan.arms import LEVELS, Arm, knock_out
@@ -30,6 +31,8 @@ class KnockOuts(Struct):
     losses: dict[str, float]
     """For each level that changed, what its knock-out loses."""
     knock_outs: dict[str, FinalScore] = {}
+    parts: dict[str, int] = {}
+    """The level of each part that is declared above level 0. There are none before scoring 4."""
 
 
 def obstacle(plan: Plan) -> str | None:
@@ -56,6 +59,7 @@ def measure(trial: TrialData) -> Reading:
         levels=sorted({*levels.values(), *changed}),
         losses={str(k): table.mean(columns[f"loss {k}"]) for k in changed},
         knock_outs={f"deny:L{k}": final_score(trial.without(k)) for k in changed},
+        parts={part: level for part, level in sorted(levels.items()) if level},
     )
     # Depth is decided across seeds, unless nothing changed at all.
     return replace(table.reading(details, columns), value=None if changed else 0.0, out_of=1.0)
@@ -74,7 +78,19 @@ def summarize(measurements: Sequence[Measurement], rules: Rules) -> Summary:
     summary = _summary(measurements, gain, losses)
     possible = (int(k) for k, loss in losses.items() if _may_help(gain) and _may_help(loss))
     summary.interval = summary.score or 0.0, _score(max(possible, default=None))
+    parts = measurements[0].details_as(KnockOuts).parts
+    if parts:
+        summary.metrics[DECLARED_LEVELS] = parts
     return summary
+
+
+def why_zero(metrics: Mapping[str, Any]) -> str:
+    if not any(level["changed"] for level in metrics.get("levels", {}).values()):
+        return "No part of the system changed in training."
+    return (
+        "No level is shown to help. That takes both a significant gain from training and a "
+        "significant loss when the level is knocked out."
+    )
 
 
 def summarize_scoring_1(measurements: Sequence[Measurement], rules: Rules) -> Summary:
@@ -150,5 +166,6 @@ DEFINITION = AxisDefinition(
     measure=measure,
     summarize=summarize,
     summarize_scoring_1=summarize_scoring_1,
-    report_note="Each part's level is as the system declares it.",
+    rests_on_levels=True,
+    why_zero=why_zero,
 )

@@ -7,6 +7,19 @@ module and name, or that run could not be resumed.
 from msgspec import Struct
 
 
+class HeldOutRows(Struct, frozen=True):
+    """Which rows of one table are held out."""
+
+    table: str
+    """The file's name, or how the rows were given in Python."""
+    unit: str
+    """What the positions count, such as `line` or `row`."""
+    positions: str
+    """In ascending order, with ranges, as in `2-5,9`."""
+    hashes: str
+    """Eight hexadecimal digits for each position in turn, from the row's input and answer."""
+
+
 class DataFacts(Struct, frozen=True):
     """It holds no input or answer, since it goes into the record."""
 
@@ -18,3 +31,5 @@ class DataFacts(Struct, frozen=True):
     """Warnings about the data, by kind. Each becomes an audit of that kind."""
     digest: str | None = None
     """A hash of the rows, if they came from Python and so have no file to hash."""
+    heldout: list[HeldOutRows] = []
+    """The held-out rows. It is empty before scoring 4, and if a history holds out every row."""

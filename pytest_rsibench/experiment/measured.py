@@ -168,6 +168,7 @@ def prepare(
         traits=system.traits,
         kind=kind,
         suite_files=tuple(map(Path, suite.sources)),
+        is_from_table=bool(suite.data and suite.data.columns),
     )
     facts = Facts(
         checks={d.name: d.split for d in sorted(DEFINITIONS.values(), key=lambda d: d.rank)},

@@ -18,6 +18,7 @@ import cloudpickle
 
 from pytest_rsibench.common.failures import headline
 from pytest_rsibench.contract import Suite
+from pytest_rsibench.contract.data_facts import DataFacts
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.plan.references import ORIGINALS, Pickled, Reference
 from pytest_rsibench.plan.source_hashes import is_own
@@ -81,6 +82,9 @@ class _Survey(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type | FunctionType | ModuleType):
             self._note(value)
+        if isinstance(value, DataFacts):
+            # Stored runs hold hashes of these fields alone. The rest add no content to the rows.
+            return DataFacts, (value.columns, value.rows, value.notices, value.digest)
         reduced = super().reducer_override(value)
         if not isinstance(value, type) or reduced is NotImplemented or len(reduced) < 3:
             return reduced

@@ -70,6 +70,8 @@ class Plan:
     kind: Kind = field(default_factory=Trained)
     suite_files: tuple[Path, ...] = ()
     """The suite's source and data."""
+    is_from_table: bool = False
+    """Whether `from_file` or `from_rows` made the suite. Remedies then name their arguments."""
 
     @property
     def has_improver(self) -> bool:

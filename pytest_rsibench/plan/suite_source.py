@@ -76,7 +76,8 @@ class SuiteSource:
 def _all_held_out(suite: Suite) -> Suite:
     if suite._every_row is None or suite._data is None:
         return suite
-    data = structs.replace(suite._data, rows={"heldout": sum(suite._data.rows.values())})
+    rows = {"heldout": sum(suite._data.rows.values())}
+    data = structs.replace(suite._data, rows=rows, heldout=[])
     whole = copy.copy(suite)
     # Making a new Suite would insist on a training task.
     vars(whole).update(train=(), heldout=tuple(suite._every_row()), _data=data)

@@ -12,6 +12,7 @@ from pytest_rsibench.record.evidence import fails_closed, why_unfinished
 from pytest_rsibench.record.gates import EVALUATOR
 from pytest_rsibench.record.judging import judged_under
 from pytest_rsibench.record.schema import AxisResult, Contrast, Gate, Record
+from pytest_rsibench.reports import axis_notes
 from pytest_rsibench.reports.text import tokens_text, usd_text
 from pytest_rsibench.stats.intervals import Interval
 from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE, PairedTest, fewest_seeds, p_text
@@ -357,12 +358,8 @@ def axis_rows(record: Record) -> list[list[str]]:
 
 def composite_notes(record: Record) -> list[str]:
     label = partial(record) if record.composite.score is not None else ""
-    notes = (
-        f"{name}: {AXES[name].report_note}"
-        for name, axis in record.axes.items()
-        if axis.score and record.built_in_axis(name) and AXES[name].report_note
-    )
-    return list(filter(None, [label and f"The composite is {label}.", weakest(record), *notes]))
+    notes = [label and f"The composite is {label}.", weakest(record), *axis_notes.of_record(record)]
+    return list(filter(None, notes))
 
 
 def gaps(record: Record) -> list[tuple[str, str]]:

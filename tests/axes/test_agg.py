@@ -5,7 +5,8 @@ def test_a_goal_of_the_training_phase_earns_what_practising_it_adds(run):
     done = run("--rsi-system=by_hand:Planner", "--rsi-axes=agg,mas", "--rsi-seeds=1")
     assert done.score("agg") == pytest.approx((0.3 + 0.3) / 4)
     expected = {"proposals": 2, "feasible": 2, "novel": 2, "reached": 0, "baseline": "no-goals"}
-    assert done.record["axes"]["agg"]["metrics"] == expected
+    # With or without its goals, it gains 0.05 a cycle on the held-out tasks.
+    assert done.record["axes"]["agg"]["metrics"] == {**expected, "heldout_lead": 0.0}
 
 
 def test_harm_from_being_denied_goals_is_no_gain(measure):

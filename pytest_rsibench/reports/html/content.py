@@ -17,7 +17,7 @@ from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
 from pytest_rsibench.record.schema import Record
-from pytest_rsibench.reports import explanations, phrases
+from pytest_rsibench.reports import axis_notes, explanations, phrases
 from pytest_rsibench.reports.phrases import ABSENT
 from pytest_rsibench.stats import arithmetic_mean
 
@@ -64,6 +64,14 @@ def unscored(record: Record) -> str:
         if axis.score is None:
             names.setdefault(axis.status, []).append(phrases.axis_label(record, name))
     return " ".join(f"{status.capitalize()}: {', '.join(some)}." for status, some in names.items())
+
+
+def beside_axis(record: Record, name: str) -> list[str]:
+    """The notes in an axis's own row."""
+    notes = axis_notes.of_axis(record, name)
+    if name in axis_notes.resting_on_levels(record):
+        notes.append(axis_notes.declared_levels(record, [name]))
+    return notes
 
 
 def arithmetic(record: Record) -> float | None:

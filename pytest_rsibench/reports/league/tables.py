@@ -9,6 +9,8 @@ from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.record.evidence import fails_closed
 from pytest_rsibench.record.league import League, Standing
 from pytest_rsibench.record.pairing import conditions
+from pytest_rsibench.record.schema import Record
+from pytest_rsibench.reports import axis_notes
 from pytest_rsibench.reports.explanations import COMPOSITE
 from pytest_rsibench.reports.phrases import ABSENT, contrast_cells, count, joined, number, span
 from pytest_rsibench.reports.text import tokens_text, usd_text
@@ -126,6 +128,8 @@ def notes(league: League, names: dict[int, str]) -> Iterator[str]:
             yield f"{name} {seen} some of its exam problems, and its score {effect}."
         if record and record.provenance.rescored:
             yield f"{name} was scored again after it had trained with another scorer."
+        if record:
+            yield from (f"{name}: {note}" for note in _axis_notes(record, league.axes))
     settings = [conditions(record) for record in records.values()]
     for key in (key for key in (settings or [{}])[0] if key not in _NOT_COMPARED):
         if len({str(some.get(key)) for some in settings}) > 1:
@@ -134,6 +138,14 @@ def notes(league: League, names: dict[int, str]) -> Iterator[str]:
         yield "The suite's source is not the same in all the runs, or their versions differ."
     if any(record.scoring == 1 for record in records.values()):
         yield "A record of scoring 1 leaves the luck of held-out rows out of its interval."
+
+
+def _axis_notes(record: Record, shared: Sequence[str]) -> list[str]:
+    """A run's notes on the axes that the league shows."""
+    notes = [note for axis in shared for note in axis_notes.of_axis(record, axis)]
+    resting = [axis for axis in axis_notes.resting_on_levels(record) if axis in shared]
+    notes.append(axis_notes.declared_levels(record, resting))
+    return list(filter(None, notes))
 
 
 def flat_rows(leagues: Sequence[League]) -> list[dict[str, Any]]:

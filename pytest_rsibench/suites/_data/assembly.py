@@ -15,6 +15,7 @@ from pytest_rsibench.suites._data import tasks
 from pytest_rsibench.suites._data.class_labels import labelled
 from pytest_rsibench.suites._data.columns import Sheet, Source
 from pytest_rsibench.suites._data.examples import Example, Screening, complete_rows, examples
+from pytest_rsibench.suites._data.heldout_rows import heldout_rows
 from pytest_rsibench.suites._data.plain import canonical
 from pytest_rsibench.suites._data.row_folders import files_in
 from pytest_rsibench.suites._data.scoring import Scorer, Scoring
@@ -105,7 +106,8 @@ def build(
     rows = {part: sum(len(task.rows) for task in some) for part, some in split.items() if some}
     columns, notices, digest = facts
     columns = {role: list(map(printable, names)) for role, names in columns.items()}
-    data = DataFacts(columns, rows, {k: printable(x) for k, x in notices.items()}, digest)
+    notices = {kind: printable(notice) for kind, notice in notices.items()}
+    data = DataFacts(columns, rows, notices, digest, heldout_rows(found))
     folders = sorted({folder for one in found for folder in one.folders if folder})
     return Suite(
         name,
