@@ -85,6 +85,8 @@ def _is_positive(number: float) -> bool:
     return 0 < number < math.inf
 
 
+BEATS = "beats:"
+"""How the name of a gate on a control begins."""
 NO_WORSE_GATES = ("no-worse", "no-task-worse")
 _CLAIMS = ("improves", "learns", "compounds", "recursive", "all")
 
@@ -135,9 +137,9 @@ _TABLE = (
            repeats="words", needs_system=True),
     Option("gate_on", Choice(("score", "lower")), "score|lower",
            "gate on the score, or on its interval's lower end", default="score"),
-    Option("require", Names((*_CLAIMS, *NO_WORSE_GATES)), "CLAIM",
-           "a gate: this claim must be supported; or no-worse, or no-task-worse",
-           repeats="words", needs_system=True),
+    Option("require", Text(), "CLAIM",
+           "a gate: this claim must be supported; or beats:CONTROL, no-worse or no-task-worse",
+           repeats="lines", needs_system=True),
     Option("baseline", Location(), "RECORD",
            "gates on the score and each axis: no drop from this earlier run", needs_system=True),
     Option("max_drop", Real("a score from 0 to below 1", lambda drop: 0 <= drop < 1), "SCORE",

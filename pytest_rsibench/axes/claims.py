@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pytest_rsibench.axes import recursive
-from pytest_rsibench.axes.contrasts import MATCHED, against, is_matched, spends
+from pytest_rsibench.axes.contrasts import against, why_unmatched
 from pytest_rsibench.axes.definition import ClaimDefinition
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.plan.arms import BEST_ROUND, FROZEN, PLACEBO
@@ -15,18 +15,6 @@ def _spends_nothing(cycle: Cycle) -> str | None:
     if cycle.spent:
         return None
     return "It spent no budget in this cycle, so no control could be matched to it."
-
-
-def _unmatched(measurements: Sequence[Measurement], sign: int) -> str | None:
-    if is_matched(measurements):
-        return None
-    ours, theirs = spends(measurements)
-    if not ours:
-        return "Not matched: the system spent no budget."
-    return (
-        f"Not matched: the control spent {theirs:,} units to the system's {ours:,}, under "
-        f"{MATCHED:.0%}. Have modify() use practice.remaining."
-    )
 
 
 def _uses_no_feedback(cycle: Cycle) -> str | None:
@@ -73,7 +61,7 @@ _DEFINITIONS = (
         prospect=_spends_nothing,
         needs=lambda plan, _: final_exam(plan, BEST_ROUND),
         measure=lambda trial: against(trial, BEST_ROUND),
-        caveat=_unmatched,
+        caveat=lambda measurements, _: why_unmatched(measurements),
     ),
     recursive.DEFINITION,
 )

@@ -35,6 +35,8 @@ class TwoSides(Struct, omit_defaults=True):
     pooling: str | None = None
     samples_differ: bool | None = None
     """If the control samples: whether it ever gave two answers to one problem."""
+    denies_all: bool = False
+    """Whether the control is a knock-out of every part, which is never trained."""
 
 
 def against(trial: TrialData, arm: Arm) -> Reading:
@@ -47,6 +49,9 @@ def against(trial: TrialData, arm: Arm) -> Reading:
     if arm.pooling:
         details.pooling = arm.pooling
         details.samples_differ = _samples_differ(control)
+    if arm.denies_parts:
+        parts = {part for cycle in trial.cycles() for part in cycle.state}
+        details.denies_all = arm.denied(parts, trial.plan.levels) == parts
     table = ProblemTable(trial, tasks)
     lead, ours = table.lead(trial, control), table.attempts(trial)
     columns = {"value": lead, "system": scores(ours), "control": scores(table.attempts(control))}
@@ -88,3 +93,16 @@ def spends(measurements: Sequence[Measurement]) -> tuple[int, int]:
 def is_matched(measurements: Sequence[Measurement]) -> bool:
     ours, theirs = spends(measurements)
     return ours > 0 and theirs >= MATCHED * ours
+
+
+def why_unmatched(measurements: Sequence[Measurement]) -> str | None:
+    """A sentence on the two spends, or None if the control is matched."""
+    if is_matched(measurements):
+        return None
+    ours, theirs = spends(measurements)
+    if not ours:
+        return "Not matched: the system spent no budget."
+    return (
+        f"Not matched: the control spent {theirs:,} units to the system's {ours:,}, under "
+        f"{MATCHED:.0%}. Have modify() use practice.remaining."
+    )

@@ -60,7 +60,7 @@ def run(system: Any, **options: Any) -> "Result":
         budget: The units of feedback that one cycle may spend.
         problems: The problems of each task, in a cycle and in an exam.
         min: A gate for each axis that is named, as in `{"itq": 0.3}`.
-        require: Gates on claims, such as "improves" or "no-worse".
+        require: Gates on claims, such as "improves", "no-worse" or "beats:placebo".
         baseline: An earlier record to gate against.
         max_drop: The drop that `baseline` and "no-worse" allow. A baseline's default is 0.05.
         jobs: How many trials or exams run at once.

@@ -11,7 +11,8 @@ from pytest_rsibench.common.outages import type_name
 from pytest_rsibench.contract.errors import InputError, check_unicode, show
 from pytest_rsibench.experiment.history import Stamps, read_history
 from pytest_rsibench.experiment.options import Options
-from pytest_rsibench.option_table import OPTIONS
+from pytest_rsibench.experiment.required_gates import required_gates
+from pytest_rsibench.option_table import BEATS, OPTIONS
 from pytest_rsibench.plan.arms import names_a_factory
 from pytest_rsibench.plan.kinds import Kind, Trained
 from pytest_rsibench.plan.limits import Caps, ImportContext, Limits
@@ -21,7 +22,7 @@ from pytest_rsibench.stats.paired import FEWEST_SEEDS
 from pytest_rsibench.store.run_folder import HOME, LATEST
 
 _SIZES = ("cycles", "budget", "problems", "checkpoints")
-_RECORDED = ("system", "suite", "control", "allow_write", "baseline", "history")
+_RECORDED = ("system", "suite", "control", "require", "allow_write", "baseline", "history")
 """The options whose text goes into the record."""
 _PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -85,7 +86,7 @@ def make_request(given: Options, project: Path) -> Request:
     for name in _RECORDED:
         check_unicode(given.text(name) or "", given.spell(name))
     values = {name: given.read(name) for name in OPTIONS}
-    required = _with_all(values["require"])
+    required = _with_all(required_gates(given))
     claims = {"improves", *required, *_with_all(values["claims"])}
     resume = {"true": LATEST, "false": None}.get(str(values["resume"]).lower(), values["resume"])
     folder, suite = values["dir"] or project / HOME, given.value("suite")
@@ -105,10 +106,7 @@ def make_request(given: Options, project: Path) -> Request:
         chain_axes=values["chain_axes"],
         suite=suite if isinstance(suite, Reference) else values["suite"],
         suite_home=given.home("suite" if suite else "system"),
-        controls={
-            str(arm): _factory(arm, given.home("control")) if names_a_factory(str(arm)) else None
-            for arm in values["control"] or ["frozen"]
-        },
+        controls=_controls(given, required),
         axes=() if values["axes"] == ("none",) else values["axes"] or None,
         weights=values["weight"],
         seeds=seeds,
@@ -188,7 +186,7 @@ def _git_folders(root: Path) -> list[Path]:
 def _import_context(given: Options) -> ImportContext:
     root = [] if str(given.root) in sys.path else [str(given.root)]
     # A module that the configuration file names may lie beside that file.
-    homes = {given.home(name) for name in ("system", "suite", "control", "retry_on")}
+    homes = {given.home(name) for name in ("system", "suite", "control", "require", "retry_on")}
     return ImportContext(given.root, (*root, *sys.path, *(str(home) for home in homes if home)))
 
 
@@ -225,6 +223,19 @@ def _for_debugging(request: Request, given: Options) -> Request:
     limits = replace(request.limits, concurrency=1)
     alone = replace(request, limits=limits, jobs=1, cluster=None, stop_early=False)
     return replace(alone, debug=True, seeds=request.seeds[:1])
+
+
+def _controls(given: Options, required: tuple[str, ...]) -> dict[str, Reference | None]:
+    """The controls that were named, and then those that a gate adds."""
+    named = [(arm, given.home("control")) for arm in given.read("control") or ["frozen"]]
+    for gate in required:
+        if gate.startswith(BEATS):
+            named.append((gate.removeprefix(BEATS), given.home("require")))
+    controls: dict[str, Reference | None] = {}
+    for arm, home in named:
+        if str(arm) not in controls:
+            controls[str(arm)] = _factory(arm, home) if names_a_factory(str(arm)) else None
+    return controls
 
 
 def _factory(value: str | Reference, home: Path | None) -> Reference:

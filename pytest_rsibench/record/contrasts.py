@@ -115,7 +115,10 @@ def _described(
     if record.scoring > 1 and not test.direction:
         found = estimate(cells_of(measurements), record.rules)
         contrast.seeds_needed, contrast.advice = advise(found, test.difference, family)
-    if contrast.control != "frozen" and seeds[0].system.spent is not None and not seeds[0].pooling:
+    is_untrained = (
+        contrast.control == "frozen" or seeds[0].pooling or all(seed.denies_all for seed in seeds)
+    )
+    if not is_untrained and seeds[0].system.spent is not None:
         contrast.matched = is_matched(measurements)
     ours = [seed.system.score for seed in seeds if seed.system.score is not None]
     theirs = [seed.control.score for seed in seeds if seed.control.score is not None]

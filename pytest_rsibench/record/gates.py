@@ -1,15 +1,17 @@
 """Gates: the conditions on which a run passes. `assess` calls it in the main process.
 
-A gate is a minimum for an axis, a claim that is required, or `no-worse` or `no-task-worse`, which
-set the last state against the first. Those against an earlier run are in `record.baseline`.
+A gate is a minimum for an axis, a claim that is required, a control that must be beaten, or
+`no-worse` or `no-task-worse`, which set the last state against the first. Those against an earlier
+run are in `record.baseline`.
 """
 
 import math
 from dataclasses import replace
 from statistics import NormalDist
 
+from pytest_rsibench.axes.contrasts import why_unmatched
 from pytest_rsibench.axes.pooling import cells_of
-from pytest_rsibench.option_table import NO_WORSE_GATES
+from pytest_rsibench.option_table import BEATS, NO_WORSE_GATES
 from pytest_rsibench.record.baseline import baseline_gates
 from pytest_rsibench.record.contrasts import advise, seeds_sentence
 from pytest_rsibench.record.evidence import (
@@ -71,7 +73,15 @@ def distinct(value: float, threshold: float) -> str:
     return f"{value:.{digits}f}"
 
 
+def contrast_of(required: str) -> str:
+    """The name of the contrast that decides a required claim, or a gate on a control."""
+    name = required.removeprefix(BEATS)
+    return "improves" if name == "frozen" else name
+
+
 def _required(record: Record, name: str) -> Gate:
+    if name.startswith(BEATS):
+        return _beats_gate(record, name)
     if name in NO_WORSE_GATES:
         return _no_worse_gate(record, name)
     claim, contrast = record.claims[name], record.contrasts.get(name)
@@ -83,6 +93,30 @@ def _required(record: Record, name: str) -> Gate:
         message=f"{name} is {claim.verdict}. {claim.reason}",
         seeds_needed=contrast.seeds_needed if contrast else None,
     )
+
+
+def _beats_gate(record: Record, name: str) -> Gate:
+    """It passes on a significant lead over a control that, if it trains, spent as much."""
+    control = name.removeprefix(BEATS)
+    found = evidence(record, contrast_topic(contrast_of(name)))
+    if isinstance(found, Gap):
+        return refused(name, None, f"The lead over {control} is {found.status}. {found.reason}")
+    lead = record.contrasts[contrast_of(name)]
+    gate = Gate(name=name, threshold=None, value=lead.difference, passed=False, message="")
+    figures = f"{lead.difference:+z.3f}, {p_text(lead.p_adjusted)}"
+    if lead.direction < 0:
+        gate.message = f"The system is behind {control} ({figures})."
+    elif lead.matched is False:
+        gate.message = f"The lead over {control} ({figures}) does not count. {why_unmatched(found)}"
+    elif lead.direction == 0:
+        gate.message = f"The system is not shown to beat {control} ({figures})."
+        if lead.advice:
+            gate.message += f" {lead.advice}"
+        gate.seeds_needed = lead.seeds_needed
+    else:
+        gate.passed = True
+        gate.message = f"The system beats {control} ({figures})."
+    return gate
 
 
 def _minimum(record: Record, name: str, least: float) -> Gate:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from pytest_rsibench.axes import AXES
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.measurement import Measurement
-from pytest_rsibench.option_table import NO_WORSE_GATES
+from pytest_rsibench.option_table import BEATS, NO_WORSE_GATES
 from pytest_rsibench.record import claims, contrasts, gates, scores
 from pytest_rsibench.record.baseline import baseline_under
 from pytest_rsibench.record.conditions import (
@@ -37,21 +37,35 @@ def judge(raw: Record) -> Record:
         if other is not None:
             judged_again[condition] = other
     for condition, other in judged_again.items():
-        # Between two versions, to mend a crash is a gain, and to add one is a loss.
-        if record.kind.trains or condition is not WITHOUT_CRASHES:
+        if _binds_verdicts(record, condition):
             for name, claim in record.claims.items():
                 _require_same_verdict(claim, name, other, condition)
     # The gates on claims go by the verdicts that are left.
     record.gates = gates.gates(record)
     for condition, other in judged_again.items():
         for gate, again in zip(record.gates, other.gates, strict=True):
-            if gate.name not in CLAIMS or gate.name not in record.settings.required:
+            if _binds_gate(record, condition, gate):
                 _require_pass(gate, again, condition)
     for index, gate in enumerate(record.gates):
         why = _why_it_shows_nothing(record, gate)
         if why:
             record.gates[index] = gates.refused(gate.name, gate.threshold, why)
     return record
+
+
+def _binds_verdicts(record: Record, condition: Condition) -> bool:
+    """Between two versions, to mend a crash is a gain, and to add one is a loss."""
+    return record.kind.trains or condition is not WITHOUT_CRASHES
+
+
+def _binds_gate(record: Record, condition: Condition, gate: Gate) -> bool:
+    """Whether the gate must also pass under the condition."""
+    if gate.name not in record.settings.required:
+        return True
+    if gate.name.startswith(BEATS):
+        return _binds_verdicts(record, condition)
+    # A claim's verdict has met the conditions already.
+    return gate.name not in CLAIMS
 
 
 def _why_it_shows_nothing(record: Record, gate: Gate) -> str | None:

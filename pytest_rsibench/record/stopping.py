@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.pooling import clip
+from pytest_rsibench.record.gates import contrast_of
 from pytest_rsibench.record.schema import Baseline, BaselineAxis, BaselineFigures, Gate, Record
 from pytest_rsibench.stats import paired
 from pytest_rsibench.stats.crossed import estimate
@@ -44,7 +45,8 @@ def _history_is_settled(record: Record, name: str) -> bool:
     gain = record.contrasts.get(name)
     if gain is None:
         return False
-    may_give_up = gain.n >= 100 and name not in record.settings.required
+    is_gated = name in map(contrast_of, record.settings.required)
+    may_give_up = gain.n >= 100 and not is_gated
     return gain.direction > 0 or (may_give_up and gain.difference <= paired.TIE)
 
 

@@ -5,10 +5,12 @@ The plugin adds these to pytest's own file, and the `report` command writes a se
 
 from xml.etree import ElementTree
 
+from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports.phrases import adjustments, ladder, notice, partial
 from pytest_rsibench.reports.terminal import summary
 from pytest_rsibench.reports.text import visible
+from pytest_rsibench.stats.intervals import Interval
 
 
 def properties(record: Record) -> dict[str, str]:
@@ -24,9 +26,45 @@ def properties(record: Record) -> dict[str, str]:
         **{name: claim.verdict for name, claim in record.claims.items()},
         **({"ladder": ladder(record)} if ladder(record) else {}),
         **({"adjustments": adjustments(record).removeprefix("; ")} if record.adjustments else {}),
+        "seeds": ",".join(map(str, record.seeds)),
+        **_axis_properties(record),
+        **_contrast_properties(record),
     }
     # A user's axis may be named `learns` or `ladder`, and then that property is its score.
     return {visible(f"rsi.{name}"): visible(str(value)) for name, value in (found | axes).items()}
+
+
+def _axis_properties(record: Record) -> dict[str, object]:
+    found: dict[str, object] = {}
+    for name, axis in record.axes.items():
+        found |= _ends(name, axis.interval)
+        found[f"{name}.weight"] = axis.weight
+    return found | _ends("composite", record.composite.interval)
+
+
+def _contrast_properties(record: Record) -> dict[str, object]:
+    found: dict[str, object] = {}
+    # The contrast with `frozen` is the claim `improves`.
+    controls = [name for name in record.settings.controls if name != "frozen"]
+    for name in (*record.settings.claims, *controls):
+        measurements = evidence(record, contrast_topic(name))
+        if isinstance(measurements, Gap):
+            found[f"contrast.{name}"] = measurements.status
+    for name, contrast in record.contrasts.items():
+        key = f"contrast.{name}"
+        found[key] = contrast.difference
+        found |= _ends(key, contrast.interval)
+        found[f"{key}.p"] = contrast.p_adjusted
+        found[f"{key}.control"] = contrast.control
+        if contrast.matched is not None:
+            found[f"{key}.matched"] = str(contrast.matched).lower()
+    return found
+
+
+def _ends(name: str, interval: Interval | None) -> dict[str, object]:
+    if interval is None:
+        return {}
+    return {f"{name}.lower": interval[0], f"{name}.upper": interval[1]}
 
 
 def cases(record: Record) -> dict[str, str | None]:

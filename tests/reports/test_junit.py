@@ -39,6 +39,9 @@ def test_the_same_cases_and_properties_with_xdist_and_from_the_record(run):
     assert float(properties["rsi.itq"]) == pytest.approx(0.125)
     assert properties["rsi.mas"] == "not measured"
     assert properties["rsi.composite.partial"] == "partial: without smd, odr, mas, agg"
+    assert (properties["rsi.seeds"], properties["rsi.itq.weight"]) == ("0,1", "1.0")
+    assert float(properties["rsi.itq.lower"]) <= 0.125 <= float(properties["rsi.itq.upper"])
+    assert "rsi.mas.lower" not in properties
     assert main(["report", "record.json", "--junit=again.xml"]) == 0
     assert read("again.xml") == (gates, properties)
 
