@@ -4,7 +4,8 @@ import pytest
 def test_only_what_the_operators_add_counts(measure):
     odr = measure("odr", "Toolmaker")
     assert odr["score"] == pytest.approx((0.8 - 0.4 + 0) / (0.6 + 0.6))
-    assert odr["metrics"] == {"baseline": "deny:L3", "new_operators": 4, "tasks_helped": 1}
+    expected = {"baseline": "deny:L3", "new_operators": 4, "tasks_helped": 1}
+    assert odr["metrics"] == {**expected, "declared_levels": {"library": 3}}
 
 
 def test_harm_done_by_the_knock_out_is_no_discovery(measure):
