@@ -3,11 +3,10 @@
 import argparse
 from pathlib import Path
 
-from pytest_rsibench.cli._files import add_figures, record_path, write, write_figures
-from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.record import files
+from pytest_rsibench.cli._files import add_figures, figures, record_path, write
 from pytest_rsibench.record.league import leagues, load_entry
 from pytest_rsibench.reports.formats import LEAGUE_FORMATS, render_leagues
+from pytest_rsibench.reports.outputs import Output, inputs_of_compared
 
 HELP = "Rank records, or RSI-Bench's JSON files, with every pair contrasted."
 
@@ -21,14 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     paths = [record_path(Path(typed)) for typed in options.records]
-    found = leagues(list(map(load_entry, paths, options.records)))
+    entries = list(map(load_entry, paths, options.records))
+    found = leagues(entries)
     targets = {kind: target for kind in LEAGUE_FORMATS if (target := getattr(options, kind))}
-    for kind, target in targets.items():
-        if Path(target).resolve() in {files.locate(path).resolve() for path in paths}:
-            raise InputError(f"--{kind}={target} would overwrite a record. Name another file.")
-    for kind, target in targets.items():
-        write(target, render_leagues(kind, found))
-    write_figures(options, found)
+    made = [
+        Output(f"--{kind}", Path(target), render_leagues(kind, found))
+        for kind, target in targets.items()
+    ]
+    write(made + figures(options, found), inputs_of_compared(paths, entries))
     if "-" not in targets.values():
-        write("-", render_leagues("text", found))
+        print(render_leagues("text", found).decode(), end="")
     return 0

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TextIO
 
-from pytest_rsibench.cli._files import add_run, refuse_inside, stored_run, write
+from pytest_rsibench.cli._files import add_run, check_targets, inputs_of, stored_run, write
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.reports.outputs import Output, is_stream
 from pytest_rsibench.reports.phrases import count
 from pytest_rsibench.reports.rows import as_csv, as_json_lines
 from pytest_rsibench.reports.text import visible
@@ -45,13 +46,12 @@ def run(options: argparse.Namespace) -> int:
     if not options.state and (options.seed, options.cycle) != (None, None):
         raise InputError("--seed and --cycle choose a state. Add --state=DIR, or leave them out.")
     stored = stored_run(options.name, options.dir)
-    if options.problems and options.problems == options.curves:
+    if options.problems == options.curves == "-":
         raise InputError("--problems and --curves name the same file. Give each its own.")
+    check_targets({"--problems": options.problems, "--curves": options.curves}, inputs_of(stored))
     for target in filter(None, (options.problems, options.curves)):
-        refuse_inside(stored, target)
-        if Path(target).resolve() == Path(stored.suite.partition(":")[0]).resolve():
-            raise InputError(f"{target} is the run's own data file. Name another.")
-        if target != "-" and Path(target).suffix.lower() not in _SUFFIXES:
+        is_file = target != "-" and not is_stream(Path(target))
+        if is_file and Path(target).suffix.lower() not in _SUFFIXES:
             raise InputError(f"The name {target} says no format. End it in .csv or .jsonl.")
     notes = sys.stderr if "-" in (options.problems, options.curves) else sys.stdout
     if options.problems:
@@ -68,8 +68,9 @@ def run(options: argparse.Namespace) -> int:
 def _table(
     target: str, columns: Sequence[str], found: Iterable[problems.Row], notes: TextIO
 ) -> None:
-    rows, is_csv = list(found), target == "-" or target.lower().endswith(".csv")
-    write(target, as_csv(columns, rows) if is_csv else as_json_lines(rows))
+    rows, is_json = list(found), target.lower().endswith((".jsonl", ".ndjson"))
+    content = as_json_lines(rows) if is_json else as_csv(columns, rows)
+    write([Output("export", Path(target), content)], {})
     if target != "-":
         print(visible(f"{target}: {count(len(rows), 'row')}"), file=notes)
 

@@ -1,10 +1,19 @@
 """`rescore`: a new record from a run's stored answers and a mended scorer."""
 
 import argparse
+from pathlib import Path
 
-from pytest_rsibench.cli._files import add_run, refuse_inside, stored_run, write
+from pytest_rsibench.cli._files import (
+    add_run,
+    check_targets,
+    inputs_of,
+    stored_run,
+    suite_file,
+    write,
+)
 from pytest_rsibench.record import files
 from pytest_rsibench.reports import terminal
+from pytest_rsibench.reports.outputs import Output
 from pytest_rsibench.reports.text import visible
 
 HELP = "Score a run's stored answers again, with no call to the system. Exit 1 if a gate fails."
@@ -27,15 +36,15 @@ def run(options: argparse.Namespace) -> int:
     from pytest_rsibench.experiment.rescoring import rescore
 
     stored = stored_run(options.name, options.dir)
-    if options.json:
-        refuse_inside(stored, options.json)
+    inputs = inputs_of(stored) | {suite_file(options.suite): "the suite's file"}
+    check_targets({"--json": options.json}, inputs)
     # A request must name a system, though this one is never imported.
     names = ("suite", "jobs", "retry_on", "retry_for", "max_usd", "max_tokens")
     given = {name: getattr(options, name) for name in names}
     given["system"] = "unused:unused"
     with rescore(stored, *request_here(given, hooks=True)) as (record, notes):
         if options.json:
-            write(options.json, files.encode(record))
+            write([Output("--json", Path(options.json), files.encode(record), record)], inputs)
     if options.json != "-":
         notes += [f"record: {options.json}" if options.json else "Add --json=FILE to keep it."]
         print(visible("\n".join([terminal.as_text(files.masked(record)), "", *notes])))

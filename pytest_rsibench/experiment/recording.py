@@ -3,6 +3,7 @@
 It runs in the main process. It also opens the run's folder, and notes where the record came from.
 """
 
+import errno
 import os
 import platform
 import subprocess
@@ -10,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -32,23 +34,27 @@ from pytest_rsibench.record.baseline import why_suite_differs
 from pytest_rsibench.record.earlier_run import as_baseline
 from pytest_rsibench.record.schema import FORMAT, SCORING, Provenance, Record
 from pytest_rsibench.record.stopping import first_seeds
+from pytest_rsibench.reports import outputs
 from pytest_rsibench.reports.formats import render
 from pytest_rsibench.store.entries import Accounts, Attempt
-from pytest_rsibench.store.events import log_opened_files
+from pytest_rsibench.store.events import log_opened_files, read_opened_files
 from pytest_rsibench.store.run_folder import RunFolder, clear_out
 from pytest_rsibench.store.store import Store, storing, write_atomically
 from pytest_rsibench.stored_runs.stored_run import StoredRun
 from pytest_rsibench.stored_runs.timeline import Timeline
 
 _UNFINISHED = "The run was killed, or is still going."
+_OTHER_RECORD = "resumed.json"
+"""In a run's folder: the record of a resume that may not replace the run's finished record."""
 
 
 class Recorder:
-    """Making one raises InputError for an unknown axis, or for a baseline that does not fit."""
+    """Making one raises InputError for an unknown axis, or a baseline or output that is unfit."""
 
     def __init__(self, run: Run, selection: Selection, command_line: Sequence[str]) -> None:
         self._run, self._selection = run, selection
         self._started = time.monotonic()
+        check_outputs(run, [], {})
         self._initial = initial_record(run, selection, command_line)
         cause = why_suite_differs(self._initial)
         self.warning = f"The baseline's gates will fail. {cause}" if cause else ""
@@ -112,7 +118,7 @@ class Recorder:
         is_tainted = bool(origin.evaluator_changed or origin.system_changed)
         if is_tainted:  # This comes first, since the process may be killed while it writes reports.
             self.folder.taint(evaluator=origin.evaluator_changed, system=origin.system_changed)
-        self._write("record", self.folder.record, render("json", record))
+        stored = self._store_record(record)
         if "record" not in self.unwritten:
             self.folder.first_record.unlink(missing_ok=True)
         if self._run.request.details:
@@ -121,6 +127,8 @@ class Recorder:
             except (InputError, Unmeasurable) as error:
                 self.notes.append(f"The page has no details. {error}")
         for kind, path in self._run.request.outputs.items():
+            if kind == "json" and self._keeps(kind, path, record, stored):
+                continue
             self._write(kind, path, render(kind, record, self.timeline))
         if record.stopped and not is_tainted and not record.settings.debug:
             self.notes.append(f"Go on with: --rsi-resume={self._run.store.folder.name}")
@@ -155,18 +163,82 @@ class Recorder:
             measurements=self.tally.measurements,
         )
 
-    def _write(self, kind: str, path: Path, content: bytes) -> None:
+    def _store_record(self, record: Record) -> Path:
+        """Write the record in the run's folder, and return where."""
+        path, other = self.folder.record, self.folder.record.with_name(_OTHER_RECORD)
+        if self._keeps("record", path, record, other):
+            path = other
+        else:
+            with suppress(OSError):
+                other.unlink()
+        self._write("record", path, render("json", record))
+        return path
+
+    def _keeps(self, kind: str, path: Path, record: Record, stored: Path) -> bool:
+        """Whether the record at `path` must stay. If so, a note says why, and names `stored`."""
+        earlier = outputs.finished_record_at(path)
+        if earlier is None:
+            return False
+        baseline = self._run.request.baseline
+        is_baseline = baseline is not None and outputs.is_same_file(path, files.locate(baseline))
+        why = outputs.why_kept(earlier, record, is_baseline=is_baseline)
+        if why is None:
+            return False
+        note = (
+            f"{self._shown(path)} was not replaced, since {why}. "
+            f"The new record is {self._shown(stored)}."
+        )
+        self.notes.append(note)
+        if not is_baseline and not outputs.is_same_run(earlier, record):
+            # The run must fail, or a later step would take another run's results for its own.
+            self.unwritten[kind] = f"{note} Name another file, or delete that one."
+        return True
+
+    def _shown(self, path: Path) -> Path:
         root = self._run.request.context.root
+        return path.relative_to(root) if path.is_relative_to(root) else path
+
+    def _write(self, kind: str, path: Path, content: bytes) -> None:
         try:
-            write_atomically(path, content)
-            self.notes.append(
-                f"{kind}: {path.relative_to(root) if path.is_relative_to(root) else path}"
-            )
+            if kind != "record":
+                self._refuse_late_input(path)
+            outputs.write(path, content)
+            self.notes.append(f"{kind}: {self._shown(path)}")
         except OSError as error:
             self.unwritten[kind] = (
                 f"Could not write {path}: {error.strerror}. {_rescue(path, content)}"
             )
             self.notes.append(self.unwritten[kind])
+
+    def _refuse_late_input(self, path: Path) -> None:
+        """Raise OSError for a file that the system first opened once the run had begun."""
+        opened = read_opened_files(self._run.store, self._run.request.context.root)
+        if not outputs.is_stream(path) and any(
+            outputs.is_same_file(path, one) for one in opened.read
+        ):
+            raise FileExistsError(errno.EEXIST, "the system reads that file")
+
+
+def check_outputs(run: Run, others: Sequence[tuple[str, Path]], also_read: outputs.Inputs) -> None:
+    """Raise InputError if an output would replace an input of the run, or another output.
+
+    `others` are the caller's own outputs, each with its option, and `also_read` its own inputs.
+    """
+    request, facts, root = run.request, run.experiment.facts, run.request.context.root
+    inputs = dict(also_read)
+    inputs |= {root / name: "a file of the suite" for name in facts.evaluator_sources}
+    for name in (*facts.system_sources, *run.probed.read):
+        inputs.setdefault(root / name, "a file of the system")
+    for version in request.kind.every_version:
+        # A version that is the project itself also holds the outputs of earlier runs.
+        if isinstance(version.value, Path) and not root.is_relative_to(version.value):
+            inputs[version.value] = f"a file of the version {version.name}"
+    targets = [(f"--rsi-{kind}", path) for kind, path in request.outputs.items()] + list(others)
+    outputs.check(targets, inputs)
+    if request.baseline:
+        # The record may replace its baseline. Whether it does is decided by the gates.
+        reports = [(option, path) for option, path in targets if option != "--rsi-json"]
+        outputs.check(reports, {files.locate(request.baseline): "the baseline"})
 
 
 def initial_record(run: Run, selection: Selection, command_line: Sequence[str]) -> Record:

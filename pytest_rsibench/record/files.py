@@ -24,6 +24,10 @@ ALWAYS_THERE = (
 
 _JSON_TEXT = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
 
+_FIRST_BYTES = 2**24
+"""A file that is longer than this is read to its end only if these bytes could begin a record."""
+_REMEDY = "Use the record.json of a run, or the file of --rsi-json."
+
 
 def encode(record: Record) -> bytes:
     return msgspec.json.format(msgspec.json.encode(masked(record)), indent=1) + b"\n"
@@ -72,7 +76,11 @@ def locate(path: Path) -> Path:
 def read_json(path: Path) -> Any:
     path = locate(path)
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(_FIRST_BYTES)
+            if len(data) == _FIRST_BYTES and not _may_begin_record(data):
+                raise InputError(f"{path} is not a pytest-rsibench record. {_REMEDY}")
+            data += file.read()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Name a record file.") from None
     try:
@@ -81,10 +89,21 @@ def read_json(path: Path) -> Any:
     except (ValueError, RecursionError) as error:
         begun = data.lstrip().startswith(b"{")
         what = f"is {'cut short or damaged' if begun else 'not JSON'} ({error})"
-        raise InputError(
-            f"{path} {what if data.strip() else 'is empty'}. "
-            "Use the record.json of a run, or the file of --rsi-json."
-        ) from None
+        raise InputError(f"{path} {what if data.strip() else 'is empty'}. {_REMEDY}") from None
+
+
+def _may_begin_record(start: bytes) -> bool:
+    """Whether a long file that starts so could be a record, or a result of RSI-Bench's."""
+    text = start.decode(json.detect_encoding(start), errors="replace").lstrip()
+    first_key = re.match(r'\{\s*"([^"]*)"', text)
+    if first_key is None or "\0" in text:
+        return False
+    # In JSON Lines an object follows another with no comma between them, which JSON never has.
+    if re.search(r"\}\s*\n\s*\{", text):
+        return False
+    # A tool may have sorted the keys, or put one of its own first.
+    is_ours = first_key[1] in Record.__struct_fields__ or '"scoring"' in text
+    return is_ours or '"composite_score"' in text
 
 
 def parse(document: Any, path: Path) -> Record:

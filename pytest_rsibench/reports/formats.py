@@ -1,4 +1,4 @@
-"""Renders a record or a league in a format given by name, and writes it."""
+"""Renders a record or a league in a format given by name. `outputs` writes it."""
 
 import html
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ from pytest_rsibench.record.league import League
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import junit, markdown
 from pytest_rsibench.reports.league import latex, plain, tables
+from pytest_rsibench.reports.outputs import Output
 from pytest_rsibench.reports.rows import as_csv
-from pytest_rsibench.store.store import write_atomically
 from pytest_rsibench.stored_runs.timeline import Timeline
 
 FORMATS = ("json", "html", "markdown")
@@ -62,22 +62,17 @@ def render_leagues(kind: str, leagues: Sequence[League]) -> bytes:
     return renderer(leagues).encode()
 
 
-def write_figures(kind: str, source: Record | Sequence[League], folder: Path) -> None:
-    """Write a record's or some leagues' figures as `svg` or `pdf` files."""
+def figures(
+    kind: str, source: Record | Sequence[League], folder: Path, option: str
+) -> list[Output]:
+    """A record's or some leagues' figures, as `svg` or `pdf` files for that folder."""
     require("html")
     from pytest_rsibench.reports.html.figures import figure_files
 
-    if not (figures := figure_files(kind, source)):
+    drawn = figure_files(kind, source)
+    if not drawn:
         raise InputError("There is no figure to draw, since no run has a final score.")
-    for name, content in figures.items():
-        write(folder / name, content)
-
-
-def write(path: Path, content: bytes) -> None:
-    try:
-        write_atomically(path, content)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Name another file.") from None
+    return [Output(option, folder / name, content) for name, content in drawn.items()]
 
 
 def in_frame(page: bytes) -> str:
