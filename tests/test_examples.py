@@ -94,3 +94,19 @@ def test_custom_axis(project, example):
         1 - done.record["budget"]["system"]["spent"] / 1800
     )
     assert len((project.path / "thrift.csv").read_text().splitlines()) == 4
+
+
+@pytest.mark.slow
+def test_six_axes_gives_the_full_composite_and_the_figures_of_its_recipe(project, example):
+    done = example("six_axes", containing="junitxml")
+    assert (done.code, done.record["failures"]) == (0, [])
+    assert (len(done.record["composite"]["axes"]), done.record["composite"]["missing"]) == (7, [])
+    junit = (project.path / "junit.xml").read_text()
+    for gate in ("long", "composite", "improves", "beats:decoder:BruteForce"):
+        assert f'name="gate[{gate}]"' in junit
+    recipe = ROOT / "docs/recipes/six-axes.md"
+    assert blocks(recipe, "ini") == [(ROOT / "examples/six_axes/pytest.ini").read_text()]
+    page = recipe.read_text().replace("`", "")
+    for name, axis in {**done.record["axes"], "composite": done.record["composite"]}.items():
+        low, high = axis["interval"]
+        assert f"| {name} | {axis['score']:.3f} | {low:.3f} to {high:.3f} |" in page

@@ -105,10 +105,10 @@ def test_from_the_configuration_to_junit(run, project):
     assert main(["verify", "latest"]) == 0
 
 
-def test_it_fails_if_the_control_s_checks_are_deselected(run):
+def test_it_is_named_as_not_run_if_the_control_s_checks_are_deselected(run):
     done = run("--rsi-system=echo:Echo", *SMALL, "--rsi-require=beats:deny:L3", "-k", "improves")
-    assert done.code == 1
-    assert "deselected" in gates(done)["deny:L3"]["message"]
+    assert "gate[beats:deny:L3] was not run" in done.text
+    assert gates(done) == {}
 
 
 def test_run_takes_it(project):

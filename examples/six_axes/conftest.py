@@ -1,0 +1,5 @@
+from pytest_rsibench import Axis
+
+
+def pytest_rsi_axes():
+    return [Axis("long", "long words")]
