@@ -10,6 +10,7 @@ from dataclasses import replace
 from statistics import NormalDist
 
 from pytest_rsibench.axes.contrasts import why_unmatched
+from pytest_rsibench.axes.own import MAPPING_FORM, hides_shared_luck
 from pytest_rsibench.axes.pooling import cells_of
 from pytest_rsibench.option_table import BEATS, NO_WORSE_GATES
 from pytest_rsibench.record.baseline import baseline_gates
@@ -141,7 +142,7 @@ def _compare(record: Record, name: str, least: float, score: float, ends: Interv
     value, what = score, name
     if record.settings.gate_on == "lower":
         if ends is None:
-            why = f"{name} has no interval to gate on. Use two seeds or more (--rsi-seeds)."
+            why = f"{name} has no interval to gate on. {_how_to_get_interval(record, name)}"
             return refused(name, least, why)
         value, what = ends[0], f"The lower end of {name}"
     passed = value >= least - TIE
@@ -162,6 +163,17 @@ def _compare(record: Record, name: str, least: float, score: float, ends: Interv
         straddles=straddles,
         seeds_needed=needed,
     )
+
+
+def _how_to_get_interval(record: Record, name: str) -> str:
+    for axis in record.composite.axes if name == "composite" else [name]:
+        measurements = [m for m in record.measurements if m.axis == axis]
+        if record.built_in_axis(axis) is None and hides_shared_luck(measurements):
+            return (
+                f"The seeds share problems, and a plain figure for {axis} hides their luck. "
+                f"Give it by problem, as in {MAPPING_FORM}."
+            )
+    return "Use two seeds or more (--rsi-seeds)."
 
 
 def _advice(
