@@ -30,7 +30,7 @@ from pytest_rsibench.plan.references import refuse_lookalikes
 from pytest_rsibench.record import files
 from pytest_rsibench.record.league import League, RunScores, entry_of, leagues, load_entry
 from pytest_rsibench.record.schema import Record
-from pytest_rsibench.reports import formats, terminal
+from pytest_rsibench.reports import formats, outputs, terminal
 from pytest_rsibench.reports.data import describe_data
 from pytest_rsibench.reports.league.tables import flat_rows
 from pytest_rsibench.reports.rows import masked_rows
@@ -241,21 +241,25 @@ def compare(
     if isinstance(results, Result | str | os.PathLike):
         raise InputError(f"results is one {type(results).__name__}. Give a list or a dict of them.")
     if isinstance(results, Mapping):
-        entries = []
+        given, entries = list(results.values()), []
         for key, result in results.items():
             name = without_secrets(str(key))
             entries.append(replace(_entry(result), source=name, system=name))
     else:
-        entries = list(map(_entry, results))
+        given = list(results)
+        entries = list(map(_entry, given))
     if not entries:
         raise InputError("There are no results to compare.")
     found = leagues(entries)
+    made = []
     for kind, target in {"html": html, "markdown": markdown, "latex": latex, "csv": csv}.items():
         if target is not None:
-            formats.write(Path(target), formats.render_leagues(kind, found))
+            made.append(outputs.Output(kind, Path(target), formats.render_leagues(kind, found)))
     for kind, folder in {"svg": svg, "pdf": pdf}.items():
         if folder is not None:
-            formats.write_figures(kind, found, Path(folder))
+            made += formats.figures(kind, found, Path(folder), kind)
+    paths = [one.folder if isinstance(one, Result) else Path(one) for one in given]
+    outputs.write_all(made, outputs.inputs_of_compared(paths, entries))
     return Comparison(found)
 
 

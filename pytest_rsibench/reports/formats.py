@@ -11,7 +11,7 @@ from pytest_rsibench.record.league import League
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.reports import junit, markdown
 from pytest_rsibench.reports.league import latex, plain, tables
-from pytest_rsibench.reports.outputs import Output, write_all
+from pytest_rsibench.reports.outputs import Output
 from pytest_rsibench.reports.rows import as_csv
 from pytest_rsibench.stored_runs.timeline import Timeline
 
@@ -73,14 +73,6 @@ def figures(
     if not drawn:
         raise InputError("There is no figure to draw, since no run has a final score.")
     return [Output(option, folder / name, content) for name, content in drawn.items()]
-
-
-def write_figures(kind: str, source: Record | Sequence[League], folder: Path) -> None:
-    write_all(figures(kind, source, folder, kind), {})
-
-
-def write(path: Path, content: bytes) -> None:
-    write_all([Output("file", path, content)], {})
 
 
 def in_frame(page: bytes) -> str:
