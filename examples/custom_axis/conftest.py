@@ -1,4 +1,4 @@
-"""Declares a seventh axis, and writes every check's figure to a CSV file."""
+"""Declares two more axes, and writes the figures of one to a CSV file."""
 
 import csv
 
@@ -8,7 +8,7 @@ ROWS = []
 
 
 def pytest_rsi_axes():
-    return [Axis("thrift", "unspent", weight=0.5)]
+    return [Axis("thrift", "unspent", weight=0.5), Axis("kept", "no harm")]
 
 
 def pytest_rsi_measurement(measurement):

@@ -200,6 +200,10 @@ class Scorer:
 
     def __init__(self, item: pytest.Item, measurements: list[Measurement]) -> None:
         self._item, self._measurements = item, measurements
+        self._examined: dict[str, list[Attempt]] = {}
+        """The attempts that the check has read, by their problem's id."""
+        self._unlisted: dict[str, list[Attempt]] = {}
+        """Those that no plain figure lists yet. Once is enough, however many figures follow."""
 
     def __call__(
         self,
@@ -213,14 +217,16 @@ class Scorer:
         """
         if "problem_limit" in details:  # The record would take it for that of an early stop.
             raise InputError("The name 'problem_limit' is taken. Give the detail another.")
-        examined: dict[str, list[Attempt]] = {}
         for trial in self._item.stash.get(_TRIALS, []):
-            for problem, attempt in trial._attempts_read():
-                examined.setdefault(problem, []).append(attempt)
+            for problem, attempt in trial._take_attempts_read():
+                if problem not in self._examined:
+                    self._examined[problem] = self._unlisted[problem] = []
+                self._examined[problem].append(attempt)
         if isinstance(value, Mapping):
-            self._record(reading_by_problem(value, out_of, details, examined))
+            self._record(reading_by_problem(value, out_of, details, self._examined))
         else:
-            self._record(plain_reading(value, out_of, details, examined))
+            self._record(plain_reading(value, out_of, details, self._unlisted))
+            self._unlisted = {}
 
     def _record(self, reading: Reading) -> None:
         item = self._item

@@ -204,11 +204,12 @@ class Trial:
         with self._working() as data:
             return cycle_failures(data.arm.name, data.seed, data.cycles())
 
-    def _attempts_read(self) -> Iterator[tuple[str, Attempt]]:
-        """For `rsi_score`: each attempt behind the scores given out, with its problem's id."""
+    def _take_attempts_read(self) -> Iterator[tuple[str, Attempt]]:
+        """For `rsi_score`: the ids and attempts behind the scores given out since it last asked."""
         tasks_by_cycle: dict[int, list[str]] = {}
         for task, cycle in self._exams_read:
             tasks_by_cycle.setdefault(cycle, []).append(task)
+        self._exams_read.clear()
         for cycle, tasks in tasks_by_cycle.items():
             yield from self._identified(tasks, cycle)
 

@@ -60,3 +60,147 @@ def test_figures_by_problem_have_the_built_in_interval(project, run):
     axis, improves = done.record["axes"]["mapped"], done.record["contrasts"]["improves"]
     assert axis["score"] == pytest.approx(improves["difference"])
     assert axis["interval"] == pytest.approx(improves["interval"])
+
+
+PLAIN = """
+import pytest
+
+
+@pytest.mark.rsi_axis("plain")
+def test_plain(rsi_system, rsi_score):
+    rsi_score(rsi_system.score())
+
+
+@pytest.mark.rsi_axis("mixed")
+def test_mixed(rsi_system, rsi_score):
+    rsi_score(1)
+    rsi_score({a.problem: a.score for a in rsi_system.attempts()})
+
+
+@pytest.mark.rsi_axis("thrift")
+def test_thrift(rsi_system, rsi_score):
+    rsi_score(1 - rsi_system.spent / 1000)
+"""
+
+
+def test_a_plain_figure_from_exam_scores_has_no_interval_if_seeds_share_problems(project, run):
+    project.makepyfile(test_mine=PLAIN)
+    gates = ("--rsi-min=plain=0.1", "--rsi-min=thrift=0.1", "--rsi-gate-on=lower")
+    done = run(*ON_FILE, "--rsi-axes=plain,mixed,thrift", *gates)
+    assert done.code == 1
+    assert done.score("plain") > 0.5
+    axes = done.record["axes"]
+    assert [name for name in axes if axes[name]["interval"]] == ["thrift"]
+    assert done.record["composite"]["interval"] is None
+    plain, thrift = done.record["gates"]
+    assert (plain["passed"], thrift["passed"]) == (False, True)
+    assert "rsi_score({a.problem: a.score for a in rsi_system.attempts()})" in plain["message"]
+
+
+def test_a_plain_figure_keeps_its_interval_if_each_seed_has_its_own_problems(project, run):
+    project.makepyfile(test_mine=PLAIN)
+    done = run("--rsi-system=ladder:Climber", "--rsi-seeds=2", "--rsi-cycles=1", "--rsi-axes=plain")
+    assert done.record["axes"]["plain"]["interval"] == pytest.approx([0.3, 0.3])
+
+
+UNSOUND = """
+import pytest
+
+
+@pytest.mark.rsi_axis("percent")
+def test_percent(rsi_score):
+    rsi_score(12.0)
+
+
+@pytest.mark.rsi_axis("percents")
+def test_percents(rsi_system, rsi_score):
+    rsi_score({a.problem: 100 * a.score for a in rsi_system.attempts()})
+
+
+@pytest.mark.rsi_axis("keys")
+def test_keys(rsi_system, rsi_score):
+    rsi_score({a.input: a.score for a in rsi_system.attempts()})
+
+
+@pytest.mark.rsi_axis("twice")
+def test_twice(rsi_score):
+    rsi_score(2)
+
+
+@pytest.mark.rsi_axis("one_problem")
+def test_one_problem(rsi_system, rsi_score):
+    rsi_score({})
+    rsi_score({min(a.problem for a in rsi_system.attempts()): 0.5})
+"""
+
+
+def test_a_figure_on_the_wrong_scale_or_under_a_wrong_key_fails_its_test(project, run):
+    project.makepyfile(test_mine=UNSOUND)
+    done = run(*ON_FILE, "-k", "test_mine")
+    for axis in ("percent", "percents", "keys"):
+        assert done.record["axes"][axis]["status"] == "incomplete"
+    assert (done.score("twice"), done.score("one_problem")) == (1, 0.5)
+    assert "got 12 out of 1, which is over twice its out_of" in done.text
+    assert "Take the keys from attempts()" in done.text
+
+
+SUBTESTS = """
+import pytest
+
+
+@pytest.mark.rsi_axis("broken")
+def test_broken(rsi_score, subtests):
+    for number in range(3):
+        with subtests.test(number=number):
+            assert number != 1
+            rsi_score(1)
+
+
+@pytest.mark.rsi_axis("whole")
+def test_whole(rsi_score, subtests):
+    for figure in (1, 0, 0, 0):
+        with subtests.test():
+            rsi_score(figure)
+"""
+
+
+@pytest.mark.skipif(not hasattr(pytest, "Subtests"), reason="subtests came with pytest 9")
+@pytest.mark.parametrize("workers", ["0", pytest.param("1", marks=pytest.mark.slow)])
+def test_a_check_counts_with_all_of_its_subtests_or_not_at_all(project, run, workers):
+    project.makepyfile(test_mine=SUBTESTS)
+    done = run(*ON_FILE, "-k", "test_mine", "-n", workers)
+    assert done.record["axes"]["broken"]["status"] == "incomplete"
+    assert done.score("whole") == 0.25
+
+
+PAID = """
+from agent import Nearest
+from pytest_rsibench import spend
+
+
+class Paid(Nearest):
+    deterministic = True
+
+    def set_state(self, state):
+        spend(tokens=10_000)
+        super().set_state(state)
+
+    def solve(self, problem):
+        spend(tokens=int(problem.input))
+        spend(tokens=1, usd=0.25)
+        return super().solve(problem)
+"""
+
+COSTS = """
+def test_costs(rsi_system):
+    attempts = rsi_system.attempts()
+    assert attempts
+    assert [(a.tokens, a.usd) for a in attempts] == [(int(a.input) + 1, 0.25) for a in attempts]
+"""
+
+
+@pytest.mark.parametrize("concurrency", [1, 4])
+def test_each_attempt_has_the_cost_of_its_own_answer(project, run, concurrency):
+    project.makepyfile(paid_agent=PAID, test_mine=COSTS)
+    flags = ("--rsi-system=paid_agent:Paid", *ON_FILE[1:], f"--rsi-concurrency={concurrency}")
+    run(*flags, "-k", "test_mine").result.assert_outcomes(passed=3)
