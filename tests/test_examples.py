@@ -98,7 +98,7 @@ def test_custom_axis(project, example):
 
 @pytest.mark.slow
 def test_six_axes_gives_the_full_composite_and_the_figures_of_its_recipe(project, example):
-    done = example("six_axes", containing="junitxml")
+    done = example("six_axes", f"--rsi-dir={project.path / '.rsibench'}", containing="junitxml")
     assert (done.code, done.record["failures"]) == (0, [])
     assert (len(done.record["composite"]["axes"]), done.record["composite"]["missing"]) == (7, [])
     junit = (project.path / "junit.xml").read_text()

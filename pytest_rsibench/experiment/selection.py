@@ -19,8 +19,8 @@ from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract.errors import InputError, suggest
 from pytest_rsibench.experiment.protocol import Check, Facts, Run
 from pytest_rsibench.experiment.request import Request
-from pytest_rsibench.option_table import NO_WORSE_GATES
 from pytest_rsibench.record.evidence import contrast_topic
+from pytest_rsibench.record.gates import contrast_of
 from pytest_rsibench.record.schema import HistorySettings, Settings, Tally
 from pytest_rsibench.reports.text import visible
 from pytest_rsibench.stats.intervals import looks
@@ -148,10 +148,7 @@ class Selection(msgspec.Struct):
         if "composite" in topics:
             topics["composite"] = axes
         for name in request.required:
-            contrast = name.removeprefix("beats:")
-            if name in NO_WORSE_GATES or contrast == "frozen":
-                contrast = "improves"
-            topics[name] = [contrast_topic(contrast)]
+            topics[name] = [contrast_topic(contrast_of(name))]
         if request.baseline:
             topics["baseline"] = list(self.planned)
 

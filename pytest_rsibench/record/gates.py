@@ -75,9 +75,11 @@ def distinct(value: float, threshold: float) -> str:
 
 
 def contrast_of(required: str) -> str:
-    """The name of the contrast that decides a required claim, or a gate on a control."""
+    """The name of the contrast that decides a gate of `--rsi-require`."""
     name = required.removeprefix(BEATS)
-    return "improves" if name == "frozen" else name
+    if name == "frozen" or name in NO_WORSE_GATES:
+        return "improves"
+    return name
 
 
 def _required(record: Record, name: str) -> Gate:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.pooling import clip
+from pytest_rsibench.option_table import NO_WORSE_GATES
 from pytest_rsibench.record.gates import contrast_of
 from pytest_rsibench.record.schema import Baseline, BaselineAxis, BaselineFigures, Gate, Record
 from pytest_rsibench.stats import paired
@@ -45,8 +46,9 @@ def _history_is_settled(record: Record, name: str) -> bool:
     gain = record.contrasts.get(name)
     if gain is None:
         return False
-    is_gated = name in map(contrast_of, record.settings.required)
-    may_give_up = gain.n >= 100 and not is_gated
+    # The no-worse gates need no gain, and `_gate_is_settled` sees to them.
+    gated = [contrast_of(gate) for gate in record.settings.required if gate not in NO_WORSE_GATES]
+    may_give_up = gain.n >= 100 and name not in gated
     return gain.direction > 0 or (may_give_up and gain.difference <= paired.TIE)
 
 

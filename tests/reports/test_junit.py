@@ -40,7 +40,8 @@ def test_the_same_cases_and_properties_with_xdist_and_from_the_record(run):
     assert properties["rsi.mas"] == "not measured"
     assert properties["rsi.composite.partial"] == "partial: without smd, odr, mas, agg"
     assert (properties["rsi.seeds"], properties["rsi.itq.weight"]) == ("0,1", "1.0")
-    assert float(properties["rsi.itq.lower"]) <= 0.125 <= float(properties["rsi.itq.upper"])
+    ends = [float(properties[f"rsi.itq.{end}"]) for end in ("lower", "upper")]
+    assert tuple(ends) == files.load(Path("record.json")).axes["itq"].interval
     assert "rsi.mas.lower" not in properties
     assert main(["report", "record.json", "--junit=again.xml"]) == 0
     assert read("again.xml") == (gates, properties)
