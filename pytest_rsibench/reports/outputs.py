@@ -84,7 +84,7 @@ def input_at(path: Path, inputs: Inputs) -> str | None:
     for folder in real.parents:
         is_run = (folder / "run.json").is_file() and (folder / "events.jsonl").is_file()
         if is_run and real.relative_to(folder).parts[0] in _OF_A_RUN:
-            return f"a file of the run {folder.name}"
+            return "a file of the run itself"
     return None
 
 
