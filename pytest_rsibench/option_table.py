@@ -87,6 +87,10 @@ def _is_positive(number: float) -> bool:
 
 BEATS = "beats:"
 """How the name of a gate on a control begins."""
+# An axis at 0 must make the composite 0, and with weights further apart it would not.
+WEIGHT = NumberPerAxis("from 0.001 to 1,000", lambda weight: 0.001 <= weight <= 1_000)
+GATES = ("min", "require", "baseline")
+"""The options that make gates."""
 NO_WORSE_GATES = ("no-worse", "no-task-worse")
 _CLAIMS = ("improves", "learns", "compounds", "recursive", "all")
 
@@ -103,7 +107,7 @@ _TABLE = (
            repeats="lines", needs_system=True),
     Option("axes", Names(), "A,B",
            "the axes to measure, or none for the claims alone (default: all)"),
-    Option("weight", NumberPerAxis("above 0", _is_positive), "AXIS=W",
+    Option("weight", WEIGHT, "AXIS=W",
            "an axis's weight in the composite (default: 1)", repeats="words"),
     Option("claims", Names(_CLAIMS), "A,B",
            "claims besides improves: learns, compounds, recursive, or all"),

@@ -63,7 +63,7 @@ def _configured(read: Callable[[pytest.Config], Found], *, hooks: bool = False) 
         "-o",
         "log_file=",
         "-o",
-        "rsi_system=",
+        "rsi_system=none",
     ]
     if os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
         arguments += ["-p", "pytest_rsibench.plugin"]

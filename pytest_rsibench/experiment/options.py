@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from pytest_rsibench.option_table import (
 )
 from pytest_rsibench.reports.formats import require
 
+_NONE = "none"
 _UNITS = {"k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 
 
@@ -41,6 +42,27 @@ class Options:
     file_folder: Path | None = None
     spell: Callable[[str], str] = str
     """An option's name as its user writes it, for messages."""
+
+    def after_cancelling(self) -> "Options":
+        """These options without each `none`, and without the values that came before it."""
+        given, in_file = dict(self.given), dict(self.in_file)
+        for name, option in OPTIONS.items():
+            # For the axes, `none` is a value: it asks for the claims alone.
+            if name == "axes" or isinstance(option.kind, Switch):
+                continue
+            for layer in (in_file, given):
+                items = _listed(layer.get(name))
+                places = [place for place, item in enumerate(items) if _is_none(item)]
+                if places:
+                    in_file[name] = None
+                    layer[name] = items[places[-1] + 1 :] or None
+        return replace(self, given=given, in_file=in_file)
+
+    def refuse_empty(self) -> None:
+        """Raise InputError for a given value that is empty, as an unset variable leaves it."""
+        for name, option in OPTIONS.items():
+            for item in _listed(self.given.get(name)):
+                refuse_empty_value(option, item, self.spell(name))
 
     def read(self, name: str) -> Any:
         """The checked value, or the option's default. Raises InputError for a bad one."""
@@ -182,6 +204,29 @@ class Options:
 
     def _wrong(self, name: str, rule: str) -> InputError:
         return InputError(f"{self.spell(name)} must be {rule}, not {show(self.text(name))}.")
+
+
+def refuse_empty_value(option: Option, value: object, spelt: str) -> None:
+    """An empty value would cancel a gate or a cap in silence, and so would an empty entry."""
+    if not isinstance(value, str) or isinstance(option.kind, Switch):
+        return
+    if not value.replace(",", " ").strip():
+        remedy = f"Write {spelt}={option.metavar}, or leave it out."
+        if option.name != "axes":
+            remedy += f" To cancel a value that is set elsewhere, write {spelt}={_NONE}."
+        raise InputError(f"{spelt} is empty. Is a variable unset? {remedy}")
+    is_list = isinstance(option.kind, Names | NumberPerAxis | Choice) or option.name == "require"
+    # The commas among a control's arguments, as in `beats:pkg:Agent(a=1, b=2)`, part no entries.
+    entries = re.sub(r"\(.*\)", "()", value).split(",")
+    if is_list and not all(entry.strip() for entry in entries):
+        raise InputError(
+            f"{spelt} has an empty entry in {show(value)}. Is a variable unset? "
+            "Fill the entry in, or remove its comma."
+        )
+
+
+def _is_none(value: object) -> bool:
+    return isinstance(value, str) and value.strip() == _NONE
 
 
 def _listed(value: object) -> list[Any]:

@@ -12,7 +12,7 @@ from pytest_rsibench.contract.errors import InputError, check_unicode, show
 from pytest_rsibench.experiment.history import Stamps, read_history
 from pytest_rsibench.experiment.options import Options
 from pytest_rsibench.experiment.required_gates import required_gates
-from pytest_rsibench.option_table import BEATS, OPTIONS
+from pytest_rsibench.option_table import BEATS, NO_WORSE_GATES, OPTIONS
 from pytest_rsibench.plan.arms import names_a_factory
 from pytest_rsibench.plan.kinds import Kind, Trained
 from pytest_rsibench.plan.limits import Caps, ImportContext, Limits
@@ -83,6 +83,10 @@ class Request:
 
 def make_request(given: Options, project: Path) -> Request:
     """Raises InputError for a bad option. `project` is the root, where the system may not write."""
+    given = given.after_cancelling()
+    given.refuse_empty()
+    if given.value("system") is None:
+        raise InputError(f"There is no system to measure. Give {given.spell('system')} a factory.")
     for name in _RECORDED:
         check_unicode(given.text(name) or "", given.spell(name))
     values = {name: given.read(name) for name in OPTIONS}
@@ -96,6 +100,7 @@ def make_request(given: Options, project: Path) -> Request:
         system = replace(system, module=str(Path(system.module).expanduser()))
     kind, seeds, given_content, stamps = _kind(given, folder, system, context)
     _check_together(given, values, required, resume, None if kind.over_problems else len(seeds))
+    _refuse_gateless(given, values, required)
     versions = [one.value for one in kind.every_version if isinstance(one.value, Path)]
     error_names, error_references = _errors(given)
     limits = _limits(values, (project, given.root, folder, _PACKAGE, *versions), error_names)
@@ -170,6 +175,28 @@ def _check_together(
         raise InputError(
             f"{given.spell('redo')} repeats the crashed exam problems of an earlier run. "
             f"Add {given.spell('resume')}, or leave it out."
+        )
+
+
+def _refuse_gateless(given: Options, values: Mapping[str, Any], required: tuple[str, ...]) -> None:
+    """Refuse an option that looks like a gate, in a run where it would make none."""
+    spell = given.spell
+    if "all" in values["min"] and values["axes"] == ("none",):
+        raise InputError(
+            f"{spell('min')} has a minimum for all axes, which makes no gate with "
+            f"{spell('axes')}=none. Name some axes, or write {spell('min')}=none."
+        )
+    # In the configuration file these two are defaults, for the runs that do have such a gate.
+    if given.given.get("gate_on") and values["gate_on"] == "lower" and not values["min"]:
+        raise InputError(
+            f"{spell('gate_on')}=lower makes no gate: it says how {spell('min')} is judged. "
+            f"Add {spell('min')}, or leave it out."
+        )
+    allows_drop = values["baseline"] or any(gate in required for gate in NO_WORSE_GATES)
+    if given.given.get("max_drop") is not None and not allows_drop:
+        raise InputError(
+            f"{spell('max_drop')} makes no gate by itself. Add {spell('baseline')} or "
+            f"{spell('require')}=no-worse, or leave it out."
         )
 
 

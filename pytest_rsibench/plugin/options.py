@@ -15,15 +15,18 @@ from typing import Any
 import cloudpickle
 import pytest
 
-from pytest_rsibench.common.secrets import remember
+from pytest_rsibench.common.secrets import remember, without_secrets
 from pytest_rsibench.contract import Suite
-from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.experiment.measured import Offered
-from pytest_rsibench.experiment.options import Options
-from pytest_rsibench.option_table import OPTIONS, Switch, flag
+from pytest_rsibench.experiment.options import Options, refuse_empty_value
+from pytest_rsibench.option_table import GATES, OPTIONS, Switch, flag
 from pytest_rsibench.plan.arms import NAMED
 from pytest_rsibench.plan.references import Pickled, Reference
+from pytest_rsibench.plugin import sources
 from pytest_rsibench.reports.text import visible
+
+_ADD_SYSTEM = "Add --rsi-system=pkg:factory."
 
 
 def read(config: pytest.Config) -> Options:
@@ -35,7 +38,7 @@ def read(config: pytest.Config) -> Options:
         spell=flag,
     )
     remember([options.given, options.in_file, " ".join(map(str, config.invocation_params.args))])
-    return options
+    return options.after_cancelling()
 
 
 def _in_file(config: pytest.Config, name: str) -> Any:
@@ -73,22 +76,56 @@ def _from_toml(config: pytest.Config, key: str) -> object:
     return table.get("ini_options", table)[key]
 
 
-def refuse_empty(config: pytest.Config) -> None:
+def refuse_misspelt(config: pytest.Config) -> None:
+    """pytest only warns of an unknown key, and says nothing of a flag with one dash."""
+    for key in sources.unknown_keys(config):
+        nearest = suggest(key, [option.key for option in OPTIONS.values()])
+        raise InputError(f"There is no configuration key {show(key)}. {nearest}")
+    for word in sources.one_dash_flags(config):
+        nearest = suggest(f"-{word}", [option.flag for option in OPTIONS.values()])
+        raise InputError(f"{show(word)} has one dash, so pytest reads it as its own -r. {nearest}")
+
+
+def refuse_empty(config: pytest.Config, given: Options) -> None:
     """`--rsi-min=$UNSET` in a CI script would switch the gate off in silence."""
-    for name in ("system", "min", "require", "baseline"):
-        value = config.getoption(f"rsi_{name}")
-        words = [value] if isinstance(value, str) else value or ()
-        if not all(word.strip() for word in words):
-            example = f"{flag(name)}={OPTIONS[name].metavar}"
-            raise pytest.UsageError(f"{flag(name)} is empty. Write {example}, or leave it out.")
-
-
-def refuse_idle(config: pytest.Config) -> None:
-    """A gate with no system to measure would pass in silence."""
-    typed = [str(argument).partition("=")[0] for argument in config.invocation_params.args]
+    given.refuse_empty()
+    written, overrides = sources.configured(config), sources.overrides(config)
     for option in OPTIONS.values():
+        value = written.get(option.key)
+        if option.repeats and "" in (given.in_file.get(option.name) or ()):
+            value = ""  # It was written as a pair of quotes, which pytest has taken off.
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, str) and option.key not in overrides:
+                item = item.rstrip().removesuffix(",")  # A list in a file may end in a comma.
+            refuse_empty_value(option, item, option.key)
+
+
+def refuse_idle(config: pytest.Config, given: Options) -> None:
+    """Refuse what would do nothing in silence, in a run that has no system to measure."""
+    typed = [word.partition("=")[0] for word in sources.typed(config)]
+    overrides = sources.overrides(config)
+    for name, option in OPTIONS.items():
+        if not given.value(name):
+            continue
+        is_flag = given.given.get(name) is not None
         if option.needs_system and option.flag in typed:
-            raise pytest.UsageError(f"{option.flag} needs a system. Add --rsi-system=pkg:factory.")
+            raise InputError(f"{option.flag} needs a system. {_ADD_SYSTEM}")
+        if name in GATES and is_flag:
+            raise InputError(
+                f"{option.flag} needs a system. {_ADD_SYSTEM} If only some runs have one, move the "
+                f"gate from addopts or PYTEST_ADDOPTS to the configuration key {option.key}."
+            )
+        if name in GATES and option.key in overrides:
+            raise InputError(f"-o {option.key} needs a system. {_ADD_SYSTEM}")
+
+
+def gates_not_run(given: Options) -> list[str]:
+    """Lines that name the configuration's gates, in a run that has no system to measure."""
+    gates = [f"{OPTIONS[name].key} = {given.text(name)}" for name in GATES if given.text(name)]
+    if not gates:
+        return []
+    line = f"rsibench: gates not run, as there is no system: {'; '.join(gates)}. {_ADD_SYSTEM}"
+    return [visible(without_secrets(line))]
 
 
 def overridden(config: pytest.Config) -> list[str]:

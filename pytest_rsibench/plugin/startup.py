@@ -44,11 +44,14 @@ def configure(config: pytest.Config) -> None:
 
 
 def begin(config: pytest.Config) -> None:
-    options.refuse_empty(config)
     given = options.read(config)
-    if not given.value("system"):
-        return options.refuse_idle(config)
     with usage_errors():
+        options.refuse_misspelt(config)
+        options.refuse_empty(config, given)
+        if not given.value("system"):
+            options.refuse_idle(config, given)
+            config.pluginmanager.register(_ClosingLines(options.gates_not_run(given)))
+            return None
         workerinput = getattr(config, "workerinput", None)
         if workerinput:
             run, file = pickle.loads(workerinput["rsibench"])
@@ -128,6 +131,21 @@ class _OpeningLines:
             for line in self._lines:
                 terminal.write_line(line)
         return (yield)
+
+
+class _ClosingLines:
+    """Shows some lines at the end, where the gates' results would have been."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self._lines = lines
+
+    # Unlike the hook for the terminal's summary, this one is called under --no-summary too.
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        terminal = session.config.pluginmanager.get_plugin("terminalreporter")
+        if terminal and not hasattr(session.config, "workerinput"):
+            for line in self._lines:
+                terminal.write(f"\n{line}", yellow=True)
 
 
 class Debugging:
