@@ -89,7 +89,7 @@ def test_an_agent_learns_from_its_episodes_and_not_from_a_placebo(example):
 def test_custom_axis(project, example):
     done = example("custom_axis")
     assert done.code == 0
-    assert done.record["composite"]["axes"] == ["itq", "thrift"]
+    assert done.record["composite"]["axes"] == ["itq", "thrift", "kept"]
     assert done.score("thrift") == pytest.approx(
         1 - done.record["budget"]["system"]["spent"] / 1800
     )
