@@ -25,6 +25,7 @@ from pytest_rsibench.option_table import (
     Whole,
 )
 from pytest_rsibench.reports.formats import require
+from pytest_rsibench.reports.outputs import is_stream
 
 _NONE = "none"
 _UNITS = {"k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
@@ -194,8 +195,17 @@ class Options:
         path = self._path(name)
         if path is not None:
             require(name)
+            # Resolved, a name such as /dev/fd/63 would lead nowhere.
+            typed = (self.home(name) or self.root) / Path(self.text(name) or "").expanduser()
+            if is_stream(typed) and os.access(typed, os.W_OK):
+                return typed
             holder = next((parent for parent in path.parents if parent.exists()), path)
-            if path.is_dir() or not holder.is_dir() or not os.access(holder, os.W_OK):
+            if (
+                is_stream(typed)
+                or path.is_dir()
+                or not holder.is_dir()
+                or not os.access(holder, os.W_OK)
+            ):
                 raise InputError(f"{self.spell(name)}: cannot write the file {path}. Name another.")
         return path
 

@@ -5,11 +5,13 @@ xdist, the first is in the main process and the other two are in each worker. `-
 `--rsi-plan` each add a part of their own.
 """
 
+import os
 import pickle
 import re
 import sys
 from collections.abc import Callable, Generator
 from contextlib import nullcontext
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -18,7 +20,7 @@ from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.dispatch.local import Executor
 from pytest_rsibench.experiment.dry_run import describe_plan
 from pytest_rsibench.experiment.protocol import Run
-from pytest_rsibench.experiment.recording import Recorder
+from pytest_rsibench.experiment.recording import Recorder, check_outputs
 from pytest_rsibench.experiment.request import Request, make_request
 from pytest_rsibench.experiment.run import executor, local_jobs, open_run
 from pytest_rsibench.experiment.selection import Selection
@@ -68,6 +70,7 @@ def _start_controller(config: pytest.Config, request: Request) -> None:
     refuse_lookalikes(request.controls)
     local = _local_jobs(config, request)
     run = open_run(request, local, options.offered_suites(config))
+    _check_outputs(config, run)
     config.pluginmanager.register(
         _OpeningLines(
             [
@@ -87,6 +90,21 @@ def _start_controller(config: pytest.Config, request: Request) -> None:
         return _take_checks(config, run, jobs, controller.take_selection)
     config.pluginmanager.register(Workers(config, run, controller))
     return jobs.close()
+
+
+def _check_outputs(config: pytest.Config, run: Run) -> None:
+    """Check the run's outputs together with the files that pytest itself reads and writes."""
+    targets = []
+    for option, name in (("--junitxml", "xmlpath"), ("--log-file", "log_file")):
+        typed = config.getoption(name, None)
+        if typed:
+            path = Path(os.path.expandvars(typed)).expanduser()
+            targets.append((option, config.invocation_params.dir / path))
+    inputs = {config.inipath: "the project's configuration"} if config.inipath else {}
+    for word in map(str, config.invocation_params.args):
+        if word.startswith("@"):
+            inputs[config.invocation_params.dir / word[1:]] = "a file of arguments"
+    check_outputs(run, targets, inputs)
 
 
 def _local_jobs(config: pytest.Config, request: Request) -> Executor:
