@@ -370,7 +370,8 @@ def test_a_baseline_of_scoring_3_serves_until_its_data_is_edited(project, run, r
     options += "--rsi-system=trained:Labels", "--rsi-suite=trained.csv", "--rsi-seeds=4"
     options += "--rsi-axes=itq,ssm,mas", "--rsi-baseline=trained.json"
     passed = {gate["name"]: gate["passed"] for gate in run(*options).record["gates"]}
-    assert passed == {f"baseline:{name}": True for name in ("itq", "ssm", "mas", "score")}
+    names = "itq", "ssm", "mas", "composite", "score"
+    assert passed == {f"baseline:{name}": True for name in names}
     data = project.path / "trained.csv"
     data.write_text(data.read_text().replace(",a\n", ",b\n"))
     done = run(*options)
