@@ -27,7 +27,8 @@ from pytest_rsibench.experiment.history import (
 from pytest_rsibench.experiment.progress import ProgressLine
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.experiment.selection import CheckTally, Selection
-from pytest_rsibench.plan.source_hashes import changed_files, combined_hash
+from pytest_rsibench.experiment.system_files import portable
+from pytest_rsibench.plan.source_hashes import changed_files, combined_hash, evaluator_hash
 from pytest_rsibench.record import files
 from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.record.baseline import why_suite_differs
@@ -247,7 +248,12 @@ def initial_record(run: Run, selection: Selection, command_line: Sequence[str]) 
     origin = _observe(request.context.root, command_line)
     origin.task_split = {split: list(tasks) for split, tasks in facts.split.items()}
     origin.sources = run.sources()
-    origin.system_hash, origin.evaluator_hash = map(combined_hash, origin.sources.values())
+    for axis, hashes in selection.check_sources.items():
+        origin.check_sources[axis] = {
+            portable(path, request.context.root): sha256 for path, sha256 in hashes.items()
+        }
+    origin.system_hash = combined_hash(origin.sources["system"])
+    origin.evaluator_hash = evaluator_hash(origin.sources["suite"], origin.check_sources)
     record = Record(
         format=FORMAT,
         scoring=SCORING,
@@ -266,7 +272,9 @@ def initial_record(run: Run, selection: Selection, command_line: Sequence[str]) 
     if path is not None:
         name = os.path.relpath(path, request.context.root)
         earlier, planned = files.load(path), files.masked(record)
-        record.settings.baseline = as_baseline(earlier, name, planned, request.max_drop)
+        record.settings.baseline = as_baseline(
+            earlier, name, planned, request.max_drop, has_chosen_axes=request.axes is not None
+        )
     return record
 
 
