@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
 from pytest_rsibench.record.schema import Record
+from pytest_rsibench.reports import axis_notes
 from pytest_rsibench.reports.phrases import adjustments, ladder, notice, partial
 from pytest_rsibench.reports.terminal import summary
 from pytest_rsibench.reports.text import visible
@@ -39,6 +40,10 @@ def _axis_properties(record: Record) -> dict[str, object]:
     for name, axis in record.axes.items():
         found |= _ends(name, axis.interval)
         found[f"{name}.weight"] = axis.weight
+        if notes := axis_notes.of_axis(record, name):
+            found[f"{name}.note"] = " ".join(notes)
+    if resting := axis_notes.resting_on_levels(record):
+        found["composite.declared_levels"] = axis_notes.declared_levels(record, resting)
     return found | _ends("composite", record.composite.interval)
 
 

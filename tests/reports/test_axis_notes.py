@@ -71,6 +71,7 @@ def test_every_report_names_the_declared_levels_and_the_lead_of_the_goals(table,
     for report in (done.text, capsys.readouterr().out, *files):
         assert LEVELS in " ".join(report.split())
         assert LEAD in " ".join(report.split())
+    assert f'name="rsi.composite.declared_levels" value="{LEVELS}."' in files[-1]
     assert main(["verify", "r.json"]) == 0
     (listed,) = done.record["settings"]["data"]["heldout"]
     assert (listed["table"], listed["unit"], listed["positions"]) == ("keys.jsonl", "line", "9-16")
