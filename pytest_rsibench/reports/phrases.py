@@ -7,6 +7,7 @@ from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, OUTAGE, SYSTEM_CRASH, UNSCORED
 from pytest_rsibench.contract.suite import DataFacts
 from pytest_rsibench.record.audits.definitions import FORMAT_ONLY, cause_of_zeros
+from pytest_rsibench.record.baseline import why_composite_has_no_gate
 from pytest_rsibench.record.conditions import PUT_BACK, WITHOUT_CRASHES
 from pytest_rsibench.record.evidence import fails_closed, why_unfinished
 from pytest_rsibench.record.gates import EVALUATOR
@@ -275,6 +276,9 @@ def baseline_note(record: Record) -> str:
         note += f" The least drop that each could have seen: {', '.join(seen)}."
     if left_out := baseline.not_comparable:
         note += f" Not comparable, since the scoring has changed: {', '.join(left_out)}."
+    ungated = why_composite_has_no_gate(record)
+    if ungated:
+        note += f" {ungated}"
     if baseline.other_system:
         note += f" The baseline is of another system: {baseline.other_system}."
     return note

@@ -135,7 +135,10 @@ def notes(league: League, names: dict[int, str]) -> Iterator[str]:
         if len({str(some.get(key)) for some in settings}) > 1:
             yield f"The runs differ in {key}."
     if len({record.provenance.evaluator_hash for record in records.values()}) > 1:
-        yield "The suite's source is not the same in all the runs, or their versions differ."
+        yield (
+            "The suite's source is not the same in all the runs, or a check's is not, or their "
+            "versions differ."
+        )
     if any(record.scoring == 1 for record in records.values()):
         yield "A record of scoring 1 leaves the luck of held-out rows out of its interval."
 
