@@ -228,7 +228,7 @@ def check_outputs(run: Run, others: Sequence[tuple[str, Path]], also_read: outpu
     request, facts, root = run.request, run.experiment.facts, run.request.context.root
     inputs = dict(also_read)
     inputs |= {root / name: "a file of the suite" for name in facts.evaluator_sources}
-    for name in (*facts.system_sources, *run.probed.read):
+    for name in [*map(Path, facts.system_sources), *run.probed.read]:
         inputs.setdefault(root / name, "a file of the system")
     for version in request.kind.every_version:
         # A version that is the project itself also holds the outputs of earlier runs.
