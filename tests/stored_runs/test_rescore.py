@@ -79,6 +79,7 @@ def test_a_user_s_own_axis_is_not_carried_over_to_another_scorer(run, rescored, 
     system = "--rsi-system=speller:Speller(ending='.')"
     old = run(system, "--rsi-seeds=2", f"--rsi-axes={name}").record
     assert rescored("speller:suite").record == old
+    (project.path / "new.json").unlink()  # A record with fewer results would not replace it.
     own = rescored("speller:lenient").record["axes"][name]
     assert (own["score"], "tests of your own" in own["reason"]) == (None, True)
 
