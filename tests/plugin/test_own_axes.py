@@ -204,3 +204,27 @@ def test_each_attempt_has_the_cost_of_its_own_answer(project, run, concurrency):
     project.makepyfile(paid_agent=PAID, test_mine=COSTS)
     flags = ("--rsi-system=paid_agent:Paid", *ON_FILE[1:], f"--rsi-concurrency={concurrency}")
     run(*flags, "-k", "test_mine").result.assert_outcomes(passed=3)
+
+
+BATCHED = """
+from agent import Nearest
+from pytest_rsibench import spend
+
+
+class Batched(Nearest):
+    def solve_batch(self, problems):
+        spend(tokens=7 * len(problems), usd=0.25 * len(problems))
+        return [self.solve(problem) for problem in problems]
+"""
+
+SHARES = """
+def test_shares(rsi_system, rsi_control):
+    assert {(a.tokens, a.usd) for a in rsi_system.attempts()} == {(7, 0.25)}
+    assert {(a.tokens, a.usd) for a in rsi_control.attempts()} == {(21, 0.75)}
+"""
+
+
+def test_a_batch_shares_its_cost_and_a_vote_pays_for_every_sample(project, run):
+    project.makepyfile(batched=BATCHED, test_mine=SHARES)
+    flags = ("--rsi-system=batched:Batched", *ON_FILE[1:], "--rsi-control=vote:3")
+    run(*flags, "-k", "test_mine").result.assert_outcomes(passed=3)
