@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from pytest_rsibench.contract.errors import InputError, check_unicode, show
+from pytest_rsibench.option_table import WEIGHT
 
 RESERVED = ("all", "composite", "evaluator", "protocol", "improves", "compounds", "recursive")
 
@@ -36,9 +37,9 @@ class Axis:
         check_unicode(str(self.title), "The axis's title")
         if self.name in RESERVED:
             raise InputError(f"The name {self.name!r} is taken. Give the axis another.")
-        if not isinstance(self.weight, Real) or not 0 < self.weight < math.inf:
+        if not isinstance(self.weight, Real) or not WEIGHT.allows(self.weight):
             raise InputError(
-                f"Axis {self.name!r}: the weight must be above 0, not {self.weight!r}."
+                f"Axis {self.name!r}: the weight must be {WEIGHT.rule}, not {self.weight!r}."
             )
 
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_rsibench.option_table import OPTIONS, Switch
+from pytest_rsibench.option_table import GATES, OPTIONS, Switch
+from pytest_rsibench.plugin import sources
 from pytest_rsibench.plugin.declarations import RUNNER, Hooks, KeepEarlier
 
 if TYPE_CHECKING:
@@ -106,8 +107,16 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 def _in_use(config: pytest.Config) -> bool:
     typed = any(config.getoption(option.key) is not None for option in OPTIONS.values())
+    if typed or sources.overrides(config):
+        return True
+    if sources.unknown_keys(config) or sources.one_dash_flags(config):
+        return True
+    # A gate must be named as not run, even if there is no system.
+    keys = sources.configured(config)
+    if any(OPTIONS[name].key in keys for name in ("system", *GATES)):
+        return True
     try:
-        return bool(typed or config.getini("rsi_system") or config.getini("rsi_only"))
+        return bool(config.getini("rsi_only"))
     except (TypeError, ValueError, pytest.UsageError):
         return True  # Reading the options in full will say what is wrong.
 

@@ -13,7 +13,7 @@ sys.addaudithook(lambda event, _: event == "socket.__new__" and sockets.append(e
 def pytest_runtest_logfinish():
     assert not {"numpy", "scipy", "msgspec", "psutil"} & set(sys.modules)
     ours = {name for name in sys.modules if name.startswith("pytest_rsibench.")}
-    needed = ("option_table", "plugin", "plugin.declarations")
+    needed = ("option_table", "plugin", "plugin.declarations", "plugin.sources")
     assert ours == {f"pytest_rsibench.{name}" for name in needed}
     assert not sockets
 
