@@ -224,13 +224,34 @@ class _Pair(NamedTuple):
         return self.attempts[1].score - self.attempts[0].score
 
 
+class _KnownAnswers:
+    """The expected answers of a task. The time to search a reply does not grow with their count."""
+
+    def __init__(self) -> None:
+        self._answers: set[Words] = set()
+        self._lengths_by_first_word: dict[str, set[int]] = {}
+
+    def add(self, answers: set[Words]) -> None:
+        self._answers |= answers
+        for answer in answers:
+            self._lengths_by_first_word.setdefault(answer[0], set()).add(len(answer))
+
+    def found_in(self, words: Words) -> Iterator[Words]:
+        """Each answer whose words occur among these, in order and with none in between."""
+        for start, word in enumerate(words):
+            for length in self._lengths_by_first_word.get(word, ()):
+                phrase = words[start : start + length]
+                if phrase in self._answers:
+                    yield phrase
+
+
 def _answer_signs(plan: Plan, store: Store) -> AnswerSigns | None:
     pairs = [pair for seed in plan.seeds for pair in _pairs(plan, store, seed)]
     if not pairs:
         return None
-    likely: defaultdict[str, set[Words]] = defaultdict(set)
+    likely: defaultdict[str, _KnownAnswers] = defaultdict(_KnownAnswers)
     for pair in pairs:
-        likely[pair.task] |= _accepted(pair.expected)
+        likely[pair.task].add(_accepted(pair.expected))
     readable: defaultdict[str, list[float]] = defaultdict(list)
     for pair in _readable(pairs):
         readable[pair.problem].append(pair.gain)
@@ -315,7 +336,7 @@ def _accepted(expected: Any) -> set[Words]:
     return set()
 
 
-def _holds_only(reply: object, rights: set[Words], likely: set[Words]) -> bool:
+def _holds_only(reply: object, rights: set[Words], likely: _KnownAnswers) -> bool:
     """Whether the reply holds a right answer as whole words, and no other problem's answer."""
     if not isinstance(reply, str):
         return False
@@ -325,7 +346,7 @@ def _holds_only(reply: object, rights: set[Words], likely: set[Words]) -> bool:
         return False
     for right in held:
         text = text.replace(right, " | ")
-    return not any(f" {' '.join(rival)} " in text for rival in likely - rights)
+    return all(found in rights for found in likely.found_in(tuple(text.split())))
 
 
 def _constant(pairs: Sequence[_Pair]) -> tuple[str, float] | None:
