@@ -28,6 +28,7 @@ from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.sandbox.channel import Channel
 from pytest_rsibench.sandbox.connection import JobConnection, overlapping_call
 from pytest_rsibench.sandbox.guard import Guard, MissedFiles
+from pytest_rsibench.sandbox.hidden_answers import hide_answers, outage_from_new_file
 from pytest_rsibench.sandbox.messages import Call, CallResult, Reply, Setup, Spent, Violation
 from pytest_rsibench.sandbox.opened_files import WATCHER
 from pytest_rsibench.sandbox.output import trace_sudden_exits
@@ -66,9 +67,10 @@ def _serve(channel: Channel, setup: Setup) -> None:
     send_notices_to(channel.send)
     always_retry_on(setup.limits.retry_on)
     concurrency.allow(setup.limits.concurrency)
+    hidden = hide_answers(setup, WATCHER.read_at_import())
     missed = MissedFiles(setup.context.root)
     missed.install()
-    server = _Server(channel, connection, host, setup.limits.retry_on, missed)
+    server = _Server(channel, connection, host, setup.limits.retry_on, missed, hidden)
     Guard(setup.limits, setup.context.root, server.report).install()
     # The job reads nothing until it has sent its first call, so the notices wait for that.
     first = channel.receive()
@@ -85,9 +87,11 @@ class _Server:
         host: object,
         retry_on: Collection[str],
         missed: MissedFiles,
+        hidden: Collection[Path],
     ) -> None:
         self._channel, self._connection = channel, connection
         self._host, self._retry_on, self._missed = host, retry_on, missed
+        self._hidden = hidden
         self._cpu, _ = _usage()
         self._counting = threading.Lock()
 
@@ -133,6 +137,7 @@ class _Server:
         """Make the call, and send its result."""
         value = None
         fault: Fault | Outage | None = None
+        needs_new_process = False
         connection.begin(call)
         self._missed.latest = None
         try:
@@ -140,12 +145,15 @@ class _Server:
         except BaseException as error:
             # A client reports a connection that the guard refused as it does a server that is down.
             outage = None if connection.refused else outage_behind(error, self._retry_on)
+            if not outage and not connection.refused:
+                outage = outage_from_new_file(error, self._hidden)
+                needs_new_process = outage is not None
             fault = outage or self._with_advice(_fault(error), error)
         connection.end()
         with self._counting:  # Each result takes the CPU time since the last, so they add up.
             total, peak = _usage()
             cpu, self._cpu = total - self._cpu, total
-        self._channel.send(CallResult(call.id, value, fault, cpu, peak))
+        self._channel.send(CallResult(call.id, value, fault, cpu, peak, needs_new_process))
 
     def _with_advice(self, fault: Fault, error: BaseException) -> Fault:
         advice = self._missed.latest

@@ -3,7 +3,8 @@
 `sandbox.child` installs both hooks in the system's process.
 
 `Guard` blocks what is forbidden. It stops accidents and shortcuts, and is no security boundary:
-native code and other programs raise no audit events.
+native code and other programs raise no audit events. `sandbox.hidden_answers` hides the suite's
+files from those.
 
 `MissedFiles` notices when the system looks for a file of the project by a relative path. The system
 runs in `workdir`, so such a path leads nowhere, though it works in plain Python. The system may

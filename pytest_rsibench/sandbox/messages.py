@@ -47,6 +47,8 @@ class CallResult(Struct):
     fault: Fault | Outage | None
     cpu: float
     peak_memory: int
+    needs_new_process: bool = False
+    """Whether the call failed on a file that only a process started after now can read."""
 
 
 class SystemRequest(Struct):

@@ -40,6 +40,10 @@ class _Watcher:
             self._is_installed = True
             sys.addaudithook(self._hook)
 
+    def read_at_import(self) -> list[Path]:
+        """The files, other than libraries, that were read before `report` was called."""
+        return [Path(path) for kind, path in self._early if kind == "file-read"]
+
     def report(self, root: Path, limits: Limits) -> None:
         """Send a notice for each file of the project that has been opened, and for later ones."""
         folders = (root, root.resolve(), *limits.protected)

@@ -213,6 +213,8 @@ class Sandbox:
         self._is_in_call = False
         self._cpu += result.cpu
         self._check_memory(result.peak_memory)
+        if result.needs_new_process:
+            self.close()
         fault = result.fault
         if isinstance(fault, Outage):
             raise fault

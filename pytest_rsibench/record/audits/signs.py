@@ -286,13 +286,14 @@ def _pairs(plan: Plan, store: Store, seed: int) -> Iterator[_Pair]:
 
     first = attempts_after(cycles[0])
     last = attempts_after(cycles[plan.sizes.cycles])
+    readable = Readable()  # Making one searches the whole environment for secrets.
     lines = {line.name: line for line in problems_log(store, seed).read()}
     for task in plan.heldout:
         line = lines.get(ProblemSet(task).name)
         for index, (_, expected) in enumerate(kept_problems(store, line)):
             before, after = first.get((task, index)), last.get((task, index))
             if line and before and after and not before.crashed:
-                old, new = (readable_answer(store, one, Readable()) for one in (before, after))
+                old, new = (readable_answer(store, one, readable) for one in (before, after))
                 yield _Pair(line.ids[index], expected, (before, after), (old, new))
 
 
