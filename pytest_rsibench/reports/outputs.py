@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_rsibench.common.secrets import without_secrets
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.record import files
 from pytest_rsibench.record.league import RunScores
@@ -130,9 +131,12 @@ def why_kept(earlier: Record, record: Record, *, is_baseline: bool = False) -> s
         # It has all the results that were asked for. Keeping the file would show those of another
         # experiment in their place.
         return None
-    finished = {topic: tally.finished for topic, tally in record.checks.items()}
+    # A control's name may hold a secret, which a stored record has masked.
+    finished = {without_secrets(topic): tally.finished for topic, tally in record.checks.items()}
     lost = [
-        topic for topic, tally in earlier.checks.items() if tally.finished > finished.get(topic, 0)
+        topic
+        for topic, tally in earlier.checks.items()
+        if tally.finished > finished.get(without_secrets(topic), 0)
     ]
     if lost:
         return f"it is a finished record with more results ({', '.join(lost)})"

@@ -70,8 +70,8 @@ def test_a_test_of_the_user_s_that_asks_for_a_middle_state_keeps_the_order(proje
     assert steps(made, 1)[38:] == ["state1"] * 18
 
 
-def test_a_system_that_is_kept_loaded_takes_ten_turns_and_odd_seeds_begin_with_the_control(calls):
+def test_a_system_that_is_kept_loaded_shares_ten_turns_and_odd_seeds_begin_with_the_control(calls):
     made = calls("--rsi-seeds=2", "--rsi-axes=none", traits="\nLogger.keep_loaded = True")
     turns = [(state, len(list(some))) for state, some in groupby(steps(made, 1)[2:])]
-    assert [state for state, _ in turns] == ["state0", "state2"] * 10
-    assert {length for _, length in turns} == {1, 2}
+    assert [state for state, _ in turns] == ["state0", "state2"] * 5
+    assert {length for _, length in turns} == {3, 4}
