@@ -164,7 +164,8 @@ _TABLE = (
     Option("retry_for", Real("0 to 1,000,000 seconds", lambda wait: 0 <= wait <= 1e6), "SECONDS",
            "how long to try a call again while a service is down", default=300.0),
     Option("retry_on", Text(), "ERROR",
-           "a further error that means a service is down: pkg.module:Error", repeats="words"),
+           "a further error that means a service is down: pkg.module:Error, or text:PATTERN for "
+           "what a command prints", repeats="words"),
     Option("max_usd", Real("a number of dollars above 0", _is_positive), "USD",
            "stop once the run has declared this much money, resumes included"),
     Option("max_tokens", Whole(10**15), "N",

@@ -118,6 +118,8 @@ def _is_error(line: str, patterns: Collection[str]) -> bool:
             if matches(pattern, line):
                 return True
         # Such as "429 Too Many Requests". One word, as "overloaded", may well be an answer.
-        elif 2 <= len(line.split()) <= 12 and re.match(rf"(?i)\W*(?:\d{{3}}\W+)?(?:{pattern})", line):
+        elif 2 <= len(line.split()) <= 12 and re.match(
+            rf"(?i)\W*(?:\d{{3}}\W+)?(?:{pattern})", line
+        ):
             return True
     return False

@@ -70,6 +70,10 @@ def always_retry_on(names: Collection[str]) -> None:
     _named_types = names
 
 
+def retry_on_of_process() -> Collection[str]:
+    return _named_types
+
+
 def outage_behind(error: BaseException, retry_on: Collection[str] = ()) -> Outage | None:
     """The outage that caused an error, if one did. `retry_on` has further `type_name`s."""
     retry_on = {*retry_on, *_named_types}

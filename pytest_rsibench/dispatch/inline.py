@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from pytest_rsibench.common.notices import send_notices_to
+from pytest_rsibench.common.outages import always_retry_on
 from pytest_rsibench.contract import spending
 from pytest_rsibench.dispatch.local import CapChecker
 from pytest_rsibench.job.main import JOB_NUMBER, CostAccount, Job, Work, carry_out
@@ -37,6 +38,7 @@ class InlineJobs:
 
     def close(self) -> None:
         self._job.idle_process.end()
+        always_retry_on(())
 
 
 class _InlineJob(Job):
@@ -47,6 +49,7 @@ class _InlineJob(Job):
         self, factory: Reference, limits: Limits, host: type[SystemHost], workdir: Path | None
     ) -> SystemProcess:
         self.idle_process.end()
+        always_retry_on(limits.retry_on)
         return InlineSandbox(self.context, factory, limits, host, workdir, self._on_spend)
 
     def _on_spend(self, tokens: int | None, usd: float | None) -> None:

@@ -12,6 +12,7 @@ from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.contrasts import control_check
 from pytest_rsibench.axes.definition import Definition
 from pytest_rsibench.axes.measurement import Reading
+from pytest_rsibench.common import outage_texts
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
@@ -19,6 +20,7 @@ from pytest_rsibench.dispatch.local import Executor
 from pytest_rsibench.experiment.protocol import Check, Facts
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.experiment.selection import looks_before
+from pytest_rsibench.job.outage_probe import OutageTextProbe
 from pytest_rsibench.job.probes import SuiteProbe, SystemFacts
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm, own_control, parse_control
 from pytest_rsibench.plan.kinds import Kind
@@ -149,6 +151,11 @@ def prepare(
         else:
             controls.append(parse_control(name, system.levels))
     _refuse_samples_that_cannot_differ(controls, system, request)
+    retry_on = request.limits.retry_on
+    if any(traits.is_command for traits in system.traits.values()):
+        patterns = (*outage_texts.BUILT_IN, *outage_texts.patterns_in(retry_on))
+        usable = jobs.run(OutageTextProbe(source, patterns), store)
+        retry_on = outage_texts.with_patterns(retry_on, usable)
     plan = Plan(
         system=request.system,
         suite=source,
@@ -156,6 +163,7 @@ def prepare(
         sizes=Sizes(**kind.sizes(request.sizes, suite.sizes, suite.most_rows)),
         limits=replace(
             request.limits,
+            retry_on=retry_on,
             secret=_with_copies(suite.data_files, kind),
             private=(*request.limits.private, *_with_copies(suite.folders, kind)),
         ),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pytest_rsibench.axes.claims import CLAIMS
+from pytest_rsibench.common import outage_texts
 from pytest_rsibench.common.outages import type_name
 from pytest_rsibench.contract.errors import InputError, check_unicode, show
 from pytest_rsibench.experiment.history import Stamps, read_history
@@ -270,17 +271,20 @@ def _factory(value: str | Reference, home: Path | None) -> Reference:
 
 
 def _errors(given: Options) -> tuple[tuple[str, ...], tuple[Reference, ...]]:
-    """Of `retry_on`, the names of the classes that were given themselves, and the references."""
+    """Of `retry_on`, the patterns and the names of classes given as such, and the references."""
     names, references = [], []
     for error in given.items("retry_on"):
-        if isinstance(error, str):
+        if isinstance(error, str) and error.startswith(outage_texts.PREFIX):
+            outage_texts.check_pattern(error, given.spell("retry_on"))
+            names.append(error)
+        elif isinstance(error, str):
             references.append(Reference.parse(error.strip(), given.home("retry_on")))
         elif isinstance(error, type) and issubclass(error, Exception):
             names.append(type_name(error))
         else:
             raise InputError(
                 f"{given.spell('retry_on')} is {show(error)}. "
-                "Give an exception's class, or pkg.module:Error."
+                "Give an exception's class, pkg.module:Error or text:PATTERN."
             )
     return tuple(names), tuple(references)
 

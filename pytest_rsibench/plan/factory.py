@@ -3,7 +3,7 @@
 Both happen in the system's process. The plan then carries the `Traits` to the jobs.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,8 @@ class Traits:
     """Whether an answer depends on the state and the input alone."""
     batch_size: int | None = None
     """The most problems for one call of `solve_batch`. None if the system has no such method."""
+    is_command: bool = field(default=False, compare=False)
+    """Whether `command` made it. Earlier releases stored no such trait, so resuming ignores it."""
 
 
 def solves_batches(system: object) -> bool:
@@ -36,6 +38,7 @@ def read_traits(system: object) -> Traits:
         keep_loaded=getattr(system, "keep_loaded", None) is True,
         deterministic=getattr(system, "deterministic", None) is True,
         batch_size=_batch_size(system) if solves_batches(system) else None,
+        is_command=getattr(system, "_is_command", None) is True,
     )
 
 

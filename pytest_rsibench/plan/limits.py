@@ -87,7 +87,7 @@ class Limits:
     retry_for: float = OPTIONS["retry_for"].default
     """Seconds for which one call is tried again while a service is unavailable."""
     retry_on: tuple[str, ...] = ()
-    """Further errors that mean an outage, each as its `type_name`."""
+    """Further errors that mean an outage, each as its `type_name` or as `text:PATTERN`."""
     caps: Caps | None = None
     scratch: Path | None = None
     """The folder among `writable` that is the process's own."""

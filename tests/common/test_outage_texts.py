@@ -37,7 +37,8 @@ def test_an_error_does_not_count_beside_an_answer_or_long_before_a_crash(error):
 
 
 @pytest.mark.parametrize(
-    "answer", ["429", "overloaded", "The server is overloaded.", "Add a rate limit.", "Error: no", ""]
+    "answer",
+    ["429", "overloaded", "The server is overloaded.", "Add a rate limit.", "Error: no", ""],
 )
 def test_an_answer_may_speak_of_outages(answer):
     assert not is_outage(answer)
