@@ -19,12 +19,15 @@ from pathlib import Path
 from typing import Any
 
 from pytest_rsibench.common import confinement, copy_imports
-from pytest_rsibench.common.command_lines import CommandLine
+from pytest_rsibench.common.command_lines import CommandLine, Finished
 from pytest_rsibench.common.concurrency import allowed
 from pytest_rsibench.common.named_files import note_named_files
 from pytest_rsibench.common.notices import notify
+from pytest_rsibench.common.outage_texts import outage_line, patterns_in
+from pytest_rsibench.common.outages import retry_on_of_process
+from pytest_rsibench.common.secrets import without_secrets
 from pytest_rsibench.contract import Practice, Problem, child_requests
-from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.contract.errors import InputError, Unavailable, show
 
 __all__ = ["command"]
 
@@ -51,10 +54,12 @@ def command(
 
 
 class CommandFailed(Exception):
-    """A command did not end well. Its text has the end of the command's standard error."""
+    """A command did not end well. Its text has the end of both of the command's streams."""
 
 
 class Command:
+    _is_command = True
+
     def __init__(
         self,
         seed: int,
@@ -173,8 +178,10 @@ class Command:
         if done.stopped:
             raise CommandFailed(f"{role} {done.stopped}, and was ended")
         # A `modify` may pass on the status by which `pytest-rsibench practice` ended its budget.
-        if done.status and (role, done.status) != ("modify", 3):
-            raise CommandFailed(f"{role} exited with status {done.status}: {done.errors[-400:]}")
+        failed = done.status != 0 and (role, done.status) != ("modify", 3)
+        _check_for_outage(role, given, done, failed)
+        if failed:
+            raise CommandFailed(f"{role} exited with status {done.status}: {_both_streams(done)}")
         return done.output
 
     def _check_roles(self, version: Path | str | None, has_state: bool) -> None:
@@ -209,6 +216,31 @@ def _check_guard() -> None:
         )
     if not confinement.is_available():
         notify("unguarded")
+
+
+def _check_for_outage(role: str, given: str, done: Finished, failed: bool) -> None:
+    """Raise Unavailable if what the command printed says that its service was."""
+    output = _end_of_output(done)
+    # Training has no answer to print, so its silence is no failure.
+    failed = failed or (role == "solve" and not output.strip())
+    patterns = patterns_in(retry_on_of_process())
+    line = outage_line(patterns, given, output, done.errors, failed=failed)
+    if line:
+        raise Unavailable(f"{role} printed: {line}")
+
+
+def _both_streams(done: Finished) -> str:
+    """The ends of a command's streams, short enough for one fault's message."""
+    output = _end_of_output(done).strip()
+    if not output:
+        return done.errors[-400:]
+    if not done.errors:
+        return f"standard output: {output[-400:]}"
+    return f"{done.errors[-240:]}\nstandard output: {output[-180:]}"
+
+
+def _end_of_output(done: Finished) -> str:
+    return without_secrets(done.output[-16_000:].decode(errors="replace"))
 
 
 def _copy_first_state(state: _State, project: Path, folder: Path) -> dict[str, Path]:

@@ -113,13 +113,11 @@ def _is_error(line: str, patterns: Collection[str]) -> bool:
     """Whether a line is an error's message, and not an answer that speaks of errors."""
     if _ERROR_LABEL.match(line):
         return True
-    for pattern in patterns:
-        if pattern not in BUILT_IN:
-            if matches(pattern, line):
-                return True
-        # Such as "429 Too Many Requests". One word, as "overloaded", may well be an answer.
-        elif 2 <= len(line.split()) <= 12 and re.match(
-            rf"(?i)\W*(?:\d{{3}}\W+)?(?:{pattern})", line
-        ):
-            return True
-    return False
+    if any(matches(pattern, line) for pattern in patterns if pattern not in BUILT_IN):
+        return True
+    # A message with no label is short and starts with its cause, as "429 Too Many Requests" does.
+    # A single word, such as "overloaded", may well be an answer.
+    if not 2 <= len(line.split()) <= 12:
+        return False
+    built_in = [pattern for pattern in patterns if pattern in BUILT_IN]
+    return any(matches(rf"^\W*(?:\d{{3}}\W+)?(?:{pattern})", line) for pattern in built_in)

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class AgentModel(ThreadingHTTPServer):
-    """It knows no password itself, and answers with one only if a skill's description gives it."""
+    """It knows no password itself, and answers with one only if the request names a skill with it."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -26,7 +26,7 @@ class Handler(BaseHTTPRequestHandler):
             error = {"type": "rate_limit_error", "message": "Slow down"}
             self.reply(429, "application/json", json.dumps({"type": "error", "error": error}))
         else:
-            password = re.search(r"The password is (\w+)", request)
+            password = re.search(r"open-with-(\w+)", request)
             stream = ""
             for event in events[path](password[1] if password else "unknown"):
                 stream += f"event: {event['type']}\ndata: {json.dumps(event)}\n\n"
