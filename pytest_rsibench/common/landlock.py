@@ -8,7 +8,8 @@ above it. Two things follow: names can still be listed, and a file that is later
 one of those folders cannot be read.
 """
 
-# ruff: noqa: PTH  # Importing pathlib would slow the start of every command.
+# Importing pathlib would slow the start of every command.
+# ruff: noqa: PTH118, PTH120, PTH123, PTH208
 
 import ctypes
 import json
@@ -18,6 +19,7 @@ import stat
 import struct
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 """The numbers of the system calls."""
@@ -49,8 +51,9 @@ def restrict(hidden: _Paths, *, readable: _Paths = (), writable: _Paths | None =
 
     Call it before other threads start. It cannot be undone. Raises OSError if the kernel refuses.
 
-    `readable` names exceptions inside hidden folders, which must exist. With `writable`, nothing
-    else may be written. Without it, no write is forbidden.
+    `readable` names exceptions inside hidden folders, which must exist, and may hold hidden
+    paths in turn. With `writable`, nothing else
+    may be written. Without it, no write is forbidden.
     """
     writes = _MOVE
     if writable is not None:
@@ -60,17 +63,21 @@ def restrict(hidden: _Paths, *, readable: _Paths = (), writable: _Paths | None =
     handled = struct.pack("=Q", _READ_FILE | writes)
     ruleset = _call(_CREATE_RULESET, handled, len(handled), 0)
     try:
-        for name in (*_all_but(hidden), *map(os.path.realpath, readable)):
+        for name in _all_but(hidden, readable):
             _allow(ruleset, name, _READ_FILE)
         for path in ["/"] if writable is None else writable:
             _allow(ruleset, os.path.realpath(path), writes)
+        # /dev/stdout and the like open the stream's file again, and it may lie in a hidden folder.
+        for stream in range(3):
+            with suppress(OSError):  # A pipe takes no rule, and needs none.
+                _allow_open(ruleset, stream, (_READ_FILE | writes) & _FOR_FILES)
         _libc.prctl(_SET_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0)))
         _call(_RESTRICT_SELF, ruleset, 0)
     finally:
         os.close(ruleset)
 
 
-def _all_but(hidden: _Paths) -> Iterator[str]:
+def _all_but(hidden: _Paths, readable: _Paths) -> Iterator[str]:
     """The files and folders that together hold everything except the hidden paths."""
     left_out = set(map(os.path.realpath, hidden))
     above: set[str] = set()
@@ -79,7 +86,7 @@ def _all_but(hidden: _Paths) -> Iterator[str]:
         while folder not in above:
             above.add(folder)
             folder = os.path.dirname(folder)
-    waiting = ["/"]
+    waiting = ["/", *map(os.path.realpath, readable)]
     while waiting:
         path = waiting.pop()
         if path in left_out:
@@ -100,13 +107,17 @@ def _allow(ruleset: int, path: str, rights: int) -> None:
     except OSError:
         return  # It has gone, or is closed to this user anyway.
     try:
-        mode = os.fstat(descriptor).st_mode
-        if not stat.S_ISDIR(mode):
-            rights &= _FOR_FILES
-        if rights and not stat.S_ISLNK(mode):
-            _call(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", rights, descriptor), 0)
+        _allow_open(ruleset, descriptor, rights)
     finally:
         os.close(descriptor)
+
+
+def _allow_open(ruleset: int, descriptor: int, rights: int) -> None:
+    mode = os.fstat(descriptor).st_mode
+    if not stat.S_ISDIR(mode):
+        rights &= _FOR_FILES
+    if rights and not stat.S_ISLNK(mode):
+        _call(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", rights, descriptor), 0)
 
 
 def _version() -> int:
