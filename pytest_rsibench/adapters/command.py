@@ -206,15 +206,9 @@ class Command:
 
 
 def _check_guard() -> None:
-    forbid = confinement.current().forbid
-    if "subprocess" in forbid:
+    if "subprocess" in confinement.current().forbid:
         raise InputError("A command is a subprocess. Leave out --rsi-forbid=subprocess.")
-    if forbid and not confinement.is_available():
-        raise InputError(
-            "--rsi-forbid cannot be enforced on a command without bubblewrap, which is missing "
-            "here or may not make namespaces. Install it, or leave out --rsi-forbid."
-        )
-    if not confinement.is_available():
+    if confinement.guard() is None:
         notify("unguarded")
 
 

@@ -57,6 +57,7 @@ class CommandLine:
                     f"{role} has the unknown placeholder {{{name}}}. {suggest(name, placeholders)} "
                     f"For those very characters, write {{{{{name}}}}}."
                 )
+        confinement.guard()  # With no guard, the run is refused before anything is spent.
 
     def words(self, values: Mapping[str, object]) -> list[str]:
         return [_filled(word, values) for word in self._words]
@@ -116,21 +117,23 @@ class CommandLine:
         timeout: float | None = None,
     ) -> Finished:
         """Run it to its end, and end whatever it started. Raises Unavailable on the status 75."""
+        words = self.words(values)
         # With files in place of pipes, nothing waits for a command that does not read or write.
         with (
             tempfile.TemporaryFile() as stdin,
             tempfile.TemporaryFile() as stdout,
             tempfile.TemporaryFile() as stderr,
+            confinement.confined(words, folder, writable, values.get("version")) as launch,
         ):
             stdin.write(given)
             stdin.seek(0)
             with processes.running(
-                confinement.confined(self.words(values), folder, writable),
+                launch.words,
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
                 cwd=folder,
-                env={**os.environ, "PWD": str(folder), **(environment or {})},
+                env={**os.environ, "PWD": str(folder), **(environment or {}), **launch.environment},
             ) as process:
                 timed_out = _wait(process, (stdout, stderr), timeout)
             stopped = None
@@ -140,7 +143,9 @@ class CommandLine:
                 stopped = f"took over {timeout:g} s"
             stdout.seek(0)
             stderr.seek(max(_size(stderr) - _KEPT, 0))
-            errors = without_secrets(stderr.read().decode(errors="replace")).strip()
+            errors = launch.explained(
+                without_secrets(stderr.read().decode(errors="replace")).strip()
+            )
             finished = Finished(process.returncode, stdout.read(LARGEST), errors, stopped)
         if finished.status == _TEMPORARY_FAILURE:
             raise Unavailable(f"{self.role} exited with status 75: {errors[-300:]}")

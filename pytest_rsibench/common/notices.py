@@ -19,6 +19,7 @@ NoticeKind = Literal[
     "workdir-path",
     "project-file",
     "unguarded",
+    "guard-refused",
     "problems-withheld",
     "file-read",
     "file-written",

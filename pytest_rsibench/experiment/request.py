@@ -127,7 +127,9 @@ def make_request(given: Options, project: Path) -> Request:
         gate_on=values["gate_on"],
         baseline=values["baseline"],
         max_drop=values["max_drop"],
-        limits=replace(limits, private=(folder, *_git_folders(given.root))),
+        limits=replace(
+            limits, private=(folder, *_git_folders(given.root)), versions=tuple(versions)
+        ),
         retry_on=error_references,
         jobs=values["jobs"],
         cluster=values["cluster"],
@@ -202,13 +204,20 @@ def _refuse_gateless(given: Options, values: Mapping[str, Any], required: tuple[
 
 
 def _git_folders(root: Path) -> list[Path]:
-    """The project's history holds the suite's files too. A worktree's is named in a file."""
+    """Where git keeps the project's history, which holds the suite's files too."""
     places = (folder / ".git" for folder in (root, *root.parents))
     found = [place for place in places if place.exists()][:1]
-    if found and found[0].is_file():
-        own = found[0].parent / found[0].read_text().removeprefix("gitdir:").strip()
-        found += [next((one for one in own.resolve().parents if one.name == ".git"), own)]
-    return found
+    if not found or not found[0].is_file():
+        return found
+    # A worktree names its own folder in a file, and that folder names the one that all share.
+    history = found[0].parent / found[0].read_text().removeprefix("gitdir:").strip()
+    if (history / "commondir").is_file():
+        history /= (history / "commondir").read_text().strip()
+    history = history.resolve()
+    if root.resolve().is_relative_to(history):  # A bare repository may hold its worktrees.
+        return [*found, *(history / name for name in ("objects", "lfs", "modules"))]
+    # A submodule's history lies inside that of the repository around it.
+    return [*found, next((one for one in history.parents if one.name == ".git"), history)]
 
 
 def _import_context(given: Options) -> ImportContext:

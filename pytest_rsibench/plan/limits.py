@@ -91,10 +91,14 @@ class Limits:
     caps: Caps | None = None
     scratch: Path | None = None
     """The folder among `writable` that is the process's own."""
+    versions: tuple[Path, ...] = ()
+    """The files and folders of a history's versions. A command may read only its own."""
 
     def confinement(self, project: Path) -> Confinement:
         """What a command must keep to. It has no use for the Python process's own folder."""
         writable = tuple(path for path in self.writable if path != self.scratch)
-        readable = (*self.protected, Path(sys.prefix))
+        readable = (*self.protected, Path(sys.prefix), Path(sys.base_prefix))
         hidden = (*self.private, *self.secret)
-        return Confinement(project, readable, writable, hidden, self.forbid, self.timeout)
+        return Confinement(
+            project, readable, writable, hidden, self.forbid, self.timeout, self.versions
+        )

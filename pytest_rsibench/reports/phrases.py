@@ -68,6 +68,12 @@ def interval_name(record: Record) -> str:
 
 def verdict(record: Record) -> str:
     """The result, in a sentence."""
+    if "unguarded" in record.signs.notices:
+        return f"{_result(record)} The commands ran unguarded."
+    return _result(record)
+
+
+def _result(record: Record) -> str:
     words, claim = record.kind.words, record.claims["improves"]
     contrast, blanks = record.contrasts.get("improves"), _blanks(record)
     if record.why_void:

@@ -245,6 +245,11 @@ class Copy:
             limits,
             protected=(*map(self._here, limits.protected), store.folder, versions.folder, _PLUGIN),
             writable=tuple(writable),
+            versions=(
+                *limits.versions,
+                *map(self._here, limits.versions),
+                *map(versions.place_of, limits.versions),
+            ),
             secret=(*map(self._here, limits.secret), *map(versions.place_of, limits.secret)),
             private=(
                 *limits.private,

@@ -423,10 +423,11 @@ _notice(
 )
 _notice(
     "unguarded",
-    "bubblewrap is missing here, or may not make namespaces. So nothing kept the commands from "
-    "reading the suite's files and the run's folder, or from writing the project. Install it, as "
-    "with `apt install bubblewrap`.",
+    "The commands ran with no guard, so nothing kept them from reading the suite's files, the "
+    "run's folder and the other versions, or from writing the project. To guard them, unset "
+    "PYTEST_RSIBENCH_UNGUARDED, and install bubblewrap if the run is then refused.",
 )
+_notice("guard-refused", "{count:,} command(s) ran into the guard. The first: {example}")
 _notice("project-file", "The system looked for a file and did not find it. {example}")
 
 
