@@ -11,7 +11,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from agent_model import AgentModel
+from scripted.agent_model import AgentModel
 
 ROOT = Path(__file__).parents[2]
 PROGRAMS = ROOT / ".agents-npm/node_modules/.bin"
@@ -74,9 +74,7 @@ def documented_arguments(program):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("program", ["claude", "codex"])
-def test_an_agent_answers_by_its_versions_skills_once_a_429_has_passed(
-    run, project, model, program
-):
+def test_an_agent_answers_by_its_versions_skills_after_a_429(run, project, model, program):
     if not shutil.which(program, path=PROGRAMS):
         pytest.skip(f"needs {program} in .agents-npm, where .ci/run installs it")
     for version, skill in (("v1", "open-with-trout"), ("v2", "open-with-swordfish")):

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class AgentModel(ThreadingHTTPServer):
-    """It knows no password itself, and answers with one only if the request names a skill with it."""
+    """It answers with the password in a skill's name, if the agent lists such a skill."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
