@@ -75,6 +75,7 @@ class LostCalls:
         for question in self._questions():
             if log.has(*question.key):
                 continue
+            question.take_unfinished_work()
             if isinstance(question.answer, Fault):
                 log.append(question, Judgement(0.0, question.answer))
             else:

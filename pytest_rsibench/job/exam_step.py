@@ -76,6 +76,8 @@ class ExamStep:
                 return
             if fault:
                 batch[0].answer = fault
+        for question in batch:
+            question.take_unfinished_work()
         if len(batch) > 1:
             for question in batch:
                 self._log.keep(question)
@@ -165,7 +167,10 @@ class ExamStep:
         try:
             self._job.costs.check(self._limits.caps)
             return question.problem.score(
-                question.answer, self._retrier.retry_on, in_thread=solver.overlaps
+                question.answer,
+                self._retrier.retry_on,
+                in_thread=solver.overlaps,
+                left=question.large_folder,
             )
         except (Outage, Unmeasurable):
             self._log.keep(question)

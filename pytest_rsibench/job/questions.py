@@ -15,9 +15,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from pytest_rsibench.common import folders, plain_data
 from pytest_rsibench.common.secrets import without_secrets
 from pytest_rsibench.contract import Suite, Task
 from pytest_rsibench.contract.suite import is_interactive
+from pytest_rsibench.job.exam_folder import ExamFolder
 from pytest_rsibench.job.meter import ExamMeter
 from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.plan.factory import Traits
@@ -29,6 +31,9 @@ from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Log, Store
 
 _LONGEST_FEEDBACK = 600
+
+CUT_SHORT = ("crash", "timeout", "memory")
+"""The kinds of fault after which what the system left in its folder is still scored."""
 
 _SPARE = 8
 """How many other problems are drawn to find out whether a service works."""
@@ -53,6 +58,14 @@ class Question:
     reused: bool = False
     """Whether the answer is one that the same state gave earlier, to the same input."""
     meter: ExamMeter | None = None
+    folder: ExamFolder | None = None
+    cut_short: list[Fault] = field(default_factory=list)
+    """The fault that the call ended in, if its folder is scored all the same."""
+
+    @property
+    def large_folder(self) -> folders.Listing | None:
+        """What the system left, if that is too large to store."""
+        return self.folder.too_large if self.folder else None
 
     @property
     def key(self) -> tuple[str, int]:
@@ -64,7 +77,7 @@ class Question:
         return self.meter is not None and self.meter.altered
 
     def begin_try(self, retrier: Retrier) -> None:
-        """Give an interactive problem a new oracle, since a lost try may have used the last."""
+        """Give the problem a new folder or oracle, since a lost try may have used the last."""
         task = self.problem.task
         if not is_interactive(task):
             return
@@ -73,12 +86,29 @@ class Question:
         self.meter = ExamMeter(self.problem, retrier)
 
     def take_answer(self, given: bytes) -> None:
+        if self.folder:
+            given = self.folder.attached_to(given)
         self.answer = self.meter.answer(given) if self.meter else given
+
+    def take_unfinished_work(self) -> None:
+        """If the call was cut short after it changed its folder, make that folder the answer."""
+        fault = self.answer
+        if not isinstance(fault, Fault) or fault.kind not in CUT_SHORT:
+            return
+        if self.folder and self.problem.scores_folder:
+            answer = self.folder.attached_to(plain_data.pack(""))
+            if self.folder.is_changed:
+                self.answer, self.cut_short = answer, [fault]
+
+    def recall_faults(self, faults: list[Fault]) -> None:
+        """Take on the faults of the call that gave a stored answer."""
+        self.violations = [fault for fault in faults if fault.kind == "violation"]
+        self.cut_short = [fault for fault in faults if fault.kind in CUT_SHORT]
 
 
 def call_arguments(batch: list[Question]) -> list[tuple[bytes, int]]:
     """What the system's process is told of each question: its input and its seed."""
-    return [(question.problem.input, question.solve_seed) for question in batch]
+    return [((one.folder or one.problem).input, one.solve_seed) for one in batch]
 
 
 def charge(batch: list[Question], cpu: float, violations: list[Fault]) -> None:
@@ -147,24 +177,24 @@ class ExamLog:
         if kept:
             question.answer, question.cpu = kept.answer, kept.cpu
             question.cost = Cost(kept.tokens, kept.usd)
-            question.violations = list(kept.faults)
+            question.recall_faults(kept.faults)
         elif earlier:
             question.answer = packed_answer(self._store, earlier.answer)
             question.cpu, question.reused = earlier.cpu, True
             question.cost = earlier.cost
             # An answer that was got by a violation is no cleaner the second time that it is used.
-            question.violations = [fault for fault in earlier.faults if fault.kind == "violation"]
+            question.recall_faults(earlier.faults)
 
     def keep(self, question: Question) -> None:
         """Store an answer that has to wait for its score, so that a resume need not pay for it."""
         # An altered problem cannot be drawn again as it is now, so it has to be solved again.
         is_worth_keeping = not (question.altered or question.reused or question.key in self._kept)
-        if isinstance(question.answer, bytes) and is_worth_keeping:
+        if isinstance(question.answer, bytes) and is_worth_keeping and not question.large_folder:
             line = Unscored(
                 *question.key,
                 question.answer,
                 question.cpu,
-                question.violations,
+                question.cut_short + question.violations,
                 question.input_hash,
                 question.cost.tokens,
                 question.cost.usd,
@@ -179,10 +209,16 @@ class ExamLog:
     def append(self, question: Question, judgement: Judgement) -> None:
         score, fault = judgement.score, judgement.fault
         answer = None
-        if isinstance(question.answer, bytes):
+        if isinstance(question.answer, bytes) and question.large_folder:
+            answer = Answer(len(question.answer) + folders.size_of(question.large_folder), True)
+        elif isinstance(question.answer, bytes):
             answer = keep_answer(self._store, question.answer, stands_alone=not question.altered)
+        if question.folder:
+            question.folder.remove()
         with self._lock:
-            faults = [fault] if fault else []
+            faults = list(question.cut_short)
+            if fault:
+                faults.append(fault)
             faults += dict.fromkeys(self._earlier_violations[question.key] + question.violations)
             task, index = question.key
             attempt = Attempt(

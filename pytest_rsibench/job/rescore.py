@@ -16,7 +16,7 @@ from pytest_rsibench.job.identify import (
     problems_log,
 )
 from pytest_rsibench.job.main import Job
-from pytest_rsibench.job.questions import kept_feedback
+from pytest_rsibench.job.questions import CUT_SHORT, kept_feedback
 from pytest_rsibench.job.retry import Retrier, score_patiently
 from pytest_rsibench.plan.arms import every_arm
 from pytest_rsibench.plan.plan import Plan
@@ -104,11 +104,12 @@ class Rescore(SameProblems):
                     problem, partial(score_within_caps, problem, packed), retrier
                 )
             score, fault = known[key].score, known[key].fault
+            cut_short = [fault for fault in attempt.faults if fault.kind in CUT_SHORT]
             violations = [fault for fault in attempt.faults if fault.kind == "violation"]
             return replace(
                 attempt,
                 score=score,
-                faults=[*filter(None, [fault]), *violations],
+                faults=[*cut_short, *filter(None, [fault]), *violations],
                 feedback=kept_feedback(known[key]),
                 reading=known[key].reading,
                 group=problems[ProblemSet(attempt.task).name][attempt.index].group,

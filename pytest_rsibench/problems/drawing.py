@@ -90,13 +90,29 @@ class DrawnProblem:
     hidden: Path | None = None
     """A folder whose files are added to the system's own before they are scored."""
     group: str = ""
+    shown: Path | None = None
+    """The task's folder, from which the files that are attached to `input` were taken."""
+
+    @property
+    def scores_folder(self) -> bool:
+        """Whether the scorer looks at the files that the system left."""
+        scorer = getattr(self.task, "scorer", None)
+        if scorer is None or not getattr(self.task, "_has_folders", False):
+            return False
+        return "folder" in inspect.signature(scorer).parameters
 
     def score(
-        self, packed_answer: bytes, retry_on: Collection[str] = (), *, in_thread: bool = False
+        self,
+        packed_answer: bytes,
+        retry_on: Collection[str] = (),
+        *,
+        in_thread: bool = False,
+        left: folders.Listing | None = None,
     ) -> Judgement:
         """The answer's score, and a fault if it cannot be scored. Raises Outage.
 
         A scorer may need the main thread, so its error `in_thread` only raises FailedInThread.
+        `left` is what the system left in its folder, if that is not attached to the answer.
         """
         try:
             answer = plain_data.unpack(packed_answer)
@@ -104,7 +120,7 @@ class DrawnProblem:
             return Judgement(0.0, Fault("answer", str(error)))
         if isinstance(answer, Real) and answer != answer:
             return Judgement(0.0, Fault("answer", "the answer is NaN"))
-        files = folders.attached(packed_answer)
+        files = left or folders.attached(packed_answer)
         result = self.evaluated(answer, retry_on, files)
         if in_thread and isinstance(result, BaseException):
             raise FailedInThread
@@ -129,7 +145,7 @@ class DrawnProblem:
         return None if found is None else digest(ascii(found).encode())[:8]
 
     def evaluated(
-        self, answer: object, retry_on: Collection[str] = (), files: folders.Files | None = None
+        self, answer: object, retry_on: Collection[str] = (), files: folders.Listing | None = None
     ) -> object:
         """What the scorer returns or raises. `files` are those that the system left."""
         try:
@@ -261,8 +277,8 @@ def draw(task: Task, seed: int) -> DrawnProblem:
         if not getattr(task, "_has_folders", False):
             return DrawnProblem(task, given, pair[1], group=group)
         shown, hidden = task._folders_of(seed)  # type: ignore[attr-defined]
-        files = folders.read(shown) if shown else {}
-        return DrawnProblem(task, folders.attach(given, files), pair[1], hidden, group)
+        files = folders.for_system(shown) if shown else {}
+        return DrawnProblem(task, folders.attach(given, files), pair[1], hidden, group, shown)
 
 
 class _InputPickler(tensors.ByValue, cloudpickle.Pickler):  # type: ignore[misc]

@@ -28,7 +28,7 @@ def content_id(problem: DrawnProblem) -> str:
     """The same for an equal input and expected answer, whatever their letter case and spacing."""
     try:
         content = _folded((pickle.loads(problem.input), problem.expected))
-        files = folders.attached(problem.input)
+        files = folders.attached(_as_on_disk(problem))
         if files is not None:
             hidden = problem.hidden.name if problem.hidden else None
             content += repr((files, hidden)).encode(errors="replace")
@@ -39,7 +39,15 @@ def content_id(problem: DrawnProblem) -> str:
 
 def inputs_id(problems: Iterable[DrawnProblem]) -> str:
     """One hash for these problems' inputs. Here letter case and spacing count."""
-    return hashlib.blake2b(b"".join(p.input for p in problems), digest_size=8).hexdigest()
+    return hashlib.blake2b(b"".join(map(_as_on_disk, problems)), digest_size=8).hexdigest()
+
+
+def _as_on_disk(problem: DrawnProblem) -> bytes:
+    """The input with the task's own files, so that no id depends on what is withheld of them."""
+    if problem.shown is None:
+        return problem.input
+    given, _ = folders.detach(problem.input)
+    return folders.attach(given, folders.read(problem.shown))
 
 
 def is_exempt(task: Task) -> bool:

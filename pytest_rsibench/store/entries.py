@@ -121,12 +121,13 @@ class Attempt(Struct, frozen=True, array_like=True):
 
     @property
     def failed(self) -> bool:
-        return any(fault.kind != "violation" for fault in self.faults)
+        """Whether a fault cost it its score. Work that was cut short may still have earned one."""
+        return not self.score and any(fault.kind != "violation" for fault in self.faults)
 
     @property
     def crashed(self) -> bool:
         """Whether there was no answer, or no score for it. A malformed answer is not a crash."""
-        return any(fault.kind not in ("violation", "answer") for fault in self.faults)
+        return self.failed and any(one.kind not in ("violation", "answer") for one in self.faults)
 
     @property
     def unscored(self) -> bool:
