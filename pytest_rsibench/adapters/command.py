@@ -109,7 +109,9 @@ class Command:
                 environment={"PYTEST_RSIBENCH_PROBLEM_SEED": str(problem.seed)},
             )
         try:
-            return output.decode().removesuffix("\n")
+            # Where the work is in a folder, what is printed is a log, and may hold any bytes.
+            text = output.decode(errors="replace" if problem.folder else "strict")
+            return text.removesuffix("\n")
         except UnicodeDecodeError:
             raise CommandFailed(f"solve printed {show(output)}, which is not UTF-8 text") from None
 
@@ -143,6 +145,9 @@ class Command:
             if isinstance(answer, str):
                 score, text = practice.feedback(problem, answer)
                 row = {"answer": answer, "score": score, "feedback": text}
+            elif problem.folder:
+                score, text = practice.feedback(problem, "")
+                row = {"answer": None, "score": score, "feedback": f"{answer}\n{text}".strip()}
             else:
                 row = {"answer": None, "score": 0.0, "feedback": str(answer)}
             lines.append(_as_json({"input": problem.input, **row}) + "\n")
