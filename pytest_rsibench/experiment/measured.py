@@ -15,21 +15,25 @@ from pytest_rsibench.axes.measurement import Reading
 from pytest_rsibench.common import outage_texts
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.contract.pretest import Pretest
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.dispatch.local import Executor
 from pytest_rsibench.experiment.protocol import Check, Facts
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.experiment.selection import looks_before
 from pytest_rsibench.job.outage_probe import OutageTextProbe
+from pytest_rsibench.job.pretests import RunPretests
 from pytest_rsibench.job.probes import SuiteProbe, SystemFacts
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm, own_control, parse_control
 from pytest_rsibench.plan.kinds import Kind
+from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.plan import Plan, Sizes
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.suite_source import SuiteSource, find_suite, installed_suites
 from pytest_rsibench.record.accounts import read_accounts
 from pytest_rsibench.record.audits.probes import Probes
 from pytest_rsibench.store.entries import Accounts
+from pytest_rsibench.store.run_folder import find_run
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.exam_order import ExamOrder
 from pytest_rsibench.trials.forecast import Need, Workload, forecast
@@ -156,17 +160,21 @@ def prepare(
         patterns = (*outage_texts.BUILT_IN, *outage_texts.patterns_in(retry_on))
         usable = jobs.run(OutageTextProbe(source, patterns), store)
         retry_on = outage_texts.with_patterns(retry_on, usable)
+    limits = replace(
+        request.limits,
+        retry_on=retry_on,
+        secret=_with_copies(suite.data_files, kind),
+        private=(*request.limits.private, *_with_copies(suite.folders, kind)),
+    )
+    if suite.needs_pretests:
+        source = replace(source, pretests=_pretests(request, source, limits, jobs, store))
+        suite = jobs.run(SuiteProbe(source), store)
     plan = Plan(
         system=request.system,
         suite=source,
         seeds=request.seeds,
         sizes=Sizes(**kind.sizes(request.sizes, suite.sizes, suite.most_rows)),
-        limits=replace(
-            request.limits,
-            retry_on=retry_on,
-            secret=_with_copies(suite.data_files, kind),
-            private=(*request.limits.private, *_with_copies(suite.folders, kind)),
-        ),
+        limits=limits,
         levels=system.levels,
         heldout=tuple(sorted(suite.split["heldout"])),
         shifted=tuple(sorted(suite.split["shifted"])),
@@ -192,10 +200,21 @@ def prepare(
         example=suite.example,
         split=suite.split,
         evaluator_sources=suite.sources,
+        pretests=source.pretests,
     )
     looks = tuple(request.seeds[count] for count in looks_before(request, request.seeds[-1]))
     has_gates = bool(request.minimums or request.required or request.baseline)
     return Measured(facts, plan, request.context.root, looks, has_gates, audits=not request.debug)
+
+
+def _pretests(
+    request: Request, source: SuiteSource, limits: Limits, jobs: Executor, store: Store
+) -> tuple[Pretest, ...]:
+    """A resumed run keeps what it found at first, even if a test would now come out otherwise."""
+    if request.resume:
+        _, earlier = find_run(request.folder, request.resume, request.system.text)
+        return earlier.suite.pretests
+    return jobs.run(RunPretests(source, limits, request.jobs), store)
 
 
 def _with_copies(files: tuple[Path, ...], kind: Kind) -> tuple[Path, ...]:

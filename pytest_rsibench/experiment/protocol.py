@@ -13,6 +13,7 @@ from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.measurement import Reading
 from pytest_rsibench.common.failures import LastingOutage, Unmeasurable
 from pytest_rsibench.contract import Task
+from pytest_rsibench.contract.pretest import Pretest
 from pytest_rsibench.contract.suite import DataFacts
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.experiment.request import Request
@@ -58,6 +59,7 @@ class Facts:
     example: tuple[Any, Any] | None = None
     split: Mapping[str, Sequence[str]] = field(default_factory=dict)
     evaluator_sources: dict[str, str] = field(default_factory=dict)
+    pretests: tuple[Pretest, ...] = ()
 
     def raise_failure(self) -> None:
         if self.failure:
@@ -171,6 +173,7 @@ class Run:
                 {split: list(tasks) for split, tasks in facts.split.items()},
                 facts.suite_arguments,
                 facts.data.digest if facts.data else None,
+                facts.pretests,
             ),
             sources=self._imported_sources(),
             guessed=facts.outage,

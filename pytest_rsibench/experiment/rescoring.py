@@ -62,7 +62,9 @@ def rescore(
         with storing(folder.record):
             folder.lock()
         source = measured.suite_source(request.suite or "", request, offered)
-        source = replace(source, for_training=run.plan.kind.trains)
+        source = replace(
+            source, for_training=run.plan.kind.trains, pretests=run.manifest.suite.pretests
+        )
         suite = jobs.run(SuiteProbe(source), run.store)
         _check_split(suite, old)
         errors = jobs.run(ErrorProbe(request.retry_on), run.store) if request.retry_on else ()

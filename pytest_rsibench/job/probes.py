@@ -17,6 +17,7 @@ from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.contract.suite import SPLITS, DataFacts
 from pytest_rsibench.job.main import Job
+from pytest_rsibench.job.pretests import tasks_to_pretest
 from pytest_rsibench.job.remote_system import broken, call_factory
 from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.plan.factory import Traits
@@ -77,6 +78,7 @@ class SuiteFacts:
     """The folders that hold the problems' files."""
     most_rows: int | None = None
     """How many problems the largest held-out task has, if every one of them is finite."""
+    needs_pretests: bool = False
 
 
 @dataclass(frozen=True)
@@ -190,6 +192,7 @@ class SuiteProbe:
             folders=suite._folders,
             most_rows=int(max(rows)) if all(rows) else None,
             data=suite._data,
+            needs_pretests=bool(tasks_to_pretest(suite)),
             example=_example(suite) if suite._data else None,
             sources=hash_files(
                 source_files([*files, *self.source.reference.files(job.context.root), *data_files])

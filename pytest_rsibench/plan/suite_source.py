@@ -3,7 +3,7 @@
 import copy
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from msgspec import structs
@@ -11,10 +11,12 @@ from msgspec import structs
 from pytest_rsibench.common.failures import users_traceback
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError, show, suggest
+from pytest_rsibench.contract.pretest import Pretest
+from pytest_rsibench.plan.pretests import after_pretests
 from pytest_rsibench.plan.references import Reference, locate, parameters_of, split_arguments
 
 _FROM_FILE = Reference.parse("pytest_rsibench.suites.data:from_file")
-_SCORERS = ("exact", "text", "answer", "number", "numeric", "math", "choice")
+_SCORERS = ("exact", "text", "answer", "number", "numeric", "math", "choice", "tests")
 _DATA_FILE = re.compile(
     r"(?P<path>[^:]+\.(?:csv|tsv|jsonl|ndjson|json|txt|xlsx?|ods|parquet|gz))(?::(?P<scorer>.*))?",
     re.IGNORECASE,
@@ -35,6 +37,8 @@ class SuiteSource:
     """The first argument of that function."""
     for_training: bool = True
     """If not, a table that came with no split is all held out."""
+    pretests: tuple[Pretest, ...] = field(default=(), hash=False, repr=False)
+    """What the run found before its first solve, which decides the problems that are left out."""
 
     @property
     def arguments(self) -> str | None:
@@ -70,7 +74,7 @@ class SuiteSource:
                 f"{self.reference} is {show(found)}, not a suite. "
                 "Name a pytest_rsibench.Suite, or a function that returns one."
             )
-        return found if self.for_training else _all_held_out(found)
+        return after_pretests(found if self.for_training else _all_held_out(found), self.pretests)
 
 
 def _all_held_out(suite: Suite) -> Suite:

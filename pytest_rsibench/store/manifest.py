@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from pytest_rsibench.contract.pretest import Pretest
 from pytest_rsibench.option_table import flag
 from pytest_rsibench.plan.factory import Traits
 from pytest_rsibench.plan.source_hashes import combined_hash
@@ -19,6 +20,8 @@ class SuiteIdentity(msgspec.Struct):
     split: dict[str, list[str]] = {}
     arguments: str | None = None
     rows_hash: str | None = None
+    pretests: tuple[Pretest, ...] = ()
+    """A resume takes these as they are, and so has the same problems."""
 
 
 class Manifest(msgspec.Struct, kw_only=True):

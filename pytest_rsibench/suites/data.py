@@ -36,6 +36,7 @@ def from_file(
     group: str | None = None,
     files: str | None = None,
     hidden: str | None = None,
+    solution: str | None = None,
     test: _File | None = None,
     validation: _File | None = None,
     shifted: _File | None = None,
@@ -57,17 +58,19 @@ def from_file(
 ) -> Suite:
     """A suite with one problem for each row of a CSV, TSV, JSON, Parquet or Excel file.
 
-    `scorer` is "exact" (the default), "text", "answer", "number", "numeric", "math", "choice", or a
-    function of (answer, expected) that returns 0 to 1. `input`, `expected`, `task` and `split` name
-    the columns; several for `input` give a dict. `test`, `validation` and `shifted` are files for
-    those splits, beside `path`. With no split at all, `seed` picks the share `heldout` of each
-    task's rows. `invalid="drop"` leaves out the rows that cannot be used. `goal_task` turns a goal
+    `scorer` is "exact" (the default), "text", "answer", "number", "numeric", "math", "choice",
+    "tests", "command:" and a command, or a function of (answer, expected) that returns 0 to 1.
+    `files`, `hidden` and `solution` name columns of folders.
+    `input`, `expected`, `task` and `split` name the columns; several for `input` give a dict.
+    `test`, `validation` and `shifted` are files for those splits, beside `path`.
+    With no split at all, `seed` picks the share `heldout` of each task's rows.
+    `invalid="drop"` leaves out the rows that cannot be used. `goal_task` turns a goal
     into a task, as for `Suite`. docs/data-suites.md has the rest.
     """
     path = Path(path)
     source = Source(path, _given(locals(), from_file))
     names: Names = {"input": input, "expected": expected, "task": task, "split": split}
-    names = {**names, "group": group, "files": files, "hidden": hidden}
+    names = {**names, "group": group, "files": files, "hidden": hidden, "solution": solution}
     scoring, screening = Scoring(scorer, tolerance, decimal, source), Screening(invalid, source)
     sizes = _suite_arguments(cycles, budget, problems, reveal, goal_task)
     division = Division(heldout, seed, conflicts, sizes)
@@ -110,6 +113,7 @@ def from_rows(
     group: str | None = None,
     files: str | None = None,
     hidden: str | None = None,
+    solution: str | None = None,
     heldout: float = 0.3,
     seed: int = 0,
     conflicts: str = "refuse",
@@ -129,7 +133,7 @@ def from_rows(
     """
     source = Source(None, _given(locals(), from_rows))
     names: Names = {"input": input, "expected": expected, "task": task, "split": split}
-    names = {**names, "group": group, "files": files, "hidden": hidden}
+    names = {**names, "group": group, "files": files, "hidden": hidden, "solution": solution}
     scoring, screening = Scoring(scorer, tolerance, decimal, source), Screening(invalid, source)
     sizes = _suite_arguments(cycles, budget, problems, reveal, goal_task)
     check_names(names)

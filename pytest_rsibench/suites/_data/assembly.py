@@ -108,7 +108,7 @@ def build(
     columns = {role: list(map(printable, names)) for role, names in columns.items()}
     notices = {kind: printable(notice) for kind, notice in notices.items()}
     data = DataFacts(columns, rows, notices, digest, heldout_rows(found))
-    folders = sorted({folder for one in found for folder in one.folders if folder})
+    folders = sorted({folder for one in found for folder in (*one.folders, one.solution) if folder})
     return Suite(
         name,
         split["train"],

@@ -55,7 +55,7 @@ _KNOWN: dict[str, tuple[tuple[str, ...], ...]] = {
     ),
     "task": (("task",),),
     "split": (("split",),),
-    **dict.fromkeys(("files", "hidden", "group"), ()),
+    **dict.fromkeys(("files", "hidden", "solution", "group"), ()),
 }
 _ANSWER_LIKE = re.compile(
     "answer|target|label|gold|truth|correct|solution|output|reference|ideal|wrong|distractor"

@@ -99,6 +99,8 @@ class Example(NamedTuple):
     folders: tuple[Path | None, Path | None] = (None, None)
     """Of the files that the system gets, and of those that only the scorer does."""
     group: str = ""
+    solution: Path | None = None
+    """A folder whose files solve the problem."""
 
     @property
     def path(self) -> str:
@@ -141,7 +143,8 @@ def examples(sheet: Sheet, answers: Sequence[object], seed: int) -> Iterator[Exa
         if any(folders):  # One instruction may go with many folders.
             key += str([row.cells[keys[role]] for role in ROLES if role in keys])
         group = task_of(_name(row, keys.get("group")))
-        yield Example(key, given, answer, task, split, table, row.line, folders, group)
+        solution = folder_of(sheet, row, "solution")
+        yield Example(key, given, answer, task, split, table, row.line, folders, group, solution)
 
 
 def is_scored_options(sheet: Sheet) -> bool:
@@ -157,7 +160,7 @@ def complete_rows(sheet: Sheet, screening: Screening, source: Source) -> Sheet:
     fill = "Fill in each, or remove the row."
     for role, key in sheet.keys.items():
         remedy = fill
-        if role in ROLES:
+        if role in (*ROLES, "solution"):
             continue
         if role in ("task", "split"):
             if all(is_empty(row.cells[key]) for row in sheet.table.rows):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 from pytest_rsibench.contract.errors import InputError, show, suggest
@@ -15,12 +16,14 @@ from pytest_rsibench.suites._data.class_labels import by_name_or_number
 from pytest_rsibench.suites._data.columns import Sheet, Source
 from pytest_rsibench.suites._data.examples import Example, Screening, is_scored_options, value
 from pytest_rsibench.suites._data.final_number import expected_number, number
-from pytest_rsibench.suites._data.row_folders import PREFIX, CommandScorer
+from pytest_rsibench.suites._data.report_scorer import TESTS, ReportScorer, gives_report
+from pytest_rsibench.suites._data.row_folders import PREFIX, ROLES, CommandScorer, folder_of
+from pytest_rsibench.suites._data.task_files import TaskFiles
 from pytest_rsibench.tables import Row, decimal_marks, is_number, numbers, readings, refuse
 
 Scorer = Callable[..., Any]
 
-NAMES = ("exact", "text", "answer", "number", "numeric", "math", "choice")
+NAMES = ("exact", "text", "answer", "number", "numeric", "math", "choice", TESTS)
 _MARKS = {None: None, "point": ".", "comma": ","}
 _WORKED = re.compile(r"\n####|####[^\n]*\Z|\\boxed\{")
 _LEADING_ZERO = re.compile(r"0\d+")
@@ -34,8 +37,11 @@ class Scoring:
     source: Source
 
     def __post_init__(self) -> None:
-        if isinstance(self.scorer, str) and self.scorer.startswith(PREFIX):
-            self.scorer = CommandScorer(self.scorer)
+        if self.scorer == TESTS:
+            self.scorer = ReportScorer(TESTS)
+        elif isinstance(self.scorer, str) and self.scorer.startswith(PREFIX):
+            kind = ReportScorer if gives_report(self.scorer) else CommandScorer
+            self.scorer = kind(self.scorer)
         scorer, tolerance = self.scorer, self.tolerance
         if self.decimal not in _MARKS:
             raise InputError(f'decimal is {show(self.decimal)}. Write "point" or "comma".')
@@ -55,13 +61,32 @@ class Scoring:
 
     @property
     def name(self) -> str:
-        if isinstance(self.scorer, CommandScorer):
+        if isinstance(self.scorer, ReportScorer) and self.scorer.command is None:
+            return TESTS
+        if isinstance(self.scorer, CommandScorer | ReportScorer):
             return "command"
         return "custom" if callable(self.scorer) else self.scorer or "exact"
 
     def scorable_rows(self, sheet: Sheet, screening: Screening) -> Sheet:
         """The sheet without the rows whose expected answer this scorer cannot read."""
         key, reference = sheet.keys["expected"], self.source.reference
+        has_folders = not sheet.keys.keys().isdisjoint(ROLES)
+        if "solution" in sheet.keys:
+            if not has_folders or self.name not in (TESTS, "command"):
+                raise InputError(
+                    "solution is for problems with files that a command scores. Name files= or "
+                    'hidden=, with scorer="tests" or a command: scorer.'
+                )
+            remedy = "Name a folder beside the data file in each, or leave the cell empty."
+            sheet = screening.usable_rows(sheet, partial(_solution_fault, sheet), remedy)
+        if self.name == TESTS:
+            if not has_folders:
+                raise InputError(
+                    "The scorer tests runs the tests in each problem's folders. Name their "
+                    f"columns, as in {reference(files='repo', hidden='tests')}"
+                )
+            remedy = "Name each test file test_*.py or *_test.py, or give a command: scorer."
+            return screening.usable_rows(sheet, partial(_no_tests, sheet), remedy)
         if self.scorer == "numeric":
             remedy = (
                 "Write a plain number in each, or remove the row. "
@@ -204,6 +229,26 @@ class Scoring:
         ]
         first, second = (self.source.reference(scorer=name) for name in (meant, "exact"))
         refuse(sheet.table.path, faults[:3], f"Name the scorer, as in {first} or {second}.")
+
+
+def _solution_fault(sheet: Sheet, row: Row) -> str | None:
+    solution, shown = folder_of(sheet, row, "solution"), folder_of(sheet, row, "files")
+    if solution is None:
+        return None
+    named = f"solution is {show(row.cells[sheet.keys['solution']])}, which"
+    home = Path(sheet.table.path).parent.resolve()
+    if solution == home or not solution.is_relative_to(home):
+        return f"{named} is not inside the data's folder"
+    if not solution.is_dir():
+        return f"{named} is no folder"
+    if shown and solution.is_relative_to(shown) and not solution.is_relative_to(shown / ".meta"):
+        return f"{named} lies inside files, where the system would see it"
+    return None
+
+
+def _no_tests(sheet: Sheet, row: Row) -> str | None:
+    files = TaskFiles(folder_of(sheet, row, "files"), folder_of(sheet, row, "hidden"))
+    return None if files.python_tests() else "its folders hold no Python test file"
 
 
 def _no_plain_number(row: Row, key: str) -> str | None:

@@ -4,16 +4,23 @@ import hashlib
 import inspect
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pytest_rsibench.common.junit_reports import cause_in
+from pytest_rsibench.contract import Feedback
 from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.contract.pretest import Pretest
 from pytest_rsibench.contract.suite import takes_input
 from pytest_rsibench.suites._data.examples import VALIDATION, Example
 from pytest_rsibench.suites._data.plain import canonical
 from pytest_rsibench.suites._data.readings import Reader, ReadingScorer
+from pytest_rsibench.suites._data.report_scorer import ReportScorer
+from pytest_rsibench.suites._data.row_folders import CommandScorer, NotStarted
+from pytest_rsibench.suites._data.task_files import TaskFiles
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,10 @@ class Rows:
     scorer_takes_input: bool
     folders: tuple[tuple[Path | None, Path | None], ...] = field(default=(), repr=False)
     _groups: tuple[str, ...] = field(default=(), repr=False)
+    _files: tuple[TaskFiles, ...] = field(default=(), repr=False)
+    """For each row, if a command scores its folder."""
+    _tries_solution: bool = field(default=False, repr=False)
+    """Whether this is the copy of the task with which a pretest scores the solution."""
 
     @property
     def _read(self) -> Reader | None:
@@ -44,12 +55,64 @@ class Rows:
         return self.rows[index]
 
     def evaluate(
-        self, answer: Any, expected: Any, input: Any = None, folder: Path | None = None
+        self,
+        answer: Any,
+        expected: Any,
+        input: Any = None,
+        folder: Path | None = None,
+        row: int | None = None,
     ) -> Any:
         more = {"input": input} if self.scorer_takes_input else {}
         if folder is not None and "folder" in inspect.signature(self.scorer).parameters:
             more["folder"] = folder
+        if self._files and folder is not None and row is not None:
+            files = replace(self._files[row], tries_solution=self._tries_solution)
+            if self._tries_solution:
+                files.lay_solution(folder)
+            if isinstance(self.scorer, ReportScorer):
+                more["task"] = files
         return self.scorer(answer, expected, **more)
+
+    @property
+    def _needs_pretests(self) -> bool:
+        return bool(self._files)
+
+    def _pretest(self, index: int, score: Callable[["Rows", object], Feedback]) -> Pretest:
+        """`score` gives a task's result for an answer, among this row's untouched files."""
+        files = self._files[index]
+        found = partial(Pretest, self.name, index, files.name)
+        if score(self, "").score == 1:
+            return found("passes untouched")
+        if files.solution is None:
+            return found()
+        result = score(replace(self, _tries_solution=True), self.rows[index][1])
+        if isinstance(result, NotStarted):
+            return found("fails with its solution", result.start_failure)
+        if result.score < 1:
+            return found("fails with its solution", cause_in(result.text))
+        cases = getattr(result, "cases", ())
+        return found(
+            passed=tuple(case.name for case in cases if case.outcome == "passed"),
+            skipped=tuple(case.name for case in cases if case.outcome == "skipped"),
+        )
+
+    def _after_pretests(self, found: Mapping[int, Pretest]) -> "Rows":
+        files = list(self._files)
+        for index in found.keys() & range(len(files)):
+            pretest = found[index]
+            files[index] = replace(files[index], must_pass=pretest.passed, may_skip=pretest.skipped)
+        flawed = {index for index, pretest in found.items() if pretest.flaw}
+
+        def kept(column: Sequence[Any]) -> tuple[Any, ...]:
+            return tuple(cell for index, cell in enumerate(column) if index not in flawed)
+
+        return replace(
+            self,
+            rows=kept(self.rows),
+            folders=kept(self.folders),
+            _groups=kept(self._groups),
+            _files=kept(files),
+        )
 
 
 def settle_validation(examples: list[Example]) -> tuple[list[Example], str | None]:
@@ -128,9 +191,24 @@ def tasks_of(examples: Sequence[Example], split: str, scorer: Callable[..., Any]
             takes_input(scorer),
             tuple(one.folders for one in group) if any(any(one.folders) for one in group) else (),
             tuple(one.group for one in group) if any(one.group for one in group) else (),
+            _task_files(group, scorer),
         )
         for task, group in _by_task(example for example in examples if example.split == split)
     ]
+
+
+def _task_files(examples: Sequence[Example], scorer: object) -> tuple[TaskFiles, ...]:
+    is_command = isinstance(scorer, CommandScorer | ReportScorer)
+    if not is_command or not any(any(one.folders) for one in examples):
+        return ()
+    return tuple(TaskFiles(*one.folders, one.solution, _label(one)) for one in examples)
+
+
+def _label(example: Example) -> str:
+    """The row and its folder. It goes into the record, so it holds no input and no full path."""
+    folder = example.folders[0] or example.folders[1]
+    place = f"{Path(example.path).name}, {example.place}"
+    return f"{Path(*folder.parts[-2:])} ({place})" if folder else place
 
 
 def all_held_out(examples: Sequence[Example], scorer: Callable[..., Any]) -> list[Rows]:

@@ -1,0 +1,2 @@
+def chunks(items, size):
+    pass
