@@ -92,6 +92,8 @@ class DrawnProblem:
     group: str = ""
     shown: Path | None = None
     """The task's folder, from which the files that are attached to `input` were taken."""
+    row: int | None = None
+    """For a problem with files: its index in the task, by which the task finds its tests."""
 
     @property
     def scores_folder(self) -> bool:
@@ -155,7 +157,7 @@ class DrawnProblem:
                 return awaited(evaluate(answer, self.expected, **more))
             left = folders.attached(self.input) if files is None else files
             with folders.for_scoring(left or {}, self.hidden) as folder:
-                more["folder"] = folder
+                more |= {"folder": folder, "row": self.row}
                 return awaited(evaluate(answer, self.expected, **more))
         except (Exception, SystemExit) as error:
             if outage := outage_behind(error, retry_on):
@@ -278,7 +280,7 @@ def draw(task: Task, seed: int) -> DrawnProblem:
             return DrawnProblem(task, given, pair[1], group=group)
         shown, hidden = task._folders_of(seed)  # type: ignore[attr-defined]
         files = folders.for_system(shown) if shown else {}
-        return DrawnProblem(task, folders.attach(given, files), pair[1], hidden, group, shown)
+        return DrawnProblem(task, folders.attach(given, files), pair[1], hidden, group, shown, row=seed)
 
 
 class _InputPickler(tensors.ByValue, cloudpickle.Pickler):  # type: ignore[misc]
