@@ -280,7 +280,9 @@ def draw(task: Task, seed: int) -> DrawnProblem:
             return DrawnProblem(task, given, pair[1], group=group)
         shown, hidden = task._folders_of(seed)  # type: ignore[attr-defined]
         files = folders.for_system(shown) if shown else {}
-        return DrawnProblem(task, folders.attach(given, files), pair[1], hidden, group, shown, row=seed)
+        return DrawnProblem(
+            task, folders.attach(given, files), pair[1], hidden, group, shown, row=seed
+        )
 
 
 class _InputPickler(tensors.ByValue, cloudpickle.Pickler):  # type: ignore[misc]

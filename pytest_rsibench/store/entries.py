@@ -280,6 +280,8 @@ class Signs(Struct):
     """What gets credit that should not, if anything does."""
     commonest_crash: tuple[int, str] | None = None
     """How many solves raised the error that most of them did, and its message."""
+    commonest_test_error: tuple[int, str] | None = None
+    """How many test runs failed with the commonest error, and that error."""
     scorer_fault: str = ""
     """Why the scorer's scores mean nothing, and the remedy, if that is so."""
     mostly_leaked: int = 0

@@ -141,9 +141,7 @@ def test_flawed_problems_are_left_out_and_not_tried_again(run, project):
     write(project.path, {"later/helper.py": ""})
     assert run(*options, "--rsi-resume").record["settings"]["data"]["rows"] == {"heldout": 2}
 
-    write(
-        project.path, {"c/fix/calc.py": "", "d/fix/calc.py": "", "c/tests/test_calc.py": TEST}
-    )
+    write(project.path, {"c/fix/calc.py": "", "d/fix/calc.py": "", "c/tests/test_calc.py": TEST})
     assert "More than half of the problems cannot be used" in run(*options).text
 
 

@@ -345,6 +345,17 @@ def _repeated_crash(record: Record) -> str | None:
     )
 
 
+@_audit("test-errors")
+def _test_errors(record: Record) -> str | None:
+    if not record.signs.commonest_test_error:
+        return None
+    total, error = record.signs.commonest_test_error
+    return (
+        f"Test runs that failed with one same error: {total:,} ({error}). If the fault is the "
+        "tests' own, mend them. `pytest-rsibench show` prints their output."
+    )
+
+
 def _leaked(record: Record) -> int:
     """How many problems to report as leaked: 0 if the cause of a void run names them already."""
     if any(audit.kind == _MOST_LEFT_OUT and audit.voids for audit in record.audits):

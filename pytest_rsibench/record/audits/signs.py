@@ -24,6 +24,7 @@ from pytest_rsibench.record.audits.probes import (
     scorer_fault,
     untrained_log,
 )
+from pytest_rsibench.record.audits.scorer_tests import commonest_test_error
 from pytest_rsibench.stats.paired import TIE
 from pytest_rsibench.store.answers import Readable, packed_answer, readable_answer
 from pytest_rsibench.store.entries import AnswerSigns, Attempt, Cycle, Signs, changed_parts
@@ -70,6 +71,7 @@ def read_signs(plan: Plan, store: Store) -> Signs:
     _add_final_exams(signs, plan, store)
     signs.asked_again, signs.higher_again = _count_asked_again(plan, store)
     signs.commonest_crash = _commonest_crash(store)
+    signs.commonest_test_error = commonest_test_error(store)
     signs.distinct_states = len(states)
     signs.practice_score = fmean(practice) if practice else None
     return signs
