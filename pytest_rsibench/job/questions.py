@@ -78,6 +78,9 @@ class Question:
 
     def begin_try(self, retrier: Retrier) -> None:
         """Give the problem a new folder or oracle, since a lost try may have used the last."""
+        files = folders.attached(self.problem.input)
+        if files is not None:
+            self.folder = ExamFolder(self.problem.input, files)
         task = self.problem.task
         if not is_interactive(task):
             return

@@ -232,6 +232,7 @@ class SystemHost:
             ExamProblem(pickle.loads(given), None, seed, call_id, _new_folder(given))
             for given, seed in batch
         ]
+        jobs_folders = {folders.jobs_folder(given) for given, _ in batch} - {None}
         if call_id is None:  # Reseeding would repeat the numbers of the other calls in flight.
             reseed(problems[0].seed)
         try:
@@ -239,9 +240,11 @@ class SystemHost:
                 answers = _one_each(awaited(self._system.solve_batch(problems)), len(batch))
             else:
                 answers = [awaited(self._system.solve(problem)) for problem in problems]
+            if jobs_folders:
+                return [plain_data.pack(answer) for answer in answers]
             return [_packed(*pair) for pair in zip(problems, answers, strict=True)]
         finally:
-            _remove_folders(problem.folder for problem in problems)
+            _remove_folders({problem.folder for problem in problems} - jobs_folders)
 
     def evaluate(self, stream: int) -> float | None:
         """The system's opinion of itself, if it has one that is a number."""
@@ -297,12 +300,14 @@ def _ask_job(call_id: int | None, request: str, *args: object) -> Any:
 
 def _packed(problem: Problem, answer: Any) -> bytes:
     packed, folder = plain_data.pack(answer), problem.folder
-    return packed if folder is None else folders.attach(packed, folders.read(folder))
+    if folder is None:
+        return packed
+    return folders.attach(packed, folders.loaded(folders.listing(folder)))
 
 
 def _new_folder(pickled_input: bytes) -> Path | None:
     files = folders.attached(pickled_input)
-    return None if files is None else folders.new_folder(files)
+    return folders.jobs_folder(pickled_input) if files is None else folders.new_folder(files)
 
 
 def _training_folder(ticket: Ticket | None) -> Path | None:

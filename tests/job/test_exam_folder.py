@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from pytest_rsibench.cli import main
 from pytest_rsibench.common import folders
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.problems.drawing import draw
@@ -80,3 +81,48 @@ def test_the_folder_is_given_whole_without_meta_and_keeps_its_id(tmp_path):
     files = {".meta/example": (False, b"right"), "key": (False, b"private")}
     stored = folders.attach(folders.detach(problem.input)[0], files)
     assert inputs_id([problem]) == hashlib.blake2b(stored, digest_size=8).hexdigest()
+
+
+@pytest.fixture
+def examine(project, run):
+    def examine(ending, *options):
+        rows = ["input,repo,tests"]
+        for name in "ab":
+            for folder in ("repo", "tests"):
+                (project.path / name / folder).mkdir(parents=True)
+            (project.path / name / "repo/value").write_text(f"wrong {name}")
+            (project.path / name / "tests/check.sh").write_text("grep right value")
+            rows.append(f"Mend {name},{name}/repo,{name}/tests")
+        (project.path / "tasks.csv").write_text("\n".join(rows))
+        (project.path / "old.sh").write_text("true")
+        (project.path / "new.sh").write_text(f"echo right > value; {ending}")
+        done = run(
+            "--rsi-system=command(solve='sh {version}')",
+            f"--rsi-suite={SUITE}",
+            *("--rsi-history=old.sh", "--rsi-history=new.sh", "--rsi-axes=none", "--rsi-seeds=1"),
+            *options,
+        )
+        assert done.code == 0, done.text
+        assert done.record["arms"]["system"]["score"] == 1, done.text
+        return done
+
+    return examine
+
+
+def test_work_is_scored_after_a_failing_exit_and_can_be_scored_again(examine, capsys):
+    assert "exited with status 7" in examine("exit 7").text
+    capsys.readouterr()
+    main(["rescore", "latest", f"--suite={SUITE.replace('sh check', 'sh ./check')}"])
+    assert "1.000" in capsys.readouterr().out
+
+
+def test_a_folder_too_large_to_store_is_scored(examine, project):
+    examine(r"head -c 20000000 /dev/zero > big; printf '\377'")
+    assert all(path.stat().st_size < 2**20 for path in project.path.rglob("*") if path.is_file())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("concurrency", [1, 2])
+def test_work_is_scored_after_a_timeout(examine, concurrency):
+    done = examine("sleep 60", "--rsi-timeout=2", f"--rsi-concurrency={concurrency}")
+    assert "took over 2 s" in done.text
