@@ -48,7 +48,9 @@ def model(project, monkeypatch):
     (home / ".codex/config.toml").write_text(CODEX_CONFIG.format(address=server.address))
     environment = {
         "HOME": str(home),
-        "PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}",
+        # The programs are links into their parent. If this checkout is in the temporary folder,
+        # the guard shows that parent only because it is on PATH too.
+        "PATH": os.pathsep.join([str(PROGRAMS), str(PROGRAMS.parent), os.environ["PATH"]]),
         "ANTHROPIC_BASE_URL": server.address,
         "ANTHROPIC_API_KEY": "dummy-key",
         "OPENAI_API_KEY": "dummy-key",
