@@ -207,7 +207,7 @@ def _other_versions(version: object) -> set[Path]:
 @cache
 def _links_in(version: Path) -> list[Path]:
     """A version may share a file with another one by a link, which makes the file its own too."""
-    links = []
+    links: list[Path] = []
     for parent, folders, files in os.walk(version):
         links += filter(Path.is_symlink, (Path(parent, name) for name in (*folders, *files)))
         if Path(parent).name in ("node_modules", ".git") or "pyvenv.cfg" in files:
