@@ -171,15 +171,15 @@ def _view(words: Sequence[str], folder: Path, own: Sequence[Path], version: obje
     for path in rules.writable:
         if secrets.access(resolved(path)) != "hidden":
             view.rules[resolved(path)] = "write"
+    for path in own:
+        view.rules[resolved(path)] = "write"
+        view.links |= links_to(path.absolute())
     allowed = view.paths("write")
     for path in view.paths("read"):
         if any(map(path.is_relative_to, allowed)):
             view.rules[path] = "write"
         elif path != resolved(rules.project) and view.access(path.parent) == "read":
             del view.rules[path]  # It can be read anyway.
-    for path in own:
-        view.rules[resolved(path)] = "write"
-        view.links |= links_to(path.absolute())
     return view
 
 

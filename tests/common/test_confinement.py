@@ -61,6 +61,11 @@ def test_it_writes_its_own_places_and_cannot_read_the_answers(shell):
     assert (output, "The guard hides" in errors) == (["project/v1/a"], True)
 
 
+def test_a_named_file_in_its_own_folder_stays_writable(shell, tmp_path):
+    (tmp_path / "work/note").touch()
+    assert shell('echo a > "$0"; cat note', tmp_path / "work/note") == (["a"], "")
+
+
 def test_a_refused_write_names_the_option_that_allows_it(shell, tmp_path):
     file = tmp_path / "project/v1/a"
     assert f"pass --rsi-allow-write={file}." in shell("echo new > $P/v1/a")[1]
