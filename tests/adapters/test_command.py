@@ -8,10 +8,10 @@ import pytest
 
 import pytest_rsibench
 from pytest_rsibench.cli import main
-from pytest_rsibench.common import confinement
+from pytest_rsibench.common import confinement, guards
 
 ONE = ("--rsi-seeds=1", "--rsi-cycles=1", "--rsi-axes=none", "--rsi-suite=rows.csv")
-guarded = pytest.mark.skipif(not confinement.is_available(), reason="needs bubblewrap")
+guarded = pytest.mark.skipif(not confinement.is_available(), reason="needs a guard")
 
 SCRIPTS = {
     "rows.csv": "input,expected,split\n"
@@ -54,7 +54,8 @@ def test_it_learns_and_what_solve_writes_is_thrown_away(run, monkeypatch, unguar
     done = run(system(), *ONE)
     assert (final(done), "unguarded" in kinds(done)) == (1, bool(unguarded))
     forbidding = run(system(), *ONE, "--rsi-forbid=network")
-    assert forbidding.code == (4 if unguarded else 0)
+    has_bubblewrap = not guards.failure(guards.GUARDS[0])
+    assert forbidding.code == (0 if has_bubblewrap and not unguarded else 4)
 
 
 @pytest.mark.slow

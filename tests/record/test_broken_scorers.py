@@ -98,7 +98,7 @@ def test_a_worker_that_ends_as_it_starts_is_found(monkeypatch):
 )
 def test_a_command_that_cannot_start(tmp_path, monkeypatch, command, without_files, with_files):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(confinement, "is_available", lambda: False)
+    monkeypatch.setenv(confinement.UNGUARDED, "1")
     scorer = f"command:{command}"
     assert ("cannot start" in tried(scorer).fault) == without_files
     (tmp_path / "start").mkdir()

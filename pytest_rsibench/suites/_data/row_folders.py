@@ -8,11 +8,10 @@ from typing import Any
 
 from pytest_rsibench.common import confinement, folders
 from pytest_rsibench.common.command_lines import CommandLine, Finished
-from pytest_rsibench.common.notices import notify
 from pytest_rsibench.common.plain_data import LARGEST
 from pytest_rsibench.common.secrets import without_secrets
 from pytest_rsibench.contract import Feedback
-from pytest_rsibench.contract.errors import InputError, show
+from pytest_rsibench.contract.errors import show
 from pytest_rsibench.suites._data.columns import Sheet
 from pytest_rsibench.tables import Row, is_empty
 
@@ -91,10 +90,6 @@ class CommandScorer:
 
     def _run(self, answer: Any, folder: Path, *, has_files: bool) -> Feedback:
         rules = confinement.current()
-        if not confinement.is_available():
-            if "network" in rules.forbid:
-                raise InputError("--rsi-forbid needs bubblewrap, to hold for a scorer's command.")
-            notify("unguarded")
         given = str(answer).encode(errors="replace")
         timeout = rules.timeout or _LONGEST_RUN
         done = self._line.run({"project": rules.project}, given, folder, timeout=timeout)
