@@ -60,9 +60,13 @@ def listing(folder: Path) -> Listing:
             mode = kind & 0o777
             if stat.S_ISREG(kind) and os.access(path, os.R_OK):
                 found[str(place)] = _USUAL_MODES.get(mode, mode), path
-            elif stat.S_ISDIR(kind) and (mode != 0o755 or _CACHES.issuperset(os.listdir(path))):
+            elif stat.S_ISDIR(kind) and (mode != 0o755 or _is_empty(path)):
                 found[f"{place}/"] = _USUAL_MODES.get(mode, mode), b""
     return found
+
+
+def _is_empty(folder: Path) -> bool:
+    return all(path.name in _CACHES for path in folder.iterdir())
 
 
 def size_of(files: Listing) -> int:
