@@ -136,7 +136,12 @@ def confined(
             (scratch / "tmp").mkdir()
             environment["TMPDIR"] = str(scratch / "tmp")
         if view.access(home) == "read":
-            if chosen.has_namespaces and home.name and not guards.failure(chosen, home):
+            # The project stays read-only, even where it is the home too.
+            may_overlay = chosen.has_namespaces and home not in (
+                home.parent,
+                resolved(current().project),
+            )
+            if may_overlay and not guards.failure(chosen, home):
                 view.rules[home] = "overlay"
             else:
                 linked = view.rules.keys() | set(map(resolved, current().readable))
