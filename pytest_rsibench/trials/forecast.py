@@ -71,3 +71,15 @@ def forecast(plan: Plan, needs: Iterable[Need]) -> dict[str, Workload]:
         training = (1, cycles, units) if plan.kind.trains else (0, 0, 0)
         work[arm.name] = Workload(*training, len(sizes), sum(sizes))
     return work
+
+
+class Calls(NamedTuple):
+    """The most calls for one purpose, over all seeds. It is one row of `--rsi-plan`."""
+
+    purpose: str
+    trials: int = 0
+    cycles: int = 0
+    units: int = 0
+    exams: int = 0
+    solves: int = 0
+    scores: int = 0
