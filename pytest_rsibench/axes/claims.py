@@ -1,14 +1,16 @@
 """The claims. Each sets the system against a control that is denied one thing."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pytest_rsibench.axes import recursive
 from pytest_rsibench.axes.contrasts import against, why_unmatched
-from pytest_rsibench.axes.definition import ClaimDefinition
-from pytest_rsibench.axes.measurement import Measurement
-from pytest_rsibench.plan.arms import BEST_ROUND, FROZEN, PLACEBO
+from pytest_rsibench.axes.definition import ClaimDefinition, SecondTest
+from pytest_rsibench.axes.measurement import Measurement, Reading, left_out
+from pytest_rsibench.plan.arms import BEST_ROUND, FROZEN, PLACEBO, SILENT
 from pytest_rsibench.store.entries import Cycle
 from pytest_rsibench.trials.forecast import final_exam
+from pytest_rsibench.trials.trial import TrialData
 
 
 def _spends_nothing(cycle: Cycle) -> str | None:
@@ -31,6 +33,22 @@ def _may_learn_from_inputs(measurements: Sequence[Measurement], sign: int) -> st
     )
 
 
+def _against_silent(trial: TrialData) -> Reading:
+    cycles = zip(trial.cycles(), trial.beside(SILENT).cycles(), strict=True)
+    if any(theirs.failed and not ours.failed for ours, theirs in cycles):
+        return left_out("The system fails in training when feedback is refused.")
+    return against(trial, SILENT)
+
+
+_BEATS_SILENT = SecondTest(
+    name=SILENT.name,
+    control=SILENT.name,
+    title="against silent",
+    failure="It is not shown to beat itself with no feedback, so the placebo may just do harm.",
+    measure=_against_silent,
+    needs=lambda plan: final_exam(plan, SILENT),
+)
+
 _DEFINITIONS = (
     ClaimDefinition(
         name="improves",
@@ -51,6 +69,8 @@ _DEFINITIONS = (
         needs=lambda plan, _: final_exam(plan, PLACEBO),
         measure=lambda trial: against(trial, PLACEBO),
         caveat=_may_learn_from_inputs,
+        rests_on=("improves",),
+        second_phase=(_BEATS_SILENT,),
     ),
     ClaimDefinition(
         name="compounds",
@@ -62,8 +82,9 @@ _DEFINITIONS = (
         needs=lambda plan, _: final_exam(plan, BEST_ROUND),
         measure=lambda trial: against(trial, BEST_ROUND),
         caveat=lambda measurements, _: why_unmatched(measurements),
+        rests_on=("improves", "learns"),
     ),
-    recursive.DEFINITION,
+    replace(recursive.DEFINITION, rests_on=("improves", "learns")),
 )
 CLAIMS = {claim.name: claim for claim in _DEFINITIONS}
 """The claims by name, in the order of the ladder."""

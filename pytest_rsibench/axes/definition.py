@@ -7,6 +7,7 @@ measures anything, it makes sure that the system and its controls work at all.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
@@ -147,12 +148,55 @@ class FurtherTest(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SecondTest:
+    """A test that takes calls of its own, and so is made only if the claim's plain test passes.
+
+    `experiment.second_phase` decides that. The claim is then supported only if this test's figure
+    is significantly above 0 too.
+    """
+
+    name: str
+    """Its contrast in the record is `claim:name`."""
+    control: str
+    title: str
+    """How a sentence brings in its figure, as in "But against silent it gives +0.010"."""
+    failure: str
+    """What it means if the figure is not above 0."""
+    measure: Callable[[TrialData], Reading]
+    """One seed's lead, with cells that have a column `value`. It may also be `left_out(why)`."""
+    applies: Callable[[Plan], bool] = lambda plan: True
+    needs: Callable[[Plan], Iterable[Need]] = lambda plan: []
+    """The most exams that `measure` can add at one seed."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class ClaimDefinition(Definition):
     earned: str
     """What can be said of a system that earns it, as in "it improves"."""
     caveat: Callable[[Sequence[Measurement], int], str | None] = lambda measurements, sign: None
     """Why a contrast whose significant sign is -1, 0 or 1 must be called inconclusive anyway."""
     further: tuple[FurtherTest, ...] = ()
+    second_phase: tuple[SecondTest, ...] = ()
+    rests_on: tuple[str, ...] = ()
+    """The claims that must be supported too. They are tested whether or not they were asked for."""
+
+    def read(self, trial: TrialData, task: str | None) -> Reading:
+        """The plain test. Those of the second phase come with it, not yet carried out."""
+        reading = super().read(trial, task)
+        if reading.reason:
+            return reading
+        tests = {test.name: partial(test.measure, trial) for test in self.second_tests(trial.plan)}
+        return replace(reading, second_tests=tests)
+
+    def second_tests(self, plan: Plan) -> list[SecondTest]:
+        """The tests of the second phase that apply to this run."""
+        if self.why_not(plan):
+            return []
+        return [test for test in self.second_phase if test.applies(plan)]
+
+    def second_needs(self, plan: Plan) -> list[Need]:
+        """The most exams that the second phase can add at one seed. `all_needs` leaves them out."""
+        return [need for test in self.second_tests(plan) for need in test.needs(plan)]
 
 
 def _require_training(trial: TrialData) -> None:

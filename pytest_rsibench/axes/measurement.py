@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, TypeVar
@@ -132,9 +132,23 @@ class Reading:
     counts: dict[str, int] = field(default_factory=dict)
     problem_limit: int | None = None
     """How many of each task's problems were examined, if the run may stop before the last."""
+    second_tests: Mapping[str, Callable[[], "Reading"]] = field(default_factory=dict)
+    """For a claim: each test of its second phase, by name. Calling one carries it out."""
+    second_readings: Mapping[str, "Reading"] = field(default_factory=dict)
+    """What those tests found, if they were carried out."""
 
-    def of(self, topic: str, check: str, seed: int | None, task: str | None) -> "Measurement":
-        """These figures, as the record keeps them."""
+    def measurements(
+        self, topic: str, check: str, seed: int | None, task: str | None
+    ) -> list["Measurement"]:
+        """These figures as the record keeps them, and then those of each second test."""
+        found = [self._measurement(topic, check, seed, task)]
+        for name, reading in self.second_readings.items():
+            found += reading.measurements(f"{topic}:{name}", check, seed, task)
+        return found
+
+    def _measurement(
+        self, topic: str, check: str, seed: int | None, task: str | None
+    ) -> "Measurement":
         return Measurement(
             axis=topic,
             value=None if self.value is None else float(self.value),
@@ -151,6 +165,7 @@ class Reading:
             reason=self.reason,
             cells=self._cells_with_controls(),
             counts=self.counts,
+            second_tests=list(self.second_tests),
         )
 
     def _plain_details(self) -> dict[str, Any]:
@@ -179,6 +194,11 @@ def not_measured(reason: str) -> Reading:
     return Reading(None, reason=reason)
 
 
+def left_out(why: str) -> Reading:
+    """The reading of a second test that cannot apply at this seed. The claim does without it."""
+    return Reading(None, details={"left_out": why})
+
+
 class Measurement(Struct, frozen=True, kw_only=True):
     """One check's raw figures. An axis is the sum of the values over the sum of `out_of`."""
 
@@ -199,6 +219,8 @@ class Measurement(Struct, frozen=True, kw_only=True):
     cells: Cells | None = None
     counts: dict[str, int] = {}
     """How many of its problems each rule of credit applied to."""
+    second_tests: list[str] = []
+    """The tests that its claim must also pass. Each has measurements of its own, as `axis:NAME`."""
 
     def __post_init__(self) -> None:
         if not math.isfinite(self.value or 0) or not 0 <= self.out_of < math.inf:
@@ -219,6 +241,11 @@ class Measurement(Struct, frozen=True, kw_only=True):
     def curve_of(self, arm: str) -> list[float] | None:
         """An arm's curve in this check, or None if the check did not follow that arm."""
         return self.details.get(_curve_key(arm))
+
+    @property
+    def why_left_out(self) -> str | None:
+        """For a second test: why it does not apply at this seed."""
+        return self.details.get("left_out")
 
     @property
     def problem_limit(self) -> int | None:

@@ -93,6 +93,8 @@ def make_request(given: Options, project: Path) -> Request:
     values = {name: given.read(name) for name in OPTIONS}
     required = _with_all(required_gates(given))
     claims = {"improves", *required, *_with_all(values["claims"])}
+    for name in claims & CLAIMS.keys():
+        claims.update(CLAIMS[name].rests_on)
     resume = {"true": LATEST, "false": None}.get(str(values["resume"]).lower(), values["resume"])
     folder, suite = values["dir"] or project / HOME, given.value("suite")
     context, system = _import_context(given), _factory(given.value("system"), given.home("system"))

@@ -22,6 +22,7 @@ from pytest_rsibench.dispatch.local import Executor, LocalJobs
 from pytest_rsibench.experiment import measured
 from pytest_rsibench.experiment.protocol import Check
 from pytest_rsibench.experiment.request import Request
+from pytest_rsibench.experiment.second_phase import SecondPhase
 from pytest_rsibench.experiment.selection import CheckTally, Selection, subject_of
 from pytest_rsibench.job.identify import Identify
 from pytest_rsibench.job.main import Work
@@ -37,6 +38,7 @@ from pytest_rsibench.record.audits.probes import TryScorer, leniency_log
 from pytest_rsibench.record.schema import SCORING, Record, Rescoring
 from pytest_rsibench.reports.text import amounts
 from pytest_rsibench.store import answers
+from pytest_rsibench.store.entries import Signs
 from pytest_rsibench.store.events import CostTally
 from pytest_rsibench.store.run_folder import RESCORING, RunFolder
 from pytest_rsibench.store.state import digest
@@ -238,8 +240,16 @@ def _measured_again(
     trials = measured.MeasuredTrials(ExamOrder(planner, Demand()), root)
     selection, checks = _checks_to_repeat(old, plan)
     again = CheckTally(selection)
+    second_phase = SecondPhase(
+        plan.seeds,
+        checks.values(),
+        partial(trials.read, problem_limit=old.problem_limit),
+        # What the run found of the old scorer must not decide anything.
+        lambda: structs.replace(old, scoring=SCORING, signs=Signs()),
+        planner.dispatcher,
+    )
     for its_id, check in checks.items():
-        again.carry_out(its_id, check, partial(trials.read, problem_limit=old.problem_limit))
+        again.carry_out(its_id, check, second_phase.read)
 
     measurements, repeated, tallies = again.measurements, again.tallies(), dict(old.checks)
     for topic, before in old.checks.items():

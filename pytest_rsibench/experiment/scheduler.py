@@ -6,7 +6,8 @@ that need the same trial or exam wait for one another in the dispatcher. The ord
 exams is in `trials.exam_order`.
 
 An early stop is decided from the built-in checks' readings alone. So every xdist worker comes to
-the same decision by itself, and the number of jobs makes no difference.
+the same decision by itself, and the number of jobs makes no difference. The same goes for a
+claim's second phase, which `experiment.second_phase` starts once the run's last seed is known.
 """
 
 import tempfile
@@ -27,9 +28,11 @@ from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.dispatch.local import Executor
 from pytest_rsibench.experiment.protocol import Check, Run, Trials
 from pytest_rsibench.experiment.recording import initial_record
+from pytest_rsibench.experiment.second_phase import SecondPhase
 from pytest_rsibench.experiment.selection import CheckTally, Selection, looks_before, running_order
 from pytest_rsibench.plan.schedule import problem_limits
 from pytest_rsibench.record.assessment import assess
+from pytest_rsibench.record.schema import Record
 from pytest_rsibench.record.stopping import first_seeds, is_settled
 from pytest_rsibench.trials.trial import Trial
 
@@ -44,8 +47,10 @@ class EarlyStop:
         checks: Collection[Check],
         read: Callable[[Check], Reading],
         trials: Trials,
+        dispatcher: Dispatcher,
     ) -> None:
         self._run, self._selection, self._read = run, selection, read
+        self._dispatcher = dispatcher
         self._checks = [check for check in dict.fromkeys(checks) if check.name]
         self._trials = trials
         self._choosing_limit, self._has_chosen_limit = threading.Lock(), False
@@ -86,16 +91,25 @@ class EarlyStop:
         checks = {repr(c): c for c in self._checks if c.seed in run.request.seeds[:seeds]}
         topics: dict[str, str | None] = {key: run.topic(c.name) for key, c in checks.items()}
         tally = CheckTally(Selection(selected=topics))
+        second_phase = self.second_phase(seeds, read)
         for key, check in checks.items():
-            if tally.carry_out(key, check, read):
+            if tally.carry_out(key, check, second_phase.read):
                 return False
         try:
-            record = first_seeds(initial_record(run, self._selection, ()), seeds)
-            failures = run.experiment.accounts(run.store).failures
+            record = self._raw_record(seeds)
         except (InputError, Unmeasurable):
             return False
-        record = replace(record, measurements=tally.measurements, failures=failures)
-        return is_settled(assess(record))
+        return is_settled(assess(replace(record, measurements=tally.measurements)))
+
+    def second_phase(self, seeds: int, read: Callable[[Check], Reading]) -> SecondPhase:
+        """The claims' second phase, as it would be if the run ended after so many seeds."""
+        first, raw_record = self._run.request.seeds[:seeds], partial(self._raw_record, seeds)
+        return SecondPhase(first, self._checks, read, raw_record, self._dispatcher)
+
+    def _raw_record(self, seeds: int) -> Record:
+        run = self._run
+        record = first_seeds(initial_record(run, self._selection, ()), seeds)
+        return replace(record, failures=run.experiment.accounts(run.store).failures)
 
 
 # Most threads wait for a trial that another has asked for, so each job needs several.
@@ -120,7 +134,9 @@ class Scheduler:
         self.dispatcher = dispatcher = Dispatcher(run.store, jobs, shared=shared)
         self._trials = run.experiment.trials(dispatcher, checks)
         self._results: dict[Check, Future[Reading]] = {}
-        self.early_stop = EarlyStop(run, selection, checks, self.result, self._trials)
+        self.early_stop = EarlyStop(run, selection, checks, self._plain, self._trials, dispatcher)
+        self._seeds = run.request.seeds
+        self._second_phase: SecondPhase | None = None
         width = jobs.width
         self._threads = ThreadPoolExecutor(width * _THREADS_PER_JOB if width > 1 else 2, "rsibench")
 
@@ -146,6 +162,16 @@ class Scheduler:
 
     def result(self, check: Check) -> Reading:
         """Raises Unmeasurable if there was nothing to measure."""
+        reading = self._plain(check)
+        if not reading.second_tests:
+            return reading
+        if self._second_phase is None:
+            seeds = self.early_stop.before(self._seeds[-1]) or len(self._seeds)
+            self._second_phase = self.early_stop.second_phase(seeds, self._plain)
+        return self._second_phase.completed(check, reading)
+
+    def _plain(self, check: Check) -> Reading:
+        """A check's reading, without the second phase of a claim."""
         if check not in self._results:
             return self._read(check)
         # A wait with no timeout misses a Ctrl-C that arrives just as it begins.

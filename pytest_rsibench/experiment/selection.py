@@ -248,7 +248,7 @@ class CheckTally:
             self.fail(check_id, cause_of(error))
             return error
         topic = self._selection.selected[check_id] or ""
-        self.measurements.append(reading.of(topic, check_id, check.seed, check.task))
+        self.measurements += reading.measurements(topic, check_id, check.seed, check.task)
         self.finish(check_id)
         return None
 

@@ -1,15 +1,15 @@
 """Answers the system's calls to `practice` and to a problem, and enforces their budgets.
 
 It runs in a job. Training and exams pass a meter to the sandbox, which calls it with each request
-that arrives from the system's process. The meters of the controls that are denied feedback or goals
-charge the same units as the system's, and offer the same training problems.
+that arrives from the system's process. The meters of the controls offer the same training problems
+as the system's and, but for `silent`, charge the same units.
 """
 
 import random
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from pytest_rsibench.common import plain_data
 from pytest_rsibench.common.failures import headline
@@ -238,7 +238,7 @@ class PracticeMeter(_Handler):
         return self._consult(problem, packed)
 
     def propose(self, packed: bytes) -> list[Offer]:
-        self._charge()
+        self._charge_for_goal()
         self._cycle.proposals += 1
         try:
             cycle = max(offered.cycle for offered in self._offered)
@@ -258,9 +258,15 @@ class PracticeMeter(_Handler):
 
     def _charge(self) -> None:
         if not self.remaining():
-            self._cycle.refusals += 1
-            raise _Refused(BudgetExhausted(f"The cycle's budget of {self._cycle.cap} is used up."))
+            self._refuse()
         self._cycle.spent += 1
+
+    def _charge_for_goal(self) -> None:
+        self._charge()
+
+    def _refuse(self) -> NoReturn:
+        self._cycle.refusals += 1
+        raise _Refused(BudgetExhausted(f"The cycle's budget of {self._cycle.cap} is used up."))
 
     def _problem(self, ticket: Ticket) -> DrawnProblem:
         batch = Batch(*ticket[:2])
@@ -300,6 +306,20 @@ class PlaceboMeter(PracticeMeter):
 
     def _problem(self, ticket: Ticket) -> DrawnProblem:
         return self._curriculum.other_problem(Batch(*ticket[:2]), ticket[2])
+
+
+class SilentMeter(PracticeMeter):
+    """Refuses every request for feedback as over budget. Goals can be proposed until it has."""
+
+    def remaining(self) -> int:
+        # The budget must agree with the refusal, or a loop that waits for it to end never would.
+        return 0 if self._cycle.refusals else super().remaining()
+
+    def _charge(self) -> None:
+        self._refuse()
+
+    def _charge_for_goal(self) -> None:
+        super()._charge()
 
 
 class NoGoalsMeter(PracticeMeter):

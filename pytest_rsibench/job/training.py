@@ -14,7 +14,7 @@ from pytest_rsibench.common.notices import notify
 from pytest_rsibench.common.outages import Outage
 from pytest_rsibench.job.asking import ask_singly
 from pytest_rsibench.job.main import Job, LoggedWork
-from pytest_rsibench.job.meter import NoGoalsMeter, PlaceboMeter, PracticeMeter
+from pytest_rsibench.job.meter import NoGoalsMeter, PlaceboMeter, PracticeMeter, SilentMeter
 from pytest_rsibench.job.remote_system import SandboxedSystem, broken, stop_if_disk_is_full
 from pytest_rsibench.job.retry import Retrier, find_refused
 from pytest_rsibench.plan.arms import SYSTEM, Arm
@@ -201,6 +201,8 @@ class _TrainingLoop:
         if arm.placebo:
             stream = derive(self._seed, "placebo", batch)
             return PlaceboMeter(*args, real_scores=self._training.real_scores, stream=stream)
+        if arm.silent:
+            return SilentMeter(*args)
         return PracticeMeter(*args) if arm.sets_goals else NoGoalsMeter(*args)
 
     def _abandon(self, cycle: Cycle, meter: PracticeMeter) -> None:

@@ -36,6 +36,8 @@ class Arm:
     """
     placebo: bool = False
     """Whether its feedback says nothing of its answers."""
+    silent: bool = False
+    """Whether its every request for feedback is refused, as if the budget were used up."""
     sets_goals: bool = True
     level: int | None = None
     parts: frozenset[str] = frozenset()
@@ -91,6 +93,7 @@ ONE_SHOT = Arm(
 PLACEBO = Arm(
     "placebo", "the system trained on feedback that says nothing of its answers", placebo=True
 )
+SILENT = Arm("silent", "the system trained with every request for feedback refused", silent=True)
 BEST_ROUND = Arm(
     "best-round",
     "the best of as many separate runs of one cycle, each from the start",
@@ -122,7 +125,7 @@ RESTARTS = (
 )
 """The fresh runs of the claim `recursive`."""
 
-NAMED = {arm.name: arm for arm in (FROZEN, PLACEBO, BEST_ROUND, NO_GOALS, ONE_SHOT)}
+NAMED = {arm.name: arm for arm in (FROZEN, PLACEBO, SILENT, BEST_ROUND, NO_GOALS, ONE_SHOT)}
 """The controls that `--rsi-control` takes by name alone."""
 
 

@@ -234,4 +234,4 @@ class Scorer:
         if topic is None:
             raise InputError('rsi_score needs an axis. Mark the test rsi_axis("name").')
         seed = parameters(item).get("rsi_seed")
-        self._measurements.append(reading.of(topic, item.nodeid, seed, check_of(item).task))
+        self._measurements += reading.measurements(topic, item.nodeid, seed, check_of(item).task)

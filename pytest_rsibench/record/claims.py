@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.credit import SYSTEM_CRASH
+from pytest_rsibench.axes.definition import SecondTest
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.axes.pooling import cells_of
+from pytest_rsibench.record.contrasts import advise, describe
 from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence, fails_closed
-from pytest_rsibench.record.schema import Claim, Record
+from pytest_rsibench.record.schema import Claim, Contrast, Record
 from pytest_rsibench.stats.crossed import collapse_rate, estimate
 from pytest_rsibench.stats.paired import p_text
 
@@ -18,18 +20,84 @@ def claims(record: Record) -> dict[str, Claim]:
         found[name] = claim = _claim(record, name)
         if record.scoring > 1 and claim.verdict in ("inconclusive", "contradicted"):
             claim.stopped_by = claim.stopped_by or record.contrasts[name].control
-        if claim.verdict == "supported" and found["improves"].verdict != "supported":
-            claim.verdict = "inconclusive"
-            claim.reason += " It can be supported only if `improves` is."
-        learns = found.get("learns")
-        rests_on_learning = record.scoring > 2 and name in ("compounds", "recursive")
-        has_not_learned = learns is not None and learns.verdict != "supported"
-        if claim.verdict == "supported" and rests_on_learning and has_not_learned:
-            claim.verdict = "inconclusive"
-            claim.reason += " It can be supported only if `learns` is."
+        for other in _rests_on(record, name):
+            is_earned = other in found and found[other].verdict == "supported"
+            if claim.verdict == "supported" and not is_earned:
+                claim.verdict = "inconclusive"
+                claim.reason += f" It can be supported only if `{other}` is."
+        for test in _second_tests(record, name):
+            if claim.verdict == "supported":
+                _require_second_test(record, name, test, claim)
         if record.scoring > 1 and claim.verdict != "not measured" and not record.kind.over_problems:
             claim.collapse_rate = collapse_rate(len(record.seeds))
     return found
+
+
+def _rests_on(record: Record, name: str) -> list[str]:
+    """The claims that this one needs. Scoring 3 needed `learns` only if it was asked for."""
+    needed = list(CLAIMS[name].rests_on)
+    if record.scoring >= 4 or (record.scoring == 3 and "learns" in record.settings.claims):
+        return needed
+    return [other for other in needed if other != "learns"]
+
+
+def second_contrasts(record: Record) -> dict[str, Contrast]:
+    """The result of each second test that was carried out, as `claim:test`.
+
+    A claim needs every one of its tests to pass, so they need no correction for one another.
+    """
+    found = {}
+    for name in record.settings.claims:
+        for test in _second_tests(record, name):
+            measurements = _second_evidence(record, name, test)
+            if isinstance(measurements, Gap):
+                continue
+            kept = [m for m in measurements if not m.why_left_out]
+            if not kept:
+                continue
+            lead = estimate(cells_of(kept), record.rules)
+            contrast = describe(record, lead.contrast(), test.control, family=1)
+            if not contrast.direction:
+                contrast.seeds_needed, contrast.advice = advise(lead, lead.value)
+            found[f"{name}:{test.name}"] = contrast
+    return found
+
+
+def _second_tests(record: Record, name: str) -> list[SecondTest]:
+    """The second tests that the claim's checks said it must pass."""
+    measurements = evidence(record, contrast_topic(name))
+    if isinstance(measurements, Gap):
+        return []
+    names = {test for measurement in measurements for test in measurement.second_tests}
+    return [test for test in CLAIMS[name].second_phase if test.name in names]
+
+
+def _second_evidence(record: Record, name: str, test: SecondTest) -> list[Measurement] | Gap:
+    topic = contrast_topic(f"{name}:{test.name}")
+    if {m.seed for m in record.measurements if m.axis == topic} != set(record.seeds):
+        return Gap("incomplete", "It was not run on every seed. Resume the run to add it.")
+    return evidence(record, topic)
+
+
+def _require_second_test(record: Record, name: str, test: SecondTest, claim: Claim) -> None:
+    """Take a claim's support away unless the test was passed, or applies at no seed."""
+    measurements = _second_evidence(record, name, test)
+    if isinstance(measurements, Gap):
+        claim.verdict = "inconclusive"
+        claim.reason += f" But its test {test.title} is missing. {measurements.reason}"
+        return
+    reasons = [m.why_left_out for m in measurements if m.why_left_out]
+    if len(reasons) == len(measurements):
+        claim.reason += f" Its test {test.title} is left out. {reasons[0]}"
+        return
+    contrast = record.contrasts[f"{name}:{test.name}"]
+    if contrast.direction <= 0:
+        figures = f"{contrast.difference:+z.3f}, {p_text(contrast.p)}"
+        claim.verdict, claim.stopped_by = "inconclusive", test.control
+        claim.reason += f" But {test.title} it gives {figures}. {test.failure}"
+    if reasons:
+        seeds = f"{len(reasons)} of {len(measurements)} seeds"
+        claim.reason += f" Its test {test.title} leaves out {seeds}. {reasons[0]}"
 
 
 def _claim(record: Record, name: str) -> Claim:

@@ -139,7 +139,7 @@ def _figures(raw: Record) -> Record:
     record.axes = {name: result for name, (result, _) in results.items()}
     record.composite = scores.composite(record) if record.kind.trains else Composite()
     record.best_version = scores.best_version(record)
-    record.contrasts = contrasts.contrasts(record)
+    record.contrasts = contrasts.contrasts(record) | claims.second_contrasts(record)
     for name, (_, summary) in results.items():
         for control, test in summary.contrasts.items():
             described = contrasts.describe(record, test, control, len(summary.contrasts))

@@ -8,7 +8,14 @@ from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.pooling import clip
 from pytest_rsibench.option_table import NO_WORSE_GATES
 from pytest_rsibench.record.gates import contrast_of
-from pytest_rsibench.record.schema import Baseline, BaselineAxis, BaselineFigures, Gate, Record
+from pytest_rsibench.record.schema import (
+    Baseline,
+    BaselineAxis,
+    BaselineFigures,
+    Contrast,
+    Gate,
+    Record,
+)
 from pytest_rsibench.stats import paired
 from pytest_rsibench.stats.crossed import estimate
 from pytest_rsibench.stats.intervals import Rules
@@ -49,7 +56,8 @@ def _history_is_settled(record: Record, name: str) -> bool:
     # The no-worse gates need no gain, and `_gate_is_settled` sees to them.
     gated = [contrast_of(gate) for gate in record.settings.required if gate not in NO_WORSE_GATES]
     may_give_up = gain.n >= 100 and name not in gated
-    return gain.direction > 0 or (may_give_up and gain.difference <= paired.TIE)
+    is_shown = all(test.direction > 0 for test in (gain, *_second_tests(record, name)))
+    return is_shown or (may_give_up and gain.difference <= paired.TIE)
 
 
 def gain_is_settled(gain: paired.PairedTest, control_score: float) -> bool:
@@ -63,10 +71,17 @@ def _claim_is_settled(record: Record, name: str) -> bool:
         return False
     further = CLAIMS[name].further if name in CLAIMS else ()
     tests = [main, *(record.contrasts[f"{name}:{test.name}"] for test in further)]
+    tests += _second_tests(record, name)
     # A claim needs every one of its tests, so one that shows no gain settles it.
     return any(test.difference <= paired.TIE for test in tests) or all(
         gain_is_settled(test, test.control_score or 0.0) for test in tests
     )
+
+
+def _second_tests(record: Record, name: str) -> list[Contrast]:
+    """The tests of a claim's second phase that were carried out."""
+    keys = [f"{name}:{test.name}" for test in CLAIMS[name].second_phase] if name in CLAIMS else []
+    return [record.contrasts[key] for key in keys if key in record.contrasts]
 
 
 def _gate_is_settled(gate: Gate) -> bool:

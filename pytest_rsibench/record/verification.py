@@ -83,6 +83,8 @@ def _unordered(record: Record) -> dict[str, Any]:
 
 def _figures(record: Record, seed: int) -> dict[object, tuple[str, Any]]:
     """Each built-in check's id and figures, by its topic and task."""
+    # One seed alone supports no claim, so its rerun has no second phase.
+    second = {f"{m.axis}:{name}" for m in record.measurements for name in m.second_tests}
     unsettled = {name for name, axis in AXES.items() if axis.value_spans_seeds}
     return {
         (m.axis, m.task): (
@@ -90,7 +92,7 @@ def _figures(record: Record, seed: int) -> dict[object, tuple[str, Any]]:
             {**m.details, "value": None if m.axis in unsettled else m.value},
         )
         for m in record.measurements
-        if m.seed == seed and m.check.startswith("rsibench::")
+        if m.seed == seed and m.check.startswith("rsibench::") and m.axis not in second
     }
 
 

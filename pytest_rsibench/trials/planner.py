@@ -82,7 +82,7 @@ class Planner:
             return self._best_round(training)
         if arm.denies_parts:
             return self._knock_out(training)
-        if arm.placebo or not arm.sets_goals:
+        if arm.placebo or arm.silent or not arm.sets_goals:
             return self._denied_practice(training)
         return self._train(training)
 
@@ -277,10 +277,10 @@ class Planner:
         return self._train(replace(training, arm=arm, denied=denied))
 
     def _denied_practice(self, training: Training) -> list[Cycle]:
-        """`placebo` or `no-goals`. If the system never used what is denied, its trial will do."""
+        """An arm that is denied feedback or goals. If the system used none, its trial will do."""
         arm, seed, last = training.arm, training.seed, training.last
         system = self.cycles(SYSTEM, seed, max(last, self.plan.sizes.cycles))
-        if not any(c.used_feedback if arm.placebo else c.valid_proposals for c in system):
+        if not any(c.used_feedback if arm.sets_goals else c.valid_proposals for c in system):
             return system[: last + 1]
         return self._train(replace(training, real_scores=self._real_scores(arm, seed)))
 

@@ -82,9 +82,7 @@ def test_a_version_reads_only_itself_and_what_it_links_to(shell, tmp_path):
 def test_each_command_has_its_own_home(shell, tmp_path):
     secret = tmp_path / "home/.tool/answers"
     secret.write_text("secret")
-    script = (
-        "cat ~/.tool/* ~/.new/*; mkdir ~/.new; echo >> ~/.tool/login && echo y | tee ~/.new/f"
-    )
+    script = "cat ~/.tool/* ~/.new/*; mkdir ~/.new; echo >> ~/.tool/login && echo y | tee ~/.new/f"
     for _ in range(2):
         assert shell(script, hidden=(secret,))[0] == ["home/.tool/login", "y"]
     assert (tmp_path / "home/.tool/login").read_text() == "home/.tool/login\n"

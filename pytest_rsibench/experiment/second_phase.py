@@ -1,0 +1,118 @@
+"""Decides whether a claim's second phase is worth its calls, and carries it out.
+
+Some tests of a claim take further arms or calls to the scorer, and can only take a `supported`
+away. So they wait until the plain test is supported on all the seeds. As with an early stop, that
+is decided from the built-in checks' readings alone, so every xdist worker, a resumed run and
+`rescore` come to the same decision by themselves.
+
+The scheduler and `rescore` call it, in the main process or an xdist worker.
+"""
+
+import threading
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+
+from msgspec import structs
+
+from pytest_rsibench.axes.claims import CLAIMS
+from pytest_rsibench.axes.measurement import Measurement, Reading, not_measured
+from pytest_rsibench.common.failures import RunStopped, Unmeasurable
+from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.dispatch.dispatcher import Dispatcher
+from pytest_rsibench.experiment.protocol import Check
+from pytest_rsibench.experiment.selection import cause_of
+from pytest_rsibench.record.assessment import assess
+from pytest_rsibench.record.evidence import contrast_topic
+from pytest_rsibench.record.schema import Record
+
+
+class SecondPhase:
+    """The second phase of a run that ends after these seeds. Any number of threads may use it.
+
+    `read_plain` gives a check's plain reading, and `raw_record` the record of these seeds, to which
+    measurements are still to be added. `checks` are all that are selected.
+    """
+
+    def __init__(
+        self,
+        seeds: Sequence[int],
+        checks: Collection[Check],
+        read_plain: Callable[[Check], Reading],
+        raw_record: Callable[[], Record],
+        dispatcher: Dispatcher,
+    ) -> None:
+        self._seeds, self._checks, self._dispatcher = seeds, set(checks), dispatcher
+        self._read_plain, self._raw_record = read_plain, raw_record
+        self._lock = threading.RLock()
+        self._readings: dict[str, dict[int, Reading]] = {}
+
+    def completed(self, check: Check, plain: Reading) -> Reading:
+        """A check's reading, with what its second tests found if they are worth carrying out."""
+        if not plain.second_tests:
+            return plain
+        return self._of_claim(check.name).get(check.seed, plain)
+
+    def read(self, check: Check) -> Reading:
+        return self.completed(check, self._read_plain(check))
+
+    def _of_claim(self, name: str) -> dict[int, Reading]:
+        """A claim's whole reading at each seed. There are none if it cannot get a verdict."""
+        with self._lock:
+            if name not in self._readings:
+                readings = plain = self._plain_readings(name)
+                has_tests = any(reading.second_tests for reading in plain.values())
+                if has_tests and self._is_supported_so_far(name, plain):
+                    readings = self._for_each_seed(
+                        f"second {name}", lambda seed: _with_second_readings(plain[seed])
+                    )
+                self._readings[name] = readings
+            return self._readings[name]
+
+    def _plain_readings(self, name: str) -> dict[int, Reading]:
+        if any(Check(name, seed) not in self._checks for seed in self._seeds):
+            return {}
+        try:
+            return self._for_each_seed(name, lambda seed: self._read_plain(Check(name, seed)))
+        except (InputError, Unmeasurable):
+            return {}  # The check that failed reports it.
+
+    def _for_each_seed(self, work: str, read: Callable[[int], Reading]) -> dict[int, Reading]:
+        """Every xdist worker needs all of these readings, so the workers share out the work."""
+        readings: dict[int, Reading] = {}
+
+        def keep(seed: int) -> None:
+            readings[seed] = read(seed)
+
+        self._dispatcher.share_out(keep, {f"{work} {seed}": seed for seed in self._seeds})
+        return readings
+
+    def _is_supported_so_far(self, name: str, readings: dict[int, Reading]) -> bool:
+        """Whether the claim would be supported if it had no second phase."""
+        plain = {seed: replace(reading, second_tests={}) for seed, reading in readings.items()}
+        measurements = _measurements(name, plain)
+        for other in CLAIMS[name].rests_on:
+            measurements += _measurements(other, self._of_claim(other))
+        try:
+            record = structs.replace(self._raw_record(), measurements=measurements, checks={})
+        except (InputError, Unmeasurable):
+            return False
+        return assess(record).claims[name].verdict == "supported"
+
+
+def _with_second_readings(plain: Reading) -> Reading:
+    found = {}
+    for name, carry_out in plain.second_tests.items():
+        try:
+            found[name] = carry_out()
+        except RunStopped:
+            raise
+        except Unmeasurable as error:  # The plain test's figures are kept.
+            found[name] = not_measured(cause_of(error))
+    return replace(plain, second_readings=found)
+
+
+def _measurements(name: str, readings: dict[int, Reading]) -> list[Measurement]:
+    found = []
+    for seed in sorted(readings):
+        found += readings[seed].measurements(contrast_topic(name), "", seed, None)
+    return found
