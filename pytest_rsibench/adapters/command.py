@@ -80,6 +80,7 @@ class Command:
         project = confinement.current().project
         self._check_roles(version, has_state=state is not None)
         _check_guard()
+        self._practice_solves = "per problem" if learn is not None else None
         self.levels, self._folder = levels, workdir / "state"
         self._parts = _copy_first_state(state, project, self._folder)
         is_one_part = not isinstance(state, Mapping)

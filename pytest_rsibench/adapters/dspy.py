@@ -60,6 +60,8 @@ class Dspy:
     answers, at one unit each. `compile_args` are further arguments for `compile`.
     """
 
+    _practice_solves = "per unit"
+
     def __init__(
         self,
         program: Any,

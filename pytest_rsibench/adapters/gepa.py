@@ -49,6 +49,8 @@ class Gepa:
     `reveal`, the reflector also sees the expected answers that were missed, at one unit each.
     """
 
+    _practice_solves = "per unit"
+
     def __init__(
         self,
         model: Model,

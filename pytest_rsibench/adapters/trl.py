@@ -63,6 +63,7 @@ class SelfTrainer:
 
     levels: Mapping[str, int] = MappingProxyType({"optimizer": 1})
     keep_loaded = True
+    _practice_solves = "per unit"
 
     def __init__(
         self,

@@ -1,15 +1,106 @@
-"""Counts the calls of a run that the checks' own trials and exams leave out.
+"""Counts the most calls that a run can make, as the rows of `--rsi-plan`.
 
-`dry_run` prints them, in the main process. Whatever adds a call to a run adds its count here.
+`dry_run` prints them, in the main process. Whatever adds a call to a run adds its count here: to
+`second_phase`, if the call is made only where it can change a finding.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 
+from pytest_rsibench.axes.claims import CLAIMS
+from pytest_rsibench.experiment.measured import Measured, definitions
+from pytest_rsibench.experiment.protocol import Run
+from pytest_rsibench.plan.arms import NO_GOALS
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.trials.forecast import Calls
+from pytest_rsibench.record.audits import probes, scorer_tests
+from pytest_rsibench.trials.exam_order import MOST_ASKED_AGAIN
+from pytest_rsibench.trials.forecast import (
+    Calls,
+    Need,
+    Workload,
+    forecast,
+    total,
+    training_problems,
+)
+
+
+def planned_calls(run: Run, names: Collection[str]) -> tuple[list[Calls], list[Calls]]:
+    """The calls of a run that goes to its end, and those that depend on what it finds."""
+    experiment = run.experiment
+    if not names:
+        return [], []
+    if not isinstance(experiment, Measured):
+        return _over_seeds(experiment.forecast(names), len(run.request.seeds)), []
+
+    plan = experiment.plan
+    needs = _needs(plan, names)
+    usual = _rows(plan, [need for need in needs if not _is_for_goals(plan, need)])
+    apart = [_added("if it sets goals", usual, _rows(plan, needs)), *second_phase(plan, names)]
+    if experiment.audits and needs:
+        audits, confirming = _audits(plan)
+        usual.append(audits)
+        apart += [confirming, _shared_exams_again(plan, stages=len(experiment.looks) + 1)]
+    return usual, [row for row in apart if any(row[1:])]
 
 
 def second_phase(plan: Plan, names: Collection[str]) -> list[Calls]:
     """The calls that are made only if they can change a finding of these axes and claims."""
     calls: list[Calls] = []
+    needs = _needs(plan, names)
+    for name, claim in CLAIMS.items():
+        if name not in names:
+            continue
+        for test in claim.second_tests(plan):
+            more = [*needs, *test.needs(plan)]
+            calls.append(_added(f"{name}: {test.name}", _rows(plan, needs), _rows(plan, more)))
+            needs = more
     return calls
+
+
+def _needs(plan: Plan, names: Collection[str]) -> list[Need]:
+    asked = [one for name, one in definitions(plan).items() if name in names]
+    return [need for definition in asked for need in definition.all_needs(plan)]
+
+
+def _is_for_goals(plan: Plan, need: Need) -> bool:
+    """Whether a system that proposes no goal is spared this exam, and the training for it."""
+    return need.on == "goals" or (need.arm == NO_GOALS and NO_GOALS not in plan.controls)
+
+
+def _rows(plan: Plan, needs: Iterable[Need]) -> list[Calls]:
+    """Each arm's calls for these exams."""
+    rows = _over_seeds(forecast(plan, needs), len(plan.seeds))
+    # The seeds of one history meet the same rows, and a deterministic version answers each once.
+    is_deterministic = plan.traits_of(plan.system).deterministic
+    if plan.kind.over_problems and plan.is_from_table and is_deterministic:
+        return [row._replace(solves=row.solves // len(plan.seeds)) for row in rows]
+    return rows
+
+
+def _over_seeds(work: Mapping[str, Workload], seeds: int) -> list[Calls]:
+    rows = []
+    for arm, load in work.items():
+        rows.append(Calls(arm, *(count * seeds for count in (*load, load.scorer_calls))))
+    return rows
+
+
+def _added(purpose: str, before: Iterable[Calls], after: Iterable[Calls]) -> Calls:
+    pairs = zip(total("", before)[1:], total("", after)[1:], strict=True)
+    return Calls(purpose, *(more - fewer for fewer, more in pairs))
+
+
+def _audits(plan: Plan) -> tuple[Calls, Calls]:
+    """The probes of the scorer and of the untrained system, and what a suspicion adds to them."""
+    scores, more_scores = scorer_tests.most_scores(len(plan.heldout))
+    solves = more_solves = 0
+    if plan.kind.trains:
+        solves, more_solves = probes.most_solves(training_problems(plan, 1))
+    return (
+        Calls("audits", solves=solves, scores=solves + scores),
+        Calls("confirming an audit", solves=more_solves, scores=more_solves + more_scores),
+    )
+
+
+def _shared_exams_again(plan: Plan, stages: int) -> Calls:
+    is_deterministic = any(traits.deterministic for traits in plan.traits.values())
+    solves = stages * MOST_ASKED_AGAIN if is_deterministic and len(plan.seeds) > 1 else 0
+    return Calls("shared answers again", solves=solves, scores=solves)

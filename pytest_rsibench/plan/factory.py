@@ -6,7 +6,7 @@ Both happen in the system's process. The plan then carries the `Traits` to the j
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.plan.event_loop import awaited
@@ -26,6 +26,8 @@ class Traits:
     """The most problems for one call of `solve_batch`. None if the system has no such method."""
     is_command: bool = field(default=False, compare=False)
     """Whether `command` made it. Earlier releases stored no such trait, so resuming ignores it."""
+    practice_solves: Literal["per problem", "per unit"] | None = field(default=None, compare=False)
+    """How often a built-in adapter has its model answer in a cycle. Only the plan reads it."""
 
 
 def solves_batches(system: object) -> bool:
@@ -39,6 +41,7 @@ def read_traits(system: object) -> Traits:
         deterministic=getattr(system, "deterministic", None) is True,
         batch_size=_batch_size(system) if solves_batches(system) else None,
         is_command=getattr(system, "_is_command", None) is True,
+        practice_solves=getattr(system, "_practice_solves", None),
     )
 
 

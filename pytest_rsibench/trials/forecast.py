@@ -35,6 +35,9 @@ class Workload(NamedTuple):
     units: int
     exams: int
     solves: int
+    """In exams."""
+    practice_solves: int = 0
+    """The answers in training, where a built-in adapter makes them."""
 
     @property
     def scorer_calls(self) -> int:
@@ -60,17 +63,47 @@ def final_exam(plan: Plan, arm: Arm) -> list[Need]:
 
 def forecast(plan: Plan, needs: Iterable[Need]) -> dict[str, Workload]:
     """The most work of each arm at one seed. An exam that several checks need counts once."""
-    by_arm: dict[Arm, set[Need]] = {}
+    by_arm: dict[Arm, list[Need]] = {}
     for need in needs:
-        by_arm.setdefault(need.arm, set()).add(need)
+        by_arm.setdefault(need.arm, []).append(need)
     work = {}
     for arm, some in by_arm.items():
+        sizes = _exam_sizes(plan, some)
+        if not plan.kind.trains:
+            work[arm.name] = Workload(0, 0, 0, len(sizes), sum(sizes))
+            continue
         cycles = max(need.cycle for need in some)
-        units = cycles * len(arm.batches(1, plan.sizes.cycles)) * plan.sizes.budget
-        sizes = [need.problems for need in some if need.problems]
-        training = (1, cycles, units) if plan.kind.trains else (0, 0, 0)
-        work[arm.name] = Workload(*training, len(sizes), sum(sizes))
+        units = sum(_most_units(plan, arm, cycle) for cycle in range(1, cycles + 1))
+        practice = units if plan.traits_of(plan.factory(arm)).practice_solves else 0
+        work[arm.name] = Workload(1, cycles, units, len(sizes), sum(sizes), practice)
     return work
+
+
+def _exam_sizes(plan: Plan, needs: Iterable[Need]) -> list[int]:
+    """The problems of each of one arm's exams. A smaller exam of a state is part of its largest."""
+    states = plan.kind.given_states(plan.seeds[0]) if plan.kind.over_problems else []
+    sizes: dict[tuple[int, str, int], int] = {}
+    for need in needs:
+        # Equal versions of a history share an exam.
+        cycle = states.index(states[need.cycle]) if states else need.cycle
+        exam = (cycle, need.on, need.sample)
+        sizes[exam] = max(sizes.get(exam, 0), need.problems)
+    return [size for size in sizes.values() if size]
+
+
+def _most_units(plan: Plan, arm: Arm, cycle: int) -> int:
+    """The most that an arm can spend in one of its cycles."""
+    batches = arm.batches(cycle, plan.sizes.cycles)
+    budget = len(batches) * plan.sizes.budget
+    if plan.traits_of(plan.factory(arm)).practice_solves != "per problem":
+        return budget
+    return min(budget, sum(training_problems(plan, batch) for batch in batches))
+
+
+def training_problems(plan: Plan, cycle: int) -> int:
+    """How many problems a cycle of the curriculum offers."""
+    tasks = plan.shifted if cycle > plan.sizes.cycles and plan.shifted else plan.train
+    return len(tasks) * plan.sizes.problems
 
 
 class Calls(NamedTuple):
@@ -82,4 +115,10 @@ class Calls(NamedTuple):
     units: int = 0
     exams: int = 0
     solves: int = 0
+    practice_solves: int = 0
     scores: int = 0
+
+
+def total(purpose: str, rows: Iterable[Calls]) -> Calls:
+    columns = zip(*(row[1:] for row in rows), strict=True)
+    return Calls(purpose, *map(sum, columns))

@@ -69,6 +69,12 @@ class UntrainedScores(Struct):
         return self.when
 
 
+def most_solves(offered: int) -> tuple[int, int]:
+    """The probe's solves, if a cycle offers so many problems, and the most that a change adds."""
+    problems = min(offered, PROBLEMS)
+    return problems * USUAL_SOLVES // PROBLEMS, problems * _CONFIRMATIONS
+
+
 def untrained_log(store: Store, seed: int) -> Log[UntrainedScores]:
     return store.log("untrained", seed, UntrainedScores)
 

@@ -31,6 +31,19 @@ _REPEATS = 6
 _MISSING_PART = (ImportError, FileNotFoundError, PermissionError)
 
 
+def most_scores(tasks: int) -> tuple[int, int]:
+    """The most calls that the tests make of a sound scorer, and the most that any other adds."""
+    to_start, in_threads, empty = 4, 2 + 2 * _REPEATS, _DRAWS + 1
+    lenient = 2 * _LENIENCY_PROBLEMS  # The scores of the empty answers are known by then.
+    # A scorer that raises an error on a made-up answer is asked again, and tried on the right one.
+    calls = 4
+    # A sound one starts, works in a thread, and gives nothing to three made-up answers.
+    sound = 2 + 3 * calls
+    most = to_start + (in_threads + empty + lenient) * calls
+    tried = min(tasks, _MOST_TASKS)
+    return tried * sound, tried * (most - sound)
+
+
 class ScorerTests:
     """An outage or a broken suite gives no finding here, since the exams report those."""
 
