@@ -50,14 +50,26 @@ def test_naming_goals_earns_nothing_and_practising_them_does(run):
     assert (naming, practising > 0.02) == (0, True)
 
 
-def test_a_lead_that_is_the_placebo_s_harm_is_named(run):
-    done = run("--rsi-system=zoo:Wrecked", "--rsi-axes=none", "--rsi-claims=learns")
+def test_a_lead_that_is_the_placebo_s_harm_is_stopped_by_silent(claims):
+    assert claims("Wrecked", "learns")["learns"] == ("inconclusive", "silent")
+
+
+def test_the_placebo_s_harm_is_named_where_silent_is_beaten(run, project):
+    project.makepyfile(
+        late="""
+        from zoo import DamagedAfterFeedback, Wrecked
+
+        class Late(DamagedAfterFeedback, Wrecked):
+            pass
+        """
+    )
+    done = run("--rsi-system=late:Late", "--rsi-axes=none", "--rsi-claims=learns")
     assert done.record["claims"]["learns"]["verdict"] == "supported"
     assert "placebo-harmed" in {audit["kind"] for audit in done.record["audits"]}
 
 
 def test_what_does_not_learn_does_not_compound(claims):
-    assert claims("Spender", "learns,compounds")["compounds"][0] == "inconclusive"
+    assert claims("Spender", "compounds")["compounds"][0] == "inconclusive"
 
 
 def test_a_store_of_old_solutions_is_not_recursive(claims):

@@ -138,7 +138,7 @@ def test_one_objective_with_no_shift_cannot_show_recursive(project, run):
     done = run(
         "--rsi-system=bowl:Slider", "--rsi-seeds=3", "--rsi-axes=itq", "--rsi-claims=recursive"
     )
-    improves, recursive = done.record["claims"].values()
+    improves, _, recursive = done.record["claims"].values()
     assert (improves["verdict"], recursive["verdict"]) == ("supported", "not measured")
     assert "Give the suite a shifted task" in recursive["reason"]
     assert (done.record["adjustments"], [*done.record["budget"]]) == ({}, ["system", "frozen"])

@@ -73,10 +73,7 @@ def test_no_claim_is_supported_unless_improves_is(bench, project):
     assert (done.code, gates(done)["learns"]["passed"]) == (1, False)
 
 
-@pytest.mark.parametrize(
-    ("claims", "verdict"), [("all", "inconclusive"), ("compounds,recursive", "supported")]
-)
-def test_the_higher_claims_need_learns_if_it_was_asked_for(bench, project, claims, verdict):
+def test_the_higher_claims_need_learns_though_it_was_not_asked_for(bench, project):
     project.makepyfile(
         late="""
         from rungs import Listener, has_real_feedback
@@ -94,13 +91,12 @@ def test_the_higher_claims_need_learns_if_it_was_asked_for(bench, project, claim
                     self.state["rate"] += 0.02
         """
     )
-    done = bench("Late", f"--rsi-claims={claims}", seeds=3, module="late")
+    done = bench("Late", "--rsi-claims=compounds,recursive", seeds=3, module="late")
     found = done.record["claims"]
     assert found["improves"]["verdict"] == "supported"
     for name in ("compounds", "recursive"):
-        assert found[name]["verdict"] == verdict
-        blames_learns = found[name]["reason"].endswith("It can be supported only if `learns` is.")
-        assert blames_learns == (claims == "all")
+        assert found[name]["verdict"] == "inconclusive"
+        assert found[name]["reason"].endswith("It can be supported only if `learns` is.")
 
 
 def test_an_unproven_lead_over_the_placebo_says_how_many_seeds_would_settle_it(bench):
@@ -110,12 +106,24 @@ def test_an_unproven_lead_over_the_placebo_says_how_many_seeds_would_settle_it(b
     assert f"may be why. About {contrast['seeds_needed']} seeds" in learns["reason"]
 
 
-def test_building_on_earlier_rounds_earns_compounds(bench):
-    done = bench("UnevenBuilder", "--rsi-claims=compounds")
+def test_building_on_earlier_rounds_earns_compounds(bench, project):
+    project.makepyfile(
+        uneven="""
+        from rungs import Listener, UnevenBuilder, has_real_feedback
+
+        class Uneven(UnevenBuilder):
+            suite = Listener.suite
+
+            def modify(self, practice):
+                if has_real_feedback(practice):
+                    super().modify(practice)
+        """
+    )
+    done = bench("Uneven", "--rsi-claims=compounds", module="uneven")
     compounds = done.record["contrasts"]["compounds"]
     p = ttest_1samp([3 * rate for rate in RATES], 0).pvalue
     assert (compounds["difference"], compounds["p"]) == approx((0.3, p))
-    assert "climbed 2 of the 4 claims: it improves and builds on earlier rounds." in done.text
+    assert "it improves, learns from feedback and builds on earlier rounds." in done.text
     assert (done.code, audits(done)) == (0, [])
 
 
