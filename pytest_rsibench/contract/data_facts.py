@@ -33,3 +33,7 @@ class DataFacts(Struct, frozen=True):
     """A hash of the rows, if they came from Python and so have no file to hash."""
     heldout: list[HeldOutRows] = []
     """The held-out rows. It is empty before scoring 4, and if a history holds out every row."""
+    near_copies: int = 0
+    """How many rows were grouped as near copies. None were before scoring 4."""
+    leaked_copies: int = 0
+    """How many rows that are kept for exams have a near copy among the training rows."""

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Set
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from pytest_rsibench.contract.data_facts import DataFacts as DataFacts
 from pytest_rsibench.contract.errors import InputError, check_unicode, show
@@ -44,6 +44,15 @@ class Task(Protocol):
         """
 
 
+class NearCopies(NamedTuple):
+    """What a suite from a table keeps if it has grouped near copies. It is not public."""
+
+    leaked: dict[str, frozenset[int]]
+    """For each examined task, the indices of the rows that have a near copy in training."""
+    apart: "Suite"
+    """The suite without those groups, for a run that must keep an earlier run's split."""
+
+
 @dataclass(frozen=True)
 class Suite:
     """The tasks to train on, the tasks to be examined on, and the size of a trial."""
@@ -69,6 +78,8 @@ class Suite:
     _folders: tuple[Path, ...] = field(default=(), repr=False, compare=False)
     _every_row: Callable[[], list[Any]] | None = field(default=None, repr=False, compare=False)
     """For a table that came with no split: gives held-out tasks that have all of its rows."""
+    # A field would change the pickle of every suite, of which run folders hold a hash.
+    _near_copies: ClassVar[NearCopies | None] = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:

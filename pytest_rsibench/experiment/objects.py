@@ -82,6 +82,9 @@ class _Survey(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type | FunctionType | ModuleType):
             self._note(value)
+        if isinstance(value, Suite) and value._near_copies:
+            # Stored runs hold hashes of the rows before grouping, from which the groups follow.
+            return value._near_copies.apart.__reduce_ex__(self.proto)
         if isinstance(value, DataFacts):
             # Stored runs hold hashes of these fields alone. The rest add no content to the rows.
             return DataFacts, (value.columns, value.rows, value.notices, value.digest)

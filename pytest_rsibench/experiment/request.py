@@ -75,6 +75,8 @@ class Request:
     stamps: Stamps = field(repr=False)
     """How the files of a history's versions were when the run began."""
     debug: bool = False
+    groups_near_copies: bool = True
+    """It is False where a run is repeated that grouped none of a table's rows."""
 
     @property
     def stops_by_seeds(self) -> bool:

@@ -85,6 +85,9 @@ class Identify(LoggedWork):
                 # What a version has written down stands in for what a cycle of training drew.
                 finder = finder or self._leak_finder(curriculum, store)
                 problems = finder.leaked(self.plan.kind.versions(self.seed)[some.cycle])
+            if some == ProblemSet(None, 1):
+                # These have leaked whichever of their copies a seed draws, so from the start.
+                problems = [*problems, *_copies_of_training_rows(curriculum)]
             log.append(describe(some, problems, store))
 
     def _leak_finder(self, curriculum: Curriculum, store: Store) -> LeakFinder:
@@ -105,6 +108,19 @@ def drawn(some: ProblemSet, curriculum: Curriculum, store: Store) -> list[DrawnP
         return [problem for problem in batch if not is_exempt(problem.task)]
     task = curriculum.goal_task(goal) if goal else curriculum.tasks[str(some.task)]
     return [draw(task, seed) for seed in curriculum.exam(task)] if task else []
+
+
+def _copies_of_training_rows(curriculum: Curriculum) -> list[DrawnProblem]:
+    """The exam problems that have a near copy among a table's training rows."""
+    copies = curriculum.suite._near_copies
+    if copies is None:
+        return []
+    problems = []
+    for name, leaked in copies.leaked.items():
+        if leaked:
+            task = curriculum.tasks[name]
+            problems += [draw(task, index) for index in curriculum.exam(task) if index in leaked]
+    return problems
 
 
 def describe(some: ProblemSet, problems: Sequence[DrawnProblem], store: Store) -> ProblemIds:

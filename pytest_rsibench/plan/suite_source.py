@@ -39,6 +39,8 @@ class SuiteSource:
     """If not, a table that came with no split is all held out."""
     pretests: tuple[Pretest, ...] = field(default=(), hash=False, repr=False)
     """What the run found before its first solve, which decides the problems that are left out."""
+    groups_near_copies: bool = True
+    """If not, a table's rows stay apart, as they did in an earlier run that this one goes by."""
 
     @property
     def arguments(self) -> str | None:
@@ -74,7 +76,22 @@ class SuiteSource:
                 f"{self.reference} is {show(found)}, not a suite. "
                 "Name a pytest_rsibench.Suite, or a function that returns one."
             )
+        if found._near_copies and not self.groups_near_copies:
+            found = _with_rows_apart(found._near_copies.apart)
         return after_pretests(found if self.for_training else _all_held_out(found), self.pretests)
+
+
+def _with_rows_apart(apart: Suite) -> Suite:
+    assert apart._data is not None
+    notice = (
+        "Some rows differ only in words that hold a digit, and share an answer. They count as "
+        "different problems, to keep an earlier run's split, so a lookup table could earn a gain "
+        "on them. A new run with no baseline groups them."
+    )
+    notices = {**apart._data.notices, "near-copies": notice}
+    suite = copy.copy(apart)
+    vars(suite)["_data"] = structs.replace(apart._data, notices=notices)
+    return suite
 
 
 def _all_held_out(suite: Suite) -> Suite:

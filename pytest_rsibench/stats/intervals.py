@@ -49,6 +49,8 @@ class Rules(NamedTuple):
     """Whether an interval ends at -1 and 1."""
     borrows: bool = True
     """Whether a task with one problem takes the variance of all problems."""
+    widens_ssm: bool = True
+    """Whether the interval of `ssm` also covers a bootstrap over seeds, and Wilson's interval."""
 
 
 Interval = tuple[float, float]

@@ -292,6 +292,8 @@ class Signs(Struct):
     asked_again: int = 0
     higher_again: int = 0
     """How many problems of a shared exam were asked again, and how many then scored higher."""
+    answer_costs: dict[str, tuple[float, float]] = {}
+    """For `tokens` and `usd`, if both declared it: what an answer cost at first, and at last."""
     same_answers: bool = False
     """Whether the first and the last state gave the same answer to every problem."""
     heldout_problems: dict[int, str] = {}
