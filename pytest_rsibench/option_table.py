@@ -127,7 +127,11 @@ _TABLE = (
     Option("budget", Whole(1_000_000_000), "N", "units per cycle (default: the suite's)",
            fixed=True),
     Option("problems", Whole(1_000_000), "N",
-           "problems per task, in a cycle or an exam (default: the suite's)", fixed=True),
+           "problems per task, in a cycle and in every exam (default: the suite's, and up to 100 "
+           "rows in a data suite's final exams)", fixed=True),
+    Option("detect", Real("a gain above 0 and below 1", lambda gain: 0 < gain < 1), "GAIN",
+           "take enough held-out rows to show this gain four times in five", fixed=True,
+           needs_system=True),
     Option("checkpoints", Whole(100_000), "N",
            "exams per phase, besides its start (default: 10)", fixed=True),
     Option("plan", Switch(), "",

@@ -89,7 +89,7 @@ class Definition:
             arm.name: self.measure(working_control(trial, arm, tasks), *args)
             for arm in self.controls(trial.plan)
         }
-        return replace(ours, controls=controls, problem_limit=trial.problem_limit)
+        return replace(ours, controls=controls)
 
     def controls(self, plan: Plan) -> list[Arm]:
         """The controls that are measured in the same way as the system, to be shown beside it."""

@@ -94,7 +94,7 @@ class _Checker:
         self.result.findings.append(self._jobs.run(LossSearch(plan), self._store))
         self.step = "the suite scores the system"
         budget, problems = min(budget, plan.sizes.budget), min(_PROBLEMS, plan.sizes.problems)
-        plan = replace(plan, sizes=replace(plan.sizes, budget=budget, problems=problems))
+        plan = replace(plan, sizes=replace(plan.sizes, budget=budget, problems=problems, exam=None))
         findings = self._jobs.run(Inspection(plan), self._store)
         self.result.findings += findings.found
         self.result.prospects = _prospects(plan, findings)

@@ -29,7 +29,7 @@ def repeat_seed(record: Record, seed: int) -> Record:
     typed = {word.partition("=")[0] for word in record.provenance.command_line}
     given = {
         **{name: value for name, value in references.items() if f"--rsi-{name}" in typed},
-        **settings.sizes,
+        **{name: size for name, size in settings.sizes.items() if name != "exam"},
         "protocol": record.protocol,
         "chain_axes": settings.chain_axes,
         "seeds": len(record.seeds),
@@ -49,6 +49,8 @@ def repeat_seed(record: Record, seed: int) -> Record:
     with tempfile.TemporaryDirectory() as folder:
         request, offered = request_here(given | {"dir": folder}, references, hooks=True)
         request = replace(request, axes=tuple(axis for axis in settings.axes if axis in NAMES))
+        if "exam" in settings.sizes:  # No option gives this size by itself.
+            request = replace(request, sizes=request.sizes | {"exam": settings.sizes["exam"]})
         with closing(LocalJobs(request.context)) as jobs:
             try:
                 run = open_run(request, jobs, offered)

@@ -58,7 +58,8 @@ def run(system: Any, **options: Any) -> "Result":
         seeds: How often the whole experiment is repeated.
         cycles: The rounds of training in each trial.
         budget: The units of feedback that one cycle may spend.
-        problems: The problems of each task, in a cycle and in an exam.
+        problems: The problems of each task, in a cycle and in every exam.
+        detect: A gain, such as 0.05. The final exams take enough rows to show it 4 times in 5.
         min: A gate for each axis that is named, as in `{"itq": 0.3}`.
         require: Gates on claims, such as "improves", "no-worse" or "beats:placebo".
         baseline: An earlier record to gate against.

@@ -65,6 +65,7 @@ def describe_plan(run: Run, selection: Selection) -> list[str]:
         lines += _table("purpose", apart)
     lines += [
         f"\n{_describe_estimate(run, total('total', usual))}",
+        facts.least_gain and f"\n{facts.least_gain}",
         "\nNothing was run. Arms and states that turn out equal share their work.",
     ]
     if run.request.kind.trains and run.request.kind.has_exams:

@@ -18,16 +18,18 @@ from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.contract.pretest import Pretest
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.dispatch.local import Executor
+from pytest_rsibench.experiment.exam_size import ExamSizer
 from pytest_rsibench.experiment.protocol import Check, Facts
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.experiment.selection import looks_before
 from pytest_rsibench.job.outage_probe import OutageTextProbe
 from pytest_rsibench.job.pretests import RunPretests
 from pytest_rsibench.job.probes import SuiteProbe, SystemFacts
+from pytest_rsibench.job.row_probe import HeldOutRowsProbe
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm, own_control, parse_control
 from pytest_rsibench.plan.kinds import Kind
 from pytest_rsibench.plan.limits import Limits
-from pytest_rsibench.plan.plan import Plan, Sizes
+from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.suite_source import SuiteSource, find_suite, installed_suites
 from pytest_rsibench.record.accounts import read_accounts
@@ -36,7 +38,7 @@ from pytest_rsibench.store.entries import Accounts
 from pytest_rsibench.store.run_folder import find_run
 from pytest_rsibench.store.store import Store
 from pytest_rsibench.trials.exam_order import ExamOrder
-from pytest_rsibench.trials.forecast import Need, Workload, forecast
+from pytest_rsibench.trials.forecast import Need, Workload, at_claim_size, forecast
 from pytest_rsibench.trials.planner import Demand, Planner
 from pytest_rsibench.trials.trial import Trial, TrialData
 
@@ -65,9 +67,13 @@ class Measured:
         return MeasuredTrials(order, self.root)
 
     def _demand(self, checks: Collection[Check]) -> Demand:
-        plan, needs = self.plan, {name: self._needs([name]) for name in {c.name for c in checks}}
+        plan, needs = (
+            self.plan,
+            {name: needs_of(self.plan, [name]) for name in {c.name for c in checks}},
+        )
         tasks, shifted, controls = set[str](), set[int](), dict[int, dict[Arm, None]]()
         by_seed: dict[int, set[Need]] = {}
+        for_claims: dict[int, set[Arm]] = {}
         for check in checks:
             by_seed.setdefault(check.seed, set()).update(needs[check.name])
             if check.task:
@@ -80,6 +86,8 @@ class Measured:
                 control = need.control(plan)
                 if control:
                     controls.setdefault(check.seed, {})[control] = None
+                if control and check.name not in AXES:
+                    for_claims.setdefault(check.seed, set()).update((SYSTEM, control))
         return Demand(
             tasks=frozenset(tasks),
             trained=frozenset(check.seed for check in checks),
@@ -91,6 +99,7 @@ class Measured:
             needs=by_seed,
             looks=self.looks,
             has_gates=self.has_gates,
+            for_claims=for_claims,
         )
 
     def tasks(self) -> Mapping[str, Task]:
@@ -100,11 +109,7 @@ class Measured:
         return read_accounts(self.plan, store)
 
     def forecast(self, names: Collection[str]) -> dict[str, Workload]:
-        return forecast(self.plan, self._needs(names))
-
-    def _needs(self, names: Collection[str]) -> list[Need]:
-        asked = (one for name, one in definitions(self.plan).items() if name in names)
-        return [need for definition in asked for need in definition.all_needs(self.plan)]
+        return forecast(self.plan, needs_of(self.plan, names))
 
 
 class MeasuredTrials:
@@ -113,8 +118,12 @@ class MeasuredTrials:
         self._definitions = definitions(self._plan)
 
     def read(self, check: Check, problem_limit: int | None) -> Reading:
-        trial = TrialData(self._order, SYSTEM, check.seed, problem_limit)
-        return self._definitions[check.name].read(trial, check.task)
+        limit = problem_limit
+        if check.name in AXES:
+            limit = problem_limit or self._plan.sizes.curve_limit
+        trial = TrialData(self._order, SYSTEM, check.seed, limit)
+        reading = self._definitions[check.name].read(trial, check.task)
+        return reading if reading.reason else replace(reading, problem_limit=problem_limit)
 
     def for_user(
         self,
@@ -125,8 +134,19 @@ class MeasuredTrials:
         after_work: Callable[[], None],
     ) -> Trial:
         arms = {one.name: one for one in (SYSTEM, *self._plan.controls)}
-        data = TrialData(self._order, arms[arm], seed, problem_limit)
+        limit = problem_limit or self._plan.sizes.curve_limit
+        data = TrialData(self._order, arms[arm], seed, limit)
         return Trial(data, self._root, scratch, after_work)
+
+
+def needs_of(plan: Plan, names: Collection[str]) -> list[Need]:
+    """The most exams that these axes, claims and controls can ask for at one seed."""
+    needs: list[Need] = []
+    for name, definition in definitions(plan).items():
+        if name in names:
+            some = definition.all_needs(plan)
+            needs += some if name in AXES else at_claim_size(plan, some)
+    return needs
 
 
 def definitions(plan: Plan) -> dict[str, Definition]:
@@ -169,11 +189,13 @@ def prepare(
     if suite.needs_pretests:
         source = replace(source, pretests=_pretests(request, source, limits, jobs, store))
         suite = jobs.run(SuiteProbe(source), store)
+    heldout_rows = jobs.run(HeldOutRowsProbe(source), store)
+    sizer = ExamSizer(request, suite, heldout_rows)
     plan = Plan(
         system=request.system,
         suite=source,
         seeds=request.seeds,
-        sizes=Sizes(**kind.sizes(request.sizes, suite.sizes, suite.most_rows)),
+        sizes=sizer.sizes(),
         limits=limits,
         levels=system.levels,
         heldout=tuple(sorted(suite.split["heldout"])),
@@ -184,11 +206,13 @@ def prepare(
         traits=system.traits,
         kind=kind,
         suite_files=tuple(map(Path, suite.sources)),
+        heldout_rows=heldout_rows,
         is_from_table=bool(suite.data and suite.data.columns),
     )
     facts = Facts(
+        least_gain=sizer.describe(plan.sizes) if request.dry_run else "",
         checks={d.name: d.split for d in sorted(DEFINITIONS.values(), key=lambda d: d.rank)},
-        sizes=asdict(plan.sizes),
+        sizes={name: size for name, size in asdict(plan.sizes).items() if size is not None},
         system_sources=system.sources,
         failure=system.failure,
         outage=bool(system.outage),

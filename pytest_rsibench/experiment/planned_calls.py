@@ -7,7 +7,7 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from pytest_rsibench.axes.claims import CLAIMS
-from pytest_rsibench.experiment.measured import Measured, definitions
+from pytest_rsibench.experiment.measured import Measured, needs_of
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.plan.arms import NO_GOALS
 from pytest_rsibench.plan.plan import Plan
@@ -17,6 +17,7 @@ from pytest_rsibench.trials.forecast import (
     Calls,
     Need,
     Workload,
+    at_claim_size,
     forecast,
     total,
     training_problems,
@@ -32,7 +33,7 @@ def planned_calls(run: Run, names: Collection[str]) -> tuple[list[Calls], list[C
         return _over_seeds(experiment.forecast(names), len(run.request.seeds)), []
 
     plan = experiment.plan
-    needs = _needs(plan, names)
+    needs = needs_of(plan, names)
     usual = _rows(plan, [need for need in needs if not _is_for_goals(plan, need)])
     apart = [_added("if it sets goals", usual, _rows(plan, needs)), *second_phase(plan, names)]
     if experiment.audits and needs:
@@ -45,20 +46,15 @@ def planned_calls(run: Run, names: Collection[str]) -> tuple[list[Calls], list[C
 def second_phase(plan: Plan, names: Collection[str]) -> list[Calls]:
     """The calls that are made only if they can change a finding of these axes and claims."""
     calls: list[Calls] = []
-    needs = _needs(plan, names)
+    needs = needs_of(plan, names)
     for name, claim in CLAIMS.items():
         if name not in names:
             continue
         for test in claim.second_tests(plan):
-            more = [*needs, *test.needs(plan)]
+            more = [*needs, *at_claim_size(plan, test.needs(plan))]
             calls.append(_added(f"{name}: {test.name}", _rows(plan, needs), _rows(plan, more)))
             needs = more
     return calls
-
-
-def _needs(plan: Plan, names: Collection[str]) -> list[Need]:
-    asked = [one for name, one in definitions(plan).items() if name in names]
-    return [need for definition in asked for need in definition.all_needs(plan)]
 
 
 def _is_for_goals(plan: Plan, need: Need) -> bool:

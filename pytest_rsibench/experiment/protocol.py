@@ -60,6 +60,8 @@ class Facts:
     split: Mapping[str, Sequence[str]] = field(default_factory=dict)
     evaluator_sources: dict[str, str] = field(default_factory=dict)
     pretests: tuple[Pretest, ...] = ()
+    least_gain: str = ""
+    """For `--rsi-plan`: a sentence on the least gain that the run would show."""
 
     def raise_failure(self) -> None:
         if self.failure:
@@ -179,6 +181,7 @@ class Run:
             guessed=facts.outage,
             levels=facts.levels,
             traits=facts.traits,
+            exam=facts.sizes.get("exam"),
             debug=request.debug,
         )
 

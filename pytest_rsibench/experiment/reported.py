@@ -84,6 +84,7 @@ def _refuse_measured_options(request: Request) -> None:
     built_in = (c for c, factory in request.controls.items() if not factory)
     given = [
         *(["--rsi-suite"] if request.suite else []),
+        *(["--rsi-detect"] if request.values["detect"] else []),
         *(["--rsi-redo"] if request.redo else []),
         *(f"--rsi-{size}" for size in request.sizes if size != "cycles"),
         *(f"--rsi-control={control}" for control in built_in if control != "frozen"),

@@ -24,6 +24,18 @@ class Sizes:
     budget: int
     problems: int
     checkpoints: int = 10
+    exam: int | None = None
+    """A held-out task's problems in the exams that decide claims, if more than `problems`."""
+
+    @property
+    def heldout_problems(self) -> int:
+        """The most problems of one held-out task that a seed meets."""
+        return self.exam or self.problems
+
+    @property
+    def curve_limit(self) -> int | None:
+        """Curves and axes use only so many of those, the first ones. None if they use all."""
+        return self.problems if self.exam else None
 
     @property
     def shift_cycles(self) -> int:
@@ -72,6 +84,15 @@ class Plan:
     """The suite's source and data."""
     is_from_table: bool = False
     """Whether `from_file` or `from_rows` made the suite. Remedies then name their arguments."""
+    heldout_rows: tuple[int | None, ...] = ()
+    """How many problems each held-out task has, if it is finite."""
+
+    @property
+    def claim_problems(self) -> int:
+        """How many problems an exam has that decides a claim, over all held-out tasks."""
+        size = self.sizes.heldout_problems
+        counts = self.heldout_rows or [None] * len(self.heldout)
+        return sum(min(count or size, size) for count in counts)
 
     @property
     def has_improver(self) -> bool:

@@ -35,6 +35,9 @@ def schedule(plan: Plan, seed: int, sizes: Mapping[str, int]) -> list[Turn]:
     """The turns of an exam with so many problems of each task."""
     # Under an early stop, all the problems that a look needs come before any later one.
     limits = problem_limits(len(plan.heldout), plan.sizes.problems) if plan.kind.stops_early else []
+    # So do those of the curve, which is all that an arm answers if only an axis needs it.
+    if plan.sizes.curve_limit:
+        limits.append(plan.sizes.curve_limit)
     turns: list[Turn] = []
     for start, end in pairwise([0, *limits, max(sizes.values(), default=0)]):
         parts = {task: range(start, min(end, size)) for task, size in sizes.items()}

@@ -63,7 +63,8 @@ class Curriculum:
         if any(task.name == other.name for other in self.suite.train):
             return selection_seeds(task, self._seed, self._sizes.problems)
         practised = all(task.name != other.name for other in self.suite.heldout)
-        return exam_seeds(task, self._seed, self._sizes.problems, practised=practised)
+        count = self._sizes.problems if practised else self._sizes.heldout_problems
+        return exam_seeds(task, self._seed, count, practised=practised)
 
     def other_problem(self, batch: Batch, position: int) -> DrawnProblem:
         """Another problem of the same task, always the same one, for the placebo to go by."""

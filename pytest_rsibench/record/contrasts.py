@@ -12,12 +12,12 @@ from pytest_rsibench.axes.measurement import Cells, Measurement
 from pytest_rsibench.axes.pooling import cells_of
 from pytest_rsibench.record import scoring_1
 from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence
+from pytest_rsibench.record.power import larger_exam
 from pytest_rsibench.record.schema import Contrast, Record
 from pytest_rsibench.stats import cohens_d, paired
 from pytest_rsibench.stats.crossed import FEWEST_PROBLEMS, CrossedEstimate, estimate, ratio_of
 from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE
-
-_MOST_SEEDS = 200
+from pytest_rsibench.stats.power import MOST_SEEDS
 
 
 def advise(found: CrossedEstimate, gap: float, contrasts: int = 1) -> tuple[int | None, str]:
@@ -52,8 +52,8 @@ def _problems_sentence(found: CrossedEstimate, gap: float) -> str:
 
 
 def seeds_sentence(needed: int) -> str:
-    if needed > _MOST_SEEDS:
-        return f"It would take over {_MOST_SEEDS} seeds to settle it."
+    if needed > MOST_SEEDS:
+        return f"It would take over {MOST_SEEDS} seeds to settle it."
     return f"About {needed} seeds would settle it."
 
 
@@ -115,6 +115,11 @@ def _described(
     if record.scoring > 1 and not test.direction:
         found = estimate(cells_of(measurements), record.rules)
         contrast.seeds_needed, contrast.advice = advise(found, test.difference, family)
+        if record.scoring >= 4 and abs(test.difference) > TIE:
+            # A row costs two solves, and a seed costs a whole training.
+            rows = larger_exam(record, cells_of(measurements), abs(test.difference))
+            if rows:
+                contrast.seeds_needed, contrast.advice = None, rows
     is_untrained = (
         contrast.control == "frozen" or seeds[0].pooling or all(seed.denies_all for seed in seeds)
     )

@@ -23,9 +23,10 @@ from pytest_rsibench.record.evidence import (
     fails_closed,
 )
 from pytest_rsibench.record.pairing import axis_cells
+from pytest_rsibench.record.power import how_to_settle
 from pytest_rsibench.record.schema import Gate, Record
 from pytest_rsibench.record.scores import bounds
-from pytest_rsibench.stats.crossed import FEWEST_PROBLEMS, Cell, estimate
+from pytest_rsibench.stats.crossed import FEWEST_PROBLEMS, Cell, estimate, ratio_of
 from pytest_rsibench.stats.intervals import Interval, Rules, mean_interval
 from pytest_rsibench.stats.paired import TIE, holm, p_text, seeds_needed
 
@@ -223,7 +224,19 @@ def _no_worse_gate(record: Record, name: str) -> Gate:
         cells = cells_of(found, "value" if fails_closed(record) else "change")
         judge = _judge_overall if name == "no-worse" else _judge_tasks
         judge(gate, cells, allowed, record.rules)
+        if record.scoring >= 4 and name == "no-worse" and gate.straddles:
+            gate.message = f"{gate.message} {_how_to_settle_no_worse(record, cells)}".strip()
     return gate
+
+
+def _how_to_settle_no_worse(record: Record, cells: list[Cell]) -> str:
+    """What it would take, if the change that was seen is the true one."""
+    gap = ratio_of(cells) + record.settings.max_drop
+    if gap > TIE:
+        return how_to_settle(record, cells, gap)
+    # More of the same would only fail it for certain, so the advice is for an unchanged score.
+    advice = how_to_settle(record, cells, record.settings.max_drop)
+    return advice and f"Suppose that the score has not really changed. {advice}"
 
 
 def _judge_overall(gate: Gate, cells: list[Cell], allowed: float, rules: Rules) -> None:

@@ -15,6 +15,8 @@ from pytest_rsibench.stats.crossed import Cell
 
 def conditions(record: Record) -> dict[str, object]:
     """All that must be equal for two runs' scores to be paired."""
+    sizes = dict(record.settings.sizes)
+    exam = sizes.pop("exam", "that of --rsi-problems")
     return {
         "protocol": record.protocol,
         "scoring version": record.scoring,
@@ -23,7 +25,8 @@ def conditions(record: Record) -> dict[str, object]:
         "task split": {split: sorted(t) for split, t in record.provenance.task_split.items()},
         "--rsi-seeds": len(record.seeds),
         "--rsi-first-seed": record.seeds[0],
-        **{f"--rsi-{name}": size for name, size in record.settings.sizes.items()},
+        **{f"--rsi-{name}": size for name, size in sizes.items()},
+        "the size of the final exams": exam,
         "--rsi-chain-axes": record.settings.chain_axes,
     }
 

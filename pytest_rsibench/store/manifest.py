@@ -49,6 +49,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     """Each part's level, so that the run can be read without calling its factory."""
     traits: dict[str, Traits] = {}
     """What each factory's systems declare, which decided the order of the exams."""
+    exam: int | None = None
+    """A held-out task's problems in the exams that decide claims, if more than in the others."""
     debug: bool = False
     versions: dict[str, list[tuple[str, str]]] = {}
     """Each version's name and hash, by the seed of its run, or under "" for one history."""
@@ -83,6 +85,11 @@ class Manifest(msgspec.Struct, kw_only=True):
         before, after = self.option("concurrency"), now.option("concurrency")
         if before is None or (before > 1) == (after > 1):
             pairs.pop(flag("concurrency"), None)
+        if self.option("problems") == now.option("problems"):
+            pairs["the size of the final exams"] = (
+                self.exam or self.option("problems"),
+                now.exam or now.option("problems"),
+            )
         pairs["the task split"] = self.suite.split, now.suite.split
         pairs["the suite's list of arguments"] = self.suite.arguments, now.suite.arguments
         pairs["the hash of the suite's rows"] = self.suite.rows_hash, now.suite.rows_hash

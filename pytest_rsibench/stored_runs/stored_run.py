@@ -118,7 +118,9 @@ class StoredRun:
 
     @property
     def problem_limit(self) -> int | None:
-        return self.record.problem_limit if self.record else None
+        """How many of each task's problems its curves are of. None stands for all."""
+        stop = self.record.problem_limit if self.record else None
+        return stop or self.plan.sizes.curve_limit
 
     def trial(self, seed: int | None) -> tuple[int, list[Cycle]]:
         """The system's cycles at a seed, by default the first."""
@@ -253,7 +255,7 @@ def _plan(manifest: Manifest) -> Plan:
         system=_named(option("system")),
         suite=SuiteSource(_named(option("suite"))),
         seeds=seeds or tuple(range(first, first + option("seeds"))),
-        sizes=Sizes(**kind.sizes(stored, stored, None)),
+        sizes=Sizes(**kind.sizes(stored, stored, None), exam=manifest.exam),
         limits=Limits(),
         levels=manifest.levels or {},
         heldout=tuple(sorted(split["heldout"])),

@@ -9,7 +9,8 @@ Whichever check comes first carries them out, and the others wait for it.
    a. The system and its controls are trained. A system that is kept loaded trains every seed first.
    b. Once the first seed is trained, the untrained system is asked those problems again, once.
    c. The system's last state and each control's are examined together on the held-out tasks, in the
-      order of `plan.schedule`. These are the exams that verdicts and gates rest on.
+      order of `plan.schedule`. These are the exams that verdicts and gates rest on. An arm that
+      only an axis needs answers just the first of their problems, which are the curve's.
    d. After the last seed, or the last before a look: if seeds shared a control's answers, some of
       the problems on which it was behind are asked of it again.
 3. Each check then asks the planner for whatever else it needs: the checkpoints between the first
@@ -99,11 +100,28 @@ class ExamOrder:
                 return
             self._examine_earlier_seeds(seed, problem_limit)
             with unless_unmeasurable():
-                self.planner.examine_together(seed, states, self._tasks, problem_limit)
+                self._examine_together(seed, states, problem_limit)
                 seeds = self._seeds_of_stage(seed)
                 if self._probes and seed == seeds[-1]:
                     self._ask_shared_exams_again(seeds, problem_limit)
             self._examined.add((seed, problem_limit))
+
+    def _examine_together(
+        self, seed: int, states: Sequence[tuple[Arm, State]], problem_limit: int | None
+    ) -> None:
+        """Arms that only an axis needs leave the exam once they have met the curve's problems."""
+        staying = [one for one in states if self._limit(one[0], seed, problem_limit) is None]
+        if len(staying) < len(states):
+            limit = problem_limit or self._plan.sizes.curve_limit
+            self.planner.examine_together(seed, states, self._tasks, limit)
+        if staying:
+            self.planner.examine_together(seed, staying, self._tasks, None)
+
+    def _limit(self, arm: Arm, seed: int, problem_limit: int | None) -> int | None:
+        """How many of each task's problems an arm's last state meets. None stands for all."""
+        if arm in self._demand.for_claims.get(seed, ()):
+            return problem_limit
+        return problem_limit or self._plan.sizes.curve_limit
 
     def _examine_earlier_seeds(self, seed: int, problem_limit: int | None) -> None:
         """Keep exams that cannot overlap in the seeds' order, in which outages are looked for."""
@@ -140,7 +158,8 @@ class ExamOrder:
 
         def attempts(side: Arm, seed: int) -> list[Attempt]:
             state = self._last_state(side, seed)
-            by_task = self.planner.attempts(side, seed, state, self._tasks, problem_limit)
+            limit = self._limit(arm, seed, problem_limit)
+            by_task = self.planner.attempts(side, seed, state, self._tasks, limit)
             return [attempt for some in by_task.values() for attempt in some]
 
         behind, lead, is_shared = [], 0.0, False

@@ -61,6 +61,17 @@ def final_exam(plan: Plan, arm: Arm) -> list[Need]:
     return exams(plan, arm, rounds, "train") + exams(plan, arm, [plan.last_training_cycle(arm)])
 
 
+def at_claim_size(plan: Plan, needs: Iterable[Need]) -> list[Need]:
+    """A claim's needs, with its held-out exams at their whole size."""
+    whole = []
+    for need in needs:
+        if plan.sizes.exam and need.on == "heldout" and need.problems:
+            whole.append(need._replace(problems=plan.claim_problems))
+        else:
+            whole.append(need)
+    return whole
+
+
 def forecast(plan: Plan, needs: Iterable[Need]) -> dict[str, Workload]:
     """The most work of each arm at one seed. An exam that several checks need counts once."""
     by_arm: dict[Arm, list[Need]] = {}

@@ -61,6 +61,8 @@ class Demand:
     looks: Sequence[int] = ()
     """The seeds before which `--rsi-stop-early` may end the run."""
     has_gates: bool = False
+    for_claims: Mapping[int, Collection[Arm]] = field(default_factory=dict)
+    """For each seed, the arms that a claim or a contrast needs. Only they take the whole exam."""
 
 
 class Planner:

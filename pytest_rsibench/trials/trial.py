@@ -41,7 +41,7 @@ class TrialData:
         self.arm, self.seed = arm, seed
         self.end = self.plan.last_training_cycle(arm)
         self.problem_limit = problem_limit
-        """If the run may stop early by problems: how many of each task's are examined."""
+        """How many of each task's problems count: those of an early stop, or of the curve."""
 
     def beside(self, arm: Arm) -> "TrialData":
         """Another arm at the same seed."""
@@ -53,7 +53,9 @@ class TrialData:
 
     def examine_final_states(self) -> None:
         """Call this before asking for any score. `trials.exam_order` says why."""
-        self.order.examine_final_states(self.seed, self.problem_limit)
+        # The claims' exams come first and whole, even if this trial reads only the curve's part.
+        stop = self.problem_limit if self.plan.kind.stops_early else None
+        self.order.examine_final_states(self.seed, stop)
 
     def without(self, level: int) -> "TrialData":
         """The arm that is denied this level. For `frozen`, which never changes, that is itself."""
