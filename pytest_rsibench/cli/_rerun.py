@@ -51,6 +51,8 @@ def repeat_seed(record: Record, seed: int) -> Record:
         request = replace(request, axes=tuple(axis for axis in settings.axes if axis in NAMES))
         if "exam" in settings.sizes:  # No option gives this size by itself.
             request = replace(request, sizes=request.sizes | {"exam": settings.sizes["exam"]})
+        if settings.data and not settings.data.near_copies:
+            request = replace(request, groups_near_copies=False)
         with closing(LocalJobs(request.context)) as jobs:
             try:
                 run = open_run(request, jobs, offered)

@@ -176,6 +176,7 @@ class Run:
                 facts.suite_arguments,
                 facts.data.digest if facts.data else None,
                 facts.pretests,
+                groups_near_copies=bool(facts.data and facts.data.near_copies),
             ),
             sources=self._imported_sources(),
             guessed=facts.outage,

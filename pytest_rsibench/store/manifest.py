@@ -22,6 +22,8 @@ class SuiteIdentity(msgspec.Struct):
     rows_hash: str | None = None
     pretests: tuple[Pretest, ...] = ()
     """A resume takes these as they are, and so has the same problems."""
+    groups_near_copies: bool = False
+    """Whether any of a table's rows were grouped as near copies. A resume keeps that split."""
 
 
 class Manifest(msgspec.Struct, kw_only=True):
