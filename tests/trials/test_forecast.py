@@ -1,5 +1,7 @@
 """The most work that checks can ask for, against counts by hand."""
 
+from types import SimpleNamespace
+
 from pytest_rsibench.plan.arms import ONE_SHOT, SYSTEM, parse_control
 from pytest_rsibench.plan.kinds import History
 from pytest_rsibench.plan.limits import Limits
@@ -10,7 +12,7 @@ from pytest_rsibench.trials.forecast import Workload, exams, final_exam, forecas
 
 def plan_of(**fields):
     sizes = Sizes(cycles=4, budget=10, problems=5)
-    return Plan(None, None, (0,), sizes, Limits(), {}, ("a", "b"), (), False, **fields)
+    return Plan(SimpleNamespace(text="agent:Agent"), None, (0,), sizes, Limits(), {}, ("a", "b"), (), False, **fields)
 
 
 def test_an_exam_that_two_checks_need_counts_once():
