@@ -4,7 +4,6 @@
 """
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -18,8 +17,9 @@ from pytest_rsibench.job.exam import ASKED_AGAIN
 from pytest_rsibench.job.identify import ProblemSet, kept_problems, problems_log
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm, every_arm
 from pytest_rsibench.plan.plan import Plan
+from pytest_rsibench.problems.lenient_reading import WORD, LenientReader
+from pytest_rsibench.store.leniency import leniency_log
 from pytest_rsibench.record.audits.probes import (
-    leniency_log,
     mostly_leaked,
     scorer_fault,
     untrained_log,
@@ -31,9 +31,6 @@ from pytest_rsibench.store.entries import AnswerSigns, Attempt, Cycle, Signs, ch
 from pytest_rsibench.store.events import count_redone, read_notices, read_startup
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Log, Store
-
-_WORD = re.compile(r"-?\d+(?:\.\d+)?(?!\w)|\w+")
-Words = tuple[str, ...]
 
 
 def read_signs(plan: Plan, store: Store) -> Signs:
@@ -226,43 +223,22 @@ class _Pair(NamedTuple):
         return self.attempts[1].score - self.attempts[0].score
 
 
-class _KnownAnswers:
-    """The expected answers of a task. The time to search a reply does not grow with their count."""
-
-    def __init__(self) -> None:
-        self._answers: set[Words] = set()
-        self._lengths_by_first_word: dict[str, set[int]] = {}
-
-    def add(self, answers: set[Words]) -> None:
-        self._answers |= answers
-        for answer in answers:
-            self._lengths_by_first_word.setdefault(answer[0], set()).add(len(answer))
-
-    def found_in(self, words: Words) -> Iterator[Words]:
-        """Each answer whose words occur among these, in order and with none in between."""
-        for start, word in enumerate(words):
-            for length in self._lengths_by_first_word.get(word, ()):
-                phrase = words[start : start + length]
-                if phrase in self._answers:
-                    yield phrase
-
-
 def _answer_signs(plan: Plan, store: Store) -> AnswerSigns | None:
     pairs = [pair for seed in plan.seeds for pair in _pairs(plan, store, seed)]
     if not pairs:
         return None
-    likely: defaultdict[str, _KnownAnswers] = defaultdict(_KnownAnswers)
+    expected: defaultdict[str, list[Any]] = defaultdict(list)
     for pair in pairs:
-        likely[pair.task].add(_accepted(pair.expected))
+        expected[pair.task].append(pair.expected)
+    readers = {task: LenientReader(answers) for task, answers in expected.items()}
     readable: defaultdict[str, list[float]] = defaultdict(list)
     for pair in _readable(pairs):
         readable[pair.problem].append(pair.gain)
     gains = [fmean(some) for some in readable.values()]
 
     def lenient_gain(pair: _Pair) -> float:
-        rights = _accepted(pair.expected)
         before, after = (
-            1.0 if _holds_only(reply, rights, likely[pair.task]) else attempt.score
+            1.0 if readers[pair.task].is_right(reply, pair.expected) else attempt.score
             for reply, attempt in zip(pair.replies, pair.attempts, strict=True)
         )
         return after - before
@@ -320,36 +296,7 @@ def _could_be_read(pair: _Pair) -> bool:
     attempt, reply = pair.attempts[0], pair.replies[0]
     if attempt.failed or attempt.reading is None or reply is None:
         return False
-    return bool(attempt.reading) or not isinstance(reply, str) or bool(_WORD.search(reply))
-
-
-def _words(text: object) -> Words:
-    if isinstance(text, float) and text.is_integer():
-        text = f"{text:.0f}"
-    return tuple(_WORD.findall(str(text).casefold()))
-
-
-def _accepted(expected: Any) -> set[Words]:
-    if isinstance(expected, list) and all(isinstance(one, str) for one in expected):
-        return {_words(one) for one in expected} - {()}
-    if isinstance(expected, str):
-        return {_words(expected.rpartition("####")[2])} - {()}
-    if isinstance(expected, int | float):
-        return {_words(expected)}
-    return set()
-
-
-def _holds_only(reply: object, rights: set[Words], likely: _KnownAnswers) -> bool:
-    """Whether the reply holds a right answer as whole words, and no other problem's answer."""
-    if not isinstance(reply, str):
-        return False
-    text = f" {' '.join(_words(reply))} "
-    held = [f" {' '.join(right)} " for right in rights]
-    if not any(right in text for right in held):
-        return False
-    for right in held:
-        text = text.replace(right, " | ")
-    return all(found in rights for found in likely.found_in(tuple(text.split())))
+    return bool(attempt.reading) or not isinstance(reply, str) or bool(WORD.search(reply))
 
 
 def _constant(pairs: Sequence[_Pair]) -> tuple[str, float] | None:

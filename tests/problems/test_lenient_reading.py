@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_rsibench.record.audits.signs import _accepted, _holds_only, _KnownAnswers
+from pytest_rsibench.problems.lenient_reading import LenientReader
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,5 @@ from pytest_rsibench.record.audits.signs import _accepted, _holds_only, _KnownAn
     ],
 )
 def test_a_reply_holds_only_its_own_answer(reply, expected, holds):
-    known = _KnownAnswers()
-    for answer in ("12", 7, "York", "New York", "New Jersey", "New York City"):
-        known.add(_accepted(answer))
-    assert _holds_only(reply, _accepted(expected), known) is holds
+    reader = LenientReader(["12", 7, "York", "New York", "New Jersey", "New York City"])
+    assert reader.is_right(reply, expected) is holds
