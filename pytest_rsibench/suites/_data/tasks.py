@@ -15,12 +15,16 @@ from pytest_rsibench.contract import Feedback
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.contract.pretest import Pretest
 from pytest_rsibench.contract.suite import takes_input
+from pytest_rsibench.suites._data.class_labels import by_name_or_number
 from pytest_rsibench.suites._data.examples import VALIDATION, Example
-from pytest_rsibench.suites._data.plain import canonical
+from pytest_rsibench.suites._data.plain import canonical, exact, text
 from pytest_rsibench.suites._data.readings import Reader, ReadingScorer
 from pytest_rsibench.suites._data.report_scorer import ReportScorer
 from pytest_rsibench.suites._data.row_folders import CommandScorer, NotStarted
 from pytest_rsibench.suites._data.task_files import TaskFiles
+
+_COMPARISONS = (exact, text, by_name_or_number)
+"""The built-in scorers that are no `ReadingScorer`."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,17 @@ class Rows:
     @property
     def _read(self) -> Reader | None:
         return self.scorer.read if isinstance(self.scorer, ReadingScorer) else None
+
+    @property
+    def _has_built_in_scorer(self) -> bool:
+        """Whether the scorer only compares two values, so that a call costs nothing."""
+        function = self.scorer.func if isinstance(self.scorer, partial) else self.scorer
+        return isinstance(function, ReadingScorer) or function in _COMPARISONS
+
+    @property
+    def _expected_texts(self) -> list[str]:
+        """Each row's expected answer, to choose rivals by. A row with files can have no rival."""
+        return [] if self.folders else [canonical(expected) for _, expected in self.rows]
 
     @property
     def _has_folders(self) -> bool:
