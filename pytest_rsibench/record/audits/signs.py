@@ -18,7 +18,6 @@ from pytest_rsibench.job.identify import ProblemSet, kept_problems, problems_log
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm, every_arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.problems.lenient_reading import WORD, LenientReader
-from pytest_rsibench.store.leniency import leniency_log
 from pytest_rsibench.record.audits.probes import (
     mostly_leaked,
     scorer_fault,
@@ -29,6 +28,7 @@ from pytest_rsibench.stats.paired import TIE
 from pytest_rsibench.store.answers import Readable, packed_answer, readable_answer
 from pytest_rsibench.store.entries import AnswerSigns, Attempt, Cycle, Signs, changed_parts
 from pytest_rsibench.store.events import count_redone, read_notices, read_startup
+from pytest_rsibench.store.leniency import leniency_log
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Log, Store
 
