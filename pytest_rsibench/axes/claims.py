@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pytest_rsibench.axes import recursive
-from pytest_rsibench.axes.contrasts import against, why_unmatched
+from pytest_rsibench.axes.contrasts import against, less_chance, why_unmatched
 from pytest_rsibench.axes.definition import ClaimDefinition, SecondTest
 from pytest_rsibench.axes.measurement import Measurement, Reading, left_out
+from pytest_rsibench.axes.recounts import lenient_lead
 from pytest_rsibench.plan.arms import BEST_ROUND, FROZEN, PLACEBO, SILENT
 from pytest_rsibench.store.entries import Cycle
 from pytest_rsibench.trials.forecast import final_exam
@@ -40,6 +41,17 @@ def _against_silent(trial: TrialData) -> Reading:
     return against(trial, SILENT)
 
 
+_HOLDS_LENIENTLY = SecondTest(
+    name="lenient",
+    control=PLACEBO.name,
+    title="read leniently",
+    failure=(
+        "There, a reply that holds the expected answer, and no other candidate, counts as right on "
+        "both sides. The lead may come from a change of format."
+    ),
+    measure=lambda trial: against(trial, PLACEBO, lenient_lead),
+)
+
 _BEATS_SILENT = SecondTest(
     name=SILENT.name,
     control=SILENT.name,
@@ -58,6 +70,7 @@ _DEFINITIONS = (
         needs_training=False,
         needs=lambda plan, arm: [],
         measure=lambda trial: against(trial, FROZEN),
+        second_phase=(less_chance(FROZEN),),
     ),
     ClaimDefinition(
         name="learns",
@@ -70,7 +83,7 @@ _DEFINITIONS = (
         measure=lambda trial: against(trial, PLACEBO),
         caveat=_may_learn_from_inputs,
         rests_on=("improves",),
-        second_phase=(_BEATS_SILENT,),
+        second_phase=(_HOLDS_LENIENTLY, _BEATS_SILENT),
     ),
     ClaimDefinition(
         name="compounds",

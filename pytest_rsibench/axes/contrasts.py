@@ -6,11 +6,14 @@ from dataclasses import replace
 from msgspec import Struct
 
 from pytest_rsibench.axes.credit import ProblemTable, scores
-from pytest_rsibench.axes.definition import Definition, working_control
+from pytest_rsibench.axes.definition import ClaimDefinition, SecondTest, working_control
 from pytest_rsibench.axes.measurement import Measurement, Reading
+from pytest_rsibench.axes.recounts import Recount, lead_less_chance
 from pytest_rsibench.plan.arms import Arm
 from pytest_rsibench.trials.forecast import final_exam
 from pytest_rsibench.trials.trial import TrialData
+
+LESS_CHANCE = "less-chance"
 
 MATCHED = 0.9
 """The least share of the system's real spend that a matched control makes."""
@@ -39,8 +42,8 @@ class TwoSides(Struct, omit_defaults=True):
     """Whether the control is a knock-out of every part, which is never trained."""
 
 
-def against(trial: TrialData, arm: Arm) -> Reading:
-    """The lead in held-out score at the end of training."""
+def against(trial: TrialData, arm: Arm, recount: Recount | None = None) -> Reading:
+    """The lead in held-out score at the end of training, or that lead as `recount` counts it."""
     tasks = trial.plan.heldout
     control = working_control(trial, arm, tasks)
     if arm.pooling == "pass":
@@ -54,7 +57,10 @@ def against(trial: TrialData, arm: Arm) -> Reading:
         details.denies_all = arm.denied(parts, trial.plan.levels) == parts
     table = ProblemTable(trial, tasks)
     lead, ours = table.lead(trial, control), table.attempts(trial)
-    columns = {"value": lead, "system": scores(ours), "control": scores(table.attempts(control))}
+    theirs = table.attempts(control)
+    if recount:
+        lead = recount(trial, ours, theirs)
+    columns = {"value": lead, "system": scores(ours), "control": scores(theirs)}
     return table.reading(details, columns, in_order=True)
 
 
@@ -70,9 +76,23 @@ def final_score(trial: TrialData) -> FinalScore:
     return FinalScore(trial.score(trial.plan.heldout, trial.end), trial.spent)
 
 
-def control_check(control: Arm) -> Definition:
-    """The contrast with a control that `--rsi-control` names."""
-    return Definition(
+def less_chance(control: Arm) -> SecondTest:
+    """The test that a lead over this control holds on scores less chance."""
+    return SecondTest(
+        name=LESS_CHANCE,
+        control=control.name,
+        title="on scores less chance",
+        failure="The lead may come from giving the commonest answer, or from listing several.",
+        measure=lambda trial: against(trial, control, lead_less_chance),
+        applies=lambda plan: plan.is_from_table,
+    )
+
+
+def control_check(control: Arm) -> ClaimDefinition:
+    """The contrast with a control that `--rsi-control` names. The gate `beats:` is its claim."""
+    return ClaimDefinition(
+        earned=f"beats {control.name}",
+        second_phase=(less_chance(control),),
         name=control.name,
         title="",
         needs_training=False,

@@ -28,18 +28,20 @@ from pytest_rsibench.job.identify import Identify
 from pytest_rsibench.job.main import Work
 from pytest_rsibench.job.probes import ErrorProbe, SuiteFacts, SuiteProbe
 from pytest_rsibench.job.rescore import Rescore, SameProblems
+from pytest_rsibench.job.rivals import ScoreRivals, rivals_log
 from pytest_rsibench.plan.kinds import stored_kind
 from pytest_rsibench.plan.limits import Caps
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.source_hashes import combined_hash, evaluator_hash
 from pytest_rsibench.record.accounts import read_accounts
 from pytest_rsibench.record.assessment import assess
-from pytest_rsibench.record.audits.probes import TryScorer, leniency_log
+from pytest_rsibench.record.audits.probes import TryScorer
 from pytest_rsibench.record.schema import SCORING, Record, Rescoring
 from pytest_rsibench.reports.text import amounts
 from pytest_rsibench.store import answers
 from pytest_rsibench.store.entries import Signs
 from pytest_rsibench.store.events import CostTally
+from pytest_rsibench.store.leniency import leniency_log
 from pytest_rsibench.store.run_folder import RESCORING, RunFolder
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Store, storing
@@ -165,7 +167,9 @@ def _working_copy(plan: Plan, original: Store, scorer: str) -> Store:
     with storing(store.folder):
         (original.folder / "trials").mkdir(exist_ok=True)
         # What the run found out about the old scorer says nothing of the new one.
-        old_tries = shutil.ignore_patterns(leniency_log(original, plan).path.name)
+        old_logs = [rivals_log(original, seed).path for seed in plan.seeds]
+        old_logs.append(leniency_log(original, plan).path)
+        old_tries = shutil.ignore_patterns(*(path.name for path in old_logs))
         shutil.copytree(
             original.folder / "trials",
             store.folder / "trials",
@@ -293,7 +297,7 @@ def _last_seed(record: Record) -> int:
 
 
 class _SuiteOnly:
-    """An executor that draws the suite's problems, and refuses all work for the system."""
+    """An executor that draws problems and scores rivals, and refuses all work for the system."""
 
     width = 0
 
@@ -301,7 +305,8 @@ class _SuiteOnly:
         self._jobs = jobs
 
     def run(self, work: Work[Any], store: Store) -> Any:
-        return (self._jobs if isinstance(work, Identify) else NoJobs()).run(work, store)
+        is_the_suites = isinstance(work, Identify | ScoreRivals)
+        return (self._jobs if is_the_suites else NoJobs()).run(work, store)
 
     def close(self) -> None:
         self._jobs.close()

@@ -11,6 +11,7 @@ The scheduler and `rescore` call it, in the main process or an xdist worker.
 import threading
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
 
 from msgspec import structs
 
@@ -21,6 +22,7 @@ from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.dispatch.dispatcher import Dispatcher
 from pytest_rsibench.experiment.protocol import Check
 from pytest_rsibench.experiment.selection import cause_of
+from pytest_rsibench.option_table import BEATS
 from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.record.evidence import contrast_topic
 from pytest_rsibench.record.schema import Record
@@ -59,12 +61,14 @@ class SecondPhase:
         """A claim's whole reading at each seed. There are none if it cannot get a verdict."""
         with self._lock:
             if name not in self._readings:
-                readings = plain = self._plain_readings(name)
-                has_tests = any(reading.second_tests for reading in plain.values())
-                if has_tests and self._is_supported_so_far(name, plain):
-                    readings = self._for_each_seed(
-                        f"second {name}", lambda seed: _with_second_readings(plain[seed])
-                    )
+                readings = self._plain_readings(name)
+                tests = [test for reading in readings.values() for test in reading.second_tests]
+                # Once a test has failed, those after it could change nothing.
+                for test in dict.fromkeys(tests):
+                    if not self._is_supported_so_far(name, readings):
+                        break
+                    add_test = partial(_with_second_reading, readings, test)
+                    readings = self._for_each_seed(f"{name} {test}", add_test)
                 self._readings[name] = readings
             return self._readings[name]
 
@@ -87,28 +91,41 @@ class SecondPhase:
         return readings
 
     def _is_supported_so_far(self, name: str, readings: dict[int, Reading]) -> bool:
-        """Whether the claim would be supported if it had no second phase."""
-        plain = {seed: replace(reading, second_tests={}) for seed, reading in readings.items()}
-        measurements = _measurements(name, plain)
-        for other in CLAIMS[name].rests_on:
+        """Whether the claim would be supported if it had no tests but those carried out so far.
+
+        For a control, it is whether a gate on the lead over it may pass.
+        """
+        so_far = {}
+        for seed, reading in readings.items():
+            done = {test: reading.second_tests[test] for test in reading.second_readings}
+            so_far[seed] = replace(reading, second_tests=done)
+        measurements = _measurements(name, so_far)
+        for other in CLAIMS[name].rests_on if name in CLAIMS else ():
             measurements += _measurements(other, self._of_claim(other))
         try:
             record = structs.replace(self._raw_record(), measurements=measurements, checks={})
         except (InputError, Unmeasurable):
             return False
-        return assess(record).claims[name].verdict == "supported"
+        if name in CLAIMS:
+            return assess(record).claims[name].verdict == "supported"
+        if BEATS + name not in record.settings.required:
+            return False
+        # Its adjusted p depends on the other controls, and is never below its own.
+        lead = assess(record).contrasts.get(name)
+        if lead is None or lead.matched is False:
+            return False
+        return lead.difference > 0 and lead.p is not None and lead.p <= record.alpha
 
 
-def _with_second_readings(plain: Reading) -> Reading:
-    found = {}
-    for name, carry_out in plain.second_tests.items():
-        try:
-            found[name] = carry_out()
-        except RunStopped:
-            raise
-        except Unmeasurable as error:  # The plain test's figures are kept.
-            found[name] = not_measured(cause_of(error))
-    return replace(plain, second_readings=found)
+def _with_second_reading(readings: dict[int, Reading], test: str, seed: int) -> Reading:
+    reading = readings[seed]
+    try:
+        found = reading.second_tests[test]()
+    except RunStopped:
+        raise
+    except Unmeasurable as error:  # The plain test's figures are kept.
+        found = not_measured(cause_of(error))
+    return replace(reading, second_readings={**reading.second_readings, test: found})
 
 
 def _measurements(name: str, readings: dict[int, Reading]) -> list[Measurement]:

@@ -6,9 +6,10 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from pytest_rsibench.job.rivals import rivals_log
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm, every_arm
 from pytest_rsibench.plan.plan import Plan
-from pytest_rsibench.record.audits.probes import leniency_log, untrained_log
+from pytest_rsibench.record.audits.probes import untrained_log
 from pytest_rsibench.record.audits.signs import asked_again, read_signs
 from pytest_rsibench.store.entries import (
     Accounts,
@@ -19,6 +20,7 @@ from pytest_rsibench.store.entries import (
     cycle_failures,
 )
 from pytest_rsibench.store.events import CostTally, add_losses, read_losses
+from pytest_rsibench.store.leniency import leniency_log
 from pytest_rsibench.store.store import Log, Store
 from pytest_rsibench.trials.forecast import final_exam
 
@@ -30,6 +32,9 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
     losses = read_losses(store)
     payers: dict[str, str] = {}  # The arm that is charged for each log, by the log's name.
     for seed in plan.seeds:
+        rivals = rivals_log(store, seed).path.name
+        payers[rivals] = SYSTEM.name
+        add_losses(accounts.budget[SYSTEM.name], losses[rivals])
         for arm in arms:
             log = store.trial(arm.name, seed).path.name
             payers[log] = arm.name

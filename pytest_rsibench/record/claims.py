@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from pytest_rsibench.axes.claims import CLAIMS
+from pytest_rsibench.axes.contrasts import control_check
 from pytest_rsibench.axes.credit import SYSTEM_CRASH
 from pytest_rsibench.axes.definition import SecondTest
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.axes.pooling import cells_of
+from pytest_rsibench.plan.arms import Arm
 from pytest_rsibench.record.contrasts import advise, describe
 from pytest_rsibench.record.evidence import Gap, contrast_topic, evidence, fails_closed
 from pytest_rsibench.record.schema import Claim, Contrast, Record
@@ -25,9 +27,7 @@ def claims(record: Record) -> dict[str, Claim]:
             if claim.verdict == "supported" and not is_earned:
                 claim.verdict = "inconclusive"
                 claim.reason += f" It can be supported only if `{other}` is."
-        for test in _second_tests(record, name):
-            if claim.verdict == "supported":
-                _require_second_test(record, name, test, claim)
+        require_second_tests(record, name, claim)
         if record.scoring > 1 and claim.verdict != "not measured" and not record.kind.over_problems:
             claim.collapse_rate = collapse_rate(len(record.seeds))
     return found
@@ -47,7 +47,7 @@ def second_contrasts(record: Record) -> dict[str, Contrast]:
     A claim needs every one of its tests to pass, so they need no correction for one another.
     """
     found = {}
-    for name in record.settings.claims:
+    for name in [*record.settings.claims, *record.settings.controls]:
         for test in _second_tests(record, name):
             measurements = _second_evidence(record, name, test)
             if isinstance(measurements, Gap):
@@ -69,7 +69,15 @@ def _second_tests(record: Record, name: str) -> list[SecondTest]:
     if isinstance(measurements, Gap):
         return []
     names = {test for measurement in measurements for test in measurement.second_tests}
-    return [test for test in CLAIMS[name].second_phase if test.name in names]
+    definition = CLAIMS.get(name) or control_check(Arm(name))
+    return [test for test in definition.second_phase if test.name in names]
+
+
+def require_second_tests(record: Record, name: str, claim: Claim) -> None:
+    """Hold a supported claim, or a lead over the control of this name, to its second tests."""
+    for test in _second_tests(record, name):
+        if claim.verdict == "supported":
+            _require_second_test(record, name, test, claim)
 
 
 def _second_evidence(record: Record, name: str, test: SecondTest) -> list[Measurement] | Gap:

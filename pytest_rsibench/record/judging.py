@@ -1,5 +1,7 @@
 """Works out every score, claim and gate of a record from its measurements, in the main process."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from pytest_rsibench.axes import AXES
@@ -14,7 +16,7 @@ from pytest_rsibench.record.conditions import (
     Condition,
     without_second_tries,
 )
-from pytest_rsibench.record.evidence import fails_closed
+from pytest_rsibench.record.evidence import contrast_topic, fails_closed
 from pytest_rsibench.record.schema import Claim, Composite, Gate, Record
 from pytest_rsibench.stats.paired import p_text
 
@@ -25,6 +27,37 @@ _FLOOR = 0.05
 
 def judge(raw: Record) -> Record:
     """The record with its figures, and with the verdicts and passes that meet every condition."""
+    # A second test is not made for a claim that fails without it. The sentence must then give the
+    # cause of that failure, and not say that the test is missing.
+    measurements, waiting = _without_tests_not_made(raw.measurements)
+    record = _under_every_condition(replace(raw, measurements=measurements))
+    earned = [name for name, claim in record.claims.items() if claim.verdict == "supported"]
+    earned += [
+        gates.contrast_of(gate.name)
+        for gate in record.gates
+        if gate.passed and gate.name.startswith(BEATS)
+    ]
+    if waiting.isdisjoint(map(contrast_topic, earned)):
+        return record
+    return _under_every_condition(raw)
+
+
+def _without_tests_not_made(
+    measurements: Sequence[Measurement],
+) -> tuple[list[Measurement], set[str]]:
+    """The measurements as if only the second tests that were made were due, and whose were not."""
+    topics = {measurement.axis for measurement in measurements}
+    kept, waiting = [], set()
+    for measurement in measurements:
+        made = [test for test in measurement.second_tests if f"{measurement.axis}:{test}" in topics]
+        if made != measurement.second_tests:
+            waiting.add(measurement.axis)
+            measurement = replace(measurement, second_tests=made)
+        kept.append(measurement)
+    return kept, waiting
+
+
+def _under_every_condition(raw: Record) -> Record:
     record = _figures(raw)
     if not fails_closed(record):
         return record

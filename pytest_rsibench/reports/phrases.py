@@ -4,6 +4,7 @@ from collections import Counter
 
 from pytest_rsibench.axes import AXES
 from pytest_rsibench.axes.claims import CLAIMS
+from pytest_rsibench.axes.contrasts import LESS_CHANCE
 from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, OUTAGE, SYSTEM_CRASH, UNSCORED
 from pytest_rsibench.contract.suite import DataFacts
 from pytest_rsibench.record.audits.definitions import FORMAT_ONLY, cause_of_zeros
@@ -97,6 +98,12 @@ def _why_inconclusive(record: Record, contrast: Contrast) -> str:
     if not fails_closed(record) or record.claims["improves"].verdict != "inconclusive":
         return ""
     if contrast.direction:
+        less_chance = record.contrasts.get(f"improves:{LESS_CHANCE}")
+        if less_chance and less_chance.direction <= 0:
+            return (
+                f"On scores less chance the gain is {number(less_chance.difference, '+')}, so it "
+                "may come from giving the commonest answer, or from listing several."
+            )
         change, expected = "gain", "supported"
         if contrast.direction < 0:
             change, expected = "drop", "contradicted"

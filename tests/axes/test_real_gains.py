@@ -35,8 +35,23 @@ def test_a_gain_in_format_is_named_in_the_first_sentence(measure, system):
     assert "3 seeds; but the gain may come only from the format of its answers." in done.text
 
 
-def test_learning_the_commonest_answer_is_named(measure):
-    done = measure("Constant", expected=lambda n: "no" if n % 5 else "yes")
+def test_the_commonest_answer_is_named_where_there_are_no_scores_less_chance(project, run):
+    project.makepyfile(
+        generated="""
+        from pytest_rsibench import Suite
+
+        class Labels:
+            def __init__(self, name):
+                self.name = name
+            def generate(self, seed):
+                return f"{self.name} {seed}", "no" if seed % 10 else "yes"
+            def evaluate(self, answer, expected):
+                return float(answer == expected)
+
+        suite = Suite("labels", [Labels("train")], [Labels("heldout")])
+        """
+    )
+    done = run("--rsi-system=guessers:Constant", "--rsi-suite=generated:suite", *SMALL)
     assert audits(done) == {"constant-answer"}
 
 

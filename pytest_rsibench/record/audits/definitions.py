@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from statistics import fmean
 
-from pytest_rsibench.axes.contrasts import TwoSides
+from pytest_rsibench.axes.contrasts import LESS_CHANCE, TwoSides
 from pytest_rsibench.axes.credit import LEAK, OUTAGE, SEEN, UNSCORED
 from pytest_rsibench.axes.pooling import cells_of, grouped, most_counted
 from pytest_rsibench.common.notices import NoticeKind
@@ -251,6 +251,8 @@ def _constant_answer(record: Record) -> str | None:
     signs = record.signs.answers
     if not _is_supported(record, "improves") or signs is None or signs.constant is None:
         return None
+    if f"improves:{LESS_CHANCE}" in record.contrasts:
+        return None  # The claim itself has ruled that out.
     answer, score = signs.constant
     if score < signs.final_score - TIE:
         return None
