@@ -74,7 +74,7 @@ def _under_every_condition(raw: Record) -> Record:
             for name, claim in record.claims.items():
                 _require_same_verdict(claim, name, other, condition)
     # The gates on claims go by the verdicts that are left.
-    record.gates = gates.gates(record)
+    record.gates = _gates(record)
     for condition, other in judged_again.items():
         for gate, again in zip(record.gates, other.gates, strict=True):
             if _binds_gate(record, condition, gate):
@@ -179,8 +179,19 @@ def _figures(raw: Record) -> Record:
             record.contrasts[f"{name}:{control}"] = described
     record.claims = claims.claims(record)
     record.arms = scores.arms(record)
-    record.gates = gates.gates(record)
+    record.gates = _gates(record)
     return record
+
+
+def _gates(record: Record) -> list[Gate]:
+    """The gates. One on a lead over a control must pass that lead's second tests, like a claim."""
+    found = gates.gates(record)
+    for gate in found:
+        if gate.passed and gate.name in record.settings.required and gate.name.startswith(BEATS):
+            claim = Claim("supported", gate.message)
+            claims.require_second_tests(record, gates.contrast_of(gate.name), claim)
+            gate.passed, gate.message = claim.verdict == "supported", claim.reason
+    return found
 
 
 def _settled(record: Record) -> list[Measurement]:
