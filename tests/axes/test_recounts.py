@@ -29,14 +29,16 @@ class Reader(Trained):
 
 class Terse(Trained):
     def modify(self, practice):
-        self.trained = all(practice.score(one, label(one.input)) for one in practice.problems)
+        # The placebo's feedback is another problem's, so it does not agree with every label.
+        self.trained = all(practice.answer(one) == label(one.input) for one in practice.problems)
 
     def solve(self, problem):
         return label(problem.input) if self.trained else f"I say {label(problem.input)}!"
 
-def version(path):
-    system = globals()[path.read_text()]()
-    system.trained = path.stem == "new"
+def make(version):
+    name, age = version.read_text().split()
+    system = globals()[name]()
+    system.trained = age == "new"
     return system
 """
 
@@ -122,8 +124,8 @@ def test_no_rival_is_scored_without_a_gain(measure):
     ("system", "verdict"), [("Majority", "inconclusive"), ("Reader", "supported")]
 )
 def test_a_history_is_held_to_scores_less_chance(measure, project, system, verdict):
-    project.makefile(".txt", old=system, new=system)
-    done = measure("version", "strict", "--rsi-history=old.txt", "--rsi-history=new.txt")
+    project.makefile(".txt", old=f"{system} old", new=f"{system} new")
+    done = measure("make", "strict", "--rsi-history=old.txt", "--rsi-history=new.txt")
     assert done.record["claims"]["improves"]["verdict"] == verdict
     # Of 200 rows, 150 expect "no". On each of those, a reader gains (1 - 0.75) * 2.
     gain = {"Majority": 0, "Reader": 0.375}[system]
