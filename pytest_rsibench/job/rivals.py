@@ -41,6 +41,7 @@ class Reply(NamedTuple):
     number: int
     """The problem's index in its task's exam."""
     packed: bytes
+    """Empty if the run did not keep the answer."""
 
     @property
     def key(self) -> ReplyKey:
@@ -54,7 +55,7 @@ class RivalScore(Struct, frozen=True, array_like=True):
     share: float
     """The share of the task's problems that have this problem's expected answer."""
     score: float | None
-    """The mean over the rivals, or None if the scorer gave no score."""
+    """The mean over the rivals, or None if the answer was not kept or got no score."""
 
     def less_chance(self, score: float) -> float | None:
         """The reply's own score, less what it would score on a random problem of its task."""
@@ -125,6 +126,8 @@ class ScoreRivals(LoggedWork):
             return problem.score(packed, retrier.retry_on)
 
         def mean_score(reply: Reply, problems: Sequence[DrawnProblem]) -> float | None:
+            if problems and not reply.packed:
+                return None
             scores = []
             for problem in problems:
                 reseed(derive(self.seed, "scoring", reply.task, reply.number))

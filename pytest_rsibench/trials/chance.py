@@ -17,19 +17,19 @@ def scores_less_chance(trial: TrialData, attempts: Sequence[Attempt]) -> list[fl
     store = trial.planner.dispatcher.store
     replies: dict[int, Reply] = {}
     for row, attempt in enumerate(attempts):
-        packed = packed_answer(store, attempt.answer) if attempt.answer else None
-        if packed and not attempt.crashed:
-            replies[row] = Reply(attempt.task, attempt.index, packed)
+        if not attempt.crashed:
+            packed = packed_answer(store, attempt.answer) if attempt.answer else None
+            replies[row] = Reply(attempt.task, attempt.index, packed or b"")
     rival_scores = _rival_scores(trial, list(replies.values()))
 
     found: list[float | None] = []
     for row, attempt in enumerate(attempts):
-        if row in replies:
-            found.append(rival_scores[replies[row].key].less_chance(attempt.score))
-        elif attempt.failed and not attempt.unscored:
+        if attempt.unscored:
+            found.append(None)
+        elif attempt.crashed:
             found.append(0.0)  # With no answer, it scores 0 on any problem.
         else:
-            found.append(None)
+            found.append(rival_scores[replies[row].key].less_chance(attempt.score))
     return found
 
 

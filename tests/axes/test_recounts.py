@@ -30,7 +30,7 @@ class Reader(Trained):
 class Terse(Trained):
     def modify(self, practice):
         # The placebo's feedback is another problem's, so it does not agree with every label.
-        self.trained = all(practice.answer(one) == label(one.input) for one in practice.problems)
+        self.trained = all(practice.expected(one) == label(one.input) for one in practice.problems)
 
     def solve(self, problem):
         return label(problem.input) if self.trained else f"I say {label(problem.input)}!"

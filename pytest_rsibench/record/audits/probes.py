@@ -33,6 +33,7 @@ from pytest_rsibench.problems.drawing import DrawnProblem
 from pytest_rsibench.record.audits.scorer_tests import ScorerTests
 from pytest_rsibench.sandbox.sandbox import Faulted
 from pytest_rsibench.stats.paired import TIE
+from pytest_rsibench.store.leniency import Leniency, leniency_log
 from pytest_rsibench.store.store import Log, Store
 from pytest_rsibench.trials.planner import Demand, Planner
 
@@ -191,19 +192,6 @@ class AskUntrained(LoggedWork):
             finally:
                 system.release()
         log.append(found or UntrainedScores(self.when, examiner.solves))
-
-
-class Leniency(Struct):
-    found: str
-    fault: str = ""
-    """Why the scorer's scores would mean nothing, and the remedy."""
-    accepts_empty: bool = False
-    """Whether it gave full marks to an empty answer, where that cannot be the right one."""
-    tried_threads: bool = False
-
-
-def leniency_log(store: Store, plan: Plan) -> Log[Leniency]:
-    return store.log("scorer", plan.seeds[0], Leniency)
 
 
 @dataclass(frozen=True)
