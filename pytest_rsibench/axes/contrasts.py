@@ -84,7 +84,8 @@ def less_chance(control: Arm) -> SecondTest:
         title="on scores less chance",
         failure="The lead may come from giving the commonest answer, or from listing several.",
         measure=lambda trial: against(trial, control, lead_less_chance),
-        applies=lambda plan: plan.is_from_table,
+        applies=lambda plan: plan.rivals > 0,
+        scores=lambda plan: 2 * plan.claim_problems * plan.rivals,
     )
 
 

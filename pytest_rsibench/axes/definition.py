@@ -167,6 +167,8 @@ class SecondTest:
     applies: Callable[[Plan], bool] = lambda plan: True
     needs: Callable[[Plan], Iterable[Need]] = lambda plan: []
     """The most exams that `measure` can add at one seed."""
+    scores: Callable[[Plan], int] = lambda plan: 0
+    """The most calls to the scorer that it makes at one seed, beside those of its exams."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -207,6 +207,7 @@ def prepare(
         kind=kind,
         suite_files=tuple(map(Path, suite.sources)),
         heldout_rows=heldout_rows,
+        rivals=suite.rivals,
         is_from_table=bool(suite.data and suite.data.columns),
     )
     facts = Facts(

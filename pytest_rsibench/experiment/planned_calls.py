@@ -6,7 +6,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from pytest_rsibench.axes.claims import CLAIMS
+from pytest_rsibench.axes.definition import ClaimDefinition
 from pytest_rsibench.experiment.measured import Measured, needs_of
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.plan.arms import NO_GOALS
@@ -47,12 +47,13 @@ def second_phase(plan: Plan, names: Collection[str]) -> list[Calls]:
     """The calls that are made only if they can change a finding of these axes and claims."""
     calls: list[Calls] = []
     needs = needs_of(plan, names)
-    for name, claim in CLAIMS.items():
-        if name not in names:
+    for name, claim in definitions(plan).items():
+        if name not in names or not isinstance(claim, ClaimDefinition):
             continue
         for test in claim.second_tests(plan):
             more = [*needs, *at_claim_size(plan, test.needs(plan))]
-            calls.append(_added(f"{name}: {test.name}", _rows(plan, needs), _rows(plan, more)))
+            row = _added(f"{name}: {test.name}", _rows(plan, needs), _rows(plan, more))
+            calls.append(row._replace(scores=row.scores + len(plan.seeds) * test.scores(plan)))
             needs = more
     return calls
 

@@ -78,7 +78,7 @@ def rescore(
             seeds=tuple(old.seeds),
             kind=stored_kind(old.protocol, run.manifest.versions, old.kind.stops_early),
             has_goals=suite.has_goals,
-            is_from_table=bool(suite.data and suite.data.columns),
+            rivals=suite.rivals,
             limits=replace(
                 request.limits,
                 retry_on=(*request.limits.retry_on, *errors),

@@ -20,6 +20,7 @@ from pytest_rsibench.job.main import Job
 from pytest_rsibench.job.pretests import tasks_to_pretest
 from pytest_rsibench.job.remote_system import broken, call_factory
 from pytest_rsibench.job.retry import Retrier
+from pytest_rsibench.job.rivals import most_rivals
 from pytest_rsibench.plan.factory import Traits
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.references import Reference
@@ -79,6 +80,8 @@ class SuiteFacts:
     most_rows: int | None = None
     """How many problems the largest held-out task has, if every one of them is finite."""
     needs_pretests: bool = False
+    rivals: int = 0
+    """The most rivals that one reply is scored against, for its score less chance."""
 
 
 @dataclass(frozen=True)
@@ -192,6 +195,7 @@ class SuiteProbe:
             folders=suite._folders,
             most_rows=int(max(rows)) if all(rows) else None,
             data=suite._data,
+            rivals=max(map(most_rivals, suite.heldout), default=0),
             needs_pretests=bool(tasks_to_pretest(suite)),
             example=_example(suite) if suite._data else None,
             sources=hash_files(

@@ -68,6 +68,13 @@ def rivals_log(store: Store, seed: int) -> Log[RivalScore]:
     return store.log("rivals", seed, RivalScore)
 
 
+def most_rivals(task: Task) -> int:
+    """For one reply. It is 0 unless the task is a data suite's, with no files and two answers."""
+    if len(set(getattr(task, "_expected_texts", ()))) < 2:
+        return 0
+    return MOST_RIVALS if getattr(task, "_has_built_in_scorer", False) else 1
+
+
 class Rivals:
     """Chooses rivals among a task's rows. `answers` has each row's expected answer, as text."""
 

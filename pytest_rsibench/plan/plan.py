@@ -82,6 +82,8 @@ class Plan:
     kind: Kind = field(default_factory=Trained)
     suite_files: tuple[Path, ...] = ()
     """The suite's source and data."""
+    rivals: int = 0
+    """The most rivals that a reply is scored against. 0 if there are no scores less chance."""
     is_from_table: bool = False
     """Whether `from_file` or `from_rows` made the suite. Remedies then name their arguments."""
     heldout_rows: tuple[int | None, ...] = ()

@@ -1,4 +1,4 @@
-"""A lead must hold on scores less chance, and `learns` must hold when replies are read leniently."""
+"""A lead must hold on scores less chance, and `learns` must hold on a lenient reading."""
 
 import json
 from pathlib import Path
@@ -112,6 +112,13 @@ def test_rescore_scores_the_rivals_with_its_own_scorer(measure, project):
     # On a row with "no", "yes" scored 0 - 1 less chance. "no" scored 1 - 0, and now scores 1 - 1.
     assert before > 0
     assert after == pytest.approx(before / 2)
+
+
+@pytest.mark.parametrize(("suite", "rivals"), [("lax", 1), ("strict", 4)])
+def test_the_plan_lists_the_rival_scorings_apart(measure, suite, rivals):
+    done = measure("Reader", suite, *SMALL, "--rsi-problems=30", "--rsi-plan")
+    [row] = [line for line in done.text.splitlines() if "improves: less-chance" in line]
+    assert row.split()[-1] == str(4 * 2 * 30 * rivals)
 
 
 def test_no_rival_is_scored_without_a_gain(measure):
