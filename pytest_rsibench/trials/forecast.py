@@ -47,7 +47,10 @@ class Workload(NamedTuple):
 
 def exams(plan: Plan, arm: Arm, cycles: Iterable[int], split: str = "heldout") -> list[Need]:
     """An arm's exams on a whole split, after each of these cycles."""
-    problems = len(getattr(plan, split)) * plan.sizes.problems
+    most = plan.sizes.problems
+    problems = len(getattr(plan, split)) * most
+    if split == "heldout" and plan.heldout_rows:
+        problems = sum(min(rows or most, most) for rows in plan.heldout_rows)
     return [Need(arm, cycle, split, problems) for cycle in cycles]
 
 

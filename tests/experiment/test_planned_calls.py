@@ -72,7 +72,7 @@ def gepa():
 """
 COMMAND = 'command(solve="sh {project}/solve.sh", learn="sh {project}/learn.sh {state}")'
 TRAINED = ("--rsi-cycles=2", "--rsi-budget=30", "--rsi-problems=20", "--rsi-axes=none")
-HISTORY = ("--rsi-history=v*.txt", "--rsi-seeds=2")
+HISTORY = ("--rsi-history=v*.txt", "--rsi-seeds=2", "--rsi-problems=30")
 KINDS = {
     "class": ("--rsi-system=counted:Learner", *TRAINED, "--rsi-budget=20", "--rsi-axes=itq"),
     "command": (f"--rsi-system={COMMAND}", *TRAINED),
@@ -115,13 +115,17 @@ def rows_of(plan):
 def test_the_plan_is_at_most_a_little_above_the_calls_that_are_made(measure, calls, kind):
     if kind == "adapter":
         pytest.importorskip("gepa")
-    planned = rows_of(measure(*KINDS[kind], "--rsi-plan"))["total"]
+    rows = rows_of(measure(*KINDS[kind], "--rsi-plan"))
     assert calls.read_text() == ""
 
     assert measure(*KINDS[kind]).code == 0
-    for call, most in planned.items():
+    names = list(rows)
+    # No audit finds anything here, so its allowance must not be needed.
+    apart = [name for name in names[names.index("total") + 1 :] if name != "confirming an audit"]
+    for call, planned in rows["total"].items():
         made = calls.read_text().split().count(call)
-        assert made <= most <= 1.3 * made, call
+        assert made <= planned + sum(rows[name][call] for name in apart), call
+        assert planned <= 1.3 * made, call
 
 
 def dollars(plan):

@@ -21,6 +21,11 @@ def test_an_exam_that_two_checks_need_counts_once():
     assert forecast(plan, needs) == {"system": Workload(1, 4, 40, 3, 30)}
 
 
+def test_an_exam_has_no_more_problems_than_its_tasks_have_rows():
+    plan = plan_of(heldout_rows=(2, 9))
+    assert forecast(plan, exams(plan, SYSTEM, [0]))["system"].solves == 2 + 5
+
+
 def test_one_shot_has_one_cycle_with_the_whole_budget():
     plan = plan_of()
     assert forecast(plan, final_exam(plan, ONE_SHOT)) == {"one-shot": Workload(1, 1, 40, 1, 10)}
