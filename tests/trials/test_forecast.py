@@ -12,7 +12,18 @@ from pytest_rsibench.trials.forecast import Workload, exams, final_exam, forecas
 
 def plan_of(**fields):
     sizes = Sizes(cycles=4, budget=10, problems=5)
-    return Plan(SimpleNamespace(text="agent:Agent"), None, (0,), sizes, Limits(), {}, ("a", "b"), (), False, **fields)
+    return Plan(
+        SimpleNamespace(text="agent:Agent"),
+        None,
+        (0,),
+        sizes,
+        Limits(),
+        {},
+        ("a", "b"),
+        (),
+        False,
+        **fields,
+    )
 
 
 def test_an_exam_that_two_checks_need_counts_once():
