@@ -19,6 +19,7 @@ from pytest_rsibench.plan.kinds import Kind
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.stats.intervals import Rules
 from pytest_rsibench.store.entries import Attempt, Cycle, Failure, Fault
+from pytest_rsibench.trials.breaks import ask_falls_again
 from pytest_rsibench.trials.forecast import Need, exams
 from pytest_rsibench.trials.trial import VOID_RUN, TrialData
 
@@ -131,6 +132,13 @@ class AxisDefinition(Definition):
     """Why its score is 0, from its metrics."""
     curve: Literal["training", "shift"] | None = None
     """The phase whose curve the reports draw from its details."""
+
+    def read(self, trial: TrialData, task: str | None) -> Reading:
+        reading = super().read(trial, task)
+        # An axis examines every version of a history. One of its checks then follows up the falls.
+        if reading.cells and (task is None or [task] == trial.planner.wanted_tasks[-1:]):
+            ask_falls_again(trial.planner, trial.seed, trial.problem_limit)
+        return reading
 
     def controls(self, plan: Plan) -> list[Arm]:
         shown = (arm for arm in plan.controls if arm.has_curve)

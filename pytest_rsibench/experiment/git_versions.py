@@ -7,6 +7,7 @@ branches are never touched. The copies are removed when the process ends.
 import atexit
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -16,6 +17,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from pytest_rsibench.common.secrets import without_secrets
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.plan.versions import Tree
 from pytest_rsibench.store.version_files import is_dependency
@@ -29,6 +31,7 @@ _SET_FOR_HOOKS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE"
 _SUBMODULE_MODE = "160000"
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\n")
 _LARGEST_POINTER = 1024
+_LONGEST_SUBJECT = 100
 
 
 class Repository:
@@ -36,10 +39,15 @@ class Repository:
         done = _run_git(folder, "rev-parse", "--show-toplevel")
         if done.returncode:
             raise InputError(_why_no_repository(folder, os.fsdecode(done.stderr)))
+        self._folder = folder
         self.top = Path(os.fsdecode(done.stdout).removesuffix("\n")).resolve()
 
     def revisions(self, text: str) -> list[tuple[str, str]]:
-        """The name and commit of each version that `REV`, `A..B` or `.` stands for."""
+        """The name and commit of each version that `REV`, `A..B` or `.` stands for.
+
+        `A..B -- PATH` is A, and those of the later commits that touch PATH.
+        """
+        text, paths = _split_paths(text)
         if text == WORKING_TREE:
             return [("the working tree", WORKING_TREE)]
         if "..." in text:
@@ -56,9 +64,26 @@ class Repository:
         if _git(self.top, "merge-base", start, end) is None:
             remedy = _FETCH if self._is_shallow() else "Name each by itself."
             raise InputError(f"--rsi-history: no commits lead from {first} to {last}. {remedy}")
-        later = _git(self.top, "rev-list", "--first-parent", "--reverse", f"{start}..{end}") or ""
+        listing = "rev-list", "--first-parent", "--reverse", f"{start}..{end}", "--", *paths
+        later = _git(self._folder, *listing) or ""
+        if paths and not later:
+            raise InputError(
+                f"--rsi-history: no commit after {first} and up to {last} touches "
+                f"{shlex.join(paths)}. Name paths of the repository, as seen from {self._folder}."
+            )
         named = [(last if commit == end else commit[:8], commit) for commit in later.split()]
         return [(first, start), *named]
+
+    def subject(self, commit: str) -> str:
+        """The first line of a commit's message. The working tree has none."""
+        if commit == WORKING_TREE:
+            return ""
+        printed = _git(self.top, "rev-list", "-1", "--encoding=UTF-8", "--format=%s", commit, "--")
+        # Its first line is the commit's id. Masking comes first, since a cut could split a secret.
+        subject = " ".join(without_secrets((printed or "").partition("\n")[2]).split())
+        if len(subject) > _LONGEST_SUBJECT:
+            return f"{subject[: _LONGEST_SUBJECT - 3]}..."
+        return subject
 
     def copy(self, commit: str, leave_out: Path) -> Tree:
         """`leave_out` is the folder of runs, which is no part of the working tree's version."""
@@ -157,6 +182,26 @@ class Repository:
 
     def _is_shallow(self) -> bool:
         return _git(self.top, "rev-parse", "--is-shallow-repository") == "true"
+
+
+def _split_paths(text: str) -> tuple[str, list[str]]:
+    """The revisions of an entry, and the paths after its ` -- `, which are quoted as in a shell."""
+    revisions, *rest = re.split(r"\s+--(?:\s+|$)", text, maxsplit=1)
+    if not rest:
+        return text, []
+    try:
+        paths = shlex.split(rest[0])
+    except ValueError:
+        raise InputError(
+            f"--rsi-history: git:{text} has a quote or an escape that is not closed. Put a path "
+            "with a space or an apostrophe in double quotes."
+        ) from None
+    if not paths or ".." not in revisions:
+        raise InputError(
+            f"--rsi-history: git:{text} needs a range before `--`, and a path after it, as in "
+            "'git:v1..HEAD -- prompts/'."
+        )
+    return revisions, paths
 
 
 def _why_no_repository(folder: Path, errors: str) -> str:

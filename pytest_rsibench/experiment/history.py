@@ -241,6 +241,15 @@ def _natural(name: str) -> list[tuple[int, str]]:
     ]
 
 
+class _Named(NamedTuple):
+    """A version that an entry stands for, before its files are read."""
+
+    name: str
+    value: Path | str
+    tree: Tree | None = None
+    subject: str = ""
+
+
 class _Finder:
     def __init__(
         self,
@@ -258,12 +267,12 @@ class _Finder:
 
     def versions(self, entries: Sequence[str], seed: int | None) -> tuple[Version, ...]:
         found = [one for entry in entries for one in self._expand(entry, seed)]
-        trees = [tree for _, _, tree in found if tree]
+        trees = [one.tree for one in found if one.tree]
         if trees and self._system:
             prepare_imports(self._repository, trees, *self._system)
         versions: list[Version] = []
         before: dict[str, bytes] | None = None
-        for name, value, tree in found:
+        for name, value, tree, subject in found:
             unhashed = self._unhashed(value, tree)
             now = self._contents(value, unhashed)
             if _needs_own_name(digest(_part(now)), value, unhashed, versions):
@@ -278,7 +287,15 @@ class _Finder:
             part = _part(now)
             self.blobs[part] = None
             versions.append(
-                Version(printable(name), digest(part), value, tree, tuple(changed), unhashed)
+                Version(
+                    printable(name),
+                    digest(part),
+                    value,
+                    tree,
+                    tuple(changed),
+                    unhashed,
+                    printable(subject),
+                )
             )
             before = now
         return tuple(versions)
@@ -315,19 +332,19 @@ class _Finder:
     def _repository(self) -> Repository:
         return Repository(self._root)
 
-    def _expand(self, entry: str, seed: int | None) -> list[tuple[str, Path | str, Tree | None]]:
-        """The name, the value and any tree of each version that an entry stands for."""
+    def _expand(self, entry: str, seed: int | None) -> list[_Named]:
         if entry.startswith("name:"):
             text = entry.removeprefix("name:")
-            return [(text if len(text) <= 60 else f"{text[:57]}...", text, None)]
+            return [_Named(text if len(text) <= 60 else f"{text[:57]}...", text)]
         if entry.startswith("git:"):
             repository = self._repository
             revisions = repository.revisions(entry.removeprefix("git:"))
             _check_count(entry, len(revisions))
-            trees = [
-                (name, repository.copy(commit, self._runs_folder)) for name, commit in revisions
-            ]
-            return [(name, tree.copy, tree) for name, tree in trees]
+            commits = []
+            for name, commit in revisions:
+                tree = repository.copy(commit, self._runs_folder)
+                commits.append(_Named(name, tree.copy, tree, repository.subject(commit)))
+            return commits
         names = _matches(entry.replace(_SEED, "[0-9]*"), self._root, entry)
         to_type = names
         if _is_per_seed(entry):
@@ -338,7 +355,7 @@ class _Finder:
             to_type = list(map(_with_seed_placeholder, of_seed))
         _check_count(entry, len(names))
         _check_order(entry, to_type)
-        return [(name, (self._root / name).resolve(), None) for name in names]
+        return [_Named(name, (self._root / name).resolve()) for name in names]
 
 
 def _part(contents: Mapping[str, bytes]) -> bytes:

@@ -170,6 +170,7 @@ class Run:
         }
         return Manifest(
             versions=request.kind.versions_to_resume(),
+            subjects={one.name: one.subject for one in request.kind.every_version if one.subject},
             settings={one.flag: values[one.name] for one in OPTIONS.values() if one.fixed},
             suite=SuiteIdentity(
                 {split: list(tasks) for split, tasks in facts.split.items()},

@@ -299,6 +299,7 @@ def _history_settings(request: Request) -> HistorySettings | None:
     return HistorySettings(
         entries=[str(entry) for entry in request.values["history"]],
         versions=[version.name for version in versions],
+        subjects=[version.subject for version in versions],
         is_single=request.kind.over_problems,
         stops_early=request.values["stop_early"] and request.kind.over_problems,
     )

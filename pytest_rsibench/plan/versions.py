@@ -53,3 +53,10 @@ class Version:
     """Its files that the version before it lacks, or has with other content."""
     unhashed: tuple[Path, ...] = ()
     """Places that are no part of its content, such as those where a system may write."""
+    subject: str = ""
+    """The first line of its commit's message, if it is a commit."""
+
+
+def labelled(name: str, subject: str) -> str:
+    """A version as the reports show it."""
+    return f'{name} "{subject}"' if subject else name

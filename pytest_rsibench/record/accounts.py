@@ -63,6 +63,11 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
                 _add_exam(spend, attempts)
                 add_losses(spend, losses[exam.path.name])
                 accounts.failures += _exam_failures(arm, seed, number, attempts)
+    for log_of_repeats in store.repeats():
+        # Their calls and costs count. Their faults do not, since failures bear on verdicts.
+        payers[log_of_repeats.path.name] = SYSTEM.name
+        _add_exam(accounts.budget[SYSTEM.name], log_of_repeats.read())
+        add_losses(accounts.budget[SYSTEM.name], losses[log_of_repeats.path.name])
     payers[leniency_log(store, plan).path.name] = FROZEN.name
     untrained = untrained_log(store, plan.seeds[0])
     payers[untrained.path.name] = FROZEN.name

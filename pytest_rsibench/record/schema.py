@@ -9,6 +9,7 @@ from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Measurement
 from pytest_rsibench.contract.suite import DataFacts
 from pytest_rsibench.plan.kinds import Kind, stored_kind
+from pytest_rsibench.plan.versions import labelled
 from pytest_rsibench.stats import paired
 from pytest_rsibench.stats.crossed import Cell
 from pytest_rsibench.stats.intervals import Interval, Rules
@@ -78,16 +79,26 @@ class HistorySettings(Struct):
     is_single: bool
     """Whether there is one run of versions. Its intervals are then over problems."""
     stops_early: bool = False
+    subjects: list[str] = []
+    """Each version's commit subject, or "" if it is no commit. There are none before scoring 4."""
 
 
 class BestVersion(Struct):
-    """The version that did best on a third of the problems, and its gain on the rest."""
+    """The version with the highest score, and its gain over the first.
+
+    From scoring 4 it is chosen and scored on all problems, and the interval is Bonferroni's.
+    Before, it was chosen on a third of the problems and scored on the rest.
+    """
 
     name: str
     gain: float
     interval: Interval | None
     chosen_on: int
     scored_on: int
+    number: int | None = None
+    """Its place in `settings.history.versions`. Null before scoring 4."""
+    ties: list[int] = []
+    """The places of the versions that cannot be told apart from it, highest score first."""
 
 
 class Settings(Struct, kw_only=True):
@@ -310,6 +321,13 @@ class Record(Struct, kw_only=True):
     def version_names(self) -> list[str]:
         """Oldest first. There are none if the run made its states."""
         return self.settings.history.versions if self.settings.history else []
+
+    @property
+    def version_labels(self) -> list[str]:
+        """Each version's name, with its subject if it is a commit."""
+        subjects = self.settings.history.subjects if self.settings.history else []
+        names = self.version_names
+        return list(map(labelled, names, subjects + [""] * len(names)))
 
     @property
     def alpha(self) -> float:

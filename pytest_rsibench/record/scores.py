@@ -32,6 +32,7 @@ from pytest_rsibench.stats import Convergence, pareto_front
 from pytest_rsibench.stats.crossed import Cell, estimate
 from pytest_rsibench.stats.descriptive import harmonic_mean
 from pytest_rsibench.stats.intervals import Interval, mean_interval
+from pytest_rsibench.stats.paired import TIE
 
 Standings = list[tuple[Measurement, FinalScore]]
 
@@ -201,10 +202,10 @@ def band(curves: Curves, alpha: float) -> tuple[list[float], list[float]]:
 
 
 def best_version(record: Record) -> BestVersion | None:
-    """The best version of a history, without the luck of having been chosen.
+    """The version of a history with the highest score, and those that tie with it.
 
-    The best of twenty equal versions seems well ahead on the problems that chose it. So it is
-    chosen on a third of the problems, and its gain is measured on the rest.
+    The best of twenty equal versions seems well ahead on the problems that chose it. So the
+    significance level is shared among the versions: each interval then holds, whichever is chosen.
     """
     names, found = record.version_names, evidence(record, CURVES["training"])
     if not names or isinstance(found, Gap):
@@ -214,21 +215,47 @@ def best_version(record: Record) -> BestVersion | None:
         return None
     gains = {number: cells_of(found, f"version {number}", "weight") for number in later}
     gains[0] = [cell._replace(value=0.0) for cell in gains[later[0]]]
-    # The ids are hashes, so their order has nothing to do with the problems.
     problems = sorted({(cell.task, cell.problem or "") for cell in gains[0]})
-    choosing = set(problems[::3])
     if len(problems) < 2:
         return None
+    if record.scoring < 4:
+        return _best_on_a_third(record, gains, problems)
+    best, *others = _ranked(gains)
+    alpha = record.alpha / len(others)
+    ties = []
+    for other in others:
+        pairs = zip(gains[best], gains[other], strict=True)
+        leads = [ours._replace(value=ours.value - theirs.value) for ours, theirs in pairs]
+        lead = estimate(leads, record.rules).interval(alpha)
+        if lead is None or lead[0] <= TIE:
+            ties.append(other)
+    gain = estimate(gains[best], record.rules)
+    interval = gain.interval(alpha) if best else None
+    return BestVersion(names[best], gain.value, interval, len(problems), len(problems), best, ties)
+
+
+def _ranked(gains: dict[int, list[Cell]]) -> list[int]:
+    """The versions from the highest score down. Of equal ones, the latest comes first."""
+
+    def standing(number: int) -> tuple[float, int]:
+        return round(sum(cell.value for cell in gains[number]), 9), number
+
+    return sorted(gains, key=standing, reverse=True)
+
+
+def _best_on_a_third(
+    record: Record, gains: dict[int, list[Cell]], problems: list[tuple[str, str]]
+) -> BestVersion:
+    """The rule before scoring 4: choose on a third of the problems, and score on the rest."""
+    # The ids are hashes, so their order has nothing to do with the problems.
+    choosing = set(problems[::3])
 
     def share(number: int, *, chooses: bool) -> list[Cell]:
         return [
             cell for cell in gains[number] if ((cell.task, cell.problem) in choosing) == chooses
         ]
 
-    def standing(number: int) -> tuple[float, int]:
-        return round(sum(cell.value for cell in share(number, chooses=True)), 9), number
-
-    best = max(gains, key=standing)
+    best = _ranked({number: share(number, chooses=True) for number in gains})[0]
     gain = estimate(share(best, chooses=False), record.rules)
-    scored_on = len(problems) - len(choosing)
-    return BestVersion(names[best], gain.value, gain.interval(), len(choosing), scored_on)
+    name, scored_on = record.version_names[best], len(problems) - len(choosing)
+    return BestVersion(name, gain.value, gain.interval(), len(choosing), scored_on)

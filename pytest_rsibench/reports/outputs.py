@@ -25,7 +25,7 @@ Inputs = Mapping[Path, str]
 _CONFIGURATION = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
 _OF_A_RUN = (
     *("run.json", "record.json", "started.json", "events.jsonl"),
-    *("states", "trials", "exams"),
+    *("states", "trials", "exams", "repeats"),
 )
 _DESCRIPTOR = re.compile(r"/dev/(stdout|stderr|fd/\d+)|/proc/(self|\d+)/fd/\d+")
 

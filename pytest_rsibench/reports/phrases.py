@@ -21,6 +21,7 @@ from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE, PairedTest, fewest_s
 from pytest_rsibench.store.entries import Cost, Failure
 
 ABSENT = "-"
+_MOST_TIES = 6
 CONTRAST_COLUMNS = ("difference", "95% interval", "adjusted p", "w/t/l")
 
 
@@ -160,10 +161,22 @@ def best_version(record: Record) -> str:
     if best is None:
         return ""
     interval = f" ({span(best.interval, '+')})" if best.interval else ""
-    return (
-        f"The best version is {best.name}, as chosen on {count(best.chosen_on, 'problem')}. On the "
-        f"other {best.scored_on:,} it gains {number(best.gain, '+')}{interval} over the first."
-    )
+    gain = f"it gains {number(best.gain, '+')}{interval} over the first"
+    problems = count(best.chosen_on, "problem")
+    if best.number is None:
+        return (
+            f"The best version is {best.name}, as chosen on {problems}. On the other "
+            f"{best.scored_on:,} {gain}."
+        )
+    labels = dict(enumerate(record.version_labels))
+    standing = gain if best.number else "no later one scores as much"
+    sentence = f"The best version is {labels.get(best.number)}: on {problems} {standing}."
+    if not best.ties:
+        return f"{sentence} It is shown to be better than every other that was examined."
+    named = [labels.get(tie, ABSENT) for tie in best.ties[:_MOST_TIES]]
+    if len(best.ties) > _MOST_TIES:
+        named.append(f"{len(best.ties) - _MOST_TIES:,} more")
+    return f"{sentence} It cannot be told apart from {joined(named)}."
 
 
 def adjustments(record: Record) -> str:

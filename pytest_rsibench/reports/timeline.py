@@ -43,6 +43,22 @@ def short(value: object, longest: int) -> str:
     return f"{text[:half]} <{len(text) - 2 * half:,} more characters> {text[-half:]}"
 
 
+def title(step: Step) -> str:
+    """What a step's changes are put down to: itself, or a range if versions were skipped."""
+    if not step.skipped:
+        return step.label
+    return f"{len(step.skipped) + 1:,} versions together, {step.skipped[0].name} to {step.name}"
+
+
+def unconfirmed_text(timeline: Timeline, step: Step | None = None) -> str:
+    """On the problems that fell and are not called broken. It is empty if there are none."""
+    totals = timeline.unconfirmed(step)
+    if not totals:
+        return ""
+    reasons = ", ".join(f"{total:,} {finding}" for finding, total in sorted(totals.items()))
+    return f"{totals.total():,} scored lower, which may be chance ({reasons})"
+
+
 def score_text(step: Step) -> str:
     if step.score is None:
         return "not examined"
@@ -73,7 +89,8 @@ def _lines(timeline: Timeline, output: bool, whole: bool) -> Iterator[Line]:
     yield Line(f"{run.plan.system} on {run.suite}", "bold")
     yield Line(f"run {run.store.folder.name}, seed {timeline.seed}{others}")
     for step in timeline.steps:
-        yield from _step(timeline, step, output, whole)
+        if not step.is_skipped:
+            yield from _step(timeline, step, output, whole)
     yield from _outcomes(timeline)
     if not output and any(s.cycle.output or timeline.exam_output(s) for s in timeline.steps):
         yield from (Line(""), Line("The system printed something. Add --output to read it."))
@@ -81,7 +98,10 @@ def _lines(timeline: Timeline, output: bool, whole: bool) -> Iterator[Line]:
 
 def _step(timeline: Timeline, step: Step, output: bool, whole: bool) -> Iterator[Line]:
     yield Line("")
-    yield Line(f"{step.name}: {score_text(step)}, {changes_text(step)}", "bold")
+    yield Line(f"{title(step)}: {score_text(step)}, {changes_text(step)}", "bold")
+    if step.skipped:
+        yield from (Line(f"  {one.label} (not examined)", "light") for one in step.skipped)
+        yield Line(f"  {step.label}", "light")
     for fault in step.cycle.faults:
         yield Line(f"  {fault.kind}: {fault.message}", "yellow")
         yield from _quoted(fault.detail if output else "")
@@ -96,6 +116,8 @@ def _step(timeline: Timeline, step: Step, output: bool, whole: bool) -> Iterator
             named = (short(one.input, 60) if timeline.kept_answers else one.task for one in shown)
             more = ", ..." if total > len(shown) else ""
             yield Line(f"  {verb} {total:,}: {', '.join(named)}{more}", "green" if fixed else "red")
+    if timeline.unconfirmed(step):
+        yield Line(f"  {unconfirmed_text(timeline, step)}", "yellow")
     if output:
         # A state that did not change was not examined again.
         in_exam = timeline.exam_output(step) if step.changed or not step.cycle.number else ""
@@ -123,8 +145,20 @@ def _outcomes(timeline: Timeline) -> Iterator[Line]:
             yield from _outcome(outcome, timeline.kept_answers)
         if total > len(shown):
             yield Line(f"  and {total - len(shown):,} more, which `export --problems` has")
+    yield from _unconfirmed(timeline)
     if not timeline.kept_answers:
         yield from (Line(""), Line(NO_ANSWERS, "yellow"))
+
+
+def _unconfirmed(timeline: Timeline) -> Iterator[Line]:
+    if not timeline.unconfirmed():
+        return
+    yield Line("")
+    yield Line(f"{unconfirmed_text(timeline)}.", "bold")
+    yield Line("  Fixed problems are not asked again, so some of those may be chance too.")
+    shown, _ = timeline.outcomes(fixed=False, most=_MOST_PROBLEMS, finding="not asked again")
+    for outcome in shown:
+        yield from _outcome(outcome, timeline.kept_answers)
 
 
 def _outcome(outcome: Outcome, kept: bool) -> Iterator[Line]:

@@ -56,6 +56,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     debug: bool = False
     versions: dict[str, list[tuple[str, str]]] = {}
     """Each version's name and hash, by the seed of its run, or under "" for one history."""
+    subjects: dict[str, str] = {}
+    """The subject of each version that is a commit, by the version's name."""
 
     def __post_init__(self) -> None:
         if "the task split" in self.settings:

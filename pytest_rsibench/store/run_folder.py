@@ -228,7 +228,7 @@ def clear_out(home: Path, keep: int) -> None:
     for folder in (folder for some in kinds.values() for folder in some[keep:]):
         with suppress(filelock.Timeout, OSError), _lock(folder).acquire(blocking=False):
             (folder / _MANIFEST).unlink()
-            for name in ("states", "trials", "exams", "locks", RESCORING):
+            for name in ("states", "trials", "exams", "repeats", "locks", RESCORING):
                 shutil.rmtree(folder / name, ignore_errors=True)
             for name in ("events.jsonl", "reserve", "lock", FIRST_RECORD):
                 (folder / name).unlink(missing_ok=True)

@@ -30,6 +30,9 @@ from pytest_rsibench.store.state import DIGEST_LENGTH, digest
 
 Line = TypeVar("Line")
 
+REPEATS = (-1, -2, -3)
+"""The samples under which a version is asked again, to see whether a break repeats."""
+
 PIECE = 2**20
 """Bytes of a file that are in memory at one time."""
 
@@ -244,6 +247,9 @@ class Store:
         # The name includes the factory, because two factories can answer differently from one
         # state.
         name = digest(msgspec.json.encode([factory.text, state], order="sorted"))
+        if sample in REPEATS:
+            # They lie apart, since audits read every log among the exams.
+            return Log(self.folder / f"repeats/seed{seed:03}-{name}-repeat{-sample}.jsonl", Attempt)
         if sample:
             name += f"-{sample}"
         return Log(self.folder / f"exams/seed{seed:03}-{name}.jsonl", Attempt)
@@ -252,6 +258,10 @@ class Store:
         pattern = "exams/*.jsonl"
         if seed is not None:
             pattern = f"exams/seed{seed:03}-*.jsonl"
+        return [Log(path, Attempt) for path in sorted(self.folder.glob(pattern))]
+
+    def repeats(self, seed: int | None = None) -> list[Log[Attempt]]:
+        pattern = "repeats/*.jsonl" if seed is None else f"repeats/seed{seed:03}-*.jsonl"
         return [Log(path, Attempt) for path in sorted(self.folder.glob(pattern))]
 
     def set_aside(self, exam: Log[Attempt], folder: str) -> None:

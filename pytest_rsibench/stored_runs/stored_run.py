@@ -207,6 +207,7 @@ def refuse_damage(store: Store, plan: Plan, record: Record | None) -> None:
     for seed in plan.seeds:
         attempts = [attempt for log in store.exams(seed) for attempt in log.read()]
         solves += sum(not attempt.reused for attempt in attempts) + store.solves_set_aside(seed)
+        solves += sum(len(log.read()) for log in store.repeats(seed))
         problems = problems_log(store, seed)
         kept = {line.name for line in problems.read()}
         # Version 0.1 kept neither answers nor problems.

@@ -160,15 +160,35 @@ class Planner:
         self, arm: Arm, seed: int, state: State, problems: Collection[tuple[str, int]]
     ) -> None:
         """Have a deterministic system answer these problems once more, into a log of their own."""
-        side = Side(self.plan.factory_for(arm, seed, state), state, sample=ASKED_AGAIN)
-        log = side.attempts(self.dispatcher.store, seed)
+        self.ask_together(arm, seed, [state], problems, ASKED_AGAIN)
+
+    def ask_together(
+        self,
+        arm: Arm,
+        seed: int,
+        states: Sequence[State],
+        problems: Collection[tuple[str, int]],
+        sample: int,
+    ) -> None:
+        """Have these states answer only these problems, side by side, as a further sample."""
+        sides = tuple(Side(self.plan.factory_for(arm, seed, one), one, sample) for one in states)
+        logs = [side.attempts(self.dispatcher.store, seed) for side in sides]
         tasks = tuple(sorted({task for task, _ in problems}))
-        exam = Exam(self.plan, seed, (side,), tasks, only=frozenset(problems))
+        exam = Exam(self.plan, seed, sides, tasks, only=frozenset(problems))
 
-        def missing(attempts: list[Attempt]) -> Exam | None:
-            return exam if set(problems) - {attempt.key for attempt in attempts} else None
+        def answered() -> list[set[tuple[str, int]]]:
+            return [{attempt.key for attempt in log.read()} for log in logs]
 
-        self.dispatcher.obtain(log.path, log.read, missing)
+        def missing(done: list[set[tuple[str, int]]]) -> Exam | None:
+            return None if all(keys.issuperset(problems) for keys in done) else exam
+
+        paths = tuple(log.path for log in logs)
+        self.dispatcher.obtain(paths, answered, missing, locks=paths)
+
+    @property
+    def wanted_tasks(self) -> list[str]:
+        """The held-out tasks that the selected checks examine."""
+        return [task for task in self.plan.heldout if task in self._demand.tasks]
 
     def _sample(
         self,

@@ -50,6 +50,7 @@ class Details:
 
 def choose(timeline: Timeline) -> Details:
     first, *steps = timeline.steps
+    steps = [step for step in steps if not step.is_skipped]
     eventful = [step for step in steps if step.changed or step.cycle.faults]
     chosen = sorted(eventful, key=lambda step: -abs(step.gain or 0))[:_MOST_CYCLES]
     chosen.sort(key=lambda step: step.cycle.number)
