@@ -12,6 +12,7 @@ from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.plan.arms import NO_GOALS
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.record.audits import probes, scorer_tests
+from pytest_rsibench.trials.breaks import most_repeats
 from pytest_rsibench.trials.exam_order import MOST_ASKED_AGAIN
 from pytest_rsibench.trials.forecast import (
     Calls,
@@ -55,6 +56,9 @@ def second_phase(plan: Plan, names: Collection[str]) -> list[Calls]:
             row = _added(f"{name}: {test.name}", _rows(plan, needs), _rows(plan, more))
             calls.append(row._replace(scores=row.scores + len(plan.seeds) * test.scores(plan)))
             needs = more
+    if _needs(plan, AXES.keys() & names):
+        repeats = most_repeats(plan)
+        calls.append(Calls("whether breaks repeat", solves=repeats, scores=repeats))
     return calls
 
 

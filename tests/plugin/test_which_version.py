@@ -131,3 +131,15 @@ def test_commits_that_touch_a_path_are_shown_by_subject_and_skipped_ones_as_a_ra
     }.items():
         with pytest.raises(pytest_rsibench.InputError, match=message):
             measure(f"git:{entry}")
+
+
+def test_the_plan_lists_the_repeats_apart(run):
+    options = (
+        "--rsi-suite=rows.csv",
+        "--rsi-history=name:5 0",
+        "--rsi-history=name:9 0",
+        "--rsi-plan",
+    )
+    assert "whether breaks repeat 0 0 0 0 120 120" in run(*options, "--rsi-system=agent:Agent").text
+    assert "breaks" not in run(*options, "--rsi-system=agent:Agent", "--rsi-axes=none").text
+    assert "breaks" not in run(*options, "--rsi-system=agent:Fixed").text
