@@ -67,7 +67,10 @@ def rescore(
             folder.lock()
         source = measured.suite_source(request.suite or "", request, offered)
         source = replace(
-            source, for_training=run.plan.kind.trains, pretests=run.manifest.suite.pretests
+            source,
+            for_training=run.plan.kind.trains,
+            pretests=run.manifest.suite.pretests,
+            groups_near_copies=run.manifest.suite.groups_near_copies,
         )
         suite = jobs.run(SuiteProbe(source), run.store)
         _check_split(suite, old)

@@ -124,6 +124,8 @@ def _first_side_crashed(record: Record) -> str | None:
 
 @_audit(_MOST_LEFT_OUT, voids=True)
 def _most_left_out(record: Record) -> str | None:
+    if record.signs.mostly_leaked and _has_leaked_copies(record):
+        return f"More than half of the problems have leaked. {_LEAKED_COPIES}"
     if record.signs.mostly_leaked:
         return (
             f"More than half of the problems have leaked: {record.signs.mostly_leaked:,} stand in "
@@ -142,6 +144,8 @@ def _most_left_out(record: Record) -> str | None:
     }
     counts = {rule: record.adjustments.get(rule, 0) for rule in causes}
     found = [f"{count:,} {causes[rule]}." for rule, count in counts.items() if count]
+    if counts[LEAK] and _has_leaked_copies(record):
+        found.append(_LEAKED_COPIES)
     return f"More than half of the problems were left out. {' '.join(found)}"
 
 
@@ -365,6 +369,20 @@ def _leaked(record: Record) -> int:
     return most_counted(record.measurements, SEEN)
 
 
+_LEAKED_COPIES = (
+    "Some held-out rows are near copies of training rows. Keep such rows in one split, or have the "
+    "rows divided anew. If they are different problems, name a column of ids as `group`."
+)
+
+
+def _has_leaked_copies(record: Record) -> bool:
+    return bool(record.settings.data and record.settings.data.leaked_copies)
+
+
+def _leak_with_copies(record: Record, seen: int) -> str:
+    return f"{seen:,} examined problems had leaked, so {_effect_of_leak(record)}. {_LEAKED_COPIES}"
+
+
 def _effect_of_leak(record: Record) -> str:
     return "they are left out on both sides" if fails_closed(record) else "no gain on them counts"
 
@@ -374,6 +392,8 @@ def _leak_in_training(record: Record) -> str | None:
     seen = _leaked(record)
     if not seen:
         return None
+    if _has_leaked_copies(record):
+        return _leak_with_copies(record, seen)
     return (
         f"Training had drawn {seen:,} of the examined problems, counted over all seeds, so "
         f"{_effect_of_leak(record)}. Keep held-out problems out of the training tasks."
@@ -385,6 +405,8 @@ def _leak_in_versions(record: Record) -> str | None:
     seen = _leaked(record)
     if not seen:
         return None
+    if _has_leaked_copies(record):
+        return _leak_with_copies(record, seen)
     return (
         f"The inputs of {seen:,} examined problems stand in files that a later version added "
         f"or changed, so {_effect_of_leak(record)}. Judge it on problems that it has not seen."

@@ -18,6 +18,7 @@ from pytest_rsibench.job.identify import ProblemSet, kept_problems, problems_log
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm, every_arm
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.problems.lenient_reading import WORD, LenientReader
+from pytest_rsibench.record.audits.answer_costs import answer_costs
 from pytest_rsibench.record.audits.probes import (
     mostly_leaked,
     scorer_fault,
@@ -66,6 +67,7 @@ def read_signs(plan: Plan, store: Store) -> Signs:
     signs.scorer_fault = scorer_fault(plan, store)
     signs.mostly_leaked = mostly_leaked(plan, store)
     _add_final_exams(signs, plan, store)
+    signs.answer_costs = answer_costs(plan, store)
     signs.asked_again, signs.higher_again = _count_asked_again(plan, store)
     signs.commonest_crash = _commonest_crash(store)
     signs.commonest_test_error = commonest_test_error(store)
