@@ -123,10 +123,7 @@ def noise_of(cells: Sequence[Cell], design: Design) -> Noise | None:
         shared = (design.seeds * shared - total) / (design.seeds - 1)
     shared = min(max(shared, 0.0), total)
     noise = Noise(shared, total - shared, is_binary=is_binary)
-    # The spread of a few seeds is itself uncertain. Only what exceeds the expected spread by more
-    # than one standard error is put down to training.
-    expected = _variances(design, noise)[0]
-    unexplained = found.seed_variance - expected * (1 + math.sqrt(2 / max(design.seeds - 1, 1)))
+    unexplained = found.seed_variance - _variances(design, noise)[0]
     return replace(noise, training=max(unexplained, 0.0) * design.seeds)
 
 
