@@ -347,7 +347,11 @@ class Record(Struct, kw_only=True):
         is_current = self.scoring >= 3 and kind.has_exams
         has_rows = self.settings.data is not None or not kind.trains
         return Rules(
-            self.alpha, kind.over_problems, bounded=is_current, borrows=is_current and has_rows
+            self.alpha,
+            kind.over_problems,
+            bounded=is_current,
+            borrows=is_current and has_rows,
+            widens_ssm=self.scoring >= 4,
         )
 
     def built_in_axis(self, name: str) -> AxisDefinition | None:

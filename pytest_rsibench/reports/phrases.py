@@ -21,6 +21,7 @@ from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE, PairedTest, fewest_s
 from pytest_rsibench.store.entries import Cost, Failure
 
 ABSENT = "-"
+_NOTABLE_COST_RATIO = 1.5
 _MOST_TIES = 6
 CONTRAST_COLUMNS = ("difference", "95% interval", "adjusted p", "w/t/l")
 
@@ -195,7 +196,31 @@ def adjustments(record: Record) -> str:
     gain = record.contrasts.get("improves")
     if gain and gain.from_crashes is not None and gain.direction:
         clauses.append(_crash_clause(gain.from_crashes, gain.difference))
+    cost = _cost_clause(record)
+    if cost:
+        clauses.append(cost)
     return "".join(f"; {clause}" for clause in clauses)
+
+
+def _cost_clause(record: Record) -> str:
+    """Which side's answers cost much more. One side may use more tokens, and the other dollars."""
+    sides = record.kind.words.control, "the trained system"
+    if not record.kind.trains:
+        sides = record.version_names[0], record.version_names[-1]
+    amounts: dict[int, list[str]] = {}
+    for unit, costs in record.signs.answer_costs.items():
+        less, more = sorted(costs)
+        if more <= _NOTABLE_COST_RATIO * less * (1 + TIE):
+            continue
+        name = "dollars" if unit == "usd" else unit
+        amount = f"{name} where the other costs none"
+        if less:
+            times = f"{more / less:,.{2 if more < 2 * less else 1}f}".rstrip("0").rstrip(".")
+            amount = f"{times} times the {name}"
+        amounts.setdefault(costs.index(more), []).append(amount)
+    return "; ".join(
+        f"per answer, {sides[side]} costs {joined(some)}" for side, some in amounts.items()
+    )
 
 
 def _crash_clause(part: float, change: float) -> str:
@@ -213,8 +238,11 @@ def _crash_clause(part: float, change: float) -> str:
 def _rule_clauses(record: Record) -> dict[str, str]:
     words = record.kind.words
     if fails_closed(record):
+        data, leaked = record.settings.data, words.leaked
+        if data and data.leaked_copies:
+            leaked = "that had leaked, as near copies of training rows do"
         return {
-            LEAK: f"this leaves out {{}} {words.leaked}",
+            LEAK: f"this leaves out {{}} {leaked}",
             UNSCORED: "this leaves out {} that could not be scored",
             OUTAGE: "this leaves out {} in a row on which both sides scored 0, as in an outage",
             CONTROL_CRASH: f"{words.control} crashed, and so scored 0, on {{}}",
