@@ -196,7 +196,8 @@ class ClaimDefinition(Definition):
         if reading.reason:
             return reading
         tests = {test.name: partial(test.measure, trial) for test in self.second_tests(trial.plan)}
-        return replace(reading, second_tests=tests)
+        training = partial(trial.order.train_for, trial.seed, *self.second_needs(trial.plan))
+        return replace(reading, second_tests=tests, second_training=training)
 
     def second_tests(self, plan: Plan) -> list[SecondTest]:
         """The tests of the second phase that apply to this run."""

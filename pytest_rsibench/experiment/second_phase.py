@@ -11,7 +11,7 @@ The scheduler and `rescore` call it, in the main process or an xdist worker.
 import threading
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import partial
+from typing import TypeVar
 
 from msgspec import structs
 
@@ -26,6 +26,8 @@ from pytest_rsibench.option_table import BEATS
 from pytest_rsibench.record.assessment import assess
 from pytest_rsibench.record.evidence import contrast_topic
 from pytest_rsibench.record.schema import Record
+
+Result = TypeVar("Result")
 
 
 class SecondPhase:
@@ -62,15 +64,17 @@ class SecondPhase:
         with self._lock:
             if name not in self._readings:
                 readings = self._plain_readings(name)
-                tests = [test for reading in readings.values() for test in reading.second_tests]
-                # Once a test has failed, those after it could change nothing.
-                for test in dict.fromkeys(tests):
-                    if not self._is_supported_so_far(name, readings):
-                        break
-                    add_test = partial(_with_second_reading, readings, test)
-                    readings = self._for_each_seed(f"{name} {test}", add_test)
+                has_tests = any(reading.second_tests for reading in readings.values())
+                if has_tests and self._is_supported_so_far(name, readings):
+                    readings = self._carry_out(name, readings)
                 self._readings[name] = readings
             return self._readings[name]
+
+    def _carry_out(self, name: str, plain: dict[int, Reading]) -> dict[int, Reading]:
+        # Every seed trains first, since a system that is kept loaded is loaded again at each turn
+        # from training to exams.
+        self._for_each_seed(f"train {name}", lambda seed: plain[seed].second_training())
+        return self._for_each_seed(f"test {name}", lambda seed: _with_second_readings(plain[seed]))
 
     def _plain_readings(self, name: str) -> dict[int, Reading]:
         if any(Check(name, seed) not in self._checks for seed in self._seeds):
@@ -80,15 +84,15 @@ class SecondPhase:
         except (InputError, Unmeasurable):
             return {}  # The check that failed reports it.
 
-    def _for_each_seed(self, work: str, read: Callable[[int], Reading]) -> dict[int, Reading]:
-        """Every xdist worker needs all of these readings, so the workers share out the work."""
-        readings: dict[int, Reading] = {}
+    def _for_each_seed(self, work: str, function: Callable[[int], Result]) -> dict[int, Result]:
+        """Every xdist worker needs all of these results, so the workers share out the work."""
+        results: dict[int, Result] = {}
 
         def keep(seed: int) -> None:
-            readings[seed] = read(seed)
+            results[seed] = function(seed)
 
         self._dispatcher.share_out(keep, {f"{work} {seed}": seed for seed in self._seeds})
-        return readings
+        return results
 
     def _is_supported_so_far(self, name: str, readings: dict[int, Reading]) -> bool:
         """Whether the claim would be supported if it had no tests but those carried out so far.

@@ -16,6 +16,7 @@ Whichever check comes first carries them out, and the others wait for it.
 3. Each check then asks the planner for whatever else it needs: the checkpoints between the first
    state and the last, the shifted tasks, goals, and arms of its own. Those that it sets against
    each other are examined together too, and the rest alone.
+4. Once a claim's plain test is supported on all seeds, its second phase is trained, then examined.
 
 Once step 1 or 2b has shown the run to be void, no later step is taken.
 """
@@ -217,6 +218,11 @@ class ExamOrder:
             share_out(lambda one: self._final_state(SYSTEM, one), {str(one): one for one in seeds})
             share_out(lambda pair: self._train_for(*pair), longest)
             self._trained_ahead.add(stage)
+
+    def train_for(self, seed: int, *needs: Need) -> None:
+        """Do the training that leads up to these exams, and none of the exams."""
+        for need in needs:
+            self._train_for(seed, need)
 
     def _train_for(self, seed: int, need: Need) -> None:
         with unless_unmeasurable():

@@ -141,4 +141,5 @@ def test_one_objective_with_no_shift_cannot_show_recursive(project, run):
     improves, _, recursive = done.record["claims"].values()
     assert (improves["verdict"], recursive["verdict"]) == ("supported", "not measured")
     assert "Give the suite a shifted task" in recursive["reason"]
-    assert (done.record["adjustments"], [*done.record["budget"]]) == ({}, ["system", "frozen"])
+    assert done.record["adjustments"] == {}
+    assert [*done.record["budget"]] == ["system", "frozen", "placebo"]
