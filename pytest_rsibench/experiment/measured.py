@@ -207,6 +207,7 @@ def prepare(
         kind=kind,
         suite_files=tuple(map(Path, suite.sources)),
         heldout_rows=heldout_rows,
+        practice_rows=suite.practice_rows,
         rivals=suite.rivals,
         is_from_table=bool(suite.data and suite.data.columns),
     )

@@ -80,6 +80,8 @@ class SuiteFacts:
     most_rows: int | None = None
     """How many problems the largest held-out task has, if every one of them is finite."""
     needs_pretests: bool = False
+    practice_rows: dict[str, int] = field(default_factory=dict)
+    """How many problems each finite training or shifted task has."""
     rivals: int = 0
     """The most rivals that one reply is scored against, for its score less chance."""
 
@@ -186,7 +188,13 @@ class SuiteProbe:
         files = [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
         data_files = tuple(map(Path, suite.files))
         rows = [getattr(task, "distinct_problems", None) or 0 for task in suite.heldout]
+        practice_rows = {}
+        for task in (*suite.train, *suite.shifted):
+            count = getattr(task, "distinct_problems", None)
+            if count:
+                practice_rows[task.name] = int(count)
         return SuiteFacts(
+            practice_rows=practice_rows,
             name=suite.name,
             split={split: [task.name for task in some] for split, some in tasks.items()},
             sizes={size: int(getattr(suite, size)) for size in ("cycles", "budget", "problems")},

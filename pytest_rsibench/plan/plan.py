@@ -88,6 +88,8 @@ class Plan:
     """Whether `from_file` or `from_rows` made the suite. Remedies then name their arguments."""
     heldout_rows: tuple[int | None, ...] = ()
     """How many problems each held-out task has, if it is finite."""
+    practice_rows: dict[str, int] = field(default_factory=dict)
+    """How many problems each finite training or shifted task has."""
 
     @property
     def claim_problems(self) -> int:

@@ -47,11 +47,18 @@ class Workload(NamedTuple):
 
 def exams(plan: Plan, arm: Arm, cycles: Iterable[int], split: str = "heldout") -> list[Need]:
     """An arm's exams on a whole split, after each of these cycles."""
+    return [Need(arm, cycle, split, _most_problems(plan, split)) for cycle in cycles]
+
+
+def _most_problems(plan: Plan, split: str) -> int:
+    """The most problems that an exam or a cycle draws from a split. A task may have too few."""
     most = plan.sizes.problems
-    problems = len(getattr(plan, split)) * most
+    counts = [plan.practice_rows.get(task) for task in getattr(plan, split)]
     if split == "heldout" and plan.heldout_rows:
-        problems = sum(min(rows or most, most) for rows in plan.heldout_rows)
-    return [Need(arm, cycle, split, problems) for cycle in cycles]
+        counts = list(plan.heldout_rows)
+    if split == "shifted":  # Half of its problems are for training, and half for exams.
+        counts = [count and (count + 1) // 2 for count in counts]
+    return sum(min(count or most, most) for count in counts)
 
 
 def final_exam(plan: Plan, arm: Arm) -> list[Need]:
@@ -116,8 +123,8 @@ def _most_units(plan: Plan, arm: Arm, cycle: int) -> int:
 
 def training_problems(plan: Plan, cycle: int) -> int:
     """How many problems a cycle of the curriculum offers."""
-    tasks = plan.shifted if cycle > plan.sizes.cycles and plan.shifted else plan.train
-    return len(tasks) * plan.sizes.problems
+    is_shifted = cycle > plan.sizes.cycles and plan.shifted
+    return _most_problems(plan, "shifted" if is_shifted else "train")
 
 
 class Calls(NamedTuple):

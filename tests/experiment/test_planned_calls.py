@@ -49,6 +49,34 @@ class Learner:
     def set_state(self, state):
         self.known, self.scores = state["known"], state["scores"]
 
+LABELS = ["red", "green", "blue", "white"]
+labels = from_rows(
+    [{"input": f"Label {n}", "expected": LABELS[n % 4]} for n in range(100, 300)],
+    name="labels-v1",
+    scorer=scorer,
+)
+
+class Labeller:
+    def __init__(self):
+        self.state = {"labels": {}, "cycles": 0}
+
+    def modify(self, practice):
+        self.state["cycles"] += 1
+        for problem in practice.problems[: practice.remaining // 2]:
+            label = practice.expected(problem)
+            practice.score(problem, label)
+            self.state["labels"][number(problem.input) % 4] = label
+
+    def solve(self, problem):
+        note("solve")
+        return self.state["labels"].get(number(problem.input) % 4, "none")
+
+    def get_state(self):
+        return self.state
+
+    def set_state(self, state):
+        self.state = state
+
 class Version:
     def __init__(self, version):
         self.known = int(Path(version).read_text())
@@ -89,8 +117,8 @@ def calls(project, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("CALLS", str(path))
     project.makepyfile(counted=COUNTED)
     project.makefile(".sh", solve='echo solve >> "$CALLS"; echo 0', learn='cat >> "$1/notes"')
-    # Two of the versions are equal.
-    project.makefile(".txt", v1="1", v2="2", v3="2", v4="3")
+    # Two of the versions are equal, and the last breaks some problems.
+    project.makefile(".txt", v1="1", v2="3", v3="3", v4="2")
     return path
 
 
@@ -110,6 +138,13 @@ def rows_of(plan):
     return rows
 
 
+def listed_apart(rows, call):
+    """No audit finds anything in these runs, so the allowance for that must not be needed."""
+    names = list(rows)
+    apart = names[names.index("total") + 1 :]
+    return sum(rows[name][call] for name in apart if name != "confirming an audit")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_plan_is_at_most_a_little_above_the_calls_that_are_made(measure, calls, kind):
@@ -119,13 +154,24 @@ def test_the_plan_is_at_most_a_little_above_the_calls_that_are_made(measure, cal
     assert calls.read_text() == ""
 
     assert measure(*KINDS[kind]).code == 0
-    names = list(rows)
-    # No audit finds anything here, so its allowance must not be needed.
-    apart = [name for name in names[names.index("total") + 1 :] if name != "confirming an audit"]
     for call, planned in rows["total"].items():
         made = calls.read_text().split().count(call)
-        assert made <= planned + sum(rows[name][call] for name in apart), call
+        assert made <= planned + listed_apart(rows, call), call
         assert planned <= 1.3 * made, call
+
+
+@pytest.mark.slow
+def test_the_calls_of_a_second_phase_are_listed_apart(measure, calls):
+    args = ["--rsi-system=counted:Labeller", "--rsi-suite=counted:labels", "--rsi-claims=learns"]
+    args += ["--rsi-seeds=5", "--rsi-cycles=1", "--rsi-budget=16", "--rsi-problems=12"]
+    args += ["--rsi-axes=none"]
+    rows = rows_of(measure(*args, "--rsi-plan"))
+    assert rows["learns: silent"]["solve"] == 5 * 12
+
+    assert measure(*args).record["claims"]["learns"]["verdict"] == "supported"
+    for call, planned in rows["total"].items():
+        made = calls.read_text().split().count(call)
+        assert planned < made <= planned + listed_apart(rows, call), call
 
 
 def dollars(plan):
@@ -150,5 +196,5 @@ def test_a_pilot_with_a_smaller_budget_does_not_mislead(measure, budget, figures
 def test_a_command_s_cost_grows_with_the_problems_that_it_can_practise(measure, project):
     project.makefile(".sh", solve="pytest-rsibench spend --usd=1; echo 0")
     args = (f"--rsi-system={COMMAND}", *TRAINED, "--rsi-budget=200")
-    measure(*args, "--rsi-cycles=1", "--rsi-budget=2", "--rsi-problems=2")
+    measure(*args, "--rsi-cycles=1", "--rsi-budget=1", "--rsi-problems=1")
     assert dollars(measure(*args, "--rsi-plan")) == [2 * 20 + 2 * 20 + 9]

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 from pytest_rsibench.plan.arms import ONE_SHOT, SYSTEM, parse_control
+from pytest_rsibench.plan.factory import Traits
 from pytest_rsibench.plan.kinds import History
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.plan import Plan, Sizes
@@ -35,6 +36,13 @@ def test_an_exam_that_two_checks_need_counts_once():
 def test_an_exam_has_no_more_problems_than_its_tasks_have_rows():
     plan = plan_of(heldout_rows=(2, 9))
     assert forecast(plan, exams(plan, SYSTEM, [0]))["system"].solves == 2 + 5
+
+
+def test_a_command_practises_no_more_problems_than_a_cycle_offers():
+    traits = {"agent:Agent": Traits(practice_solves="per problem")}
+    plan = plan_of(train=("c", "d"), practice_rows={"c": 3}, traits=traits)
+    work = forecast(plan, exams(plan, SYSTEM, [4]))["system"]
+    assert (work.units, work.practice_solves) == (4 * (3 + 5), 4 * (3 + 5))
 
 
 def test_one_shot_has_one_cycle_with_the_whole_budget():
