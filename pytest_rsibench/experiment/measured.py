@@ -32,6 +32,7 @@ from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.suite_source import SuiteSource, find_suite, installed_suites
+from pytest_rsibench.record import files
 from pytest_rsibench.record.accounts import read_accounts
 from pytest_rsibench.record.audits.probes import Probes
 from pytest_rsibench.store.entries import Accounts
@@ -161,6 +162,9 @@ def prepare(
     source = replace(source, for_training=request.kind.trains)
     kind = request.kind
     suite = jobs.run(SuiteProbe(source), store)
+    if suite.data and suite.data.near_copies and not _groups_near_copies(request):
+        source = replace(source, groups_near_copies=False)
+        suite = jobs.run(SuiteProbe(source), store)
     if not kind.trains:
         _refuse_trained_controls(request)
     controls = []
@@ -231,6 +235,17 @@ def prepare(
     looks = tuple(request.seeds[count] for count in looks_before(request, request.seeds[-1]))
     has_gates = bool(request.minimums or request.required or request.baseline)
     return Measured(facts, plan, request.context.root, looks, has_gates, audits=not request.debug)
+
+
+def _groups_near_copies(request: Request) -> bool:
+    """A resumed run keeps the split that it had, and a run with a baseline takes the baseline's."""
+    if request.resume:
+        _, earlier = find_run(request.folder, request.resume, request.system.text)
+        return earlier.suite.groups_near_copies
+    if request.baseline:
+        data = files.load(request.baseline).settings.data
+        return bool(data and data.near_copies)
+    return request.groups_near_copies
 
 
 def _pretests(
