@@ -7,7 +7,7 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from pytest_rsibench.axes.definition import ClaimDefinition
-from pytest_rsibench.experiment.measured import Measured, needs_of
+from pytest_rsibench.experiment.measured import Measured, definitions, needs_of
 from pytest_rsibench.experiment.protocol import Run
 from pytest_rsibench.plan.arms import NO_GOALS
 from pytest_rsibench.plan.plan import Plan
