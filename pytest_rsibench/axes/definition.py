@@ -196,7 +196,10 @@ class ClaimDefinition(Definition):
         if reading.reason:
             return reading
         tests = {test.name: partial(test.measure, trial) for test in self.second_tests(trial.plan)}
-        training = partial(trial.order.train_for, trial.seed, *self.second_needs(trial.plan))
+        training = {
+            test.name: partial(trial.order.train_for, trial.seed, *test.needs(trial.plan))
+            for test in self.second_tests(trial.plan)
+        }
         return replace(reading, second_tests=tests, second_training=training)
 
     def second_tests(self, plan: Plan) -> list[SecondTest]:
@@ -204,10 +207,6 @@ class ClaimDefinition(Definition):
         if self.why_not(plan):
             return []
         return [test for test in self.second_phase if test.applies(plan)]
-
-    def second_needs(self, plan: Plan) -> list[Need]:
-        """The most exams that the second phase can add at one seed. `all_needs` leaves them out."""
-        return [need for test in self.second_tests(plan) for need in test.needs(plan)]
 
 
 def _require_training(trial: TrialData) -> None:

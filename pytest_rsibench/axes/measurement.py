@@ -134,8 +134,8 @@ class Reading:
     """How many of each task's problems were examined, if the run may stop before the last."""
     second_tests: Mapping[str, Callable[[], "Reading"]] = field(default_factory=dict)
     """For a claim: each test of its second phase, by name. Calling one carries it out."""
-    second_training: Callable[[], None] = lambda: None
-    """Does the training that those tests need, and none of their exams."""
+    second_training: Mapping[str, Callable[[], None]] = field(default_factory=dict)
+    """For each of those tests: what does the training that it needs, and none of its exams."""
     second_readings: Mapping[str, "Reading"] = field(default_factory=dict)
     """What those tests found, if they were carried out."""
 

@@ -1,9 +1,9 @@
 """Decides whether a claim's second phase is worth its calls, and carries it out.
 
 Some tests of a claim take further arms or calls to the scorer, and can only take a `supported`
-away. So they wait until the plain test is supported on all the seeds. As with an early stop, that
-is decided from the built-in checks' readings alone, so every xdist worker, a resumed run and
-`rescore` come to the same decision by themselves.
+away. So they wait until the plain test is supported on all the seeds, and each waits until
+the one before it has passed. As with an early stop, that is decided from the built-in checks'
+readings alone, so every xdist worker, a resumed run and `rescore` come to the same decision.
 
 The scheduler and `rescore` call it, in the main process or an xdist worker.
 """
@@ -64,25 +64,30 @@ class SecondPhase:
         with self._lock:
             if name not in self._readings:
                 readings = self._plain_readings(name)
-                has_tests = any(reading.second_tests for reading in readings.values())
-                if has_tests and self._is_supported_so_far(name, readings):
-                    readings = self._carry_out(name, readings)
+                tests = (test for reading in readings.values() for test in reading.second_tests)
+                for test in dict.fromkeys(tests):
+                    if not self._is_supported_so_far(name, readings):
+                        break
+                    readings = self._with_test(name, test, readings)
                 self._readings[name] = readings
             return self._readings[name]
 
-    def _carry_out(self, name: str, plain: dict[int, Reading]) -> dict[int, Reading]:
+    def _with_test(self, name: str, test: str, before: dict[int, Reading]) -> dict[int, Reading]:
+        """The claim's readings, with what one more of its tests finds."""
         # Every seed trains first, since a system that is kept loaded is loaded again at each turn
         # from training to exams.
-        self._for_each_seed(f"train {name}", lambda seed: plain[seed].second_training())
-        return self._for_each_seed(f"test {name}", lambda seed: _with_second_readings(plain[seed]))
+        work = f"{name}:{test}"
+        self._for_each_seed(f"train {work}", lambda seed: before[seed].second_training[test]())
+        return self._for_each_seed(work, lambda seed: _with_second_reading(before[seed], test))
 
     def _plain_readings(self, name: str) -> dict[int, Reading]:
         if any(Check(name, seed) not in self._checks for seed in self._seeds):
             return {}
         try:
-            return self._for_each_seed(name, lambda seed: self._read_plain(Check(name, seed)))
+            found = self._for_each_seed(name, lambda seed: self._read_plain(Check(name, seed)))
         except (InputError, Unmeasurable):
             return {}  # The check that failed reports it.
+        return {} if any(reading.reason for reading in found.values()) else found
 
     def _for_each_seed(self, work: str, function: Callable[[int], Result]) -> dict[int, Result]:
         """Every xdist worker needs all of these results, so the workers share out the work."""
@@ -121,8 +126,7 @@ class SecondPhase:
         return lead.difference > 0 and lead.p is not None and lead.p <= record.alpha
 
 
-def _with_second_reading(readings: dict[int, Reading], test: str, seed: int) -> Reading:
-    reading = readings[seed]
+def _with_second_reading(reading: Reading, test: str) -> Reading:
     try:
         found = reading.second_tests[test]()
     except RunStopped:

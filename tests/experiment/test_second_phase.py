@@ -50,6 +50,14 @@ def test_silent_is_not_trained_unless_the_plain_test_is_supported(run, options):
     assert "silent" not in record["budget"]
 
 
+def test_silent_is_not_trained_once_an_earlier_second_test_has_failed(run):
+    system = "--rsi-system=zoo:Reworder", "--rsi-suite=zoo:sums(number=0)"
+    record = run(*LEARNS, *system, "--rsi-seeds=4", "--rsi-problems=20").record
+    assert record["contrasts"]["learns"]["p"] < 0.05
+    assert "But read leniently" in learns(record)["reason"]
+    assert "silent" not in record["budget"]
+
+
 def test_a_system_that_crashes_without_feedback_keeps_its_verdict(run):
     done = run(*LEARNS, "--rsi-system=zoo:Brittle", "--rsi-seeds=6", "--rsi-require=learns")
     assert (learns(done.record)["verdict"], done.code) == ("supported", 0)
