@@ -3,10 +3,13 @@
 The checks, the record and the reports read its `DEFINITION`, in the main process.
 """
 
+import dataclasses
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from itertools import chain
-from statistics import fmean
+from random import Random
+from statistics import NormalDist, fmean
 from typing import Any
 
 from msgspec import Struct
@@ -16,8 +19,8 @@ from pytest_rsibench.axes.credit import ProblemTable, scores
 from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, cells_of, pool
-from pytest_rsibench.stats.crossed import estimate
-from pytest_rsibench.stats.intervals import Rules, standard_error
+from pytest_rsibench.stats.crossed import CrossedEstimate, estimate
+from pytest_rsibench.stats.intervals import Interval, Rules, standard_error
 from pytest_rsibench.stats.paired import TIE
 from pytest_rsibench.store.entries import Attempt, Failure
 from pytest_rsibench.trials.forecast import exams
@@ -25,6 +28,7 @@ from pytest_rsibench.trials.trial import TrialData
 
 SMALLEST_REGRESSION = 0.05
 STANDARD_ERRORS = 3
+_RESAMPLES = 1000
 
 
 class Harms(Struct):
@@ -136,7 +140,91 @@ def summarize(measurements: Sequence[Measurement], rules: Rules) -> Summary:
     if all(m.cells for m in measurements):
         summary.metrics["crashing_checkpoints"] = sum(seed.crashing_checkpoints for seed in seeds)
         summary.metrics["regressions_across_seeds"] = len(_fallen_across_seeds(measurements, rules))
+        if rules.widens_ssm and summary.interval:
+            # Student's interval stays, since a bootstrap over a few seeds is too narrow.
+            ends = [
+                *summary.interval,
+                *_bootstrap_interval(measurements, rules),
+                *_wilson_interval(measurements, rules.alpha),
+            ]
+            summary.interval = min(ends), max(ends)
     return summary
+
+
+def _wilson_interval(measurements: Sequence[Measurement], alpha: float) -> Interval:
+    """Seeds that all agree show no spread, and yet a rare harm could have missed every cycle."""
+    cycles = math.fsum(m.out_of for m in measurements)
+    clean = math.fsum(m.value or 0.0 for m in measurements)
+    z = NormalDist().inv_cdf(1 - alpha / 2)
+    centre = (clean + z**2 / 2) / (cycles + z**2)
+    margin = z * math.sqrt(clean * (cycles - clean) / cycles + z**2 / 4) / (cycles + z**2)
+    return max(centre - margin, 0.0), min(centre + margin, 1.0)
+
+
+def _bootstrap_interval(measurements: Sequence[Measurement], rules: Rules) -> Interval:
+    """The percentile interval over seeds, with the test across seeds repeated in each resample.
+
+    That test charges a drop to all seeds or to none. Its luck is therefore missing from the spread
+    between seeds, although other seeds could well turn it.
+    """
+    seeds = sorted(measurements, key=lambda m: m.seed or 0)
+    harms = [m.details_as(Harms) for m in seeds]
+    fallen_among = _test_for_resamples(seeds, rules)
+    random = Random(0)  # The same record must always give the same interval.
+    shares = []
+    for _ in range(_RESAMPLES):
+        drawn = [int(random.random() * len(seeds)) for _ in seeds]
+        fallen = _cycles_covered(harms[0].checkpoints, fallen_among(drawn))
+        clean = sum(
+            seeds[i].out_of - len(fallen.union(harms[i].unclean))
+            for i in drawn
+            if not harms[i].violations
+        )
+        shares.append(clean / sum(seeds[i].out_of for i in drawn))
+    shares.sort()
+    tail = int(_RESAMPLES * rules.alpha / 2)
+    return shares[tail], shares[-1 - tail]
+
+
+def _test_for_resamples(
+    seeds: Sequence[Measurement], rules: Rules
+) -> Callable[[Sequence[int]], list[int]]:
+    """`_fallen_across_seeds`, as a function of the positions of the seeds that a resample drew.
+
+    A drop and its variance over seeds are the resample's. The variance over problems stays the
+    run's, since a seed that is drawn twice would look like two seeds that share their problems.
+    """
+    checkpoints = seeds[0].details_as(Harms).checkpoints
+    curves = []
+    for cycle in checkpoints:
+        curves.append([m.cells.total(f"cycle {cycle}") for m in seeds if m.cells])
+
+    @cache
+    def whole_run(best: int, now: int) -> CrossedEstimate:
+        before, after = (cells_of(seeds, f"cycle {checkpoints[i]}") for i in (best, now))
+        return estimate(before, rules, less=after)
+
+    def has_fallen(best: int, now: int, drawn: Sequence[int]) -> bool:
+        drops = [curves[best][i] - curves[now][i] for i in drawn]
+        drop = fmean(drops)
+        if drop <= SMALLEST_REGRESSION + TIE:
+            return False
+        variance = 0.0 if rules.over_problems else standard_error(drops) ** 2
+        found = dataclasses.replace(whole_run(best, now), value=drop, seed_variance=variance)
+        interval = found.interval()
+        return interval is not None and interval[0] > SMALLEST_REGRESSION
+
+    def fallen_among(drawn: Sequence[int]) -> list[int]:
+        totals = [math.fsum(curve[i] for i in drawn) for curve in curves]
+        fallen, best = [], 0
+        for now, total in enumerate(totals):
+            if total > totals[best]:
+                best = now
+            elif has_fallen(best, now, drawn):
+                fallen.append(now)
+        return fallen
+
+    return fallen_among
 
 
 def _regressed(scores: list[float], earlier: list[list[float]]) -> bool:

@@ -1,17 +1,24 @@
-"""From a data suite's tables to the suite itself, with the notices on how they were read."""
+"""From a data suite's tables to the suite itself, with the notices on how they were read.
 
+`suites.data` calls it wherever a data suite is loaded.
+"""
+
+import copy
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
+
+from msgspec import structs
 
 from pytest_rsibench.common.failures import printable
 from pytest_rsibench.contract import Suite
 from pytest_rsibench.contract.errors import InputError, show
-from pytest_rsibench.contract.suite import SPLITS, DataFacts
-from pytest_rsibench.suites._data import tasks
+from pytest_rsibench.contract.suite import SPLITS, DataFacts, NearCopies
+from pytest_rsibench.suites._data import near_copies, tasks
 from pytest_rsibench.suites._data.class_labels import labelled
 from pytest_rsibench.suites._data.columns import Sheet, Source
 from pytest_rsibench.suites._data.examples import Example, Screening, complete_rows, examples
@@ -60,7 +67,8 @@ def assemble(
     found, on_validation = tasks.settle_validation(found)
     found = scoring.scorable_examples(found, first, screening)
     is_split_here = not any(one.split for one in found)
-    found = _divided(_without_conflicts(found, first, division, screening, source), division)
+    undivided = _without_conflicts(found, first, division, screening, source)
+    found = _divided(undivided, division)
     tasks.refuse_divided_groups(found)
     for split in ("train", "heldout"):
         if all(one.split != split for one in found):
@@ -77,18 +85,63 @@ def assemble(
         )
     if first.keys["expected"] in (first.keys.get("files"), first.keys.get("hidden")):
         division = replace(division, sizes={**division.sizes, "reveal": False})
-    digest = None if files else digest_of(found)
-    title = source.path.name if source.path else f"rows-{str(digest)[:8]}"
-    facts = first.used, notices, digest
-    return build(
-        name or f"{title}:{scoring.name}",
-        found,
-        scoring.function(first),
-        division,
-        facts,
-        files,
-        is_split_here=is_split_here,
+    title = source.path.name if source.path else f"rows-{digest_of(found)[:8]}"
+    name, scorer = name or f"{title}:{scoring.name}", scoring.function(first)
+
+    def suite_of(rows: Sequence[Example]) -> Suite:
+        facts = first.used, notices, None if files else digest_of(rows)
+        return build(name, rows, scorer, division, facts, files, is_split_here=is_split_here)
+
+    apart = suite_of(found)
+    grouped = _with_near_copies_grouped(undivided, division)
+    return _noting_near_copies(suite_of(grouped), grouped, apart) if grouped else apart
+
+
+def _with_near_copies_grouped(undivided: list[Example], division: Division) -> list[Example] | None:
+    """The rows, divided with near copies as groups. None if there are none to group."""
+    if any(one.group or any(one.folders) for one in undivided):
+        return None
+    grouped = near_copies.grouped(undivided)
+    if not any(one.group for one in grouped):
+        return None
+    grouped = _divided(grouped, division)
+    # If each task is a single group, no row is left to hold out. Those are templates.
+    return grouped if {"train", "heldout"} <= {one.split for one in grouped} else None
+
+
+def _noting_near_copies(suite: Suite, rows: Sequence[Example], apart: Suite) -> Suite:
+    """The suite, with its leaked rows and a notice. `apart` is the same without the groups."""
+    trained = {one.group for one in rows if one.group and one.split == "train"}
+    leaked: dict[str, frozenset[int]] = {}
+    for task in (*suite.heldout, *suite.shifted):
+        assert isinstance(task, tasks.Rows)
+        leaked[task.name] = frozenset(i for i, group in enumerate(task._groups) if group in trained)
+    copies = [one for one in rows if one.group]
+    first = min(copies, key=lambda one: (one.path, one.line))
+    twin = next(one for one in copies if one.group == first.group and one is not first)
+    notice = (
+        f"{len(copies):,} rows are near copies: they differ from others only in words that hold a "
+        f"digit, as {_place(first)} and {_place(twin)} do. Each set counts as one problem."
     )
+    leaks = sum(map(len, leaked.values()))
+    if leaks:
+        notice += (
+            f" The given split divides some sets, so {leaks:,} of the rows that are kept for exams "
+            "have leaked. Keep each set in one split, or have the rows divided anew."
+        )
+    notice += " If they are different problems, name a column of ids as `group`."
+    assert suite._data is not None
+    notices = {**suite._data.notices, "near-copies": printable(notice)}
+    data = structs.replace(
+        suite._data, notices=notices, near_copies=len(copies), leaked_copies=leaks
+    )
+    noted = copy.copy(suite)
+    vars(noted).update(_data=data, _near_copies=NearCopies(leaked, apart))
+    return noted
+
+
+def _place(example: Example) -> str:
+    return f"{Path(example.path).name} {example.place}"
 
 
 def build(
