@@ -6,6 +6,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
+from pytest_rsibench.axes import AXES
 from pytest_rsibench.axes.definition import ClaimDefinition
 from pytest_rsibench.experiment.measured import Measured, definitions, needs_of
 from pytest_rsibench.experiment.protocol import Run
@@ -56,7 +57,7 @@ def second_phase(plan: Plan, names: Collection[str]) -> list[Calls]:
             row = _added(f"{name}: {test.name}", _rows(plan, needs), _rows(plan, more))
             calls.append(row._replace(scores=row.scores + len(plan.seeds) * test.scores(plan)))
             needs = more
-    if _needs(plan, AXES.keys() & names):
+    if needs_of(plan, AXES.keys() & names):
         repeats = most_repeats(plan)
         calls.append(Calls("whether breaks repeat", solves=repeats, scores=repeats))
     return calls
