@@ -8,6 +8,7 @@ import pickle
 
 import pytest
 
+from pytest_rsibench.experiment.objects import reference_to
 from pytest_rsibench.suites.data import from_rows
 
 IN_EVERY_SUITE = {
@@ -41,3 +42,9 @@ def test_a_data_suite_pickles_under_the_released_names(scorer, names):
     recorder = Recorder(pickle.dumps(from_rows(rows, scorer=scorer)))
     recorder.load()
     assert recorder.names >= IN_EVERY_SUITE | {f"suites._data.{name}" for name in names}
+
+
+def test_a_data_suite_has_the_hash_that_version_0_3_gave_it():
+    suite = from_rows([{"input": f"{n}?", "expected": n} for n in range(10)])
+    released = "a7083812f8f2489a4ba4609f602c2a608e534f465c11880fe5d2287a62d230f4"
+    assert reference_to(suite, set()).pickled.digest == released

@@ -40,6 +40,11 @@ class Rows:
     _tries_solution: bool = field(default=False, repr=False)
     """Whether this is the copy of the task with which a pretest scores the solution."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Stored runs hold a hash of the pickled task, which had neither of these fields then.
+        later = ("_files", "_tries_solution")
+        return {name: value for name, value in vars(self).items() if value or name not in later}
+
     @property
     def _read(self) -> Reader | None:
         return self.scorer.read if isinstance(self.scorer, ReadingScorer) else None
