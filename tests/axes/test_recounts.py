@@ -1,6 +1,7 @@
 """A lead must hold on scores less chance, and `learns` must hold on a lenient reading."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -117,8 +118,8 @@ def test_rescore_scores_the_rivals_with_its_own_scorer(measure, project):
 @pytest.mark.parametrize(("suite", "rivals"), [("lax", 1), ("strict", 4)])
 def test_the_plan_lists_the_rival_scorings_apart(measure, suite, rivals):
     done = measure("Reader", suite, *SMALL, "--rsi-problems=30", "--rsi-plan")
-    [row] = [line for line in done.text.splitlines() if "improves: less-chance" in line]
-    assert row.split()[-1] == str(4 * 2 * 30 * rivals)
+    [row] = re.findall(r"improves: less-chance([-\d, ]+)", done.text)
+    assert row.split()[-1] == str(4 * 2 * 30 * rivals)  # Four seeds, and two sides of 30 replies.
 
 
 def test_no_rival_is_scored_without_a_gain(measure):
