@@ -4,6 +4,7 @@
 or, if the user asked for that, leaves them out and counts them.
 """
 
+import copyreg
 import hashlib
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -101,6 +102,11 @@ class Example(NamedTuple):
     group: str = ""
     solution: Path | None = None
     """A folder whose files solve the problem."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Stored runs hold a hash of the pickled rows, which had no solution then.
+        fields = self if self.solution else self[:-1]
+        return copyreg.__newobj__, (Example, *fields)  # type: ignore[attr-defined]
 
     @property
     def path(self) -> str:
