@@ -260,6 +260,10 @@ def test_the_plan_runs_nothing_and_bounds_the_real_run(run, project, tmp_path, m
     assert {path.name for path in tmp_path.iterdir()} == {"modify", "solve"}
     # The plan counts the untrained state's exams as the system's.
     budget["system"]["calls"]["solve"] += budget.pop("frozen")["calls"]["solve"]
+    # `restart` ends in a state that the system passed through, so the record charges its exam of
+    # three shifted problems a seed to the system. The plan counts it for `restart`.
+    budget["system"]["calls"]["solve"] -= 2 * 3
+    budget["restart"]["calls"]["solve"] = budget["restart"]["calls"].get("solve", 0) + 2 * 3
     assert {"system", "deny:rate", "placebo", "best-round", "restart", "restart+improver"} <= set(
         budget
     )
@@ -282,7 +286,7 @@ def test_the_plan_does_not_take_a_user_s_axis_for_the_claim_of_that_name(run, pr
     )
     plan = run("--rsi-system=ladder:Climber", "--rsi-axes=learns", "--rsi-plan")
     arms = re.findall(r"^\s*(\S+)(?: +[\d,]+){6}$", "\n".join(plan.result.outlines), re.MULTILINE)
-    assert arms == ["system", "total"]
+    assert arms == ["system", "audits", "total"]
 
 
 def test_practice_answers_that_can_never_be_scored_are_audited(project, run):
