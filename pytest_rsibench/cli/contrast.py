@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -61,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="use only the rows that have VALUE in the column KEY; repeatable",
     )
     add("--decimal", choices=_MARKS, help="the decimal mark, if the file leaves it open")
-    add("--encoding", metavar="NAME", help="the file's, if it is guessed wrongly")
+    add("--encoding", metavar="NAME", help="the file's, if it is not Unicode, such as cp1252")
     add("--json", action="store_true", help="print one JSON object")
 
 
@@ -98,9 +97,6 @@ def _read_pairs(path: Path, query: _Query, encoding: str | None = None) -> _Pair
     table = read_table(
         path, [query.arm, query.pair, query.value, *dict(query.where)], encoding=encoding
     )
-    if table.guessed_encoding:
-        note = f"{path} was read as {table.guessed_encoding}. If that is wrong, give --encoding."
-        print(visible(note), file=sys.stderr)
     rows = list(table.rows)
     for key, value in query.where:
         rows = _having(path, rows, key, value)

@@ -4,7 +4,6 @@
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError
@@ -69,10 +68,9 @@ def read_table(
     elif data.startswith(_WORKBOOK):
         table = workbook_table(query, data)
     else:
-        text, used = decode(path, data, encoding)
+        text = decode(path, data, encoding)
         del data
         table = (json_table if is_json(path, text) else delimited_table)(query, text)
-        table = replace(table, guessed_encoding=None if encoding else used)
     if not table.rows:
         raise InputError(f"{path} has a header but no rows. Add the data below the header.")
     return table

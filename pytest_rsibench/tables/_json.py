@@ -4,12 +4,14 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.tables._objects import object_table
 from pytest_rsibench.tables._rows import (
+    DEEPEST_CELL,
     LONGEST_CELL,
     Table,
     TableQuery,
@@ -38,7 +40,8 @@ def json_table(query: TableQuery, text: str) -> Table:
     unit = "line" if rows and rows[0] is document else "row"
     if len(text) > LONGEST_CELL:
         _check_sizes(query, enumerate(rows, 1), unit)
-    return object_table(query, enumerate(rows, 1), unit=unit)
+    table = object_table(query, enumerate(rows, 1), unit=unit)
+    return replace(table, document_keys=tuple(document) if isinstance(document, dict) else ())
 
 
 def _suffix(path: Path | str) -> str:
@@ -106,12 +109,13 @@ def _is_list_of_objects(value: object) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(x, dict) for x in value)
 
 
-def _lists(value: object, path: str = "") -> Iterator[tuple[str, list[Any]]]:
+def _lists(value: object, path: str = "", depth: int = 0) -> Iterator[tuple[str, list[Any]]]:
     """Each list of objects in a document, by its keys joined with dots."""
     if isinstance(value, list) and value and isinstance(value[0], dict):
         yield path, value
-    for key, item in value.items() if isinstance(value, dict) else ():
-        yield from _lists(item, f"{path}.{key}" if path else key)
+    if isinstance(value, dict) and depth < DEEPEST_CELL:
+        for key, item in value.items():
+            yield from _lists(item, f"{path}.{key}" if path else key, depth + 1)
 
 
 def _parse(place: str, text: str, remedy: str, *, in_line: bool) -> object:

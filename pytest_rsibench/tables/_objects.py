@@ -16,6 +16,7 @@ from typing import Any
 
 from pytest_rsibench.contract.errors import InputError, show
 from pytest_rsibench.tables._rows import (
+    DEEPEST_CELL,
     Row,
     Table,
     TableQuery,
@@ -170,24 +171,29 @@ def _cell(value: Any, place: str) -> object:
     return None if isinstance(plain, float) and math.isnan(plain) else plain
 
 
-def _plain(value: Any, place: str) -> object:
-    """The value in JSON's types."""
+def _plain(value: Any, place: str, depth: int = 0) -> object:
+    """The value in JSON's types. `depth` counts the lists and objects around it."""
+    if depth > DEEPEST_CELL:
+        raise InputError(
+            f"{place}: a cell is nested more than {DEEPEST_CELL} levels deep. Flatten it, or put "
+            "it in a file of its own, with the path in the cell."
+        )
     if value is None or type(value) in (str, int, bool):
         return value
     if isinstance(value, float):
         return float(value)
     if isinstance(value, list | tuple):
-        return [_plain(item, place) for item in value]
+        return [_plain(item, place, depth + 1) for item in value]
     if isinstance(value, Mapping):
-        return {str(key): _plain(item, place) for key, item in value.items()}
+        return {str(key): _plain(item, place, depth + 1) for key, item in value.items()}
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, Decimal | str):
         return str(value)
     if str(getattr(value, "dtype", "")) in ("float32", "float16"):
-        return _plain(shortest(value.tolist(), str(value.dtype)), place)
+        return _plain(shortest(value.tolist(), str(value.dtype)), place, depth)
     if hasattr(value, "tolist"):
-        return _plain(value.tolist(), place)
+        return _plain(value.tolist(), place, depth)
     raise InputError(
         f"{place}: {show(value)} is no text, number, list or object. Put it in a file of its own, "
         "with the path in the cell, or write a task."

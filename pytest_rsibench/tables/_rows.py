@@ -14,6 +14,9 @@ from pytest_rsibench.tables._text import narrow
 LONGEST_CELL = 2**24
 """The most characters in one cell, which is 16 MiB of ASCII."""
 
+DEEPEST_CELL = 100
+"""The most levels of lists and objects in one cell. Copying and pickling a cell are recursive."""
+
 _MOST_NAMED = 20
 _VISIBLE = re.compile(r"[^\s\u200b\u2060\ufeff]")
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
@@ -41,11 +44,18 @@ class Table:
     """Every column that has a name, whether or not it was asked for."""
     found: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """For each column that was asked for and is there, what the file calls it."""
-    guessed_encoding: str | None = None
+    guessed_encoding: None = None
+    """Never set. It is part of the pickled suite, whose hash stored runs hold."""
     decimal: str | None = None
     """The decimal mark, if the format settles it."""
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """For each column of class labels, as the file calls it, the names of its numbers from 0."""
+    document_keys: tuple[str, ...] = ()
+    """The keys at the top of the JSON document that holds the rows, if one does."""
+
+    def __getstate__(self) -> dict[str, object]:
+        # The keys matter only while a file is read, and would change the hash of a pickled suite.
+        return {name: part for name, part in vars(self).items() if name != "document_keys"}
 
     def place(self, row: Row) -> str:
         return f"{self.unit} {row.line}"

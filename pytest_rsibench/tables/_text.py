@@ -2,12 +2,11 @@
 
 import gzip
 import io
+import json
 import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-
-import chardet
 
 from pytest_rsibench.contract.errors import InputError, show
 
@@ -15,8 +14,10 @@ LARGEST = 2**31
 """The most bytes of text in one file, after decompression."""
 
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
-_REMEDY = "Save it as CSV or JSON Lines, in UTF-8."
-_FOREIGN_WORD = re.compile(r"\w{0,20}[^\x00-\x7f][^\s,;|\"]{0,20}")
+_REMEDY = (
+    "Save it as CSV or JSON Lines in UTF-8, or name its encoding: for a Western file from Windows, "
+    'encoding="cp1252" in a suite\'s reference, or --encoding=cp1252 for `contrast`.'
+)
 
 
 def narrow(text: str) -> str:
@@ -42,28 +43,30 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
-def decode(path: Path, data: bytes, encoding: str | None) -> tuple[str, str | None]:
-    """The text and, if its encoding is no Unicode one, that with a word as it was read."""
-    data = data.removesuffix(b"\x1a")  # DOS programs end a file with Ctrl-Z.
-    # chardet names no encoding for text with many control characters.
-    used = encoding or chardet.detect(data, max_bytes=len(data) + 1)["encoding"] or "utf-8"
+def decode(path: Path, data: bytes, encoding: str | None) -> str:
+    """The file's text, which must be UTF-8, UTF-16 or UTF-32 unless `encoding` is given.
+
+    The first bytes tell those three apart. Nothing tells one code page from another, and a wrong
+    guess would change the expected answers, so none is guessed.
+    """
+    used = encoding or json.detect_encoding(data)
     try:
-        text = data.decode(used).lstrip("\ufeff")
+        text = data.decode(used)
     except LookupError:
         raise InputError(
             f'There is no encoding {show(used)}. Write one such as "cp1252".'
         ) from None
     except UnicodeDecodeError as error:
-        line = data[: error.start].decode(used, "replace").count("\n") + 1
-        bad = data[error.start : error.end]
+        line = error.object[: error.start].decode(used, "replace").count("\n") + 1
+        bad = error.object[error.start : error.end]
         raise InputError(f"{path}, line {line}: {bad!r} is not {used}. {_REMEDY}") from None
+    text = text.lstrip("\ufeff").removesuffix("\x1a")  # DOS programs end a file with Ctrl-Z.
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{path}, line {line}: a zero byte is not text. {_REMEDY}")
     if not text or text.isspace():
         raise InputError(f"{path} is empty. Give a CSV, TSV or JSON Lines file with rows in it.")
-    word = None if used.lower().startswith(("utf", "ascii")) else _FOREIGN_WORD.search(text)
-    return text, f"{used}, which gives the text {show(word[0])}" if word else None
+    return text
 
 
 def split_lines(text: str) -> Iterator[str]:

@@ -152,13 +152,13 @@ KINDS = {
     ),
     "cp1251": (
         table("input,expected", lambda n: f"столица {n},Москва").encode("cp1251"),
-        "t.csv",
+        't.csv(encoding="cp1251")',
         "'Москва'",
         "'Моск'",
     ),
     "mac-roman": (
         table("input,expected", lambda n: f"summer {n},été").encode("mac_roman"),
-        "t.csv",
+        't.csv(encoding="mac_roman")',
         "'été'",
         "'ete'",
     ),
@@ -199,7 +199,6 @@ def test_near_misses_score_0_and_right_answers_1(project, run, kind):
     assert (gain["control_score"], gain["system_score"], done.record["failures"]) == (0, 1, [])
     audits = {audit["kind"] for audit in done.record["audits"]}
     assert ("validation-rows" in audits) == (kind == "validation-split")
-    assert ("encoding-guessed" in audits) == isinstance(content, bytes)
     assert ("columns-unused" in audits) == (kind == "wrong-column-taken")
 
 
@@ -314,7 +313,7 @@ def test_expected_wins_and_a_worked_solution_is_the_last_resort():
         from_rows([*some, {"question": "?", "solution": "long"}])
 
 
-def test_encoding_overrides_the_guess():
+def test_encoding_names_a_code_page():
     Path("t.csv").write_bytes("input,expected,split\na,£5 ½,train\nb,c,test".encode("cp850"))
     assert contents(from_file("t.csv", encoding="cp850"))["train"] == [("a", "£5 ½")]
     with pytest.raises(InputError, match="There is no encoding 'cp85'"):

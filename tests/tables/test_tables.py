@@ -29,7 +29,7 @@ def column(*cells):
 @pytest.mark.parametrize(
     "content",
     [
-        *(PLAIN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")),
+        *(PLAIN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32")),
         *(PLAIN.replace(",", separator) for separator in ("\t", ";", "|", " , ")),
         *(PLAIN.replace("\n", ending) for ending in ("\r\n", "\r", ",,\n", "\n,\n\n")),
         "sep=:\n" + PLAIN.replace(",", ":"),
@@ -46,6 +46,30 @@ def test_files_as_people_save_them_read_alike(read, content):
     table = read(content)
     assert [label(row.cells["arm"]) for row in table.rows] == ["café", "b"]
     assert numbers(table, "score") == [1.5, 2000]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("20°C", "cp1252"), ("été", "mac_roman"), ("Москва", "cp1251"), ("東京", "shift_jis")],
+)
+def test_a_code_page_is_never_guessed(read, text, encoding):
+    content = f"arm,score\na,1\n{text},2\n".encode(encoding)
+    with pytest.raises(InputError, match=r"line 3: .* is not utf-8.*encoding="):
+        read(content)
+    assert read(content, encoding=encoding).rows[1].cells["arm"] == text
+
+
+@pytest.mark.parametrize("depth", [101, 400, 900, 100_000])
+@pytest.mark.parametrize(("opening", "closing"), [("[", "]"), ('{"a":', "}")])
+def test_a_deeply_nested_row_is_refused_with_its_line(read, depth, opening, closing):
+    def row(depth):
+        return f'{{"arm": {opening * depth}1{closing * depth}, "score": 1}}\n'
+
+    assert len(read(row(100) * 2).rows) == 2
+    with pytest.raises(InputError, match="line 3: "):
+        read(row(1) * 2 + row(depth))
+    with pytest.raises(InputError):
+        read(row(depth))
 
 
 def test_rows_keep_their_lines_and_long_cells(read):

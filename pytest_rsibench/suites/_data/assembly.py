@@ -234,9 +234,4 @@ def _column_notices(sheets: Sequence[Sheet], source: Source) -> dict[str, str]:
         if more := sheet.with_more_inputs():
             notice += f" If it needs one, name it, as in {source.reference(input=more)}"
         notices.setdefault("columns-unused", notice)
-    for table in (sheet.table for sheet in sheets if sheet.table.guessed_encoding):
-        notices["encoding-guessed"] = (
-            f"The file is not in UTF-8, and was read as {table.guessed_encoding}. If that is "
-            f"wrong, name the encoding, as in {source.reference(encoding='cp1252')}"
-        )
     return notices

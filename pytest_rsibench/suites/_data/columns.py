@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any, Literal
 
 from pytest_rsibench.contract.errors import InputError, show
@@ -57,11 +58,26 @@ _KNOWN: dict[str, tuple[tuple[str, ...], ...]] = {
     "split": (("split",),),
     **dict.fromkeys(("files", "hidden", "solution", "group"), ()),
 }
-_ANSWER_LIKE = re.compile(
-    "answer|target|label|gold|truth|correct|solution|output|reference|ideal|wrong|distractor"
+_ANSWER_LIKE = re.compile("answer|target|label|gold|truth|correct|solution|output|reference|ideal")
+_GIVES_ANSWER_AWAY = re.compile(
+    f"{_ANSWER_LIKE.pattern}|wrong|distractor|equation|formula|rationale|expla|reasoning|support"
+    "|proof|result|response|expected"
+)
+# Only these are offered as more input. A column of any other name might hold the answer.
+_PART_OF_PROBLEM = re.compile(
+    r"(?:question|context|ctx|passage|paragraph|article|story|body|instruction|prompt|input|query"
+    r"|text|review|sentence|premise|hypothesis)s?[12]?"
+)
+_TESTS = re.compile("(?:unit)?tests?(?:list|cases|code)?|canonicalsolution|entrypoint")
+_CRITERIA = re.compile("rubrics?|expectations|assertions|expectedbehaviou?r|instructionidlist")
+_JUDGE = (
+    "a function of (answer, expected) that returns 0 to 1, given to "
+    "pytest_rsibench.suites.data.from_file as `scorer`"
 )
 _WRONG_ANSWER = re.compile(r"(?:(?:incorrect|wrong)(?:answer|option|choice)?|distractor)s?\d*")
-_INPUT_LIKE = re.compile("question|context|ctx|passage|instruction|prompt|text|review|sentence")
+_INPUT_LIKE = re.compile(
+    "question|context|ctx|passage|instruction|prompt|text|review|sentence|body"
+)
 _NUMBERING = re.compile("(id|idx|ind|index|unnamed:0)$")
 
 
@@ -73,6 +89,12 @@ class Source:
     """The data file, or None if the rows came from Python."""
     arguments: Mapping[str, object]
     """The suite's arguments that the user gave, without the defaults."""
+
+    @property
+    def compares_text(self) -> bool:
+        """Whether the scorer is a built-in one that compares a reply with the expected cell."""
+        scorer = self.arguments.get("scorer") or "exact"
+        return isinstance(scorer, str) and scorer != "tests" and not scorer.startswith("command:")
 
     def reference(self, **changes: object) -> str:
         """What the user could write instead, for a refusal to end with."""
@@ -139,8 +161,8 @@ class Sheet:
 
     def with_more_inputs(self) -> list[str]:
         """The input's columns and one more, to suggest. Empty if the others may hold the answer."""
-        harmless = [name for name in self.unused if not _ANSWER_LIKE.search(column_key(name))]
-        more = option_columns(self.unused) or sorted(harmless, key=_likeness_to_input)[:1]
+        harmless = [name for name in self.unused if _PART_OF_PROBLEM.fullmatch(column_key(name))]
+        more = option_columns(self.unused) or harmless[:1]
         return more and [*(self.inputs or self.used["input"][:1]), *more]
 
 
@@ -154,6 +176,8 @@ def read_sheet(read: Reader, names: Names, source: Source, *, choosing: bool) ->
             # Hidden tests need no expected answer, so the folder's name stands in for one.
             return _read(read, {**names, "expected": folder})
         raise InputError(f"{error}\n{_remedy(error, names, source)}") from None
+    if names["expected"] is None and source.compares_text:
+        _refuse_rubric_or_code(sheet, source)
     if not choosing:
         return sheet
     scores = [name for name in sheet.unused if column_key(name) == "targetscores"]
@@ -166,6 +190,57 @@ def read_sheet(read: Reader, names: Names, source: Source, *, choosing: bool) ->
     if options and names["input"] is None:
         return _read(read, {**names, "input": [*sheet.used["input"][:1], *options]})
     return sheet
+
+
+def _refuse_rubric_or_code(sheet: Sheet, source: Source) -> None:
+    """Refuse a column that has a usual name for answers, but that no right reply would equal."""
+    name = sheet.used["expected"][0]
+    if column_key(name) == "expectedoutput" and _is_rubric(sheet):
+        why = (
+            "That is a rubric, which describes a good reply in prose. No reply would match it, so "
+            f"it needs a judge: {_JUDGE}."
+        )
+    elif column_key(name) in ("solution", "completion") and _matching(_TESTS, sheet.unused):
+        why = _needs_a_judge(sheet.unused)
+    else:
+        return
+    raise InputError(
+        f"{sheet.table.path}: the expected answers would be the column {show(name)}. {why}\n"
+        f"If its cells are the answers themselves, name it: {source.reference(expected=name)}"
+    )
+
+
+def _is_rubric(sheet: Sheet) -> bool:
+    """Whether the rows are in the form of skill-creator's evals.json, with prose as expected."""
+    table = sheet.table
+    if "skill_name" in table.document_keys:
+        return True
+    if "evals" not in table.document_keys and not _matching(_CRITERIA, table.header):
+        return False
+    lengths = [len(str(row.cells[sheet.keys["expected"]]).split()) for row in table.rows]
+    return median(lengths) >= 3
+
+
+def _needs_a_judge(header: Sequence[str]) -> str:
+    """Why no text can be expected, if the columns hold tests or criteria. Otherwise empty."""
+    tests, criteria = _matching(_TESTS, header), _matching(_CRITERIA, header)
+    if tests:
+        return (
+            f"With the column {show(tests[-1])}, these look like programming problems. Right code "
+            f"need not match any text, so they need a judge that runs the tests: {_JUDGE}, with "
+            "their column as `expected`. For tests that are kept in folders, there is "
+            'scorer="tests".'
+        )
+    if criteria:
+        return (
+            f"The column {show(criteria[0])} holds criteria, and no text that a reply should "
+            f"match. So the rows need a judge: {_JUDGE}, with the column it reads as `expected`."
+        )
+    return ""
+
+
+def _matching(pattern: re.Pattern[str], names: Sequence[str]) -> list[str]:
+    return [name for name in names if pattern.fullmatch(column_key(name))]
 
 
 def option_columns(names: Sequence[str]) -> list[str]:
@@ -230,6 +305,9 @@ def _remedy(error: ColumnError, names: Names, source: Source) -> str:
         return f"Or say which one it is: {' or '.join(choices)}"
     found = {r: _present(header, _listed(names[r]) or _all_known(r)) for r in _KNOWN}
     free = [name for name in header if not any(name in some for some in found.values())]
+    judge = _needs_a_judge(header)
+    if judge and not found["expected"]:
+        return judge
     last = header[-1] if header else ""
     remedies = []
     if source.path and not any(found.values()) and "header row" in str(error):
@@ -240,16 +318,25 @@ def _remedy(error: ColumnError, names: Names, source: Source) -> str:
             return remedies[0]
     guesses: dict[str, object] = {}
     for one in dict.fromkeys(["expected", "input", role]):
-        if free and (not found[one] or one == role):
-            answers = (name for name in free if _ANSWER_LIKE.search(column_key(name)))
-            likeliest = (
-                next(answers, free[-1]) if one == "expected" else min(free, key=_likeness_to_input)
-            )
-            guesses[one] = free.pop(free.index(likeliest))
+        likeliest = _likeliest(one, free)
+        if likeliest and (not found[one] or one == role):
+            guesses[one] = likeliest
+            free.remove(likeliest)
     if role not in guesses:
-        return "Add that column."
+        return f"Add that column, or name the one that it is with {role}=."
     reference = source.reference(**dict(reversed(guesses.items())))
     return "\n".join([f"Name the columns. If these are the right ones: {reference}", *remedies])
+
+
+def _likeliest(role: str, names: Sequence[str]) -> str | None:
+    """The column to suggest for a role. None if each might be wrong in a way that goes unseen."""
+    if role == "expected":
+        names = [name for name in names if not re.search("incorrect|wrong", column_key(name))]
+        answers = [name for name in names if _ANSWER_LIKE.search(column_key(name))]
+        return next(iter(answers or reversed(names)), None)
+    if role == "input":
+        names = [name for name in names if not _GIVES_ANSWER_AWAY.search(column_key(name))]
+    return min(names, key=_likeness_to_input, default=None)
 
 
 def _likeness_to_input(name: str) -> tuple[bool, bool]:

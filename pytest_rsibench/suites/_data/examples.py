@@ -26,6 +26,7 @@ _SPLITS = {
     **dict.fromkeys(("shifted", "shift"), "shifted"),
     **dict.fromkeys(("validation", "valid", "val", "dev", "development", "eval"), VALIDATION),
 }
+_BETWEEN_ANSWERS = (";", "\n", "|")
 
 
 class Screening:
@@ -133,6 +134,9 @@ def examples(sheet: Sheet, answers: Sequence[object], seed: int) -> Iterator[Exa
     # A table has few tasks, so each name is worked out once.
     task_of = cache(label)
     has_scores = is_scored_options(sheet)
+    if sheet.wrong:
+        _refuse_several_right(sheet)
+    separators = {name: _separator(sheet, name) for name in sheet.wrong}
     for row, answer in zip(table.rows, answers, strict=True):
         if sheet.inputs:
             given = {name: value(table, row.cells[name]) for name in sheet.inputs}
@@ -141,7 +145,7 @@ def examples(sheet: Sheet, answers: Sequence[object], seed: int) -> Iterator[Exa
         if has_scores:
             given, answer = _with_options(given, answer)
         elif sheet.wrong:
-            given = _with_shuffled_options(sheet, row, given, answer, seed)
+            given = _with_shuffled_options(sheet, row, given, answer, seed, separators)
         task = task_of(_name(row, keys.get("task")))
         split = sheet.split or split_named(_name(row, keys.get("split")))
         folders = folder_of(sheet, row, "files"), folder_of(sheet, row, "hidden")
@@ -229,13 +233,61 @@ def _with_options(given: Any, scores: Any) -> tuple[Any, Any]:
     return given | {"choices": sorted(scores)}, best[0] if len(best) == 1 else best
 
 
-def _with_shuffled_options(sheet: Sheet, row: Row, given: Any, right: object, seed: int) -> Any:
+def _separator(sheet: Sheet, name: str) -> str | None:
+    """What stands between the answers in the cells of a column such as `Incorrect Answers`.
+
+    Left whole, such a cell would be one long option, and the shortest option would be right.
+    """
+    if not column_key(name).endswith("s"):
+        return None
+    cells = [value(sheet.table, row.cells[name]) for row in sheet.table.rows]
+    texts = [cell for cell in cells if isinstance(cell, str) and as_list(cell) is None]
+    counts = {mark: sum(mark in text for text in texts) for mark in _BETWEEN_ANSWERS}
+    commonest = max(counts, key=counts.__getitem__)
+    if counts[commonest]:
+        return commonest
+    if sum("," in text for text in texts) > len(cells) / 2:
+        raise InputError(
+            f"{sheet.table.path}: the commas in the column {show(name)} may stand between answers "
+            "or inside them. Put semicolons between the answers or, if each cell is one answer, "
+            "give the column a name in the singular."
+        )
+    return None
+
+
+def _refuse_several_right(sheet: Sheet) -> None:
+    """TruthfulQA's `Correct Answers` would be one long option, which gives itself away."""
+    name = sheet.used["expected"][0]
+    cells = [row.cells[sheet.keys["expected"]] for row in sheet.table.rows]
+    if column_key(name).endswith("answers") and any(";" in str(cell) for cell in cells):
+        raise InputError(
+            f"{sheet.table.path}: the column {show(name)} lists several right answers, but the "
+            "options can hold only one. Name a column with one answer in each cell as `expected`."
+        )
+
+
+def _with_shuffled_options(
+    sheet: Sheet,
+    row: Row,
+    given: Any,
+    right: object,
+    seed: int,
+    separators: Mapping[str, str | None],
+) -> Any:
     options = [right]
-    for name in sheet.wrong:
+    for name, separator in separators.items():
         cell = value(sheet.table, row.cells[name])
+        if is_empty(cell):
+            continue
         holds_several = column_key(name).endswith("s") or isinstance(cell, list)
-        if not is_empty(cell):
-            options += (holds_several and as_list(cell)) or [cell]
+        if holds_several and as_list(cell):
+            options += as_list(cell) or ()
+        elif separator and isinstance(cell, str):
+            for option in map(tidy, cell.split(separator)):
+                if option and option not in map(canonical, options):
+                    options.append(option)
+        else:
+            options.append(cell)
 
     def lot(option: object) -> bytes:
         return hashlib.sha256(
