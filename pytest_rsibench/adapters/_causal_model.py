@@ -23,6 +23,7 @@ from transformers import (
     DynamicLayer,
     GenerationConfig,
 )
+from trl.chat_template_utils import get_chat_template_end_of_turn_token_id
 
 from pytest_rsibench.adapters._replies import Messages, without_reasoning
 from pytest_rsibench.common.failures import headline
@@ -77,6 +78,16 @@ class CausalModel:
             elif given is not None:
                 tokens.extend(given)
         return sorted(set(tokens))
+
+    def with_end_of_turn(self, generation: Mapping[str, Any]) -> Mapping[str, Any]:
+        """These settings, with the token that ends a turn of the chat template as a further end.
+
+        Not every model lists that token among its own. TRL's GRPO stops at it regardless.
+        """
+        token = get_chat_template_end_of_turn_token_id(self.tokenizer)
+        if token is None:
+            return generation
+        return {**generation, "eos_token_id": [*self.end_tokens(generation), token]}
 
     def encode(self, prompt: Prompt) -> list[int]:
         if isinstance(prompt, str):

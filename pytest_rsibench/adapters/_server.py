@@ -27,6 +27,8 @@ except ModuleNotFoundError as error:
 
 _DENIED = (401, 403)
 _CONFLICT = 409
+_INTERRUPTED = ("error", "abort", "aborted", "insufficient_system_resource")
+"""The finish reasons with which a server gives up on a reply. The last two are DeepSeek's."""
 _ONE_REQUEST = re.compile("input was flagged|Failed to parse|does not match the expected .*format")
 _RESERVED = ("messages", "model", "stream")
 _LONGEST_QUOTE = 300
@@ -59,7 +61,7 @@ class Server:
         choice = choices[0] if isinstance(choices, list) and choices else None
         finish = _field(choice, "finish_reason")
         said = _field(completion, "error") or _field(choice, "error")
-        if said or finish in ("error", "abort"):
+        if said or finish in _INTERRUPTED:
             description = self._describe(
                 "answered with an error", said or f"finish_reason is {finish}"
             )

@@ -109,6 +109,12 @@ def training_config(
             "generation_kwargs": {k: x for k, x in sampling.items() if k != "eos_token_id"},
         }
     settings = _checked("training", given, _fields(kind), refused)
+    if settings.get("use_vllm"):
+        # vLLM takes other settings than `generation` has, and each cycle would start a new engine.
+        raise InputError(
+            "`training` cannot set use_vllm. Training and exams both generate with Transformers, "
+            "from the settings in `generation`. Leave it out."
+        )
     with _blamed_on("training"):
         return kind(**defaults | settings)
 

@@ -104,6 +104,9 @@ class SelfTrainer:
         self._base = _causal_model.load(os.fspath(model), precision)
         if chat and not self._base.tokenizer.chat_template:
             raise InputError(f"The model {show(model)} has no chat template. Pass chat=False.")
+        if chat:
+            self._in_exams = self._base.with_end_of_turn(self._in_exams)
+            self._in_training = self._base.with_end_of_turn(self._in_training)
         self._ends = self._base.end_tokens(self._in_exams)
 
         self.batch_size = batch_size

@@ -23,11 +23,13 @@ _OVERLOAD = (
     rf"{_STATUS}(?:502|503|504|529)\b|api error\W{{1,4}}500\b|\boverloaded(?:_error)?\b"
     r"|service (?:is )?(?:temporarily )?unavailable|bad gateway|gateway time-?out"
     r"|experiencing high (?:demand|load)|model is at capacity"
+    r"|insufficient_system_resource|\bcode\W{1,4}server_error\b"
 )
 _EMPTY_QUOTA = (
     rf"{_STATUS}402\b|(?<!disk )quota (?:is |has been )?(?:exceeded|exhausted|used up|reached)"
     r"|exceeded your (?:current )?quota|insufficient[ _](?:quota|credits?)|out of (?:quota|credits)"
     r"|credit balance is too low|usage limit (?:reached|exceeded)|you.ve hit your (?:\w+ )?limit"
+    r"|(?:you have )?reached your specified (?:\w+ )?api usage limit"
 )
 _LOST_CONNECTION = (
     r"connection ?(?:was )?(?:error|refused|reset|aborted|lost|failed|timed out)|lost connection"

@@ -4,6 +4,7 @@ The system's process calls it on the system's errors, and a job on those of a sc
 """
 
 import math
+import re
 import socket
 import time
 from collections.abc import Collection, Iterator, Mapping
@@ -12,6 +13,7 @@ from datetime import UTC, timedelta
 from typing import Any
 
 from pytest_rsibench.common.failures import headline, users_traceback
+from pytest_rsibench.common.openai_streams import stream_error
 from pytest_rsibench.contract.errors import Unavailable
 
 _STATUSES = frozenset({402, 408, 429, *range(500, 600)})
@@ -38,8 +40,10 @@ _ERROR_CODES = {
     *("modeltimeoutexception", "serviceunavailableexception", "throttlingexception"),
 }
 """Anthropic's, OpenAI's and Bedrock's, in lower case. In a stream they come after a status 200."""
-_NO_CREDIT = "credit balance is too low"
-"""Anthropic says this with the status of a bad request."""
+_NO_CREDIT = re.compile(r"credit balance is too low|reached your specified (\w+ )?API usage limit")
+"""Anthropic says these with the status of a bad request."""
+_QUOTED_CODE = re.compile(r"\bResponseError\(code='(\w+)'")
+"""Code that reads OpenAI's `response.failed` event itself raises an error that quotes it."""
 
 _named_types: Collection[str] = ()
 
@@ -111,7 +115,7 @@ def _is_outage(error: BaseException, retry_on: Collection[str]) -> bool:
         if kind.__name__ in _CLIENT_ERRORS.get(package, ()) or type_name(kind) in retry_on:
             return True
     statuses = [status for status in _statuses(error) if isinstance(status, int)]
-    if statuses and _NO_CREDIT in headline(error):
+    if statuses and _NO_CREDIT.search(headline(error)):
         return True
     if any(status >= 400 for status in statuses):
         return not _STATUSES.isdisjoint(statuses)
@@ -121,11 +125,13 @@ def _is_outage(error: BaseException, retry_on: Collection[str]) -> bool:
 def _codes(error: BaseException) -> Iterator[str | int]:
     """The kinds of error that the body of a provider's reply names."""
     body = _get(error, "body")
-    for holder in (body, _get(body, "error"), _get(_get(error, "response"), "Error")):
+    in_botocore = _get(_get(error, "response"), "Error")
+    for holder in (body, _get(body, "error"), in_botocore, stream_error(error)):
         for name in ("type", "code", "Code"):
             code = _get(holder, name)
             if isinstance(code, str | int):
                 yield code
+    yield from _QUOTED_CODE.findall(headline(error))
 
 
 def _statuses(error: BaseException) -> Iterator[object]:

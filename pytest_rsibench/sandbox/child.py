@@ -18,7 +18,7 @@ from contextvars import copy_context
 from pathlib import Path
 from typing import NoReturn
 
-from pytest_rsibench.common import concurrency
+from pytest_rsibench.common import concurrency, openai_streams
 from pytest_rsibench.common.failures import headline, users_traceback
 from pytest_rsibench.common.notices import send_notices_to
 from pytest_rsibench.common.outages import Outage, always_retry_on, outage_behind
@@ -66,6 +66,7 @@ def _serve(channel: Channel, setup: Setup) -> None:
         sys.breakpointhook = _refuse_breakpoint
     send_notices_to(channel.send)
     always_retry_on(setup.limits.retry_on)
+    openai_streams.watch()
     concurrency.allow(setup.limits.concurrency)
     hidden = hide_answers(setup, WATCHER.read_at_import())
     missed = MissedFiles(setup.context.root)

@@ -107,6 +107,24 @@ def test_a_prompt_is_read_once_for_all_its_samples(trainer):
     assert shapes == [(2, len(prompts[0]) - 1), (4, 1), (4, 1), (4, 1)]
 
 
+def test_an_exam_stops_at_an_end_of_turn_that_the_model_does_not_list(trainer, monkeypatch):
+    model, question = trainer(MODEL)._base, problem("What is the capital of France?")
+    generation = {"max_new_tokens": 12}
+    answer = trainer(MODEL, generation=generation).solve(question)
+
+    monkeypatch.setattr(model.tokenizer, "eos_token", "<|endoftext|>")
+    monkeypatch.setattr(model.network.generation_config, "eos_token_id", None)
+    end_of_turn = model.tokenizer.convert_tokens_to_ids("<|im_end|>")
+    assert end_of_turn not in trainer(MODEL, chat=False)._ends
+
+    system = trainer(MODEL, generation=generation)
+    assert system.solve(question) == answer
+    prompt = model.encode(system._prompt(question))
+    [reply] = model.generate(system._exam_network, [prompt], system._in_exams)
+    assert reply.index(end_of_turn) == len(reply) - 1 < 11
+    assert end_of_turn in system._in_training["eos_token_id"]
+
+
 def test_it_is_deterministic_only_when_greedy_in_float32(trainer):
     assert trainer(MODEL).deterministic
     assert not trainer(MODEL, generation={"do_sample": True}).deterministic
@@ -120,6 +138,7 @@ def test_it_is_deterministic_only_when_greedy_in_float32(trainer):
         ({"template": "Solve it."}, "where the problem's input goes"),
         ({"lora": {"rank": 4}}, "`lora` has no setting 'rank'"),
         ({"training": {"seed": 1}}, "comes from the trial's seed"),
+        ({"method": "grpo", "training": {"use_vllm": True}}, "cannot set use_vllm"),
         ({"generation": {"temperature": 0}}, "Correct the settings in `generation`"),
         ({"model": "no/such/model"}, "there is no folder"),
         ({"model": "docs"}, "holds no causal language model"),

@@ -13,6 +13,9 @@ ERRORS = [
     "openai.APIConnectionError: Connection error.",
     "Error: connect ECONNREFUSED 127.0.0.1:9",
     "Credit balance is too low",
+    "API Error: 400 You have reached your specified API usage limits.",
+    "Error: finish_reason is insufficient_system_resource",
+    "ValueError: ResponseError(code='server_error', message='Sorry')",
     "429 Too Many Requests",
     '{\n  "error": {\n    "code": "insufficient_quota"\n  }\n}',
 ]
