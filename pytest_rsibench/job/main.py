@@ -18,6 +18,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar, cast
 
+from pytest_rsibench.common import openai_streams
 from pytest_rsibench.common.confinement import confine
 from pytest_rsibench.common.failures import (
     CapReached,
@@ -247,6 +248,7 @@ class Job:
         self._suites: dict[SuiteSource, SuiteInputs] = {}
         self._forkservers: dict[Reference, list[ForkServerClient]] = {}
         self._starting = threading.Lock()
+        openai_streams.watch()  # A scorer may call a model.
 
     def suite(self, source: SuiteSource) -> Suite:
         return self._loaded(source).suite
