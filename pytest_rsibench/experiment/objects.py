@@ -84,7 +84,11 @@ class _Survey(cloudpickle.Pickler):  # type: ignore[misc]
             self._note(value)
         if isinstance(value, Suite) and value._near_copies:
             # Stored runs hold hashes of the rows before grouping, from which the groups follow.
-            return value._near_copies.apart.__reduce_ex__(self.proto)
+            apart = value._near_copies.apart
+            return vars(apart).get("_hashed_as", apart).__reduce_ex__(self.proto)
+        if isinstance(value, Suite) and "_hashed_as" in vars(value):
+            # Stored runs hold hashes of a data suite's notices as they were worded then.
+            return vars(value)["_hashed_as"].__reduce_ex__(self.proto)
         if isinstance(value, DataFacts):
             # Stored runs hold hashes of these fields alone. The rest add no content to the rows.
             return DataFacts, (value.columns, value.rows, value.notices, value.digest)

@@ -48,3 +48,10 @@ def test_a_data_suite_has_the_hash_that_version_0_3_gave_it():
     suite = from_rows([{"input": f"{n}?", "expected": n} for n in range(10)])
     released = "a7083812f8f2489a4ba4609f602c2a608e534f465c11880fe5d2287a62d230f4"
     assert reference_to(suite, set()).pickled.digest == released
+
+
+def test_a_reworded_hint_leaves_the_hash_as_it_was():
+    suite = from_rows([{"id": n, "input": f"{n}?", "expected": n} for n in range(10)])
+    assert suite._data.notices == {"columns-unused": "The system does not see these columns: 'id'."}
+    released = "628c1b569530bb8455c7eda10c75035b02c6fd3aff72c617cc74d4dc3dc44e54"
+    assert reference_to(suite, set()).pickled.digest == released

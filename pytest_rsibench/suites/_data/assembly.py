@@ -5,7 +5,7 @@
 
 import copy
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral, Real
@@ -73,7 +73,8 @@ def assemble(
     for split in ("train", "heldout"):
         if all(one.split != split for one in found):
             raise InputError(f"{_empty_split(split, first, source)} {screening.notice}".rstrip())
-    notices = _column_notices(sheets, source)
+    notices = _column_notices(sheets, source, Sheet.with_more_inputs_as_hashed)
+    shown = _column_notices(sheets, source, Sheet.with_more_inputs)
     if on_validation:
         notices["validation-rows"] = on_validation
     if screening.notice:
@@ -90,11 +91,23 @@ def assemble(
 
     def suite_of(rows: Sequence[Example]) -> Suite:
         facts = first.used, notices, None if files else digest_of(rows)
-        return build(name, rows, scorer, division, facts, files, is_split_here=is_split_here)
+        hashed = build(name, rows, scorer, division, facts, files, is_split_here=is_split_here)
+        return _reworded(hashed, shown)
 
     apart = suite_of(found)
     grouped = _with_near_copies_grouped(undivided, division)
     return _noting_near_copies(suite_of(grouped), grouped, apart) if grouped else apart
+
+
+def _reworded(hashed: Suite, notices: Mapping[str, str]) -> Suite:
+    """The suite with these notices. It keeps its hash, so that earlier runs can be resumed."""
+    assert hashed._data is not None
+    shown = hashed._data.notices | {kind: printable(text) for kind, text in notices.items()}
+    if shown == hashed._data.notices:
+        return hashed
+    suite = copy.copy(hashed)
+    vars(suite).update(_data=structs.replace(hashed._data, notices=shown), _hashed_as=hashed)
+    return suite
 
 
 def _with_near_copies_grouped(undivided: list[Example], division: Division) -> list[Example] | None:
@@ -224,14 +237,16 @@ def _divided(found: list[Example], division: Division) -> list[Example]:
     return placed + [one for one in found if one.split]
 
 
-def _column_notices(sheets: Sequence[Sheet], source: Source) -> dict[str, str]:
+def _column_notices(
+    sheets: Sequence[Sheet], source: Source, suggest: Callable[[Sheet], list[str]]
+) -> dict[str, str]:
     notices: dict[str, str] = {}
     for sheet in (sheet for sheet in sheets if sheet.unused):
         names = ", ".join(map(show, sheet.unused[:12]))
         if len(sheet.unused) > 12:
             names += ", and more"
         notice = f"The system does not see these columns: {names}."
-        if more := sheet.with_more_inputs():
+        if more := suggest(sheet):
             notice += f" If it needs one, name it, as in {source.reference(input=more)}"
         notices.setdefault("columns-unused", notice)
     return notices

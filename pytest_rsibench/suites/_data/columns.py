@@ -75,9 +75,7 @@ _JUDGE = (
     "pytest_rsibench.suites.data.from_file as `scorer`"
 )
 _WRONG_ANSWER = re.compile(r"(?:(?:incorrect|wrong)(?:answer|option|choice)?|distractor)s?\d*")
-_INPUT_LIKE = re.compile(
-    "question|context|ctx|passage|instruction|prompt|text|review|sentence|body"
-)
+_INPUT_LIKE = re.compile("question|context|ctx|passage|instruction|prompt|text|review|sentence")
 _NUMBERING = re.compile("(id|idx|ind|index|unnamed:0)$")
 
 
@@ -163,6 +161,13 @@ class Sheet:
         """The input's columns and one more, to suggest. Empty if the others may hold the answer."""
         harmless = [name for name in self.unused if _PART_OF_PROBLEM.fullmatch(column_key(name))]
         more = option_columns(self.unused) or harmless[:1]
+        return more and [*(self.inputs or self.used["input"][:1]), *more]
+
+    def with_more_inputs_as_hashed(self) -> list[str]:
+        """What version 0.3 suggested. It is never shown, but stored runs hold a hash of it."""
+        answers = f"{_ANSWER_LIKE.pattern}|wrong|distractor"
+        others = [name for name in self.unused if not re.search(answers, column_key(name))]
+        more = option_columns(self.unused) or sorted(others, key=_likeness_to_input)[:1]
         return more and [*(self.inputs or self.used["input"][:1]), *more]
 
 
