@@ -25,9 +25,10 @@ from transformers import (
 )
 from trl.chat_template_utils import get_chat_template_end_of_turn_token_id
 
-from pytest_rsibench.adapters._replies import Messages, without_reasoning
+from pytest_rsibench.adapters._replies import Messages
 from pytest_rsibench.common.failures import headline
 from pytest_rsibench.common.outages import outage_behind
+from pytest_rsibench.common.reasoning import without_reasoning
 from pytest_rsibench.contract.errors import InputError, show
 
 Prompt = str | Messages
@@ -96,7 +97,7 @@ class CausalModel:
         return list(encoded["input_ids"])
 
     def decode(self, reply: Sequence[int], ends: Sequence[int]) -> str:
-        """A reply's text, without the token that ended it or a `<think>` section."""
+        """A reply's text, without the token that ended it or its reasoning."""
         tokens = [token for token in reply if token not in ends]
         return without_reasoning(self.tokenizer.decode(tokens, skip_special_tokens=True))
 

@@ -15,11 +15,11 @@ from pytest_rsibench.adapters._replies import (
     ModelError,
     joined,
     spend_estimate,
-    without_reasoning,
 )
 from pytest_rsibench.adapters._server import Server
 from pytest_rsibench.common.notices import notify
 from pytest_rsibench.common.outages import outage_behind
+from pytest_rsibench.common.reasoning import without_reasoning
 from pytest_rsibench.contract.errors import InputError, show
 
 Model = Callable[[str], str] | str

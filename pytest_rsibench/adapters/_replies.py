@@ -41,14 +41,6 @@ def joined(messages: Messages) -> str:
     return "\n\n".join(text_of(message.get("content")) for message in messages)
 
 
-def without_reasoning(reply: str) -> str:
-    """Drop a leading `<think>` section. Some chat templates put its opening tag in the prompt."""
-    before, closed, after = reply.partition("</think>")
-    if before.lstrip().startswith("<think>") or (closed and "<think>" not in before):
-        return after.lstrip()  # It is empty if the reply was cut off while still reasoning.
-    return reply
-
-
 def spend_estimate(messages: Messages, reply: str) -> None:
     """Declare the tokens of a call for which there is no count."""
     spend(tokens=math.ceil((len(joined(messages)) + len(reply)) / _CHARACTERS_PER_TOKEN))

@@ -18,6 +18,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pytest_rsibench.adapters._terminal import shown_text
 from pytest_rsibench.common import confinement, copy_imports
 from pytest_rsibench.common.command_lines import CommandLine, Finished
 from pytest_rsibench.common.concurrency import allowed
@@ -112,7 +113,7 @@ class Command:
         try:
             # Where the work is in a folder, what is printed is a log, and may hold any bytes.
             text = output.decode(errors="replace" if problem.folder else "strict")
-            return text.removesuffix("\n")
+            return shown_text(text).removesuffix("\n")
         except UnicodeDecodeError:
             raise CommandFailed(f"solve printed {show(output)}, which is not UTF-8 text") from None
 
@@ -240,7 +241,7 @@ def _both_streams(done: Finished) -> str:
 
 
 def _end_of_output(done: Finished) -> str:
-    return without_secrets(done.output[-16_000:].decode(errors="replace"))
+    return without_secrets(shown_text(done.output[-16_000:].decode(errors="replace")))
 
 
 def _copy_first_state(state: _State, project: Path, folder: Path) -> dict[str, Path]:

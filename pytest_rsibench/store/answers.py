@@ -50,7 +50,10 @@ class Readable:
         text = as_text(plain)
         if self._longest is None or len(text) <= self._longest:
             return plain
-        return f"{text[: self._longest]} <{len(text) - self._longest:,} more characters>"
+        # A reply states its answer at its end, so the middle is what is left out.
+        half = self._longest // 2
+        end = text[len(text) - half :]
+        return f"{text[:half]} <{len(text) - 2 * half:,} more characters> {end}"
 
     def _convert(self, value: Any) -> Any:
         match value:

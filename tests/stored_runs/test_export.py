@@ -59,7 +59,7 @@ def test_python_gets_the_same_rows_and_large_answers_are_summarised(
     command("export", result.folder, "--problems=p.jsonl")
     lines = (project.path / "p.jsonl").read_text().splitlines()
     assert result.problems() == list(map(json.loads, lines))
-    assert all(row["answer"].endswith(summary) for row in result.problems())
+    assert all(summary in row["answer"] for row in result.problems())
     done = command("rescore", result.folder, "--suite=speller:suite")
     assert ("only those of up to 262,144 are kept" in done.text) == (padding > 262_144)
 

@@ -1,9 +1,9 @@
 """Finds the place in a reply where it states its answer. Scorers call it, in a job.
 
-The reply first loses its reasoning section, and any next question that the model ran on into. The
-answer is then in the last real mark: a box, a `####` line or an `<answer>` tag. If there is none,
-it follows the last announcement, such as "The answer is". If there is none of those either, it is
-at the end of the reply.
+The reply first loses its reasoning, and any next question that the model ran on into. Of a reply in
+JSON, only the answer field is kept. The answer is then in the last real mark: a box, a `####` line
+or an `<answer>` tag. If there is none, it follows the last announcement, such as "The answer is".
+If there is none of those either, it is at the end of the reply.
 
 The scorers `number`, `choice`, `answer` and `math` each read what stands there in their own way.
 Every piece that they get is short, so that a huge reply takes them no longer than a small one.
@@ -15,7 +15,8 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from pytest_rsibench.suites._data import plain
+from pytest_rsibench.common.reasoning import after_all_reasoning
+from pytest_rsibench.suites._data import json_replies, plain
 
 LONGEST = 4000
 """The most characters in a stated answer, and in the end of a reply."""
@@ -89,7 +90,7 @@ class _Mark(NamedTuple):
 
 
 def stated_answer(reply: str) -> Statement:
-    reply = _own_part(reply)
+    reply = _without_json(_own_part(reply))
     ending = reply[-LONGEST:]
     announcements = list(deque(_ANNOUNCEMENT.finditer(reply), maxlen=2))
     marks = _marks(reply)
@@ -106,9 +107,21 @@ def sentences(text: str) -> list[str]:
 
 
 def _own_part(reply: str) -> str:
-    reply = reply.rpartition("</think>")[2].replace("\r\n", "\n").strip()
+    reply = after_all_reasoning(reply).replace("\r\n", "\n").strip()
     next_question = _NEXT_QUESTION.search(reply)
     return reply[: next_question.start()].strip() if next_question else reply
+
+
+def _without_json(reply: str) -> str:
+    """The value of the reply's answer field, if it has one and states no answer after it."""
+    field = json_replies.answer_field(reply)
+    if field is None:
+        return "" if json_replies.is_cut_off(reply) else reply
+    if _marks(field.after) or _ANNOUNCEMENT.search(field.after):
+        return field.after.strip()
+    if field.value and _PLACEHOLDER.fullmatch(field.value):  # It quotes the format it is to use.
+        return field.after.strip()
+    return field.value.strip()
 
 
 def _marks(reply: str) -> list[_Mark]:
