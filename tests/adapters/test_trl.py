@@ -1,5 +1,7 @@
 """The TRL adapter on a real small model, which these tests download."""
 
+import copy
+import dataclasses
 import os
 import random
 import subprocess
@@ -112,7 +114,9 @@ def test_an_exam_stops_at_an_end_of_turn_that_the_model_does_not_list(trainer, m
     generation = {"max_new_tokens": 12}
     answer = trainer(MODEL, generation=generation).solve(question)
 
-    monkeypatch.setattr(model.tokenizer, "eos_token", "<|endoftext|>")
+    model = dataclasses.replace(model, tokenizer=copy.deepcopy(model.tokenizer))
+    model.tokenizer.eos_token = "<|endoftext|>"
+    monkeypatch.setattr("pytest_rsibench.adapters._causal_model.load", lambda *_: model)
     monkeypatch.setattr(model.network.generation_config, "eos_token_id", None)
     end_of_turn = model.tokenizer.convert_tokens_to_ids("<|im_end|>")
     assert end_of_turn not in trainer(MODEL, chat=False)._ends
