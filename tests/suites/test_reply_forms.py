@@ -20,7 +20,7 @@ FORMS = [
     '{"final_answer": STATED, "answer": OTHER}',
     '{"result": "The answer is STATED.", "seconds": 3}',
     "{'answer': 'STATED', 'tries': 2}",
-    'Here:\n```json\n{\n  "why": "a "b \\( c\nd",\n  "Answer": "STATED"\n}\n```\nThat took 3 steps.',
+    'Here:\n```json\n{\n  "why": "a "b \\( c\nd",\n  "Answer": "STATED"\n}\n```\nIn 3 steps.',
     'I tried {"answer": OTHER}, which failed. The answer is STATED.',
     'The format is {"answer": "<your answer>"}.\n\nSTATED',
     '<think>{"answer": OTHER}</think>{"answer": STATED}',
