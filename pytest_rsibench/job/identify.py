@@ -126,7 +126,8 @@ def _copies_of_training_rows(curriculum: Curriculum) -> list[DrawnProblem]:
 def describe(some: ProblemSet, problems: Sequence[DrawnProblem], store: Store) -> ProblemIds:
     line = ProblemIds(some.name, list(map(content_id, problems)), inputs_id(problems))
     if some.cycle is None:
-        readable = Readable()
+        # `rescore` compares these with what an earlier release stored, so the form must not change.
+        readable = Readable(keeps_end=False)
         pairs = [(readable(pickle.loads(p.input)), readable(p.expected)) for p in problems]
         line.blob = store.put(json.dumps(pairs, ensure_ascii=False).encode())
     return line

@@ -35,10 +35,12 @@ _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 class Readable:
     """Converts a value to its readable form, with secrets hidden.
 
-    With `longest=None`, it summarises only what is binary.
+    With `longest=None`, it summarises only what is binary. Of a longer text it keeps the start and
+    the end, or with `keeps_end=False` only the start.
     """
 
-    def __init__(self, longest: int | None = LONGEST) -> None:
+    def __init__(self, longest: int | None = LONGEST, *, keeps_end: bool = True) -> None:
+        self._keeps_end = keeps_end
         self._longest = longest
         self._secrets = known_secrets()
 
@@ -50,6 +52,8 @@ class Readable:
         text = as_text(plain)
         if self._longest is None or len(text) <= self._longest:
             return plain
+        if not self._keeps_end:
+            return f"{text[: self._longest]} <{len(text) - self._longest:,} more characters>"
         # A reply states its answer at its end, so the middle is what is left out.
         half = self._longest // 2
         end = text[len(text) - half :]

@@ -31,6 +31,7 @@ FORMS = [
     f"<|channel|>analysis<|message|>{GUESS}<|end|>STATED",
     f"<|channel|>analysis<|message|>{GUESS}<|end|>"
     "<|start|>assistant<|channel|>final<|message|>STATED<|return|>",
+    'The answer is STATED.\n```python\nprint({"answer": total})\n```',
     "I need no <think> tag. The answer is STATED.",
 ]
 OPENINGS = [

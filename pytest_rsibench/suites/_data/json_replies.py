@@ -39,8 +39,9 @@ def answer_field(reply: str) -> AnswerField | None:
     """The outermost answer field. Of several, one named as final counts, and then the last."""
     fields = list(deque(_FIELD.finditer(reply), maxlen=_LOOKED_AT))
     if not _OBJECT_FIRST.match(reply):
-        # Amid prose, a name such as "result" is more likely to be a tool's output.
-        fields = [field for field in fields if not field["general"]]
+        # Amid prose, a name such as "result" is more likely to be a tool's output, and a value
+        # without quotes to be a variable in code.
+        fields = [field for field in fields if not field["general"] and not _is_code(field)]
     fields = [field for field in fields if _depth(reply, field.start() + 1) > 0]
     if not fields:
         return None
@@ -56,6 +57,11 @@ def answer_field(reply: str) -> AnswerField | None:
 def is_cut_off(reply: str) -> bool:
     """Whether the reply is a JSON object that is never closed."""
     return bool(_OBJECT_FIRST.match(reply)) and _depth(reply, len(reply)) > 0
+
+
+def _is_code(field: re.Match[str]) -> bool:
+    value = (field["bare"] or "").strip()
+    return value[:1].isalpha() and value not in ("true", "false", "null")
 
 
 def _depth(reply: str, position: int) -> int:
