@@ -13,7 +13,10 @@ _WORDS = {
     **dict.fromkeys(["true", "pass", "passed", "yes", "y", "correct"], 1.0),
     **dict.fromkeys(["false", "fail", "failed", "no", "incorrect"], 0.0),
     # Inspect's letters stand for correct, partly correct, incorrect and no answer.
-    **{"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0},
+    "c": 1.0,
+    "p": 0.5,
+    "i": 0.0,
+    "n": 0.0,
 }
 _BLANKS = {"", "-", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"}
 _ROUNDING = 1e-9
