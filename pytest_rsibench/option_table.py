@@ -100,7 +100,8 @@ _TABLE = (
            "the system to measure: pkg.module:name or path/file.py:name", fixed=True),
     Option("suite", Text(), "SUITE", "a suite's name, pkg.module:name, or a data file", fixed=True),
     Option("control", Text(), "ARM",
-           "frozen, placebo, best-round, no-goals, one-shot, deny:PART or a factory",
+           "frozen, placebo, silent, best-round, no-goals, one-shot, deny:PART, vote:K, pass:K, "
+           "version:NAME or a factory",
            repeats="lines", fixed=True),
     Option("history", Text(), "VERSION",
            "a version to judge, oldest first: a file, a folder, a glob, git:REV or name:TEXT",

@@ -246,6 +246,7 @@ def working_control(trial: TrialData, arm: Arm, tasks: Sequence[str]) -> TrialDa
     control = trial.beside(arm)
     if arm.factory is not None:
         _require_training(control)
+    if arm.factory is not None or arm.is_later_version:
         _require_answers(control, tasks)
     return control
 

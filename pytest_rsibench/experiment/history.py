@@ -26,7 +26,8 @@ from pytest_rsibench.plan.kinds import History, Kind
 from pytest_rsibench.plan.limits import ImportContext
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.source_hashes import Stamp, stamp_of
-from pytest_rsibench.plan.versions import OWN_NAME, Tree, Version
+from pytest_rsibench.plan.version_controls import version_controls
+from pytest_rsibench.plan.versions import OWN_NAME, Tree, Version, shortened
 from pytest_rsibench.store.entries import Cycle
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Store
@@ -116,15 +117,19 @@ def set_aside_ends(store: Store, request: "Request") -> None:
     """If a resume adds versions, have the first examined again, beside the new last one.
 
     The first's earlier answers were given at another time, so whatever has happened to the service
-    since would count as a difference between the two. Call this before `store_given_states`.
+    since would count as a difference between the two. The same goes for a version that is a
+    control. Call this before `store_given_states`.
     """
+    controls = version_controls(request.controls, request.kind).values()
+    positions = [0, *(arm.stays_at for arm in controls), -1]
     for seed in request.seeds:
         states = request.kind.given_states(seed)
         earlier = len(store.trial(SYSTEM.name, seed).read())
         if 0 < earlier < len(states):
             # The last version has been examined too, if it is the same as an earlier one.
-            for state in (states[0], states[-1]):
-                store.set_aside(store.exam(request.system, seed, state), f"of-{earlier}-versions")
+            for position in positions:
+                exam = store.exam(request.system, seed, states[position])
+                store.set_aside(exam, f"of-{earlier}-versions")
 
 
 def changed_version_files(
@@ -335,7 +340,7 @@ class _Finder:
     def _expand(self, entry: str, seed: int | None) -> list[_Named]:
         if entry.startswith("name:"):
             text = entry.removeprefix("name:")
-            return [_Named(text if len(text) <= 60 else f"{text[:57]}...", text)]
+            return [_Named(shortened(text), text)]
         if entry.startswith("git:"):
             repository = self._repository
             revisions = repository.revisions(entry.removeprefix("git:"))

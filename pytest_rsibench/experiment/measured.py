@@ -26,12 +26,13 @@ from pytest_rsibench.job.outage_probe import OutageTextProbe
 from pytest_rsibench.job.pretests import RunPretests
 from pytest_rsibench.job.probes import SuiteProbe, SystemFacts
 from pytest_rsibench.job.row_probe import HeldOutRowsProbe
-from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm, own_control, parse_control
+from pytest_rsibench.plan.arms import FROZEN, SYSTEM, VERSION, Arm, own_control, parse_control
 from pytest_rsibench.plan.kinds import Kind
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.suite_source import SuiteSource, find_suite, installed_suites
+from pytest_rsibench.plan.version_controls import version_controls
 from pytest_rsibench.record import files
 from pytest_rsibench.record.accounts import read_accounts
 from pytest_rsibench.record.audits.probes import Probes
@@ -161,6 +162,7 @@ def prepare(
     source = suite_source(request.suite or system.suite or DEFAULT_SUITE, request, offered)
     source = replace(source, for_training=request.kind.trains)
     kind = request.kind
+    versions = version_controls(request.controls, kind)
     suite = jobs.run(SuiteProbe(source), store)
     if suite.data and suite.data.near_copies and not _groups_near_copies(request):
         source = replace(source, groups_near_copies=False)
@@ -169,8 +171,10 @@ def prepare(
         _refuse_trained_controls(request)
     controls = []
     for name, factory in request.controls.items():
+        if name in versions:
+            controls.append(versions[name])
         # A system that failed has no parts for a knock-out to name. Its checks will say why.
-        if system.failure and not (factory and system.outage):
+        elif system.failure and not (factory and system.outage):
             controls.append(Arm(name, trains=False))
         elif factory:
             controls.append(own_control(name, factory))
@@ -278,10 +282,13 @@ def _refuse_samples_that_cannot_differ(
 
 def _refuse_trained_controls(request: Request) -> None:
     for name, factory in request.controls.items():
+        if name.startswith(VERSION):
+            continue
         if factory or name.startswith("deny:") or parse_control(name, {}).trains:
             raise InputError(
                 f"The control {name} has to be trained, and with --rsi-history nothing is. The "
-                "first version is the control. Leave it out, or name it as a version."
+                "first version is the control. Leave it out, or add it to the history and write "
+                "--rsi-control=version:NAME."
             )
 
 

@@ -14,6 +14,8 @@ from pytest_rsibench.plan.references import Reference
 LEVELS = range(5)
 OPERATORS = 3
 MOST_SAMPLES = 1024
+VERSION = "version:"
+"""Begins the name of a control that is one of a history's versions."""
 _SAMPLED = re.compile(r"(vote|pass):(-?\d*|K)")
 IMPROVER = (1, 2, 4)
 """The levels whose parts hold how a system learns, rather than what it has learned."""
@@ -27,7 +29,7 @@ class Arm:
     meaning: str = ""
     """A plain sentence for the reports."""
     trains: bool = True
-    """Whether the arm is trained. If it is not, its state is always the system's first."""
+    """Whether the arm is trained. If it is not, it always has the state of `stays_at`."""
     schedule: Literal["in turn", "all at once", "separate rounds", "after the shift"] = "in turn"
     """How it gets the cycles' problems and budget.
 
@@ -49,11 +51,18 @@ class Arm:
     pooling: Literal["vote", "pass"] | None = None
     """If set, each problem is answered `samples` times, and the commonest or the best counts."""
     samples: int = 1
+    stays_at: int = 0
+    """For an arm that is not trained: the system's cycle, or version, whose state it has."""
 
     @property
     def has_curve(self) -> bool:
         """Whether it builds on each of the system's cycles in turn, and so has its checkpoints."""
-        return self.schedule == "in turn" and not self.pooling
+        return self.schedule == "in turn" and not self.pooling and not self.is_later_version
+
+    @property
+    def is_later_version(self) -> bool:
+        """Whether it is a version of a history, other than the first."""
+        return self.stays_at > 0
 
     @property
     def chooses_round(self) -> bool:
@@ -148,7 +157,7 @@ def every_arm(controls: Iterable[Arm]) -> list[Arm]:
 
 
 def names_a_factory(control: str) -> bool:
-    if control.startswith("deny:") or _SAMPLED.fullmatch(control):
+    if control.startswith(("deny:", VERSION)) or _SAMPLED.fullmatch(control):
         return False
     return control.startswith("command(") or ":" in control
 
@@ -172,7 +181,8 @@ def parse_control(text: str, levels: Mapping[str, int]) -> Arm:
     if ":" not in text:
         raise InputError(
             f"There is no control {text!r}. {suggest(text, NAMED)} "
-            "The others are deny:PART, deny:L3, vote:K, pass:K and pkg.module:factory."
+            "The others are deny:PART, deny:L3, vote:K, pass:K, version:NAME and "
+            "pkg.module:factory."
         )
     if match := re.fullmatch(r"deny:L(\d+)", text):
         if int(match[1]) not in levels.values():

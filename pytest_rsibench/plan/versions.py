@@ -57,6 +57,11 @@ class Version:
     """The first line of its commit's message, if it is a commit."""
 
 
+def shortened(text: str) -> str:
+    """The name of the version `name:TEXT`."""
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
 def labelled(name: str, subject: str) -> str:
     """A version as the reports show it."""
     return f'{name} "{subject}"' if subject else name

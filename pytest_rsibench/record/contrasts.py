@@ -123,7 +123,7 @@ def _described(
     is_untrained = (
         contrast.control == "frozen" or seeds[0].pooling or all(seed.denies_all for seed in seeds)
     )
-    if not is_untrained and seeds[0].system.spent is not None:
+    if record.kind.trains and not is_untrained and seeds[0].system.spent is not None:
         contrast.matched = is_matched(measurements)
     ours = [seed.system.score for seed in seeds if seed.system.score is not None]
     theirs = [seed.control.score for seed in seeds if seed.control.score is not None]

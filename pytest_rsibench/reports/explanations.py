@@ -4,7 +4,14 @@ from contextlib import suppress
 
 from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.contract.errors import InputError
-from pytest_rsibench.plan.arms import every_arm, names_a_factory, own_control, parse_control
+from pytest_rsibench.plan.arms import (
+    VERSION,
+    every_arm,
+    names_a_factory,
+    own_control,
+    parse_control,
+)
+from pytest_rsibench.plan.version_controls import MEANING
 from pytest_rsibench.record.schema import Gate, Record
 from pytest_rsibench.reports import phrases
 
@@ -23,6 +30,8 @@ def control(record: Record, name: str) -> str:
     """A sentence on an arm. Empty if there is nothing to say."""
     if name in record.kind.words.arms:
         return f"{name} is {record.kind.words.arms[name]}."
+    if name.startswith(VERSION) and not record.kind.trains:
+        return f"{name} is {MEANING}."
     arms = {arm.name: arm for arm in every_arm([])}
     if names_a_factory(name):
         arms[name] = own_control(name)

@@ -18,17 +18,19 @@ from pytest_rsibench.job.main import Work
 from pytest_rsibench.plan.arms import (
     FROZEN,
     SYSTEM,
+    VERSION,
     Arm,
     every_arm,
     names_a_factory,
     own_control,
     parse_control,
 )
-from pytest_rsibench.plan.kinds import stored_kind
+from pytest_rsibench.plan.kinds import Kind, stored_kind
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.plan import Plan, Sizes
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.suite_source import SuiteSource
+from pytest_rsibench.plan.version_controls import version_controls
 from pytest_rsibench.record import files
 from pytest_rsibench.record.schema import Record
 from pytest_rsibench.store.entries import Attempt, Cycle
@@ -264,12 +266,15 @@ def _plan(manifest: Manifest) -> Plan:
         train=tuple(sorted(split["train"])),
         has_goals=False,
         traits=manifest.traits,
-        controls=tuple(_control(name, manifest.levels) for name in option("control")),
+        controls=tuple(_control(name, manifest.levels, kind) for name in option("control")),
     )
 
 
-def _control(name: str, levels: dict[str, int] | None) -> Arm:
-    if names_a_factory(name):
+def _control(name: str, levels: dict[str, int] | None, kind: Kind) -> Arm:
+    if name.startswith(VERSION) and not kind.trains:
+        return version_controls([name], kind)[name]
+    # Up to release 0.3, a trained run's `version:make` was a factory in the module `version`.
+    if names_a_factory(name) or name.startswith(VERSION):
         return own_control(name, _named(name))
     with suppress(InputError):
         return parse_control(name, levels or {})

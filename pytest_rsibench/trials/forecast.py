@@ -86,7 +86,12 @@ def forecast(plan: Plan, needs: Iterable[Need]) -> dict[str, Workload]:
     """The most work of each arm at one seed. An exam that several checks need counts once."""
     by_arm: dict[Arm, list[Need]] = {}
     for need in needs:
-        by_arm.setdefault(need.arm, []).append(need)
+        if need.arm.is_later_version:
+            # The control's exam is also that version's point on the system's curve.
+            on_curve = need._replace(arm=SYSTEM, cycle=need.arm.stays_at)
+            by_arm.setdefault(SYSTEM, []).append(on_curve)
+        else:
+            by_arm.setdefault(need.arm, []).append(need)
     work = {}
     for arm, some in by_arm.items():
         sizes = _exam_sizes(plan, some)

@@ -72,8 +72,8 @@ class Planner:
     def cycles(self, arm: Arm, seed: int, last: int) -> list[Cycle]:
         """Cycles 0 to `last` of an arm. One that equals another arm is not run."""
         if not arm.trains:
-            first = self.cycles(SYSTEM, seed, 0)[0].state
-            return [Cycle(number, first) for number in range(last + 1)]
+            state = self.cycles(SYSTEM, seed, arm.stays_at)[-1].state
+            return [Cycle(number, state) for number in range(last + 1)]
         given = self.plan.kind.given_states(seed)
         if given:
             return [Cycle(number, state) for number, state in enumerate(given[: last + 1])]

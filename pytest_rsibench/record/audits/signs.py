@@ -167,7 +167,7 @@ def _cpu_per_solve(plan: Plan, store: Store) -> dict[str, float]:
         if arm.trains:
             trial, end = arm, plan.last_training_cycle(arm)
         else:
-            trial, end = SYSTEM, 0
+            trial, end = SYSTEM, arm.stays_at
         seconds = []
         for seed in plan.seeds:
             cycles = store.trial(trial.name, seed).read()
