@@ -44,6 +44,7 @@ def read(source: object, arguments: Arguments) -> list[VersionResults]:
     rows = _selected(table, arguments)
     version = arguments.version or "version"
     score = arguments.score or "score"
+    _refuse_summary(table, version, arguments.item or "item")
     if version not in table.found and arguments.versions and arguments.score is None:
         return _wide(table, rows, arguments)
     if score not in table.found:
@@ -180,11 +181,6 @@ def _version(
         )
     )
     notes = []
-    if items[-1].casefold() in _SUMMARIES:
-        notes.append(
-            f"The last row, {show(items[-1])}, is counted as an item. Remove it if it sums up "
-            "the others."
-        )
     has_unused_seeds = arguments.seed is None and "seed" in map(column_key, table.header)
     if has_unused_seeds and len(set(items)) < len(items):
         notes.append(
@@ -259,6 +255,18 @@ def _id(cell: object) -> str:
     text = _text(cell)
     # A data frame writes 7 as 7.0 if any value in its column is missing.
     return text[:-2] if _WHOLE_AS_FLOAT.fullmatch(text) else text
+
+
+def _refuse_summary(table: Table, version: str, item: str) -> None:
+    """A spreadsheet often ends with a row of totals, which would be judged as one more item."""
+    last = table.rows[-1]
+    # A version may well be called "average", so its name counts only in a row with no item.
+    name = _text(last.cells[item]) or _text(last.cells[version])
+    if label(name) in _SUMMARIES:
+        raise InputError(
+            f"{table.path}, {table.place(last)}: the last row, {show(name)}, seems to sum up the "
+            "others. Remove it or, if it is an item, move it up."
+        )
 
 
 def _refuse_empty(table: Table, rows: Sequence[Row], column: str) -> None:

@@ -109,6 +109,8 @@ def test_true_and_one_differ_on_a_longer_scale():
         (LONG, {"filter": "strict"}, "is for lm-eval"),
         (LONG + ",3,1\n", {}, "line 6: version is empty"),
         (LONG + "new,,1\n", {}, "line 6: item is empty"),
+        (LONG + "Total,,1.5\n", {}, "line 6: the last row, 'Total', seems to sum up"),
+        (LONG + "new,Mean,0.5\n", {}, "line 6: the last row, 'Mean', seems to sum up"),
         (LONG + "new,3,85\n", {}, "line 6: the score 85.* is not from 0 to 1"),
         (LONG + "new,3,timeout\n", {}, "line 6: 'timeout' is not a score"),
         ("item,score\n1,50%\n", {"best": 100}, "has percentages"),
