@@ -28,6 +28,9 @@ from pytest_rsibench.trials.trial import TrialData
 SEEN, LEAK, UNSCORED, OUTAGE = "seen", "leak", "unscored", "outage"
 CONTROL_CRASH, SYSTEM_CRASH = "control_crash", "system_crash"
 
+LOWEST, HIGHEST = "lowest", "highest"
+"""If given results lack scores: the columns with the least and the most that `value` could be."""
+
 
 class ProblemTable:
     """A row for each of one seed's exam problems of these tasks. Each task counts the same.
@@ -51,6 +54,9 @@ class ProblemTable:
         self._weights = [1 / len(tasks) / len(some) for some in examined for _ in some]
         self._groups: list[str] = []
         self._is_binary, self._is_compared = True, False
+        self._could_fall: set[int] = set()
+        self._could_rise: defaultdict[int, float] = defaultdict(float)
+        """A missing score stands as 0. These say how a row's value would move if it were 1."""
         self._rows: defaultdict[str, set[int]] = defaultdict(set)
         """The rows that each rule applies to."""
         self._rows[SEEN] = {row for row, one in enumerate(self._problems) if one in practised}
@@ -145,7 +151,12 @@ class ProblemTable:
         """
         rows, plan = range(len(self.names)), self._trial.plan
         columns = {"out_of": [1.0] * len(rows), **columns}
-        places, turns = self._places_and_turns() if in_order else ([], [])
+        if "value" in columns and (self._could_fall or self._could_rise):
+            values = columns["value"]
+            columns[LOWEST] = [values[row] - (row in self._could_fall) for row in rows]
+            columns[HIGHEST] = [values[row] + self._could_rise.get(row, 0.0) for row in rows]
+        is_order_known = in_order and plan.kind.calls_system
+        places, turns = self._places_and_turns() if is_order_known else ([], [])
         reasons = dict.fromkeys(self._rows[UNSCORED], UNSCORED)
         reasons |= dict.fromkeys(self._rows[LEAK], LEAK)
         crashed = self._rows[CONTROL_CRASH] | self._rows[SYSTEM_CRASH]
@@ -190,6 +201,12 @@ class ProblemTable:
         for exam in (*exams, control):
             rule = CONTROL_CRASH if exam is control else SYSTEM_CRASH
             for row, attempt in enumerate(exam):
+                if not attempt.faults:
+                    continue
+                if attempt.is_missing and exam is control:
+                    self._could_fall.add(row)
+                elif attempt.is_missing:
+                    self._could_rise[row] += 1 / len(exams)
                 if attempt.unscored and row not in self._rows[LEAK]:
                     self._rows[UNSCORED].add(row)
                 elif attempt.crashed and not attempt.unscored:

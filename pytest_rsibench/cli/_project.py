@@ -64,6 +64,8 @@ def _configured(read: Callable[[pytest.Config], Found], *, hooks: bool = False) 
         "log_file=",
         "-o",
         "rsi_system=none",
+        "-o",
+        "rsi_results=none",
     ]
     if os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
         arguments += ["-p", "pytest_rsibench.plugin"]

@@ -15,6 +15,8 @@ from pytest_rsibench.record.schema import Record
 
 
 def repeat_seed(record: Record, seed: int) -> Record:
+    if record.results:
+        raise InputError("This run judged given results, and ran nothing. Leave out --rerun.")
     settings = record.settings
     references = {"system": record.system, "suite": settings.suite, "control": settings.controls}
     entries = settings.history.entries if settings.history else []

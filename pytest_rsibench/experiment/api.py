@@ -41,7 +41,7 @@ from pytest_rsibench.stored_runs.timeline import Timeline
 from pytest_rsibench.trials.trial import Trial
 
 
-def run(system: Any, **options: Any) -> "Result":
+def run(system: Any = None, **options: Any) -> "Result":
     """Measure a system, as `pytest rsibench --rsi-system=...` would.
 
     Every option is its configuration key without `rsi_`, as in
@@ -52,6 +52,8 @@ def run(system: Any, **options: Any) -> "Result":
         suite: A `Suite`, a built-in suite's name, a reference or a data file. By default it is the
             system's own `suite`.
         history: Versions to compare, oldest first, in place of training.
+        results: Tables, DataFrames or other tools' logs to judge, oldest first, in place of a
+            system. For arguments beside a DataFrame, give a pair: `[(frame, {"score": "ok"})]`.
         control: Further controls, each a name such as "placebo", a reference or a factory.
         claims: The claims to test beside `improves`, or "all".
         axes: The axes to measure, or "none". By default all six are.
@@ -201,7 +203,7 @@ def _request(system: Any, options: dict[str, Any]) -> Request:
             "For rows, use pytest_rsibench.suites.data.from_rows(rows)."
         )
     given.given = options | {
-        "system": _factory("system", system, taken),
+        "system": None if system is None else _factory("system", system, taken),
         "control": [_factory("control", control, taken) for control in given.items("control")],
         "suite": reference_to(suite, set())
         if isinstance(suite, Suite) or callable(suite)

@@ -59,6 +59,13 @@ class Options:
                     layer[name] = items[places[-1] + 1 :] or None
         return replace(self, given=given, in_file=in_file)
 
+    @property
+    def judges_results(self) -> bool:
+        """Whether the run is on results. A system that is typed outranks the configuration's."""
+        if self.given.get("results") is None and self.given.get("system") is not None:
+            return False
+        return bool(self.items("results"))
+
     def refuse_empty(self) -> None:
         """Raise InputError for a given value that is empty, as an unset variable leaves it."""
         for name, option in OPTIONS.items():

@@ -185,6 +185,7 @@ class Run:
             traits=facts.traits,
             exam=facts.sizes.get("exam"),
             debug=request.debug,
+            from_results=request.results is not None,
         )
 
 

@@ -26,6 +26,7 @@ from pytest_rsibench.experiment.history import (
 )
 from pytest_rsibench.experiment.progress import ProgressLine
 from pytest_rsibench.experiment.protocol import Run
+from pytest_rsibench.experiment.results import store_results
 from pytest_rsibench.experiment.selection import CheckTally, Selection
 from pytest_rsibench.experiment.system_files import portable
 from pytest_rsibench.plan.source_hashes import changed_files, combined_hash, evaluator_hash
@@ -84,6 +85,7 @@ class Recorder:
         log_opened_files(run.store, request.context.root, run.probed)
         set_aside_ends(run.store, request)
         store_given_states(run.store, request.kind, request.seeds, request.given_content)
+        store_results(run.store, request)
         unfinished = replace(self._initial, stopped=_UNFINISHED, checks=self.tally.tallies())
         with storing(self.folder.first_record):
             write_atomically(self.folder.first_record, files.encode(assess(unfinished)))
@@ -131,7 +133,7 @@ class Recorder:
             if kind == "json" and self._keeps(kind, path, record, stored):
                 continue
             self._write(kind, path, render(kind, record, self.timeline))
-        if record.stopped and not is_tainted and not record.settings.debug:
+        if record.stopped and not (is_tainted or record.settings.debug or record.results):
             self.notes.append(f"Go on with: --rsi-resume={self._run.store.folder.name}")
         return record
 

@@ -13,6 +13,11 @@ from pytest_rsibench.contract.errors import InputError, check_unicode, show
 from pytest_rsibench.experiment.history import Stamps, read_history
 from pytest_rsibench.experiment.options import Options
 from pytest_rsibench.experiment.required_gates import required_gates
+from pytest_rsibench.experiment.result_sources import (
+    GivenResults,
+    read_results,
+    without_call_options,
+)
 from pytest_rsibench.option_table import BEATS, NO_WORSE_GATES, OPTIONS
 from pytest_rsibench.plan.arms import names_a_factory
 from pytest_rsibench.plan.kinds import Kind, Trained
@@ -74,6 +79,8 @@ class Request:
     """What the run's folder must hold of the states that the run is given."""
     stamps: Stamps = field(repr=False)
     """How the files of a history's versions were when the run began."""
+    results: GivenResults | None = field(default=None, repr=False)
+    """The versions' answers, if those are given too. `system` then only names their sources."""
     debug: bool = False
     groups_near_copies: bool = True
     """It is False where a run is repeated that grouped none of a table's rows."""
@@ -88,7 +95,9 @@ def make_request(given: Options, project: Path) -> Request:
     """Raises InputError for a bad option. `project` is the root, where the system may not write."""
     given = given.after_cancelling()
     given.refuse_empty()
-    if given.value("system") is None:
+    if given.judges_results:
+        given = without_call_options(given)
+    elif given.value("system") is None:
         raise InputError(f"There is no system to measure. Give {given.spell('system')} a factory.")
     for name in _RECORDED:
         check_unicode(given.text(name) or "", given.spell(name))
@@ -99,11 +108,17 @@ def make_request(given: Options, project: Path) -> Request:
         claims.update(CLAIMS[name].rests_on)
     resume = {"true": LATEST, "false": None}.get(str(values["resume"]).lower(), values["resume"])
     folder, suite = values["dir"] or project / HOME, given.value("suite")
-    context, system = _import_context(given), _factory(given.value("system"), given.home("system"))
+    context, results = _import_context(given), None
+    if given.judges_results:
+        results = read_results(given)
+        system = Reference(", ".join(results.entries), "", "")
+        values["axes"] = values["axes"] or _axes_of_results(results, values["min"])
+    else:
+        system = _factory(given.value("system"), given.home("system"))
     if values["history"] and system.module.startswith("~"):
         # Only a full path is found again in the copy of a revision.
         system = replace(system, module=str(Path(system.module).expanduser()))
-    kind, seeds, given_content, stamps = _kind(given, folder, system, context)
+    kind, seeds, given_content, stamps = _kind(given, folder, system, context, results)
     _check_together(given, values, required, resume, None if kind.over_problems else len(seeds))
     _refuse_gateless(given, values, required)
     versions = [one.value for one in kind.every_version if isinstance(one.value, Path)]
@@ -123,6 +138,7 @@ def make_request(given: Options, project: Path) -> Request:
         kind=kind,
         given_content=given_content,
         stamps=stamps,
+        results=results,
         stop_early=values["stop_early"],
         claims=tuple(claim for claim in CLAIMS if claim in claims),
         required=required,
@@ -145,19 +161,33 @@ def make_request(given: Options, project: Path) -> Request:
         details=values["details"],
         dry_run=values["plan"],
         # The errors may be classes of a notebook, which xdist's workers could not be sent.
-        values=values | {"retry_on": None, "control": None},
+        values=values | {"retry_on": None, "control": None, "results": None},
     )
     return _for_debugging(request, given) if values["debug"] else request
 
 
 def _kind(
-    given: Options, runs_folder: Path, system: Reference, context: ImportContext
+    given: Options,
+    runs_folder: Path,
+    system: Reference,
+    context: ImportContext,
+    results: GivenResults | None,
 ) -> tuple[Kind, tuple[int, ...], list[bytes], Stamps]:
     """The kind of run, its seeds, and the content and stamps of any states that it is given."""
+    if results:
+        return results.kind, tuple(results.paired.seeds), results.blobs, {}
     if given.read("history"):
         return read_history(given, runs_folder, (system, context))
     first = given.read("first_seed")
     return Trained(), tuple(range(first, first + given.read("seeds"))), [], {}
+
+
+def _axes_of_results(results: GivenResults, minimums: Mapping[str, float]) -> tuple[str, ...]:
+    """The axes that have a gate, and `itq` for its curve. Two versions make no curve."""
+    axes = [name for name in minimums if name not in ("all", "composite")]
+    if len(results.paired.versions) > 2 or "all" in minimums:
+        axes.append("itq")
+    return tuple(axes) or ("none",)
 
 
 def _check_together(

@@ -127,6 +127,11 @@ def rescore(
 
 
 def _rescorable(run: StoredRun) -> Record:
+    if run.manifest.from_results:
+        raise InputError(
+            f"{run.store.folder.name} judged results that were given. Score them again in the tool "
+            "that made them, and start a new run."
+        )
     if run.record is None or run.record.stopped:
         raise InputError(f"{run.store.folder.name} is not finished. Go on with --rsi-resume.")
     for attempt in (attempt for log in run.store.exams() for attempt in log.read()):

@@ -14,7 +14,7 @@ from pytest_rsibench.common.failures import RunStopped
 from pytest_rsibench.contract.errors import InputError
 from pytest_rsibench.dispatch.inline import InlineJobs
 from pytest_rsibench.dispatch.local import Executor, LocalJobs
-from pytest_rsibench.experiment import measured
+from pytest_rsibench.experiment import measured, results
 from pytest_rsibench.experiment.protocol import Check, Run
 from pytest_rsibench.experiment.recording import Recorder
 from pytest_rsibench.experiment.request import Request
@@ -40,6 +40,8 @@ from pytest_rsibench.store.store import Store
 def open_run(request: Request, jobs: Executor, offered: measured.Offered) -> Run:
     """Probe the system and the suite, and choose the run's folder. Nothing is written yet."""
     store = run_folder.new_run(request.folder)
+    if request.results:
+        return Run(request, results.prepare(request), store)
     if request.retry_on:
         names = (*request.limits.retry_on, *jobs.run(ErrorProbe(request.retry_on), store))
         request = replace(request, limits=replace(request.limits, retry_on=names))

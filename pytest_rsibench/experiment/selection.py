@@ -21,9 +21,18 @@ from pytest_rsibench.experiment.protocol import Check, Facts, Run
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.record.evidence import contrast_topic
 from pytest_rsibench.record.gates import contrast_of
-from pytest_rsibench.record.schema import HistorySettings, Settings, Tally
+from pytest_rsibench.record.schema import (
+    HistorySettings,
+    MissingScores,
+    ResultsSettings,
+    Settings,
+    Tally,
+)
 from pytest_rsibench.reports.text import visible
 from pytest_rsibench.stats.intervals import looks
+
+_MOST_NAMED = 10
+"""How many of a version's items with no score the record names."""
 
 
 @dataclass(frozen=True)
@@ -296,13 +305,27 @@ def _history_settings(request: Request) -> HistorySettings | None:
     versions = request.kind.versions(request.seeds[0])
     if not versions:
         return None
+    entries = request.results.entries if request.results else request.values["history"]
     return HistorySettings(
-        entries=[str(entry) for entry in request.values["history"]],
+        entries=[str(entry) for entry in entries],
+        results=_results_settings(request),
         versions=[version.name for version in versions],
         subjects=[version.subject for version in versions],
         is_single=request.kind.over_problems,
         stops_early=request.values["stop_early"] and request.kind.over_problems,
     )
+
+
+def _results_settings(request: Request) -> ResultsSettings | None:
+    if request.results is None:
+        return None
+    paired = request.results.paired
+    settings = ResultsSettings(unshared=paired.unshared, notes=paired.notes)
+    for number, version in enumerate(paired.versions):
+        items = paired.missing(number)
+        if items:
+            settings.missing.append(MissingScores(version.name, len(items), items[:_MOST_NAMED]))
+    return settings
 
 
 def _check_declared(axes: list[str], weights: Collection[str]) -> None:

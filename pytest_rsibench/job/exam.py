@@ -4,6 +4,7 @@ Each state is a side, with a process and a log of its own. `plan.schedule` gives
 the sides meet the problems.
 """
 
+import math
 import random
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -48,8 +49,14 @@ def mean_score(attempts: Iterable[Attempt]) -> float:
     """The mean score of one task's attempts. A group of problems counts as one problem."""
     scores: dict[str | int, list[float]] = {}
     for position, attempt in enumerate(attempts):
-        scores.setdefault(attempt.group or position, []).append(attempt.score)
-    return fmean(map(fmean, scores.values()))
+        if not attempt.is_missing:
+            scores.setdefault(attempt.group or position, []).append(attempt.score)
+    return fmean([math.fsum(some) / len(some) for some in scores.values()])
+
+
+def mean_over_tasks(tasks: Iterable[list[Attempt]]) -> float:
+    """Each task counts the same, but for one on which given results have no score at all."""
+    return fmean(mean_score(some) for some in tasks if not all(one.is_missing for one in some))
 
 
 def finished(attempts: Iterable[Attempt], limit: int | None = None) -> dict[str, list[Attempt]]:

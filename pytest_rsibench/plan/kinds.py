@@ -1,4 +1,4 @@
-"""The kinds of run: a system that is trained here, a history of versions, or a system's own report.
+"""The kinds of run: a trained system, a history, given results, or a system's own report.
 
 A run's kind says where its states come from, what its unit of sampling and its significance level
 are, which checks apply to it, and what the reports call things. The request, the plan and the
@@ -61,6 +61,8 @@ class Words:
     to_earn_claims: str = ""
     """What else it takes to measure a claim that was not asked for."""
     leaked: str = "that training had drawn too"
+    unscored: str = "that could not be scored"
+    unscored_remedy: str = "got no score: mend the scorer, and use `pytest-rsibench rescore`"
     control: str = "the untrained system"
     system: str = "it"
     first_state_crashed: str = (
@@ -85,6 +87,8 @@ class Kind:
     """Whether the run makes its states, so that it has a budget, trained arms and a composite."""
     has_exams: ClassVar[bool] = True
     """Whether the run scores answers itself, from 0 to 1, so that the built-in definitions hold."""
+    calls_system: ClassVar[bool] = True
+    """Whether the run gets its answers itself, so that it knows their order and can ask again."""
     stops_early: bool = False
     """Whether it may stop before its last problem."""
 
@@ -220,8 +224,23 @@ class History(Kind):
         }
 
 
+@dataclass(frozen=True)
+class Results(History):
+    """A history whose answers are given too, in a table or another tool's logs."""
+
+    calls_system = False
+
+    @property
+    def words(self) -> Words:
+        return _ONE_RESULT if self.over_problems else _RESULTS
+
+
 def stored_kind(
-    protocol: str, versions: Mapping[str, Sequence[tuple[str, str]]], stops_early: bool = False
+    protocol: str,
+    versions: Mapping[str, Sequence[tuple[str, str]]],
+    stops_early: bool = False,
+    *,
+    from_results: bool = False,
 ) -> Kind:
     """The kind of a run that was stored. `versions` are as `versions_to_resume` gives them."""
     if protocol == Reported.protocol:
@@ -232,7 +251,7 @@ def stored_kind(
         int(seed) if seed else None: tuple(Version(name, digest) for name, digest in run)
         for seed, run in versions.items()
     }
-    return History(runs, stops_early)
+    return Results(runs) if from_results else History(runs, stops_early)
 
 
 _TRAINED = Words()
@@ -293,3 +312,21 @@ _ONE_HISTORY = replace(
     no_verdict="Whether {last} is better than {first} was not measured.",
     failure_place="the version {step_name}",
 )
+
+
+def _of_results(history: Words) -> Words:
+    return replace(
+        history,
+        title="results",
+        notice=f"The scores are taken as they were given. {history.notice}",
+        unscored="on which a side has no score",
+        unscored_remedy='have no score on one side: run those again, or add items="shared" if the '
+        "versions have different items by design",
+        first_state_crashed="The first version crashed on {crashed:,} of {given:,} problems, so "
+        "there is too little to compare with. Mend the cause, which the failures show, and run it "
+        "again.",
+        changes_title="What each version fixed and broke",
+    )
+
+
+_RESULTS, _ONE_RESULT = _of_results(_HISTORIES), _of_results(_ONE_HISTORY)

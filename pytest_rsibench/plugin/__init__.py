@@ -113,7 +113,7 @@ def _in_use(config: pytest.Config) -> bool:
         return True
     # A gate must be named as not run, even if there is no system.
     keys = sources.configured(config)
-    if any(OPTIONS[name].key in keys for name in ("system", *GATES)):
+    if any(OPTIONS[name].key in keys for name in ("system", "results", *GATES)):
         return True
     try:
         return bool(config.getini("rsi_only"))

@@ -50,7 +50,7 @@ def begin(config: pytest.Config) -> None:
     with usage_errors():
         options.refuse_misspelt(config)
         options.refuse_empty(config, given)
-        if not given.value("system"):
+        if not given.value("system") and not given.judges_results:
             options.refuse_idle(config, given)
             config.pluginmanager.register(_ClosingLines(options.gates_not_run(given)))
             return None

@@ -62,7 +62,7 @@ def read_accounts(plan: Plan, store: Store) -> Accounts:
                 attempts = exam.read()
                 _add_exam(spend, attempts)
                 add_losses(spend, losses[exam.path.name])
-                accounts.failures += _exam_failures(arm, seed, number, attempts)
+                accounts.failures += exam_failures(arm, seed, number, attempts)
     for log_of_repeats in store.repeats():
         # Their calls and costs count. Their faults do not, since failures bear on verdicts.
         payers[log_of_repeats.path.name] = SYSTEM.name
@@ -119,7 +119,7 @@ def _add_exam(spend: Spend, attempts: Sequence[Attempt]) -> None:
     spend.cpu_seconds += math.fsum(attempt.cpu for attempt in solved)
 
 
-def _exam_failures(arm: Arm, seed: int, cycle: int, attempts: Sequence[Attempt]) -> list[Failure]:
+def exam_failures(arm: Arm, seed: int, cycle: int, attempts: Sequence[Attempt]) -> list[Failure]:
     found: dict[tuple[str, str], Failure] = {}
     for attempt in attempts:
         for fault in attempt.faults:

@@ -7,9 +7,11 @@ only what holds each time stands.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
+from pytest_rsibench.axes.credit import HIGHEST, LOWEST
 from pytest_rsibench.axes.measurement import Cells, Measurement
 from pytest_rsibench.record.outages import without_outages
 from pytest_rsibench.record.schema import Record
@@ -54,9 +56,37 @@ def _without_gains(cells: Cells) -> Cells:
     return replace(cells, columns=cells.columns | {"value": losses})
 
 
+def _at_bound(column: str, cells: Cells) -> Cells:
+    if column not in cells.columns:
+        return cells
+    return replace(cells, left_out=[], columns=cells.columns | {"value": cells.columns[column]})
+
+
+_AGAINST = "with each missing score set against it"
+AGAINST_GAIN = Condition(_AGAINST, partial(_at_bound, LOWEST))
+AGAINST_DROP = Condition(_AGAINST, partial(_at_bound, HIGHEST))
 PUT_BACK = Condition("with the problems that were left out put back", _put_back)
 WITHOUT_CRASHES = Condition("on the problems where neither side crashed", _without_crashes)
 WITHOUT_GAINS = Condition("without the problems on which the control was behind", _without_gains)
+
+
+def on_left_out(record: Record, *, is_drop: bool) -> Condition:
+    """How the problems that were left out must count, for a gain or a drop to stand."""
+    if record.results is None:
+        return PUT_BACK
+    return AGAINST_DROP if is_drop else AGAINST_GAIN
+
+
+def remedy(record: Record, condition: Condition) -> str:
+    """What to do if only this condition prevents a result. It starts with a space, or is empty."""
+    if record.results is None or condition not in (AGAINST_GAIN, AGAINST_DROP):
+        return ""
+    lists = []
+    for missing in record.results.missing:
+        others = missing.count - len(missing.items)
+        more = f" and {others:,} more, which `export --problems` has" if others else ""
+        lists.append(f"{missing.version} on {', '.join(missing.items)}{more}")
+    return f" Run these again: {'; '.join(lists)}."
 
 
 def without_second_tries(excess: float) -> Condition:

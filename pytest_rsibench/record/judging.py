@@ -11,9 +11,12 @@ from pytest_rsibench.option_table import BEATS, NO_WORSE_GATES
 from pytest_rsibench.record import claims, contrasts, gates, scores
 from pytest_rsibench.record.baseline import baseline_under
 from pytest_rsibench.record.conditions import (
-    PUT_BACK,
+    AGAINST_DROP,
+    AGAINST_GAIN,
     WITHOUT_CRASHES,
     Condition,
+    on_left_out,
+    remedy,
     without_second_tries,
 )
 from pytest_rsibench.record.evidence import contrast_topic, fails_closed
@@ -62,7 +65,9 @@ def _under_every_condition(raw: Record) -> Record:
     if not fails_closed(record):
         return record
     judged_again = {}
-    conditions = [PUT_BACK, WITHOUT_CRASHES]
+    conditions = [on_left_out(record, is_drop=False), WITHOUT_CRASHES]
+    if record.results and any(one.verdict == "contradicted" for one in record.claims.values()):
+        conditions.append(AGAINST_DROP)
     if record.signs.redone_excess:
         conditions.append(without_second_tries(record.signs.redone_excess))
     for condition in conditions:
@@ -78,7 +83,7 @@ def _under_every_condition(raw: Record) -> Record:
     for condition, other in judged_again.items():
         for gate, again in zip(record.gates, other.gates, strict=True):
             if _binds_gate(record, condition, gate):
-                _require_pass(gate, again, condition)
+                _require_pass(gate, again, condition, remedy(record, condition))
     for index, gate in enumerate(record.gates):
         why = _why_it_shows_nothing(record, gate)
         if why:
@@ -93,6 +98,8 @@ def _binds_verdicts(record: Record, condition: Condition) -> bool:
 
 def _binds_gate(record: Record, condition: Condition, gate: Gate) -> bool:
     """Whether the gate must also pass under the condition."""
+    if condition is AGAINST_DROP:
+        return False
     if gate.name not in record.settings.required:
         return True
     if gate.name.startswith(BEATS):
@@ -150,19 +157,23 @@ def _require_same_verdict(claim: Claim, name: str, other: Record, condition: Con
     is_verdict = claim.verdict in ("supported", "contradicted")
     if not is_verdict or other.claims[name].verdict == claim.verdict:
         return
+    if condition is AGAINST_GAIN and claim.verdict == "contradicted":
+        return
     contrast = other.contrasts.get(name)
     figures = "there are none"
     if contrast:
         figures = f"{contrast.difference:+z.3f}, {p_text(contrast.p)}"
     claim.verdict = "inconclusive"
-    claim.reason += f" But that does not hold {condition.name} ({figures})."
+    claim.reason += (
+        f" But that does not hold {condition.name} ({figures}).{remedy(other, condition)}"
+    )
 
 
-def _require_pass(gate: Gate, again: Gate, condition: Condition) -> None:
+def _require_pass(gate: Gate, again: Gate, condition: Condition, advice: str) -> None:
     if gate.passed and not again.passed:
         gate.passed, gate.straddles = False, again.straddles
         gate.message = (
-            f"It does not hold {condition.name}. {again.message} Otherwise: {gate.message}"
+            f"It does not hold {condition.name}. {again.message} Otherwise: {gate.message}{advice}"
         )
 
 

@@ -34,6 +34,8 @@ class _Problem(NamedTuple):
 
 
 def without_outages(record: Record) -> list[Measurement]:
+    if not record.kind.calls_system:  # The order in which the problems were asked is not known.
+        return record.measurements
     outage = _outage(record)
     if not outage:
         return record.measurements

@@ -70,8 +70,26 @@ class Baseline(Struct):
     """Whether `axes` and `score` are a condition's. That is so only while judging again."""
 
 
+class MissingScores(Struct):
+    """The items on which one version has no score."""
+
+    version: str
+    count: int
+    items: list[str]
+    """The first of them. `export --problems` has them all."""
+
+
+class ResultsSettings(Struct):
+    """What was found in the results that `--rsi-results` named."""
+
+    missing: list[MissingScores] = []
+    unshared: int = 0
+    """How many items `items="shared"` left out, over all seeds."""
+    notes: list[str] = []
+
+
 class HistorySettings(Struct):
-    """What `--rsi-history` named."""
+    """What `--rsi-history` or `--rsi-results` named."""
 
     entries: list[str]
     versions: list[str]
@@ -81,6 +99,8 @@ class HistorySettings(Struct):
     stops_early: bool = False
     subjects: list[str] = []
     """Each version's commit subject, or "" if it is no commit. There are none before scoring 4."""
+    results: ResultsSettings | None = None
+    """Set if the versions' answers were given."""
 
 
 class BestVersion(Struct):
@@ -310,7 +330,16 @@ class Record(Struct, kw_only=True):
         # The record has the versions' names, and needs no hashes.
         versions = [(name, "") for name in history.versions]
         runs = [""] if history.is_single else list(map(str, self.seeds))
-        return stored_kind(self.protocol, dict.fromkeys(runs, versions), history.stops_early)
+        return stored_kind(
+            self.protocol,
+            dict.fromkeys(runs, versions),
+            history.stops_early,
+            from_results=history.results is not None,
+        )
+
+    @property
+    def results(self) -> ResultsSettings | None:
+        return self.settings.history.results if self.settings.history else None
 
     @property
     def why_void(self) -> str:

@@ -9,7 +9,7 @@ from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, OUTAGE, SYSTEM_CRAS
 from pytest_rsibench.contract.suite import DataFacts
 from pytest_rsibench.record.audits.definitions import FORMAT_ONLY, cause_of_zeros
 from pytest_rsibench.record.baseline import why_composite_has_no_gate
-from pytest_rsibench.record.conditions import PUT_BACK, WITHOUT_CRASHES
+from pytest_rsibench.record.conditions import WITHOUT_CRASHES, on_left_out, remedy
 from pytest_rsibench.record.evidence import fails_closed, why_unfinished
 from pytest_rsibench.record.gates import EVALUATOR
 from pytest_rsibench.record.judging import judged_under
@@ -109,10 +109,10 @@ def _why_inconclusive(record: Record, contrast: Contrast) -> str:
         change, expected = "gain", "supported"
         if contrast.direction < 0:
             change, expected = "drop", "contradicted"
-        for condition in (PUT_BACK, WITHOUT_CRASHES):
+        for condition in (on_left_out(record, is_drop=contrast.direction < 0), WITHOUT_CRASHES):
             other = judged_under(record, condition)
             if other and other.claims["improves"].verdict != expected:
-                return f"The {change} does not hold {condition.name}."
+                return f"The {change} does not hold {condition.name}.{remedy(record, condition)}"
     elif record.kind.trains and contrast.wins == contrast.n >= FEWEST_SEEDS:
         return f"Chance could still explain that ({p_text(contrast.p)})."
     return ""
@@ -189,6 +189,9 @@ def adjustments(record: Record) -> str:
         )
     if any(audit.kind == FORMAT_ONLY for audit in record.audits):
         clauses.append("but the gain may come only from the format of its answers")
+    if record.results and record.results.unshared:
+        unshared = count(record.results.unshared, "problem")
+        clauses.append(f"this leaves out {unshared} on which not every version has a score")
     texts = _rule_clauses(record)
     for rule, total in record.adjustments.items():
         if rule in texts:
@@ -243,7 +246,7 @@ def _rule_clauses(record: Record) -> dict[str, str]:
             leaked = "that had leaked, as near copies of training rows do"
         return {
             LEAK: f"this leaves out {{}} {leaked}",
-            UNSCORED: "this leaves out {} that could not be scored",
+            UNSCORED: f"this leaves out {{}} {words.unscored}",
             OUTAGE: "this leaves out {} in a row on which both sides scored 0, as in an outage",
             CONTROL_CRASH: f"{words.control} crashed, and so scored 0, on {{}}",
             SYSTEM_CRASH: f"{words.system} crashed, and so scored 0, on {{}}",

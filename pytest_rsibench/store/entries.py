@@ -16,10 +16,13 @@ State = dict[str, str]
 Phase = Literal["training", "exams", "scoring"]
 PHASES: tuple[Phase, ...] = ("training", "exams", "scoring")
 
+MISSING = "missing"
+"""The fault of an item that given results have no score for. Its attempt's score means nothing."""
+
 
 class Fault(Struct, frozen=True, omit_defaults=True):
     kind: str
-    """crash, timeout, memory, contract, answer, refused, unscored, evaluate or violation."""
+    """crash, timeout, memory, contract, answer, refused, unscored, evaluate, violation, missing."""
     message: str
     detail: str = ""
     """The traceback and the end of the output."""
@@ -122,7 +125,9 @@ class Attempt(Struct, frozen=True, array_like=True):
     @property
     def failed(self) -> bool:
         """Whether a fault cost it its score. Work that was cut short may still have earned one."""
-        return not self.score and any(fault.kind != "violation" for fault in self.faults)
+        if self.score or not self.faults:
+            return False
+        return any(fault.kind != "violation" for fault in self.faults)
 
     @property
     def crashed(self) -> bool:
@@ -131,8 +136,12 @@ class Attempt(Struct, frozen=True, array_like=True):
 
     @property
     def unscored(self) -> bool:
-        """Whether there was an answer, to which the scorer gave no score."""
-        return any(fault.kind == "unscored" for fault in self.faults)
+        """Whether it has no score, through no fault of the system's."""
+        return bool(self.faults) and any(one.kind in ("unscored", MISSING) for one in self.faults)
+
+    @property
+    def is_missing(self) -> bool:
+        return bool(self.faults) and self.faults[0].kind == MISSING
 
 
 class Unscored(Struct, frozen=True):

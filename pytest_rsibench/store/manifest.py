@@ -58,6 +58,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     """Each version's name and hash, by the seed of its run, or under "" for one history."""
     subjects: dict[str, str] = {}
     """The subject of each version that is a commit, by the version's name."""
+    from_results: bool = False
+    """Whether the versions' answers were given, by `--rsi-results`."""
 
     def __post_init__(self) -> None:
         if "the task split" in self.settings:
@@ -79,6 +81,8 @@ class Manifest(msgspec.Struct, kw_only=True):
 
         `counts` says whether a source file of the system must stay the same.
         """
+        if self.from_results:
+            return ["it judged results that were given, and has no work to go on with"]
         pairs = {
             name: (self.settings.get(name), now.settings.get(name))
             for name in self.settings | now.settings

@@ -15,7 +15,7 @@ import re
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -147,6 +147,15 @@ class Log(Generic[Line]):
     def append(self, line: Line) -> None:
         with _logging, storing(self.path), self.path.open("ab") as file:
             file.write(with_checksum(msgspec.json.encode(line), self.path.name) + b"\n")
+
+    def write(self, lines: Iterable[Line]) -> None:
+        """Write a whole log at once."""
+        name = self.path.name
+        with storing(self.path), draft_in(self.path.parent) as draft:
+            with draft.open("wb") as file:
+                for line in lines:
+                    file.write(with_checksum(msgspec.json.encode(line), name) + b"\n")
+            draft.replace(self.path)
 
     def _decoded(self) -> Iterator[tuple[bytes, Line | None]]:
         try:

@@ -22,6 +22,7 @@ class Transcripts:
     def __init__(self, run: StoredRun) -> None:
         self._store, self._readable = run.store, Readable()
         self._problems = lru_cache(maxsize=1)(self._read)
+        self._ids = lru_cache(maxsize=1)(self._read_ids)
 
     def problem(self, seed: int, attempt: Attempt) -> tuple[Any, Any]:
         """The input and the expected answer."""
@@ -31,6 +32,12 @@ class Transcripts:
 
     def answer(self, attempt: Attempt) -> Any:
         return readable_answer(self._store, attempt, self._readable)
+
+    def id_of(self, seed: int, attempt: Attempt) -> str:
+        return self._ids(seed)[ProblemSet(attempt.task).name][attempt.index]
+
+    def _read_ids(self, seed: int) -> dict[str, list[str]]:
+        return {line.name: line.ids for line in problems_log(self._store, seed).read()}
 
     def _read(self, seed: int) -> dict[str, list[list[Any]]]:
         lines = problems_log(self._store, seed).read()
@@ -42,14 +49,25 @@ def problem_rows(run: StoredRun) -> Iterator[Row]:
     for arm, seed, cycle, attempts in run.exams():
         for attempt in attempts:
             said = *transcripts.problem(seed, attempt), transcripts.answer(attempt)
-            cells = arm, seed, cycle, attempt.task, *said, attempt.score, fault_text(attempt)
-            yield dict(zip(PROBLEM_COLUMNS, cells, strict=True))
+            score = None if attempt.is_missing else attempt.score
+            cells = arm, seed, cycle, attempt.task, *said, score, fault_text(attempt)
+            row = dict(zip(PROBLEM_COLUMNS, cells, strict=True))
+            if run.manifest.from_results:
+                row["item"] = transcripts.id_of(seed, attempt)
+            yield row
+
+
+def problem_columns(run: StoredRun) -> tuple[str, ...]:
+    """Results that were given have their own ids too."""
+    return (*PROBLEM_COLUMNS, "item") if run.manifest.from_results else PROBLEM_COLUMNS
 
 
 def curve_rows(run: StoredRun) -> Iterator[Row]:
     """A task that an exam did not finish has no row."""
     for arm, seed, cycle, attempts in run.exams():
         for task, some in finished(attempts, run.problem_limit).items():
+            if all(attempt.is_missing for attempt in some):
+                continue
             yield dict(zip(CURVE_COLUMNS, (arm, seed, cycle, task, mean_score(some)), strict=True))
 
 

@@ -248,7 +248,7 @@ def _check_trials(store: Store) -> None:
 def _plan(manifest: Manifest) -> Plan:
     """Rebuild the parts of the run's plan that are needed to find its logs."""
     option, split = manifest.option, manifest.suite.split
-    kind = stored_kind(option("protocol"), manifest.versions)
+    kind = stored_kind(option("protocol"), manifest.versions, from_results=manifest.from_results)
     stored = {name: option(name) for name in ("cycles", "budget", "problems", "checkpoints")}
     # With a run of versions for each seed, the seeds need not follow one another.
     seeds = tuple(int(seed) for seed in manifest.versions if seed)

@@ -3,11 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from statistics import fmean
 from typing import Any, NamedTuple
 
 from pytest_rsibench.common import plain_data
-from pytest_rsibench.job.exam import finished, mean_score
+from pytest_rsibench.job.exam import finished, mean_over_tasks
 from pytest_rsibench.plan.arms import SYSTEM
 from pytest_rsibench.plan.versions import PART, labelled
 from pytest_rsibench.stats.paired import TIE
@@ -198,8 +197,9 @@ class Timeline:
 
     def _score(self, cycle: Cycle, tasks: tuple[str, ...]) -> float | None:
         done = finished(self.run.attempts(SYSTEM, self.seed, cycle), self.run.problem_limit)
-        return fmean(mean_score(done[task]) for task in tasks) if done.keys() >= {*tasks} else None
+        return mean_over_tasks(done[task] for task in tasks) if done.keys() >= {*tasks} else None
 
     def _heldout(self, cycle: Cycle) -> dict[tuple[str, int], Attempt]:
         attempts = self.run.attempts(SYSTEM, self.seed, cycle)
-        return {a.key: a for a in attempts if a.task in self.run.plan.heldout}
+        heldout = set(self.run.plan.heldout)
+        return {a.key: a for a in attempts if a.task in heldout and not a.is_missing}

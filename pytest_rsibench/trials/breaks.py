@@ -43,7 +43,9 @@ class Fall(NamedTuple):
 
 def needs_repeats(plan: Plan) -> bool:
     """Whether one lower score is too little to call a problem broken."""
-    return not plan.kind.trains and not plan.traits_of(plan.system).deterministic
+    if plan.kind.trains or not plan.kind.calls_system:
+        return False
+    return not plan.traits_of(plan.system).deterministic
 
 
 def most_repeats(plan: Plan) -> int:

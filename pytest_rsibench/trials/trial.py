@@ -9,13 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.contract import Task
 from pytest_rsibench.contract.errors import InputError, suggest
-from pytest_rsibench.job.exam import TaskOrGoal, mean_score
+from pytest_rsibench.job.exam import TaskOrGoal, mean_over_tasks
 from pytest_rsibench.job.identify import ProblemSet, kept_problems, problems_log
 from pytest_rsibench.plan.arms import Arm, knock_out
 from pytest_rsibench.plan.event_loop import awaited
@@ -79,7 +78,7 @@ class TrialData:
         def score(cycle: int) -> float:
             state = trained[cycle].state
             by_task = self.planner.attempts(self.arm, self.seed, state, tasks, self.problem_limit)
-            return fmean(map(mean_score, by_task.values()))
+            return mean_over_tasks(by_task.values())
 
         return self.planner.dispatcher.map(score, cycles)
 

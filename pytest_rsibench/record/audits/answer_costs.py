@@ -29,6 +29,13 @@ def answer_costs(plan: Plan, store: Store) -> dict[str, tuple[float, float]]:
             if first and first.answer and last.answer and last.task in heldout:
                 firsts.append(first)
                 lasts.append(last)
+    return mean_costs(firsts, lasts)
+
+
+def mean_costs(
+    firsts: Sequence[Attempt], lasts: Sequence[Attempt]
+) -> dict[str, tuple[float, float]]:
+    """The same, from the two sides' attempts at the problems that both answered."""
     costs = {}
     for unit in ("tokens", "usd"):
         at_first, at_last = _mean(firsts, unit), _mean(lasts, unit)

@@ -139,7 +139,7 @@ def _most_left_out(record: Record) -> str | None:
         return None
     causes = {
         LEAK: "had leaked: examine the system on problems that it has not seen",
-        UNSCORED: "got no score: mend the scorer, and use `pytest-rsibench rescore`",
+        UNSCORED: record.kind.words.unscored_remedy,
         OUTAGE: "in a row scored 0 on both sides, as in an outage: check the service",
     }
     counts = {rule: record.adjustments.get(rule, 0) for rule in causes}
@@ -411,6 +411,11 @@ def _leak_in_versions(record: Record) -> str | None:
         f"The inputs of {seen:,} examined problems stand in files that a later version added "
         f"or changed, so {_effect_of_leak(record)}. Judge it on problems that it has not seen."
     )
+
+
+@_audit("given-results", History)
+def _notes_on_results(record: Record) -> list[str]:
+    return record.results.notes if record.results else []
 
 
 @_audit("redone")
