@@ -53,6 +53,16 @@ def test_a_command_prints_what_the_page_says(run, number, problems, before, afte
     assert is_supported == (plain_low > 0)
 
 
+def test_the_cheatsheet_s_counts_and_sign_test_are_as_the_page_says(run):
+    command = lines("sh")[2].replace('["Empty', '["Baseline", "Empty')
+    done = run(*shlex.split(command)[1:], "--rsi-control=version:EmptyCheatsheet")
+    contrasts = done.record["contrasts"]
+    assert contrasts["improves"]["control_score"] == pytest.approx(9 / 133)
+    memory = contrasts["version:EmptyCheatsheet"]
+    assert (memory["wins"], memory["losses"], round(memory["p"], 3)) == (16, 5, 0.016)
+    assert round(binomtest(memory["wins"], memory["wins"] + memory["losses"]).pvalue, 3) == 0.027
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("step", list(pairwise(ACCEPTED)), ids=ACCEPTED[1:])
 def test_no_accepted_step_of_cap_evolve_is_significant_alone(run, step):
