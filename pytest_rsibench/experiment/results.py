@@ -192,4 +192,9 @@ def _spend(outcomes: Sequence[Outcome]) -> Spend:
     tokens = [one.tokens for one in outcomes if one.tokens is not None]
     usd = [one.usd for one in outcomes if one.usd is not None]
     cost = Cost(sum(tokens) if tokens else None, math.fsum(usd) if usd else None)
-    return Spend(tokens=cost.tokens or 0, usd=cost.usd or 0.0, by_phase={"exams": cost})
+    return Spend(
+        calls={"given": len(outcomes)},
+        tokens=cost.tokens or 0,
+        usd=cost.usd or 0.0,
+        by_phase={"exams": cost},
+    )

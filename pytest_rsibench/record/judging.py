@@ -78,8 +78,8 @@ def _under_every_condition(raw: Record) -> Record:
         if _binds_verdicts(record, condition):
             for name, claim in record.claims.items():
                 _require_same_verdict(claim, name, other, condition)
-    # The gates on claims go by the verdicts that are left.
-    record.gates = _gates(record)
+    if judged_again:  # The gates on claims go by the verdicts that are left.
+        record.gates = _gates(record)
     for condition, other in judged_again.items():
         for gate, again in zip(record.gates, other.gates, strict=True):
             if _binds_gate(record, condition, gate):

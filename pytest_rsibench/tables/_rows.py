@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -114,6 +115,7 @@ def label(cell: object) -> str:
     return text[:-2] if re.fullmatch(r"-?\d+\.0", text) else text
 
 
+@lru_cache(maxsize=1024)
 def column_key(name: str) -> str:
     """`ground_truth`, `Ground Truth` and `groundTruth` are alike."""
     return re.sub("[ _-]", "", label(name))
