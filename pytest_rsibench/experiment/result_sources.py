@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 from pytest_rsibench.common.failures import printable
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.experiment.options import Options
+from pytest_rsibench.experiment.result_pairing import Paired, pair
 from pytest_rsibench.plan.kinds import Results
 from pytest_rsibench.plan.references import split_arguments
 from pytest_rsibench.plan.versions import Version
 from pytest_rsibench.results.outcomes import Arguments, VersionResults
-from pytest_rsibench.results.pairing import Paired, pair
 from pytest_rsibench.results.reading import read
 from pytest_rsibench.store.state import digest
 

@@ -21,6 +21,7 @@ from pytest_rsibench.experiment.measured import (
 )
 from pytest_rsibench.experiment.protocol import Check, Facts
 from pytest_rsibench.experiment.request import Request
+from pytest_rsibench.experiment.result_pairing import Paired
 from pytest_rsibench.job.exam import TaskOrGoal, name_of
 from pytest_rsibench.job.identify import ProblemIds, ProblemSet, problems_log
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM, Arm
@@ -32,7 +33,6 @@ from pytest_rsibench.plan.version_controls import version_controls
 from pytest_rsibench.record.accounts import exam_failures
 from pytest_rsibench.record.audits.answer_costs import mean_costs
 from pytest_rsibench.results.outcomes import Outcome
-from pytest_rsibench.results.pairing import Paired
 from pytest_rsibench.store.answers import Readable
 from pytest_rsibench.store.entries import Accounts, Attempt, Cost, Spend, State
 from pytest_rsibench.store.store import Store

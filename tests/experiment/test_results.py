@@ -9,8 +9,8 @@ import pytest
 import pytest_rsibench
 from pytest_rsibench.cli import main
 from pytest_rsibench.contract.errors import InputError
+from pytest_rsibench.experiment.result_pairing import pair
 from pytest_rsibench.results.outcomes import Outcome, VersionResults
-from pytest_rsibench.results.pairing import pair
 
 
 @pytest.fixture(autouse=True)
@@ -191,3 +191,26 @@ def test_compare_gives_a_verdict_for_what_is_no_record(capsys):
         table([{"item": n, "score": int(n < right)} for n in range(40)], f"{name}.csv")
     assert main(["compare", "before.csv", "after.csv"]) == 0
     assert " is better than before" in capsys.readouterr().out
+
+
+def test_a_task_that_a_version_lacks_is_never_drawn_as_zero(capsys, tmp_path):
+    rows = rows_of("old", 0, range(2), task="b") + rows_of("old", 10, task="a")
+    rows += rows_of("mid", 0, range(2), task="b") + rows_of("mid", 20, range(38), task="a")
+    rows += rows_of("new", 40, range(1), task="b") + rows_of("new", 30, task="a")
+    rows += rows_of("old", 40, task="c") + rows_of("new", 40, task="c")
+    result = judge(rows, html="page.html", details=True, axes=["itq", "ssm"])
+    assert result.record["axes"]["itq"]["reason"] == "mid has no score on the task c."
+    assert result.record["axes"]["ssm"]["score"] is None
+    assert main(["verify", str(result.folder)]) == 0
+    assert main(["export", str(result.folder), "--curves=curves.csv"]) == 0
+    lines = (tmp_path / "curves.csv").read_text().splitlines()
+    assert "system,0,2,b,1.0" in lines
+    assert not [line for line in lines if line.startswith("system,0,1,c")]
+
+
+def test_a_data_frame_takes_its_arguments_beside_it():
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame(rows_of("old", 10) + rows_of("new", 30))
+    assert pytest_rsibench.run(results=frame, require="improves").passed
+    backwards = [(frame, {"versions": ["new", "old"]})]
+    assert not pytest_rsibench.run(results=backwards, require="improves").passed

@@ -1,6 +1,6 @@
 """Pairs the versions' outcomes by item, and gives them the form of exams that have been taken.
 
-`experiment.results` calls it in the main process. Within a seed every version gets an attempt at
+`result_sources` calls it in the main process. Within a seed every version gets an attempt at
 every item, in one order. Where a version has no score, its attempt is marked as missing.
 """
 
