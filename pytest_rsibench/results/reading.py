@@ -8,14 +8,19 @@ from os import PathLike
 from pathlib import Path
 
 from pytest_rsibench.contract.errors import InputError, show, suggest
-from pytest_rsibench.results import table
+from pytest_rsibench.results import harbor_jobs, inspect_logs, lm_eval, promptfoo, table
 from pytest_rsibench.results.outcomes import Arguments, VersionResults
 from pytest_rsibench.results.scale import ends
 from pytest_rsibench.tables import ColumnError, label
 
 _Reader = Callable[[Path, Arguments], list[VersionResults]]
 
-_LOGS: list[tuple[Callable[[Path], bool], _Reader]] = []
+_LOGS: list[tuple[Callable[[Path], bool], _Reader]] = [
+    (inspect_logs.is_log, inspect_logs.read),
+    (lm_eval.is_log, lm_eval.read),
+    (harbor_jobs.is_log, harbor_jobs.read),
+    (promptfoo.is_log, promptfoo.read),
+]
 """For each tool, a test of whether a file or folder is its log, and the reader of such logs."""
 
 _KINDS = (
