@@ -31,7 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    if all(map(_names_results, options.records)):
+    others = [Path(typed) for typed in options.records if not _names_results(typed)]
+    has_results = len(others) < len(options.records)
+    # Beside results, a name that leads nowhere is a slip, which their reader reports.
+    if has_results and not any(record_path(path).exists() for path in others):
         return _judge_results(options)
     paths = [record_path(Path(typed)) for typed in options.records]
     entries = list(map(load_entry, paths, options.records))

@@ -214,3 +214,8 @@ def test_a_data_frame_takes_its_arguments_beside_it():
     assert pytest_rsibench.run(results=frame, require="improves").passed
     backwards = [(frame, {"versions": ["new", "old"]})]
     assert not pytest_rsibench.run(results=backwards, require="improves").passed
+
+
+def test_compare_names_the_file_that_is_not_there(capsys):
+    assert main(["compare", table(rows_of("old", 5)), "aftr.csv"]) != 0
+    assert "aftr.csv" in capsys.readouterr().err
