@@ -139,7 +139,7 @@ def _is_agents_own(error: dict[str, Any]) -> bool:
 
 
 def _add_messages(outcome: Outcome, trajectory: Path) -> None:
-    """Take the instruction and the agent's last words from its trajectory, if it has a whole one."""
+    """Take the instruction and the agent's last words from its trajectory, if that is whole."""
     with suppress(OSError, InputError, LookupError, TypeError):
         for step in logs.parse(trajectory.read_bytes(), trajectory)["steps"]:
             if step["source"] == "user" and outcome.input is None:

@@ -125,8 +125,9 @@ def _unscored(row: dict[str, Any], task: str) -> Outcome:
         requests = [list(request.values()) for request in requests.values()]
     replies = row["filtered_resps"]
     answer = replies[0] if len(replies) == 1 else replies
+    number = int(row["doc_id"])
     return Outcome(
-        item=f"{task}/{row['doc_id']}" if task else str(row["doc_id"]),
+        item=f"{task}/{number}" if task else str(number),
         score=None,
         task=task,
         item_hash=row.get("doc_hash", ""),

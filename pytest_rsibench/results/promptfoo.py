@@ -14,14 +14,15 @@ from pytest_rsibench.results import logs
 from pytest_rsibench.results.outcomes import Arguments, Outcome, VersionResults
 from pytest_rsibench.results.scale import scaled
 
-_START = re.compile(rb'\{\s*(?:"evalId":[^,]*,\s*)?"results":\s*\{\s*"version":')
+_RESULTS = re.compile(rb'"results":\s*\{')
 _ERROR = 2
 """The `failureReason` of an error. A failed assertion has 1, and sets `error` too."""
 _LONGEST_NAME = 60
 
 
 def is_log(path: Path) -> bool:
-    return bool(_START.match(logs.start_of(path)))
+    start = logs.start_of(path)
+    return start.startswith(b"{") and b'"evalId":' in start and bool(_RESULTS.search(start))
 
 
 def read(path: Path, arguments: Arguments) -> list[VersionResults]:
