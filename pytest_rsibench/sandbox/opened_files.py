@@ -21,6 +21,8 @@ from pytest_rsibench.plan.source_hashes import LIBRARY_FOLDERS, stamp_of
 from pytest_rsibench.sandbox.guard import WRITE_FLAGS, is_left_to_system, is_refused
 
 _EVENTS = {"open", "os.remove", "os.rename", "sqlite3.connect", NAMED_FILE}
+_PATH_ONLY = getattr(os, "O_PATH", 0)
+"""Such an open reads nothing. Setting up Landlock makes one for every file of the project."""
 
 
 class _Watcher:
@@ -57,6 +59,8 @@ class _Watcher:
             return
         # The arguments are the system's, and may be a descriptor or no path at all.
         with suppress(TypeError, ValueError, OSError):
+            if event == "open" and args[2] & _PATH_ONLY:
+                return
             if event == "open" and args[2] & WRITE_FLAGS:
                 self._note("file-written", args[0])
             elif event in ("open", NAMED_FILE):
