@@ -16,7 +16,7 @@ from pytest_rsibench.axes.credit import ProblemTable
 from pytest_rsibench.axes.definition import AxisDefinition
 from pytest_rsibench.axes.measurement import Cells, Measurement, Reading
 from pytest_rsibench.axes.pooling import Summary, pool, with_columns
-from pytest_rsibench.common.failures import BrokenSuite, RunStopped, Unmeasurable
+from pytest_rsibench.common.failures import RunStopped, Unmeasurable
 from pytest_rsibench.job.exam import mean_score
 from pytest_rsibench.plan.arms import NO_GOALS, Arm
 from pytest_rsibench.plan.plan import Plan
@@ -158,7 +158,7 @@ def _heldout_lead(trial: TrialData, control: TrialData) -> tuple[float, float] |
     table = ProblemTable(trial, trial.plan.heldout)
     try:
         lead = table.lead(trial, control)
-    except (RunStopped, BrokenSuite):
+    except RunStopped:
         raise
     except Unmeasurable:
         # A run from before scoring 4 lacks this exam. It must keep its score when it is rescored.
