@@ -77,9 +77,10 @@ def run(project):
 
     def run(*args, subprocess=False):
         records = project.path / ".rsibench" / "runs"
-        before = {path: path.stat().st_mtime_ns for path in records.glob("*/record.json")}
+        pattern = "*/re[cs]*.json"  # record.json, or resumed.json beside a fuller one
+        before = {path: path.stat().st_mtime_ns for path in records.glob(pattern)}
         result = (project.runpytest_subprocess if subprocess else project.runpytest)(*args)
-        new = [p for p in records.glob("*/record.json") if before.get(p) != p.stat().st_mtime_ns]
+        new = [p for p in records.glob(pattern) if before.get(p) != p.stat().st_mtime_ns]
         return Finished(result, json.loads(new[0].read_text()) if new else None)
 
     return run

@@ -53,7 +53,8 @@ def test_the_readme_s_first_run_earns_every_claim_and_axis(run):
 
 @pytest.mark.slow
 def test_digits_names_the_axes_that_it_cannot_earn(example):
-    done = example("digits", "--rsi-seeds=3", "--rsi-checkpoints=1", "--rsi-cycles=2")
+    sizes = "--rsi-seeds=3", "--rsi-checkpoints=1", "--rsi-cycles=2"
+    done = example("digits", *sizes, "--ignore=examples/six_axes")
     assert done.code == 0
     assert done.record["composite"]["missing"] == ["odr", "agg"]
     assert done.record["claims"]["improves"]["verdict"] == "supported"

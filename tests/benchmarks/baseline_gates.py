@@ -97,8 +97,8 @@ def experiment(generator, model, rows, seed_sd, drop):
     now = simulated_run(generator, file, END - drop, seed_sd)
     default = baseline_gates(now, as_baseline(before, "old.json", now, None))
     fails = not all(gate.passed for gate in default)
-    now.settings.axes = []
-    [given] = baseline_gates(now, as_baseline(before, "old.json", now, 0.02))
+    gates = baseline_gates(now, as_baseline(before, "old.json", now, 0.02))
+    [given] = [gate for gate in gates if gate.name == "baseline:score"]
     return fails, fails or given.value > 0.05 + 1e-9, not given.passed
 
 

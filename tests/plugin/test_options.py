@@ -18,7 +18,7 @@ VALUES = {
     "budget": 7,
     "problems": 4,
     "checkpoints": 1,
-    "min": ["itq=0.5", "ssm=0.9"],
+    "min": ["itq=0.5", "ssm=0.5"],
     "gate_on": "lower",
     "timeout": 30.5,
     "memory": "4G",
@@ -74,7 +74,7 @@ def test_zero_on_the_command_line_overrides_the_file(project, run):
     assert run("--rsi-min=itq=0", "--rsi-first-seed=0").code == 0
     record = json.loads((project.path / "out" / "record.json").read_text())
     assert record["seeds"] == [0, 1]
-    assert {gate["name"]: gate["threshold"] for gate in record["gates"]} == {"itq": 0, "ssm": 0.9}
+    assert {gate["name"]: gate["threshold"] for gate in record["gates"]} == {"itq": 0, "ssm": 0.5}
     settings = record["settings"]
     assert settings["sizes"] == {"cycles": 2, "budget": 7, "problems": 4, "checkpoints": 1}
     assert (settings["gate_on"], settings["controls"]) == ("lower", ["one-shot", "frozen"])

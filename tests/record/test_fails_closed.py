@@ -199,7 +199,8 @@ def test_a_seed_whose_training_collapsed_is_no_outage(train):
 
 
 def test_an_outage_in_a_trained_run_is_left_out(train):
-    done = train("Trained(start=0.8, end=0.8, down=(160, 999))", "--rsi-seeds=5")
+    system = "Trained(start=0.8, end=0.8, down=(160, 999))"
+    done = train(system, "--rsi-seeds=5", "--rsi-problems=20")
     assert done.record["adjustments"]["outage"] >= 24
     assert done.record["contrasts"]["improves"]["control_score"] > 0.7
 
