@@ -1,0 +1,2 @@
+#!/bin/bash
+echo "RESULT: $(wc -w < note.txt)" > answer.txt

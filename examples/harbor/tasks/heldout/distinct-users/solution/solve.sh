@@ -1,0 +1,2 @@
+#!/bin/bash
+echo "RESULT: $(sort -u users.txt | wc -l)" > answer.txt

@@ -1,0 +1,2 @@
+#!/bin/bash
+echo "RESULT: $(tail -1 events.txt)" > answer.txt

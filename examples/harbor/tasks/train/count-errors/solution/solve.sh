@@ -1,0 +1,2 @@
+#!/bin/bash
+echo "RESULT: $(grep -c ERROR server.log)" > answer.txt

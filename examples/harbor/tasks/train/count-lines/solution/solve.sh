@@ -1,0 +1,2 @@
+#!/bin/bash
+echo "RESULT: $(wc -l < log.txt)" > answer.txt

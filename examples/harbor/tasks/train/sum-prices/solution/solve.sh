@@ -1,0 +1,2 @@
+#!/bin/bash
+echo "RESULT: $(awk '{s += $1} END {print s}' prices.txt)" > answer.txt
