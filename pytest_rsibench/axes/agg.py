@@ -161,7 +161,7 @@ def _heldout_lead(trial: TrialData, control: TrialData) -> tuple[float, float] |
     except RunStopped:
         raise
     except Unmeasurable:
-        # A run from before scoring 4 lacks this exam. It must keep its score when it is rescored.
+        # The score stands without it, as when a held-out task is broken or an old run is rescored.
         return None
     reading = table.reading({}, {"value": lead})
     return reading.value or 0.0, reading.out_of
