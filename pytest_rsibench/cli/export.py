@@ -55,8 +55,7 @@ def run(options: argparse.Namespace) -> int:
             raise InputError(f"The name {target} says no format. End it in .csv or .jsonl.")
     notes = sys.stderr if "-" in (options.problems, options.curves) else sys.stdout
     if options.problems:
-        columns = problems.problem_columns(stored)
-        _table(options.problems, columns, problems.problem_rows(stored), notes)
+        _table(options.problems, problems.PROBLEM_COLUMNS, problems.problem_rows(stored), notes)
         if problems.lacks_answers(stored):
             print(NO_ANSWERS, file=notes)
     if options.curves:

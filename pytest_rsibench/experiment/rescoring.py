@@ -45,8 +45,8 @@ from pytest_rsibench.store.leniency import leniency_log
 from pytest_rsibench.store.run_folder import RESCORING, RunFolder
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Store, storing
-from pytest_rsibench.stored_runs.problems import was_not_kept
 from pytest_rsibench.stored_runs.stored_run import NO_ANSWERS, NOT_IN_THE_RUN, NoJobs, StoredRun
+from pytest_rsibench.stored_runs.transcripts import was_not_kept
 from pytest_rsibench.trials.exam_order import ExamOrder
 from pytest_rsibench.trials.planner import Demand, Planner
 

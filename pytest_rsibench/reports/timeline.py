@@ -2,28 +2,75 @@
 
 import json
 from collections.abc import Iterator
+from itertools import islice
+from shlex import quote
 
 from pytest_rsibench.common.secrets import without_secrets
 from pytest_rsibench.reports.phrases import count, number
 from pytest_rsibench.reports.terminal import Line
-from pytest_rsibench.reports.text import visible
+from pytest_rsibench.reports.version_table import table
 from pytest_rsibench.stored_runs.stored_run import NO_ANSWERS
 from pytest_rsibench.stored_runs.timeline import Outcome, Step, Timeline
 
 _MOST_PROBLEMS = 5
 _MOST_PROBLEMS_OF_A_STEP = 3
+_MOST_PROBLEMS_OF_A_HISTORY = 2
+_MOST_LINES_OF_DETAIL = 30
+"""The diffs of a history follow its table only if all of them fit in so many lines."""
 _MOST_NAMED = 12
 _LONGEST_VALUE = 300
 _STYLES = {"+": "green", "-": "red", "@": "light"}
 
 
-def lines(timeline: Timeline, *, output: bool, whole: bool = False) -> Iterator[Line]:
+def lines(timeline: Timeline, run: str, *, output: bool, whole: bool = False) -> Iterator[Line]:
     """A trial's timeline as text.
 
-    `output` adds what the system printed, and `whole` cuts no diff.
+    `run` is how a command names the run. `output` adds what the system printed, and `whole` leaves
+    out no version and cuts no diff.
     """
-    for text, style in _lines(timeline, output, whole):
-        yield Line(visible(text), style)
+    trains = timeline.run.plan.kind.trains
+    yield from heading(timeline)
+    if not trains:
+        yield Line("")
+        yield from table(timeline, whole=whole)
+    details = _steps(timeline, output, whole)
+    if trains or output or whole:
+        yield from details
+    else:
+        first_lines = list(islice(details, _MOST_LINES_OF_DETAIL + 1))
+        if len(first_lines) <= _MOST_LINES_OF_DETAIL:
+            yield from first_lines
+    yield from _outcomes(timeline, _MOST_PROBLEMS if trains else _MOST_PROBLEMS_OF_A_HISTORY)
+    if not output and any(s.cycle.output or timeline.exam_output(s) for s in timeline.steps):
+        yield from (Line(""), Line("The system printed something. Add --output to read it."))
+    yield from _next_commands(timeline, run, timeline.steps)
+
+
+def version_lines(
+    timeline: Timeline, name: str, run: str, *, output: bool, whole: bool
+) -> Iterator[Line]:
+    """One version or cycle: its diff, and every problem on which it scored lower."""
+    steps = timeline.steps_named(name)
+    yield from heading(timeline)
+    for step in steps:
+        yield from _step(timeline, step, output, whole)
+        falls = timeline.falls(step)
+        for finding in sorted(set(falls.values())):
+            shown, total = timeline.outcomes(
+                fixed=False, most=len(falls), step=step, finding=finding
+            )
+            what = "Broken" if finding == "broken" else f"Lower, which may be chance ({finding})"
+            yield from (Line(""), Line(f"{what}: {count(total, 'problem')}", "bold"))
+            for outcome in shown:
+                yield from _outcome(outcome, timeline.kept_answers)
+    yield from _next_commands(timeline, run, steps)
+
+
+def heading(timeline: Timeline) -> Iterator[Line]:
+    run, seeds = timeline.run, timeline.run.seeds
+    others = f" (of {seeds[0]} to {seeds[-1]}; choose with --seed)" if len(seeds) > 1 else ""
+    yield Line(f"{run.plan.system} on {run.suite}", "bold")
+    yield Line(f"run {run.store.folder.name}, seed {timeline.seed}{others}")
 
 
 def short(value: object, longest: int) -> str:
@@ -47,7 +94,7 @@ def title(step: Step) -> str:
     """What a step's changes are put down to: itself, or a range if versions were skipped."""
     if not step.skipped:
         return step.label
-    return f"{len(step.skipped) + 1:,} versions together, {step.skipped[0].name} to {step.name}"
+    return f"{len(step.skipped) + 1:,} versions together, {step.span}"
 
 
 def unconfirmed_text(timeline: Timeline, step: Step | None = None) -> str:
@@ -83,17 +130,29 @@ def _rounded(value: object) -> object:
     return value
 
 
-def _lines(timeline: Timeline, output: bool, whole: bool) -> Iterator[Line]:
-    run, seeds = timeline.run, timeline.run.seeds
-    others = f" (of {seeds[0]} to {seeds[-1]}; choose with --seed)" if len(seeds) > 1 else ""
-    yield Line(f"{run.plan.system} on {run.suite}", "bold")
-    yield Line(f"run {run.store.folder.name}, seed {timeline.seed}{others}")
+def _steps(timeline: Timeline, output: bool, whole: bool) -> Iterator[Line]:
     for step in timeline.steps:
         if not step.is_skipped:
             yield from _step(timeline, step, output, whole)
-    yield from _outcomes(timeline)
-    if not output and any(s.cycle.output or timeline.exam_output(s) for s in timeline.steps):
-        yield from (Line(""), Line("The system printed something. Add --output to read it."))
+
+
+def _next_commands(timeline: Timeline, run: str, steps: list[Step]) -> Iterator[Line]:
+    """Commands that work as printed. They lead to the step with the lowest gain."""
+    compared = [step for step in steps if step.gain is not None and not step.shifted]
+    if not compared:
+        return
+    step = min(compared, key=lambda one: one.gain or 0)
+    show = f"pytest-rsibench show {run}"
+    if timeline.seed != timeline.run.seeds[0]:
+        show += f" --seed={timeline.seed}"
+    yield from (Line(""), Line("For more:", "bold"))
+    if len(steps) > 1:
+        yield Line(f"  {show} --version={quote(step.name)}")
+    moved = timeline.moved(step, fixed=False) or timeline.moved(step, fixed=True)
+    if moved:
+        item = timeline.transcripts.id_of(timeline.seed, moved[0][1])
+        yield Line(f"  {show} --problem={quote(item)}")
+    yield Line(f"  pytest-rsibench export {run} --problems=problems.csv")
 
 
 def _step(timeline: Timeline, step: Step, output: bool, whole: bool) -> Iterator[Line]:
@@ -129,12 +188,12 @@ def _quoted(text: str) -> Iterator[Line]:
     return (Line(f"    | {line}") for line in text.splitlines())
 
 
-def _outcomes(timeline: Timeline) -> Iterator[Line]:
+def _outcomes(timeline: Timeline, most: int) -> Iterator[Line]:
     if not timeline.compared:
         yield from (Line(""), Line("No problem was examined both before and after training."))
         return
     for verb, fixed in {"fixed": True, "broke": False}.items():
-        shown, total = timeline.outcomes(fixed=fixed, most=_MOST_PROBLEMS)
+        shown, total = timeline.outcomes(fixed=fixed, most=most)
         of = count(timeline.compared, "held-out problem")
         way = f"their score {'rose' if fixed else 'fell'}"
         yield Line("")
@@ -144,28 +203,30 @@ def _outcomes(timeline: Timeline) -> Iterator[Line]:
         for outcome in shown:
             yield from _outcome(outcome, timeline.kept_answers)
         if total > len(shown):
-            yield Line(f"  and {total - len(shown):,} more, which `export --problems` has")
-    yield from _unconfirmed(timeline)
+            yield Line(f"  and {total - len(shown):,} more")
+    yield from _unconfirmed(timeline, most)
     if not timeline.kept_answers:
         yield from (Line(""), Line(NO_ANSWERS, "yellow"))
 
 
-def _unconfirmed(timeline: Timeline) -> Iterator[Line]:
+def _unconfirmed(timeline: Timeline, most: int) -> Iterator[Line]:
     if not timeline.unconfirmed():
         return
     yield Line("")
     yield Line(f"{unconfirmed_text(timeline)}.", "bold")
     yield Line("  Fixed problems are not asked again, so some of those may be chance too.")
-    shown, _ = timeline.outcomes(fixed=False, most=_MOST_PROBLEMS, finding="not asked again")
+    shown, _ = timeline.outcomes(fixed=False, most=most, finding="not asked again")
     for outcome in shown:
         yield from _outcome(outcome, timeline.kept_answers)
 
 
 def _outcome(outcome: Outcome, kept: bool) -> Iterator[Line]:
     before, after = map(number, outcome.scores)
-    yield Line(f"  {outcome.task} #{outcome.position}: {before} to {after}")
+    yield Line(f"  {outcome.item} ({outcome.task} #{outcome.position}): {before} to {after}")
     values = (outcome.input, outcome.expected, *outcome.answers) if kept else ()
     for name, value in zip(("input", "expected", "before", "after"), values, strict=False):
+        if value is None and outcome.answers == (None, None):  # Given results may have no texts.
+            continue
         yield Line(f"    {name:<9}{short(value, _LONGEST_VALUE)}")
     if outcome.feedback:
         yield Line(f"    feedback {short(outcome.feedback, _LONGEST_VALUE)}")

@@ -1,65 +1,81 @@
 """A run's examined problems as rows, and their means."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from pytest_rsibench.job.exam import finished, mean_score
-from pytest_rsibench.job.identify import ProblemSet, kept_problems, problems_log
-from pytest_rsibench.store.answers import Readable, readable_answer
-from pytest_rsibench.store.entries import Attempt
+from pytest_rsibench.plan.arms import FROZEN, SYSTEM
 from pytest_rsibench.stored_runs.stored_run import StoredRun
+from pytest_rsibench.stored_runs.timeline import Step, Timeline
+from pytest_rsibench.stored_runs.transcripts import Transcripts, fault_text, was_not_kept
+from pytest_rsibench.trials.breaks import Key
 
 Row = dict[str, Any]
 
-PROBLEM_COLUMNS = ("arm", "seed", "cycle", "task", "input", "expected", "answer", "score", "fault")
+PROBLEM_COLUMNS = (
+    "arm",
+    "seed",
+    "cycle",
+    "task",
+    "input",
+    "expected",
+    "answer",
+    "score",
+    "fault",
+    "item",
+    "version",
+    "change",
+    "broken_by",
+    "score_before",
+    "answer_before",
+)
 CURVE_COLUMNS = ("arm", "seed", "cycle", "task", "score")
-
-
-class Transcripts:
-    """Looks up what was asked and answered. What the run did not keep is None."""
-
-    def __init__(self, run: StoredRun) -> None:
-        self._store, self._readable = run.store, Readable()
-        self._problems = lru_cache(maxsize=1)(self._read)
-        self._ids = lru_cache(maxsize=1)(self._read_ids)
-
-    def problem(self, seed: int, attempt: Attempt) -> tuple[Any, Any]:
-        """The input and the expected answer."""
-        problems = self._problems(seed).get(ProblemSet(attempt.task).name)
-        given, expected = problems[attempt.index] if problems else (None, None)
-        return given, expected
-
-    def answer(self, attempt: Attempt) -> Any:
-        return readable_answer(self._store, attempt, self._readable)
-
-    def id_of(self, seed: int, attempt: Attempt) -> str:
-        return self._ids(seed)[ProblemSet(attempt.task).name][attempt.index]
-
-    def _read_ids(self, seed: int) -> dict[str, list[str]]:
-        return {line.name: line.ids for line in problems_log(self._store, seed).read()}
-
-    def _read(self, seed: int) -> dict[str, list[list[Any]]]:
-        lines = problems_log(self._store, seed).read()
-        return {line.name: kept_problems(self._store, line) for line in lines}
 
 
 def problem_rows(run: StoredRun) -> Iterator[Row]:
     transcripts = Transcripts(run)
+    timeline_of = lru_cache(maxsize=1)(partial(Timeline, run))
+    seeds = run.seeds
     for arm, seed, cycle, attempts in run.exams():
+        changes: dict[Key, Row] = {}
+        version = None
+        if arm == SYSTEM.name and seed in seeds:
+            timeline = timeline_of(seed)
+            changes = _changes(timeline, timeline.steps[cycle])
+            version = timeline.steps[cycle].name
+        elif arm == FROZEN.name:
+            version = run.plan.kind.step_name(seed, 0)
         for attempt in attempts:
-            said = *transcripts.problem(seed, attempt), transcripts.answer(attempt)
-            score = None if attempt.is_missing else attempt.score
-            cells = arm, seed, cycle, attempt.task, *said, score, fault_text(attempt)
-            row = dict(zip(PROBLEM_COLUMNS, cells, strict=True))
-            if run.manifest.from_results:
-                row["item"] = transcripts.id_of(seed, attempt)
-            yield row
+            row: Row = dict.fromkeys(PROBLEM_COLUMNS)
+            row["input"], row["expected"] = transcripts.problem(seed, attempt)
+            row.update(
+                arm=arm,
+                seed=seed,
+                cycle=cycle,
+                task=attempt.task,
+                answer=transcripts.answer(attempt),
+                score=None if attempt.is_missing else attempt.score,
+                fault=fault_text(attempt),
+                item=transcripts.id_of(seed, attempt),
+                version=version,
+            )
+            yield row | changes.get(attempt.key, {})
 
 
-def problem_columns(run: StoredRun) -> tuple[str, ...]:
-    """Results that were given have their own ids too."""
-    return (*PROBLEM_COLUMNS, "item") if run.manifest.from_results else PROBLEM_COLUMNS
+def _changes(timeline: Timeline, step: Step) -> dict[Key, Row]:
+    """The further cells of each problem whose score differs from that of the exam before."""
+    changes: dict[Key, Row] = {}
+    falls = timeline.falls(step)
+    for before, _ in timeline.moved(step, fixed=True) + timeline.moved(step, fixed=False):
+        change = falls.get(before.key, "fixed")
+        changes[before.key] = {
+            "change": change,
+            "broken_by": step.span if change == "broken" else None,
+            "score_before": before.score,
+            "answer_before": timeline.transcripts.answer(before),
+        }
+    return changes
 
 
 def curve_rows(run: StoredRun) -> Iterator[Row]:
@@ -71,14 +87,5 @@ def curve_rows(run: StoredRun) -> Iterator[Row]:
             yield dict(zip(CURVE_COLUMNS, (arm, seed, cycle, task, mean_score(some)), strict=True))
 
 
-def fault_text(attempt: Attempt) -> str | None:
-    return "; ".join(f"{fault.kind}: {fault.message}" for fault in attempt.faults) or None
-
-
 def lacks_answers(run: StoredRun) -> bool:
     return any(was_not_kept(a) for log in run.store.exams() for a in log.read())
-
-
-def was_not_kept(attempt: Attempt) -> bool:
-    """Whether version 0.1 examined it."""
-    return attempt.answer is None and not attempt.failed

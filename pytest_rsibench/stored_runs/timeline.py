@@ -13,8 +13,9 @@ from pytest_rsibench.stats.paired import TIE
 from pytest_rsibench.store.entries import Attempt, Cycle, Printed, State
 from pytest_rsibench.store.store import Log
 from pytest_rsibench.stored_runs.changes import MOST_LINES, Change, change
-from pytest_rsibench.stored_runs.problems import Transcripts, fault_text, was_not_kept
+from pytest_rsibench.stored_runs.lookup import only_match
 from pytest_rsibench.stored_runs.stored_run import StoredRun
+from pytest_rsibench.stored_runs.transcripts import Transcripts, fault_text, was_not_kept
 from pytest_rsibench.trials.breaks import Fall, Finding, Key, Repeats, needs_repeats
 
 
@@ -41,6 +42,11 @@ class Step:
         return labelled(self.name, self.subject)
 
     @property
+    def span(self) -> str:
+        """Its name, or the range of versions that it stands for."""
+        return f"{self.skipped[0].name} to {self.name}" if self.skipped else self.name
+
+    @property
     def since(self) -> int:
         """The number of the step against which its changes are taken."""
         return self.cycle.number - len(self.skipped) - 1
@@ -57,11 +63,13 @@ class Outcome(NamedTuple):
     scores: tuple[float, float]
     feedback: str
     """The scorer's words on the answer that scored less."""
+    item: str = ""
+    """Its id, as `show --problem` takes it."""
 
 
 class Timeline:
     def __init__(self, run: StoredRun, seed: int | None = None) -> None:
-        self.run, self._transcripts = run, Transcripts(run)
+        self.run, self.transcripts = run, Transcripts(run)
         self.seed, self._cycles = run.trial(seed)
         self.end = min(run.plan.sizes.cycles, len(self._cycles) - 1)
         """The last cycle of training that the run has."""
@@ -70,7 +78,7 @@ class Timeline:
         self.steps = self._steps()
         if not run.plan.kind.trains:
             self._join_skipped_versions()
-        before, after = (self._heldout(self._cycles[number]) for number in (0, self.end))
+        before, after = (self.heldout(self._cycles[number]) for number in (0, self.end))
         self._pairs = [(before[key], after[key]) for key in before if key in after]
         self.compared = len(self._pairs)
         self.kept_answers = not any(map(was_not_kept, [*before.values(), *after.values()]))
@@ -84,6 +92,18 @@ class Timeline:
         ]
         return sorted(found, key=lambda one: list(MOST_LINES).index(one.kind))
 
+    def steps_named(self, name: str) -> list[Step]:
+        """The steps with this name or number, or else with the only name that starts so.
+
+        A version that was not examined gives the step that stands for it.
+        """
+        if self.run.plan.kind.trains and name.isdecimal():
+            name = f"cycle {name}"
+        names = [step.name for step in self.steps]
+        chosen = only_match(name, names, self.run.plan.kind.words.step)
+        shown = [step for step in self.steps if not step.is_skipped]
+        return [step for step in shown if chosen in (one.name for one in (step, *step.skipped))]
+
     def exam_output(self, step: Step) -> str:
         path = self.run.store.exam(self.run.plan.system, self.seed, step.cycle.state).path
         return "\n".join(line.output for line in Log(path, Printed).read())
@@ -96,7 +116,7 @@ class Timeline:
         That is from the first state to the last or, with a step, since the exam before that step.
         Of those that fell, it gives the ones with this `finding`.
         """
-        pairs = self._moved(step, fixed=fixed)
+        pairs = self.moved(step, fixed=fixed)
         if not fixed:
             findings = self.falls(step)
             pairs = [pair for pair in pairs if findings[pair[0].key] == finding]
@@ -108,7 +128,7 @@ class Timeline:
             return self._falls_overall()
         number = step.cycle.number
         if number not in self._findings:
-            keys = [before.key for before, _ in self._moved(step, fixed=False)]
+            keys = [before.key for before, _ in self.moved(step, fixed=False)]
             self._findings[number] = {key: self._finding(step, key) for key in keys}
         return self._findings[number]
 
@@ -123,7 +143,7 @@ class Timeline:
 
     def _falls_overall(self) -> dict[Key, Finding]:
         """A problem that ends lower than it began takes the finding of its last fall."""
-        keys = [before.key for before, _ in self._moved(None, fixed=False)]
+        keys = [before.key for before, _ in self.moved(None, fixed=False)]
         if not keys or not needs_repeats(self.run.plan):
             return dict.fromkeys(keys, "broken")
         latest: dict[Key, Finding] = {}
@@ -131,7 +151,8 @@ class Timeline:
             latest |= self.falls(step)
         return {key: latest.get(key, "not asked again") for key in keys}
 
-    def _moved(self, step: Step | None, *, fixed: bool) -> list[tuple[Attempt, Attempt]]:
+    def moved(self, step: Step | None, *, fixed: bool) -> list[tuple[Attempt, Attempt]]:
+        """The attempts before and after, where the score rose or else fell; the largest first."""
         sign = 1 if fixed else -1
         compared = self._pairs if step is None else self._pairs_at(step)
         pairs = [(a, b) for a, b in compared if sign * (b.score - a.score) > TIE]
@@ -157,7 +178,7 @@ class Timeline:
         examined = [one for one in self.steps[: step.cycle.number] if one.score is not None]
         if step.score is None or step.shifted or not examined:
             return []
-        before, after = self._heldout(examined[-1].cycle), self._heldout(step.cycle)
+        before, after = self.heldout(examined[-1].cycle), self.heldout(step.cycle)
         return [(before[key], after[key]) for key in before if key in after]
 
     def _parts(self, cycle: Cycle) -> State:
@@ -172,13 +193,18 @@ class Timeline:
 
     def _outcome(self, before: Attempt, after: Attempt) -> Outcome:
         first, last = (
-            self._transcripts.answer(attempt) if attempt.answer else f"<{fault_text(attempt)}>"
+            self.transcripts.answer(attempt) if attempt.answer else f"<{fault_text(attempt)}>"
             for attempt in (before, after)
         )
-        problem = self._transcripts.problem(self.seed, after)
+        problem = self.transcripts.problem(self.seed, after)
         worse = min(before, after, key=lambda attempt: attempt.score)
         return Outcome(
-            *after.key, *problem, (first, last), (before.score, after.score), worse.feedback
+            *after.key,
+            *problem,
+            (first, last),
+            (before.score, after.score),
+            worse.feedback,
+            self.transcripts.id_of(self.seed, after),
         )
 
     def _steps(self) -> list[Step]:
@@ -199,7 +225,7 @@ class Timeline:
         done = finished(self.run.attempts(SYSTEM, self.seed, cycle), self.run.problem_limit)
         return mean_over_tasks(done[task] for task in tasks) if done.keys() >= {*tasks} else None
 
-    def _heldout(self, cycle: Cycle) -> dict[tuple[str, int], Attempt]:
+    def heldout(self, cycle: Cycle) -> dict[tuple[str, int], Attempt]:
         attempts = self.run.attempts(SYSTEM, self.seed, cycle)
         heldout = set(self.run.plan.heldout)
         return {a.key: a for a in attempts if a.task in heldout and not a.is_missing}
