@@ -84,7 +84,8 @@ def remedy(record: Record, condition: Condition) -> str:
     lists = []
     for missing in record.results.missing:
         others = missing.count - len(missing.items)
-        more = f" and {others:,} more, which `export --problems` has" if others else ""
+        export = "pytest-rsibench export latest --problems=problems.csv"
+        more = f" and {others:,} more, which `{export}` lists" if others else ""
         lists.append(f"{missing.version} on {', '.join(missing.items)}{more}")
     return f" Run these again: {'; '.join(lists)}."
 
