@@ -21,6 +21,8 @@ NoticeKind = Literal[
     "unguarded",
     "guard-refused",
     "problems-withheld",
+    "state-used",
+    "state-unused",
     "file-read",
     "file-written",
 ]

@@ -182,8 +182,13 @@ def has_episodes(task: Task) -> bool:
     return hasattr(task, "_make_environment")
 
 
+def has_harbor_trials(task: Task) -> bool:
+    """Whether its problems are Harbor tasks, which the job has an agent try."""
+    return hasattr(task, "_harbor_folder")
+
+
 def is_interactive(task: Task) -> bool:
-    return has_oracle(task) or has_episodes(task)
+    return has_oracle(task) or has_episodes(task) or has_harbor_trials(task)
 
 
 def scale_of(task: Task) -> tuple[float, float]:

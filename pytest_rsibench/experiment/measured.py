@@ -23,12 +23,11 @@ from pytest_rsibench.experiment.protocol import Check, Facts
 from pytest_rsibench.experiment.request import Request
 from pytest_rsibench.experiment.selection import looks_before
 from pytest_rsibench.job.outage_probe import OutageTextProbe
-from pytest_rsibench.job.pretests import RunPretests
+from pytest_rsibench.job.pretests import HarborProbe, RunPretests
 from pytest_rsibench.job.probes import SuiteProbe, SystemFacts
 from pytest_rsibench.job.row_probe import HeldOutRowsProbe
 from pytest_rsibench.plan.arms import FROZEN, SYSTEM, VERSION, Arm, own_control, parse_control
 from pytest_rsibench.plan.kinds import Kind
-from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.references import Reference
 from pytest_rsibench.plan.suite_source import SuiteSource, find_suite, installed_suites
@@ -194,8 +193,13 @@ def prepare(
         secret=_with_copies(suite.data_files, kind),
         private=(*request.limits.private, *_with_copies(suite.folders, kind)),
     )
+    factories = (request.system, *filter(None, request.controls.values()))
+    is_harbor = jobs.run(HarborProbe(source, factories), store)
     if suite.needs_pretests:
-        source = replace(source, pretests=_pretests(request, source, limits, jobs, store))
+        # Harbor's trials mostly wait for their sandboxes, so as many run as in an exam.
+        at_once = max(request.jobs, limits.concurrency) if is_harbor else request.jobs
+        work = RunPretests(source, limits, at_once, request.system)
+        source = replace(source, pretests=_pretests(request, work, jobs, store))
         suite = jobs.run(SuiteProbe(source), store)
     heldout_rows = jobs.run(HeldOutRowsProbe(source), store)
     sizer = ExamSizer(request, suite, heldout_rows)
@@ -253,13 +257,13 @@ def _groups_near_copies(request: Request) -> bool:
 
 
 def _pretests(
-    request: Request, source: SuiteSource, limits: Limits, jobs: Executor, store: Store
+    request: Request, work: RunPretests, jobs: Executor, store: Store
 ) -> tuple[Pretest, ...]:
     """A resumed run keeps what it found at first, even if a test would now come out otherwise."""
     if request.resume:
         _, earlier = find_run(request.folder, request.resume, request.system.text)
         return earlier.suite.pretests
-    return jobs.run(RunPretests(source, limits, request.jobs), store)
+    return jobs.run(work, store)
 
 
 def _with_copies(files: tuple[Path, ...], kind: Kind) -> tuple[Path, ...]:

@@ -21,6 +21,7 @@ from pytest_rsibench.contract import Task
 from pytest_rsibench.job import shutdown
 from pytest_rsibench.job.exam_overlap import OverlappingCalls, attempt_all
 from pytest_rsibench.job.exam_step import ExamProcess, ExamStep, Slots
+from pytest_rsibench.job.harbor_trials import TrialRunner, kept_in
 from pytest_rsibench.job.main import Job, LoggedWork
 from pytest_rsibench.job.questions import Batcher, ExamLog, KnownAnswer, Question
 from pytest_rsibench.job.remote_system import SandboxedSystem
@@ -153,8 +154,9 @@ class _SideRun:
         self.charging_costs = partial(job.costs.charging, attempts.path)
         seed = derive(exam.seed, "sample", side.sample) if side.sample else exam.seed
         self.batcher = Batcher(curriculum.suite, drawn_with, seed, self.traits, self.log)
+        runner = TrialRunner.of(side.factory, kept_in(store, attempts.path))
         self.step = ExamStep(
-            job, limits, exam.seed, self.log, self.retrier, self.batcher.spare, slots
+            job, limits, exam.seed, self.log, self.retrier, self.batcher.spare, slots, runner
         )
         keep_for: Phase | None = "exams" if self.traits.keep_loaded else None
         start = partial(

@@ -12,6 +12,7 @@ from typing import Protocol
 from pytest_rsibench.common.failures import Unmeasurable
 from pytest_rsibench.common.notices import notify
 from pytest_rsibench.common.outages import Outage
+from pytest_rsibench.job.harbor_trials import TrialRunner
 from pytest_rsibench.job.main import Job
 from pytest_rsibench.job.questions import ExamLog, Question, call_arguments, charge, share_cost
 from pytest_rsibench.job.remote_system import SandboxedSystem, stop_if_disk_is_full
@@ -62,7 +63,9 @@ class ExamStep:
         retrier: Retrier,
         spare: Spare,
         slots: Slots,
+        runner: TrialRunner | None,
     ) -> None:
+        self._runner = runner
         self._job, self._limits, self._seed = job, limits, seed
         self._log, self._retrier, self._spare = log, retrier, spare
         self._solving, self._scoring = slots.solving, slots.scoring
@@ -124,7 +127,7 @@ class ExamStep:
         stop_if_requested()
         self._job.costs.check(self._limits.caps)
         for question in batch:
-            question.begin_try(self._retrier)
+            question.begin_try(self._retrier, self._runner)
         if batch[0].meter and not solver.overlaps:
             reseed(derive(self._seed, "oracle", *batch[0].key))
         try:

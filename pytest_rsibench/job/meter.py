@@ -8,15 +8,18 @@ as the system's and, but for `silent`, charge the same units.
 import random
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import Any, NoReturn
 
 from pytest_rsibench.common import plain_data
 from pytest_rsibench.common.failures import headline
 from pytest_rsibench.common.outages import outage_behind
 from pytest_rsibench.contract import BudgetExhausted
-from pytest_rsibench.contract.suite import has_episodes, has_oracle
+from pytest_rsibench.contract.suite import has_episodes, has_harbor_trials, has_oracle
 from pytest_rsibench.contract.system import REVEALING
+from pytest_rsibench.job.harbor_trials import Report, TrialRunner
 from pytest_rsibench.job.retry import Retrier, score_patiently
 from pytest_rsibench.plan.limits import Limits
 from pytest_rsibench.problems.curriculum import Batch, Curriculum
@@ -41,8 +44,8 @@ class _Handler:
     An outage of the scorer or the oracle is waited out here, so the system never sees it.
     """
 
-    def __init__(self, retrier: Retrier) -> None:
-        self._retrier = retrier
+    def __init__(self, retrier: Retrier, runner: TrialRunner | None) -> None:
+        self._retrier, self._runner = retrier, runner
         self._episodes: dict[Ticket | None, Episode] = {}
 
     def __call__(self, request: SystemRequest) -> Reply:
@@ -85,6 +88,12 @@ class _Handler:
                 RuntimeError("This problem's task is no environment: it has no episodes.")
             )
 
+    def _trial_of(self, problem: DrawnProblem) -> tuple[TrialRunner, Path]:
+        """What runs this system's Harbor trials, and the folder of the problem's task."""
+        if self._runner is None or not has_harbor_trials(problem.task):
+            raise _Refused(RuntimeError("A trial takes harbor(...) and a folder of Harbor tasks."))
+        return self._runner, problem.task._harbor_folder(problem.expected)  # type: ignore[attr-defined]
+
     def _check_queries(self, problem: DrawnProblem, asked: int) -> None:
         if not has_oracle(problem.task):
             raise _Refused(RuntimeError("This problem's task has no oracle: it lacks query()."))
@@ -111,8 +120,14 @@ class _Handler:
 class ExamMeter(_Handler):
     """Answers queries to one exam problem's oracle, or plays its one episode."""
 
-    def __init__(self, problem: DrawnProblem, retrier: Retrier = _NO_RETRIES) -> None:
-        super().__init__(retrier)
+    def __init__(
+        self,
+        problem: DrawnProblem,
+        retrier: Retrier = _NO_RETRIES,
+        runner: TrialRunner | None = None,
+    ) -> None:
+        super().__init__(retrier, runner)
+        self._report: Report | None = None
         self._problem = problem
         self._asked = 0
         self._drawn_as = content_id(problem)
@@ -137,8 +152,16 @@ class ExamMeter(_Handler):
             raise _Refused(BudgetExhausted("An exam's episode is played once, and cannot restart."))
         return self._start_episode(None, self._problem)
 
+    def trial(self, ticket: Ticket | None, state: bytes) -> Report:
+        """Run the problem's Harbor trial. The system declares its cost, and raises its outage."""
+        runner, folder = self._trial_of(self._problem)
+        self._report = runner.run(folder, state)
+        return self._report
+
     def answer(self, given: bytes) -> bytes:
-        """What is to be scored. For an episode that is its return, whatever `solve` gave."""
+        """What is to be scored: an episode's return, a Harbor trial's report, or else `given`."""
+        if has_harbor_trials(self._problem.task):
+            return plain_data.pack(self._report)
         if not has_episodes(self._problem.task):
             return given
         episode = self._episodes.get(None)
@@ -158,9 +181,10 @@ class PracticeMeter(_Handler):
         cycle: Cycle,
         asked: Counter[Ticket],
         retrier: Retrier = _NO_RETRIES,
+        runner: TrialRunner | None = None,
     ) -> None:
         self._curriculum, self._store, self._cycle, self._asked = curriculum, store, cycle, asked
-        super().__init__(retrier)
+        super().__init__(retrier, runner)
         self._offered: dict[Batch, list[DrawnProblem]] = {}
         self._asked_here: Counter[Ticket] = Counter()
         self.scores: list[float] = []
@@ -198,6 +222,31 @@ class PracticeMeter(_Handler):
         judgement = self._judge(ticket, packed)
         self._record(judgement)
         return judgement.score, self._words(ticket, judgement)
+
+    def trials(self, tickets: list[Ticket], state: bytes) -> list[dict[str, Any]]:
+        """Run a Harbor trial of each problem at once, and return what `learn` is told of each."""
+        for _ in tickets:
+            self._charge()
+        with ThreadPoolExecutor(len(tickets)) as threads:
+            results = list(threads.map(partial(self._trial, state), tickets))
+        rows = []
+        for judgement, row in results:
+            score, text = self._trial_feedback(judgement)
+            rows.append({"score": score, "feedback": text, **row})
+        return rows
+
+    def _trial(self, state: bytes, ticket: Ticket) -> tuple[Judgement, dict[str, Any]]:
+        # The placebo's agent must work on the problem that it was offered, too.
+        problem = PracticeMeter._problem(self, ticket)
+        runner, folder = self._trial_of(problem)
+        report = self._retrier.call("the agent", partial(runner.run_or_raise, folder, state))
+        cost = {"tokens": report["tokens"], "usd": report["usd"]}
+        row = {"answer": None, "trajectory": runner.trajectory(report), **cost}
+        return problem.score(plain_data.pack(report)), row
+
+    def _trial_feedback(self, judgement: Judgement) -> tuple[float, str]:
+        self._record(judgement)
+        return judgement.score, judgement.text
 
     def _judge(self, ticket: Ticket, packed: bytes) -> Judgement:
         problem = self._problem(ticket)
@@ -293,6 +342,10 @@ class PlaceboMeter(PracticeMeter):
     def feedback(self, ticket: Ticket, packed: bytes) -> tuple[float, str]:
         text = self._words(ticket, self._judge(ticket, packed))
         return self._random.choice(self._real_scores), text
+
+    def _trial_feedback(self, judgement: Judgement) -> tuple[float, str]:
+        # The verifier's words would tell the real result, and another trial would cost money.
+        return self._random.choice(self._real_scores), ""
 
     def _action(self, episode: Episode, chosen: object) -> object:
         space = getattr(episode.environment, "action_space", None)

@@ -20,6 +20,7 @@ from pytest_rsibench.common.secrets import without_secrets
 from pytest_rsibench.contract import Suite, Task
 from pytest_rsibench.contract.suite import is_interactive
 from pytest_rsibench.job.exam_folder import ExamFolder
+from pytest_rsibench.job.harbor_trials import TrialRunner
 from pytest_rsibench.job.meter import ExamMeter
 from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.plan.factory import Traits
@@ -76,7 +77,7 @@ class Question:
         """Whether the system's queries have changed the expected answer."""
         return self.meter is not None and self.meter.altered
 
-    def begin_try(self, retrier: Retrier) -> None:
+    def begin_try(self, retrier: Retrier, runner: TrialRunner | None) -> None:
         """Give the problem a new folder or oracle, since a lost try may have used the last."""
         files = folders.attached(self.problem.input)
         if files is not None:
@@ -86,7 +87,7 @@ class Question:
             return
         if self.altered:
             self.problem = draw(task, self.drawn_with)
-        self.meter = ExamMeter(self.problem, retrier)
+        self.meter = ExamMeter(self.problem, retrier, runner)
 
     def take_answer(self, given: bytes) -> None:
         if self.folder:

@@ -13,6 +13,7 @@ from pytest_rsibench.common.failures import RunStopped
 from pytest_rsibench.common.notices import notify
 from pytest_rsibench.common.outages import Outage
 from pytest_rsibench.job.asking import ask_singly
+from pytest_rsibench.job.harbor_trials import TrialRunner, kept_in
 from pytest_rsibench.job.main import Job, LoggedWork
 from pytest_rsibench.job.meter import NoGoalsMeter, PlaceboMeter, PracticeMeter, SilentMeter
 from pytest_rsibench.job.remote_system import SandboxedSystem, broken, stop_if_disk_is_full
@@ -194,10 +195,9 @@ class _TrainingLoop:
             raise Faulted(answer)
 
     def _meter(self, cycle: Cycle, batch: int) -> PracticeMeter:
-        arm, args = (
-            self._training.arm,
-            (self._curriculum, self._store, cycle, self._queries, self._retrier),
-        )
+        arm = self._training.arm
+        runner = TrialRunner.of(self._plan.factory(arm), kept_in(self._store, self._log.path))
+        args = (self._curriculum, self._store, cycle, self._queries, self._retrier, runner)
         if arm.placebo:
             stream = derive(self._seed, "placebo", batch)
             return PlaceboMeter(*args, real_scores=self._training.real_scores, stream=stream)

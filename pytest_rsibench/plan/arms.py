@@ -159,7 +159,7 @@ def every_arm(controls: Iterable[Arm]) -> list[Arm]:
 def names_a_factory(control: str) -> bool:
     if control.startswith(("deny:", VERSION)) or _SAMPLED.fullmatch(control):
         return False
-    return control.startswith("command(") or ":" in control
+    return control.startswith(("command(", "harbor(")) or ":" in control
 
 
 def _sampled(text: str, pooling: str, count: str) -> Arm:

@@ -26,6 +26,9 @@ Arguments = tuple[tuple[str, str], ...]
 # Matches an argument's name or a dict's key, at any depth, in source that ast.unparse wrote.
 _SECRET = re.compile(rf"[('\s]({SECRET_NAME})(?:=|': )(?!None\b)", re.IGNORECASE)
 
+HARBOR = ("pytest_rsibench.adapters.harbor", "Harbor")
+"""The module and the attribute that `harbor(...)` stands for."""
+
 ORIGINALS: dict[bytes, object] = {}
 """What this process pickled. Unpickling a class where it was defined would replace its methods."""
 
@@ -72,6 +75,8 @@ class Reference:
         target, arguments = split_arguments(text)
         if target == "command":
             return cls(text, "pytest_rsibench.adapters.command", "Command", arguments)
+        if target == "harbor":
+            return cls(text, *HARBOR, arguments)
         module, _, attribute = target.rpartition(":")
         if not module or not attribute:
             raise InputError(

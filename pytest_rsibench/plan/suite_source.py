@@ -16,6 +16,7 @@ from pytest_rsibench.plan.pretests import after_pretests
 from pytest_rsibench.plan.references import Reference, locate, parameters_of, split_arguments
 
 _FROM_FILE = Reference.parse("pytest_rsibench.suites.data:from_file")
+_FROM_HARBOR = Reference.parse("pytest_rsibench.suites.harbor:from_harbor")
 _SCORERS = ("exact", "text", "answer", "number", "numeric", "math", "choice", "tests")
 _DATA_FILE = re.compile(
     r"(?P<path>[^:]+\.(?:csv|tsv|jsonl|ndjson|json|txt|xlsx?|ods|parquet|gz))(?::(?P<scorer>.*))?",
@@ -138,7 +139,7 @@ def find_suite(
     home: Path | None = None,
     others: Iterable[str] = (),
 ) -> SuiteSource:
-    """The suite meant by a known name, a data file or a reference. Each may have arguments.
+    """The suite meant by a name, a data file, a folder or a reference. Each may have arguments.
 
     `others` are further names to suggest, if it is none of those.
     """
@@ -153,6 +154,9 @@ def find_suite(
                 raise InputError(f"{text} names the scorer twice. Leave one out.")
             arguments += () if scorer is None else (("scorer", repr(scorer)),)
             return SuiteSource(replace(_FROM_FILE, text=text, arguments=arguments), _portable(path))
+    folder = locate(name, home)
+    if name and Path(folder).expanduser().is_dir():
+        return SuiteSource(replace(_FROM_HARBOR, text=text, arguments=arguments), _portable(folder))
     if ":" in name:
         return SuiteSource(Reference.parse(text, home))
     raise InputError(

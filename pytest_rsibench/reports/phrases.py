@@ -71,9 +71,12 @@ def interval_name(record: Record) -> str:
 
 def verdict(record: Record) -> str:
     """The result, in a sentence."""
-    if "unguarded" in record.signs.notices:
-        return f"{_result(record)} The commands ran unguarded."
-    return _result(record)
+    sentence, notices = _result(record), record.signs.notices
+    if "state-unused" in notices and "state-used" not in notices:
+        sentence = f"No trajectory shows the agent using its state. {sentence}"
+    if "unguarded" in notices:
+        sentence += " The commands ran unguarded."
+    return sentence
 
 
 def _result(record: Record) -> str:

@@ -113,7 +113,7 @@ def _outcome(trial: dict[str, Any], folder: Path, reward: str, arguments: Argume
     # A task of several steps keeps its errors and its costs with each step.
     steps = trial.get("step_results") or []
     errors = [part["exception_info"] for part in [trial, *steps] if part.get("exception_info")]
-    faults = [error for error in errors if not _is_agents_own(error)]
+    faults = [error for error in errors if not is_agents_own(error)]
     if errors:
         first = (faults or errors)[0]
         outcome.error = logs.brief(f"{first['exception_type']}: {first['exception_message']}")
@@ -132,7 +132,7 @@ def _outcome(trial: dict[str, Any], folder: Path, reward: str, arguments: Argume
     return outcome
 
 
-def _is_agents_own(error: dict[str, Any]) -> bool:
+def is_agents_own(error: dict[str, Any]) -> bool:
     if error["exception_type"] == _AGENT_EXITED:
         return not logs.is_outage(error["exception_message"])
     return error["exception_type"] in _AGENTS_OWN

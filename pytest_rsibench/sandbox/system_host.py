@@ -118,6 +118,10 @@ class Practice:
     def spend(self, *, tokens: int | None = None, usd: float | None = None) -> None:
         spending.spend(tokens=tokens, usd=usd)
 
+    def _trials(self, problems: list[Problem], packed_state: bytes) -> Any:
+        """Have the job run and score a Harbor trial of each problem. Each costs one unit."""
+        return _ask_job(None, "trials", [_ticket(problem) for problem in problems], packed_state)
+
 
 # Systems may keep these in their states. Under another module's name, an equal part would pickle
 # to other bytes, and so count as changed.

@@ -471,6 +471,18 @@ _notice("guard-refused", "{count:,} command(s) ran into the guard. The first: {e
 _notice("project-file", "The system looked for a file and did not find it. {example}")
 
 
+@_audit("state-use")
+def _state_use(record: Record) -> str | None:
+    used = record.signs.notices.get("state-used", 0)
+    total = used + record.signs.notices.get("state-unused", 0)
+    if not total:
+        return None
+    return (
+        f"The agent's tool calls show the state being used in {used:,} of the {total:,} solves "
+        f"({used / total:.0%}) that were given one and left a trajectory."
+    )
+
+
 # What a system says about itself
 
 
