@@ -10,7 +10,7 @@ from pytest_rsibench.reports.timeline import heading
 from pytest_rsibench.reports.version_table import cost_text
 from pytest_rsibench.store.answers import as_text
 from pytest_rsibench.store.entries import Attempt
-from pytest_rsibench.stored_runs.one_problem import ProblemHistory
+from pytest_rsibench.stored_runs.one_problem import ProblemHistory, harbor_trial
 from pytest_rsibench.stored_runs.stored_run import NO_ANSWERS
 from pytest_rsibench.stored_runs.timeline import Step, Timeline
 from pytest_rsibench.stored_runs.transcripts import fault_text, was_not_kept
@@ -71,8 +71,12 @@ def _group(timeline: Timeline, group: _Group, whole: bool) -> Iterator[Line]:
         facts.append(cost_text([attempt]))
     yield Line("")
     yield Line(f"{step.label}: {', '.join(facts)}", "red" if finding == "broken" else "bold")
-    yield from _value("answer", timeline.transcripts.answer(attempt), whole)
-    yield from _value("feedback", attempt.feedback or None, whole)
+    answer = timeline.transcripts.answer(attempt)
+    values = harbor_trial(timeline.run.store.folder, answer) or {"answer": answer}
+    for name, value in values.items():
+        yield from _value(name, value, whole)
+    if attempt.feedback and attempt.feedback != values.get("tests"):
+        yield from _value("feedback", attempt.feedback, whole)
     yield from _value("fault", fault_text(attempt), whole)
     if len(group) > 1:
         later = count(len(group) - 1, f"later {timeline.run.plan.kind.words.step}")

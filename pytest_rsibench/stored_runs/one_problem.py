@@ -1,8 +1,10 @@
 """Gathers the attempts at one problem, for `show --problem`, in the main process."""
 
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from pytest_rsibench.plan.arms import SYSTEM
+from pytest_rsibench.store.answers import as_text
 from pytest_rsibench.store.entries import Attempt
 from pytest_rsibench.stored_runs.lookup import only_match
 from pytest_rsibench.stored_runs.stored_run import StoredRun
@@ -42,3 +44,18 @@ def find_problem(run: StoredRun, given: str, seed: int | None) -> ProblemHistory
             (step, one) for one in run.attempts(SYSTEM, seed, step.cycle) if one.key == key
         ]
     return ProblemHistory(item, timeline, attempts)
+
+
+def harbor_trial(run_folder: Path, answer: Any) -> dict[str, Any] | None:
+    """What to show of an answer that is the report of a Harbor trial. None for any other."""
+    if not isinstance(answer, dict) or not answer.keys() >= {"trial", "rewards", "output"}:
+        return None
+    folder = run_folder / "harbor" / str(answer["trial"])
+    trajectory = folder / "agent" / "trajectory.json"
+    return {
+        "rewards": as_text(answer["rewards"]),
+        "tests": answer["output"] or None,
+        "error": answer.get("error") or None,
+        "trial": str(folder) if folder.is_dir() else f"{folder} (not there)",
+        "trajectory": str(trajectory) if trajectory.is_file() else "none was kept",
+    }

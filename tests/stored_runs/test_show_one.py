@@ -11,6 +11,7 @@ import pytest_rsibench
 from pytest_rsibench.cli import main
 from pytest_rsibench.reports.version_table import cost_text
 from pytest_rsibench.store.entries import Attempt
+from pytest_rsibench.stored_runs.one_problem import harbor_trial
 
 
 @pytest.fixture
@@ -71,3 +72,14 @@ def test_a_cost_that_was_not_declared_is_not_counted_as_nothing():
     assert cost_text([paid, paid]) == "$0.5"
     assert cost_text([paid, silent]) == "at least $0.25"
     assert cost_text([silent]) == ""
+
+
+def test_a_harbor_trial_leads_to_its_trajectory(tmp_path):
+    report = {"trial": "job/task__1", "rewards": {"reward": 0.0}, "output": "1 failed"}
+    assert harbor_trial(tmp_path, report)["trajectory"] == "none was kept"
+    trajectory = tmp_path / "harbor/job/task__1/agent/trajectory.json"
+    trajectory.parent.mkdir(parents=True)
+    trajectory.write_text("{}")
+    shown = harbor_trial(tmp_path, report)
+    assert (shown["tests"], shown["trajectory"]) == ("1 failed", str(trajectory))
+    assert harbor_trial(tmp_path, {"trial": 1}) is None
