@@ -35,6 +35,8 @@ class Words:
     """What a reader must know about such a run."""
     notice_is_warning: bool = True
     """Whether the notice comes before the verdict, and stands out."""
+    subject: str = "{system} on {suite}, {size}"
+    """The line that names the run."""
     size: str = "{seeds}{of_most}"
     """How large the run was, for the line that names it."""
     headlines: Mapping[str, str] = field(
@@ -70,6 +72,8 @@ class Words:
         "would look like a gain. Have it return a guess. If a service was at fault, add "
         "--rsi-resume --rsi-redo."
     )
+    all_zero: str = "every exam scored 0"
+    all_zero_advice: str = "check the format of the answers"
     advice: str = ""
     """What to try if an axis falls short of its gate, in place of the axis's own advice."""
     failure_place: str = "{arm}, seed {seed}, cycle {step}"
@@ -131,6 +135,10 @@ class Kind:
 
     def step_name(self, seed: int, number: int) -> str:
         return f"cycle {number}"
+
+    def arm_name(self, arm: str) -> str:
+        """What a reader knows an arm as. The record's keys keep the arm's own name."""
+        return arm
 
     def sizes(
         self, given: Mapping[str, int], of_suite: Mapping[str, int], most_rows: int | None
@@ -199,6 +207,12 @@ class History(Kind):
 
     def step_name(self, seed: int, number: int) -> str:
         return self.versions(seed)[number].name
+
+    def arm_name(self, arm: str) -> str:
+        # With several runs, each has its own names for its first and last versions.
+        if self.over_problems and arm in ("frozen", "system"):
+            return self.runs[None][0 if arm == "frozen" else -1].name
+        return self.words.arms.get(arm, arm)
 
     def sizes(
         self, given: Mapping[str, int], of_suite: Mapping[str, int], most_rows: int | None
@@ -292,8 +306,9 @@ _HISTORIES = Words(
     first_state_crashed="The first version crashed on {crashed:,} of {given:,} problems, so there "
     "is too little to compare with. Mend the cause, which the failures show. If that was a "
     "service, add --rsi-resume --rsi-redo.",
+    all_zero="every answer scored 0",
     advice="`pytest-rsibench show` lists what each version fixed and broke.",
-    failure_place="{arm}, seed {seed}, version {step}",
+    failure_place="the version {step_name}, seed {seed}",
     changer="The last version",
     curve_title="Score by version",
     changes_title="What each version changed",
@@ -318,6 +333,8 @@ def _of_results(history: Words) -> Words:
     return replace(
         history,
         title="results",
+        subject="{system}, {size}, with scores from {suite}",
+        all_zero_advice="check that these are the right scores",
         notice=f"The scores are taken as they were given. {history.notice}",
         unscored="on which a side has no score",
         unscored_remedy='have no score on one side: run those again, or add items="shared" if the '

@@ -113,7 +113,8 @@ def _claim(record: Record, name: str) -> Claim:
     if isinstance(measurements, Gap):
         return Claim("not measured", measurements.reason)
     contrast = record.contrasts[name]
-    figures = f"{contrast.difference:+z.3f} against {contrast.control}, {p_text(contrast.p)}."
+    control = record.kind.arm_name(contrast.control) if record.scoring >= 4 else contrast.control
+    figures = f"{contrast.difference:+z.3f} against {control}, {p_text(contrast.p)}."
     figures = record.kind.words.figures_prefix + figures
     is_behind_by_crashes = contrast.difference < 0 and _rests_on_crashes(measurements, record)
     advice = None if is_behind_by_crashes else contrast.advice

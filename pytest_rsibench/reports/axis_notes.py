@@ -76,8 +76,9 @@ def of_axis(record: Record, name: str) -> list[str]:
     return [note for note in (why_zero(record, name), heldout_lead(record, name)) if note]
 
 
-def of_record(record: Record) -> list[str]:
-    """Every note, for a report that prints them below its table of axes."""
-    notes = [note for name in record.axes for note in of_axis(record, name)]
+def of_record(record: Record, shown: list[str]) -> list[str]:
+    """Every note on the axes that a report shows, to print below its table of them."""
+    names = [name for name in record.axes if name in shown]
+    notes = [note for name in names for note in of_axis(record, name)]
     levels = declared_levels(record, resting_on_levels(record))
     return [*notes, levels] if levels else notes

@@ -29,7 +29,8 @@ def axis(record: Record, name: str) -> str:
 def control(record: Record, name: str) -> str:
     """A sentence on an arm. Empty if there is nothing to say."""
     if name in record.kind.words.arms:
-        return f"{name} is {record.kind.words.arms[name]}."
+        known_as, meaning = record.kind.arm_name(name), record.kind.words.arms[name]
+        return "" if known_as == meaning else f"{known_as} is {meaning}."
     if name.startswith(VERSION) and not record.kind.trains:
         return f"{name} is {MEANING}."
     arms = {arm.name: arm for arm in every_arm([])}
@@ -52,7 +53,8 @@ def failed_gate(record: Record, gate: Gate) -> list[str]:
     if gate.value is None:  # Its message gives the cause and the remedy.
         return []
     if gate.name in CLAIMS and gate.name in record.settings.required:
-        question = f"It asks: {CLAIMS[gate.name].title} {control_of_claim(record, gate.name)}"
+        title = record.kind.words.questions.get(gate.name, CLAIMS[gate.name].title)
+        question = f"It asks: {title} {control_of_claim(record, gate.name)}"
         return [question.strip(), "`pytest-rsibench show` lists what changed, and what that fixed."]
     if gate.name not in record.settings.minimums or gate.threshold is None:
         return []
@@ -69,10 +71,11 @@ def _more_seeds(record: Record, gate: Gate) -> str:
     if gate.straddles:  # Its message says how many would settle it.
         return ""
     result = record.composite if gate.name == "composite" else record.axes[gate.name]
+    units = f"{record.kind.unit}s"
     if result.interval is None:
-        return "It has no interval, so there is no telling whether more seeds would change that."
+        return f"It has no interval, so there is no telling whether more {units} would change that."
     return (
-        f"More seeds are unlikely to change that: its whole interval, "
+        f"More {units} are unlikely to change that: its whole interval, "
         f"{phrases.span(result.interval)}, is below the minimum."
     )
 

@@ -32,9 +32,10 @@ def _blocks(record: Record) -> Iterator[str]:
     if phrases.shows_axes(record):
         yield table(phrases.axis_rows(record))
     yield "\n".join(f"- {note}" for note in _notes(record))
-    yield "<details><summary>Contrasts and budget</summary>"
+    budget = table(phrases.budget_rows(record))
+    yield f"<details><summary>{'Contrasts and budget' if budget else 'Contrasts'}</summary>"
     yield table(phrases.contrast_rows(record))
-    yield table(phrases.budget_rows(record))
+    yield budget
     yield "</details>"
 
 

@@ -18,11 +18,12 @@ from pytest_rsibench.reports import axis_notes
 from pytest_rsibench.reports.text import tokens_text, usd_text
 from pytest_rsibench.stats.intervals import Interval
 from pytest_rsibench.stats.paired import FEWEST_SEEDS, TIE, PairedTest, fewest_seeds, p_text
-from pytest_rsibench.store.entries import Cost, Failure
+from pytest_rsibench.store.entries import MISSING, Cost, Failure
 
 ABSENT = "-"
 _NOTABLE_COST_RATIO = 1.5
 _MOST_TIES = 6
+_NO_SCORE = ("unscored", "outage", MISSING)
 CONTRAST_COLUMNS = ("difference", "95% interval", "adjusted p", "w/t/l")
 
 
@@ -54,8 +55,9 @@ def subject(record: Record) -> str:
         samples=f", {seeds} samples of each problem" if seeds > 1 else "",
         early=" (stopped early)" if record.problem_limit else "",
     )
-    suite = f" on {record.suite}" if record.suite else ""
-    return f"{record.system}{suite}, {size}"
+    if not record.suite:
+        return f"{record.system}, {size}"
+    return record.kind.words.subject.format(system=record.system, suite=record.suite, size=size)
 
 
 def columns_text(data: DataFacts | None) -> str:
@@ -91,11 +93,19 @@ def _result(record: Record) -> str:
         headline = words.headlines.get("too few", headline)
     headline = headline.format_map(blanks)
     if record.signs.all_zero is not None:
-        cause = cause_of_zeros(record)
-        advice = f"and {cause}" if cause else "so check the format of the answers"
-        return f"{headline}: every exam scored 0, {advice}."
+        return f"{headline}: {words.all_zero}, {_after_zeros(record)}."
     sentence = words.verdict.format(headline=headline, **blanks)
     return f"{sentence} {_why_inconclusive(record, contrast)}".rstrip()
+
+
+def _after_zeros(record: Record) -> str:
+    """Why every score is 0, or else what to check."""
+    cause = cause_of_zeros(record)
+    if cause:
+        return f"and {cause}"
+    if (record.suite or "").endswith(":tests"):
+        return "so check that the tests can pass, and that the system edits the right files"
+    return f"so {record.kind.words.all_zero_advice}"
 
 
 def _why_inconclusive(record: Record, contrast: Contrast) -> str:
@@ -161,6 +171,13 @@ def _blanks(record: Record) -> dict[str, str]:
 
 def best_version(record: Record) -> str:
     """Say which version of a history was best. It is empty with fewer than three examined ones."""
+    sentence = _best_of_scored(record)
+    if sentence and any(failure.kind in _NO_SCORE for failure in record.failures):
+        return f"{sentence} Some scores are missing, and with them another might be best."
+    return sentence
+
+
+def _best_of_scored(record: Record) -> str:
     best = record.best_version
     if best is None:
         return ""
@@ -270,7 +287,7 @@ def shown_gates(record: Record) -> list[Gate]:
 
 
 def shows_axes(record: Record) -> bool:
-    return bool(record.settings.axes) and not record.why_void
+    return bool(record.settings.axes and shown_axes(record)) and not record.why_void
 
 
 def ladder(record: Record) -> str:
@@ -352,9 +369,17 @@ def axis_score(axis: AxisResult) -> str:
     return axis.status if axis.score is None else number(axis.score)
 
 
+def shown_control(record: Record) -> str:
+    """The control that stands beside the axes: the first that has a score on any of them."""
+    for control in record.settings.controls:
+        estimates = (axis.controls.get(control) for axis in record.axes.values())
+        if any(estimate and estimate.score is not None for estimate in estimates):
+            return control
+    return record.settings.controls[0]
+
+
 def control_score(record: Record, axis: AxisResult) -> str:
-    """The first control's score on an axis."""
-    estimate = axis.controls.get(record.settings.controls[0])
+    estimate = axis.controls.get(shown_control(record))
     return number(estimate.score if estimate else None)
 
 
@@ -385,17 +410,24 @@ def gate_cell(gate: Gate | None) -> str:
 
 
 def shown_axes(record: Record) -> list[str]:
-    """The rows of the table of axes. A history leaves out what it can never have."""
-    kind = record.kind
-    names = [name for name in record.axes if name not in AXES or AXES[name].applies_to(kind)]
-    return [*names, "composite"] if kind.trains else names
+    """The rows of the table of axes."""
+    if record.kind.trains:
+        return [*record.axes, "composite"]
+    return [name for name in record.axes if gate_of(record, name) or _describes(record, name)]
+
+
+def _describes(record: Record, name: str) -> bool:
+    """Whether an axis says something about these versions. Two of them make no trajectory."""
+    if name not in record.settings.axes or (name == "itq" and len(record.version_names) == 2):
+        return False
+    return name not in AXES or AXES[name].applies_to(record.kind)
 
 
 def axis_rows(record: Record) -> list[list[str]]:
     """A table of the axes and the composite, with its header, and with gates if any has one."""
-    composite = record.composite
+    composite, control = record.composite, record.kind.arm_name(shown_control(record))
     rows = [
-        ["axis", "score", interval_name(record), record.settings.controls[0], "weight"],
+        ["axis", "score", interval_name(record), control, "weight"],
         *(
             [
                 axis_label(record, n),
@@ -422,7 +454,8 @@ def axis_rows(record: Record) -> list[list[str]]:
 
 def composite_notes(record: Record) -> list[str]:
     label = partial(record) if record.composite.score is not None else ""
-    notes = [label and f"The composite is {label}.", weakest(record), *axis_notes.of_record(record)]
+    on_axes = axis_notes.of_record(record, shown_axes(record))
+    notes = [label and f"The composite is {label}.", weakest(record), *on_axes]
     return list(filter(None, notes))
 
 
@@ -430,7 +463,7 @@ def gaps(record: Record) -> list[tuple[str, str]]:
     """Each reason why axes have no score, under a heading that names them."""
     names: dict[tuple[str, str], list[str]] = {}
     for name, axis in record.axes.items():
-        if axis.score is None and shows_axes(record):
+        if axis.score is None and shows_axes(record) and name in shown_axes(record):
             # Without the count of checks, axes with the same cause are grouped together.
             tally = record.checks.get(name)
             is_unfinished = axis.status == "incomplete" and not record.provenance.evaluator_changed
@@ -460,8 +493,11 @@ def contrast_rows(record: Record) -> list[list[str]]:
 
 
 def budget_rows(record: Record) -> list[list[str]]:
-    """A table of what each arm spent, with its header. A column of zeros is left out."""
-    spends = record.budget.values()
+    """A table of what each arm spent, with its header. A column of zeros is left out.
+
+    Versions have no budget, so their table has no rows unless it has costs, retries or losses.
+    """
+    kind, spends = record.kind, record.budget.values()
     columns: dict[str, list[float]] = {
         "cap": [s.cap for s in spends],
         "spent": [s.spent for s in spends],
@@ -472,6 +508,8 @@ def budget_rows(record: Record) -> list[list[str]]:
         "retries": [s.retries for s in spends],
         "lost": [s.lost_units for s in spends],
     }
+    if not kind.calls_system:
+        del columns["calls"]
     digits = {"CPU s": 1}
     cells = [
         [title, *(f"{value:,.{digits.get(title, 0)}f}" for value in values)]
@@ -482,7 +520,16 @@ def budget_rows(record: Record) -> list[list[str]]:
     if any(cost != Cost() for cost in costs) or settings.max_usd or settings.max_tokens:
         cells.append(["tokens", *(tokens_text(cost.tokens) for cost in costs)])
         cells.append(["USD", *(usd_text(cost.usd) for cost in costs)])
-    return [list(row) for row in zip(["arm", *record.budget], *cells, strict=True)]
+    elif not kind.trains and not any(s.retries or s.lost_units for s in spends):
+        return [["version"]]
+    names = ["arm" if kind.trains else "version", *(_spender(record, a) for a in record.budget)]
+    return [list(row) for row in zip(names, *cells, strict=True)]
+
+
+def _spender(record: Record, arm: str) -> str:
+    if arm == "system" and len(record.version_names) > 2:
+        return "later versions"
+    return record.kind.arm_name(arm)
 
 
 def failure_place(record: Record, failure: Failure) -> str:

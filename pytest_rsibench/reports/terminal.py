@@ -24,10 +24,10 @@ class Line(NamedTuple):
 
 def sections(record: Record) -> dict[str, list[Line]]:
     """Each section's lines, by title. The summary is last, so that it stays on the screen."""
-    title = record.kind.words.title if record.results else f"{record.protocol} protocol"
+    details = "contrasts and budget" if len(phrases.budget_rows(record)) > 1 else "contrasts"
     return {
-        "rsibench: contrasts and budget": _details(record),
-        f"rsibench: {title}": summary(record),
+        f"rsibench: {details}": _details(record),
+        f"rsibench: {record.kind.words.title}": summary(record),
     }
 
 

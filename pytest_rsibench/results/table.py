@@ -33,6 +33,8 @@ _IN_MEMORY = "the DataFrame"
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?")
 _WHOLE_AS_FLOAT = re.compile(r"-?[0-9]+\.0")
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
+_TEXTS = ("input", "answer", "expected")
+"""Columns that are only shown, each named as its field of `Outcome`."""
 _SUMMARIES = {"total", "grand total", "sum", "mean", "average", "overall"}
 
 
@@ -65,18 +67,34 @@ def read(source: object, arguments: Arguments) -> list[VersionResults]:
 
 
 def _load(source: object, arguments: Arguments) -> Table:
-    named = [arguments.version, arguments.score, arguments.task, arguments.group, arguments.seed]
-    required = [arguments.item or "item", *filter(None, named), *(arguments.where or ())]
+    required = [arguments.item or "item", *_named(arguments), *(arguments.where or ())]
     # Whether `versions` names columns is known only once the header is.
     optional = [str(version) for version in arguments.versions or ()]
     optional += [name for name in ("version", "task", "group") if not getattr(arguments, name)]
     if not arguments.score:
         (optional if arguments.versions else required).append("score")
+    taken = set(map(column_key, [*required, *optional]))
+    texts = [name for name in _TEXTS if name not in taken]
+    return _read(source, arguments, required, optional, texts)
+
+
+def _named(arguments: Arguments) -> list[str]:
+    named = [arguments.version, arguments.score, arguments.task, arguments.group, arguments.seed]
+    return [name for name in named if name]
+
+
+def _read(
+    source: object, arguments: Arguments, required: list[str], optional: list[str], texts: list[str]
+) -> Table:
+    named = _named(arguments)
     try:
         if isinstance(source, Path):
-            return read_table(source, required, optional, encoding=arguments.encoding)
-        return read_rows(source, _IN_MEMORY, required, optional)
+            return read_table(source, required, optional + texts, encoding=arguments.encoding)
+        return read_rows(source, _IN_MEMORY, required, optional + texts)
     except ColumnError as error:
+        if error.column in texts:  # Two columns have its name, which must not cost the verdict.
+            others = [name for name in texts if name != error.column]
+            return _read(source, arguments, required, optional, others)
         if error.candidates or error.column in named or error.column not in ("item", "score"):
             raise
         message = f"{error} {_remedy(error.column)}"
@@ -146,6 +164,7 @@ def _wide(table: Table, rows: Sequence[Row], arguments: Arguments) -> list[Versi
             )
     # A version may be called "task" or "group", and is then not that as well.
     taken = set(map(column_key, columns))
+    taken.add("answer")  # One column cannot hold the answers of several versions.
     found = {name: names for name, names in table.found.items() if column_key(name) not in taken}
     table = replace(table, found=found)
     return [
@@ -180,6 +199,12 @@ def _version(
             ids(arguments.seed),
         )
     )
+    for column in _TEXTS:
+        if column in table.found and column != score:
+            for outcome, row in zip(outcomes, rows, strict=True):
+                cell = row.cells[column]
+                if cell is not None and cell != "":
+                    setattr(outcome, column, str(cell))
     notes = []
     has_unused_seeds = arguments.seed is None and "seed" in map(column_key, table.header)
     if has_unused_seeds and len(set(items)) < len(items):
@@ -187,7 +212,7 @@ def _version(
             "The column 'seed' is not used. If it names independent trainings, add "
             'seed="seed" for a verdict on the method.'
         )
-    source = "a table" if score == name else f"a table, column {score}"
+    source = "a table" if score == name else f"the column {show(score)}"
     return VersionResults(name, outcomes, source, notes)
 
 

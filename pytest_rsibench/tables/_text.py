@@ -16,7 +16,8 @@ LARGEST = 2**31
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _REMEDY = (
     "Save it as CSV or JSON Lines in UTF-8, or name its encoding: for a Western file from Windows, "
-    'encoding="cp1252" in a suite\'s reference, or --encoding=cp1252 for `contrast`.'
+    'encoding="cp1252" in a suite\'s reference or after a path in --rsi-results, or '
+    "--encoding=cp1252 for `contrast`."
 )
 
 

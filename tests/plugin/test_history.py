@@ -142,7 +142,7 @@ def test_a_history_that_mostly_leaked_is_void_before_any_call_and_says_so_once(r
     done = run(*SYSTEM, *history("name:0", "notes.txt"), *gate, *reports)
     assert (done.code, sum(calls.take().values())) == (1, 0)
     cause = "More than half of the problems have leaked: 101 stand"
-    summary = done.text.rpartition("rsibench: measured protocol")[2].partition("short test")[0]
+    summary = done.text.rpartition("rsibench: versions")[2].partition("short test")[0]
     for text in (summary, *((project.path / name).read_text() for name in ("r.md", "r.html"))):
         assert (text.count("The run is void"), text.count(cause)) == (1, 1)
         assert not any(noise in text for noise in ("This assumes", "not measured", "Gate void"))

@@ -47,10 +47,12 @@ def contents(record: Record, has_details: bool) -> dict[str, str]:
     if has_details:
         titles |= {"timeline": "What changed", "problems": "Fixed and broken"}
     titles["gates"] = "Gates"
-    if record.settings.axes:
+    if phrases.shows_axes(record):
         titles["axes"] = "Axes"
     rest = ("contrasts", "budget", "audits", "failures", "provenance")
     titles |= {name: name.capitalize() for name in rest}
+    if not record.kind.trains and len(phrases.budget_rows(record)) == 1:
+        del titles["budget"]
     if record.why_void:
         for name in ("curves", "gates", "axes", "contrasts"):
             titles.pop(name, None)
@@ -61,7 +63,7 @@ def unscored(record: Record) -> str:
     """One line for all the axes that have no score."""
     names: dict[str, list[str]] = {}
     for name, axis in record.axes.items():
-        if axis.score is None:
+        if axis.score is None and name in phrases.shown_axes(record):
             names.setdefault(axis.status, []).append(phrases.axis_label(record, name))
     return " ".join(f"{status.capitalize()}: {', '.join(some)}." for status, some in names.items())
 

@@ -1,0 +1,45 @@
+"""Reports on versions use the versions' names, and leave out what only a training has."""
+
+import re
+import subprocess
+import sys
+
+from pytest_rsibench.results.outcomes import Arguments
+from pytest_rsibench.results.table import read
+
+
+def judge(folder, versions, *options, missing=()):
+    rows = ["version,item,score"]
+    for version in range(1, versions + 1):
+        for item in range(60):
+            score = "" if (version, item) in missing else int(item % 10 < 3 * version)
+            rows.append(f"v{version},{item},{score}")
+    (folder / "t.csv").write_text("\n".join(rows))
+    command = [sys.executable, "-m", "pytest", "-q", "--rsi-results=t.csv", *options]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    return " ".join(done.stdout.split())
+
+
+def test_two_versions_are_named_in_every_report(tmp_path):
+    text = judge(tmp_path, 2, "--rsi-markdown=r.md", "--rsi-html=r.html")
+    assert "t.csv, 2 versions, with scores from the column 'score'" in text
+    page = (tmp_path / "r.html").read_text()
+    page = re.sub(r"(?s)<style.*?</style>|<script.*?</script>|<[^>]*>", " ", page)
+    for report in (text, (tmp_path / "r.md").read_text(), page.partition("Provenance")[0]):
+        assert "v2 is better than v1" in report
+        assert not re.findall(r"frozen|\barms?\b|cycle|calls|[Bb]udget|--rsi-axes|itq", report)
+
+
+def test_the_best_version_is_qualified_when_scores_are_missing(tmp_path):
+    text = judge(tmp_path, 3, missing={(2, 0), (2, 1)})
+    assert "+0.600 against v1" in text
+    assert "The best version is v3" in text
+    assert "Some scores are missing" in text
+
+
+def test_a_table_gives_its_texts(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("item,score,input,answer,expected\na,1,1+1,2,2\nb,0,2+2,,4\n")
+    [version] = read(path, Arguments())
+    texts = [(one.input, one.answer, one.expected) for one in version.outcomes]
+    assert texts == [("1+1", "2", "2"), ("2+2", None, "4")]
