@@ -612,6 +612,11 @@ def _solve_cpu(record: Record) -> Iterator[str]:
 def _state_unchanged(record: Record) -> str | None:
     if record.signs.changed or not record.signs.trials:
         return None
+    if record.scoring >= 4 and record.system.startswith("command("):
+        return (
+            "The state never changed. Whatever the learn command learns must be written under "
+            "{state}, or no exam can see it."
+        )
     return (
         "The state never changed. Whatever modify() learns must be in get_state(), "
         "or no exam can see it."
