@@ -4,16 +4,19 @@ It runs in the system's process, which holds the state and runs `learn`. It cann
 so it asks its job for each trial, and sends nothing but the state. See `job.harbor_trials`.
 """
 
+import importlib.util
 import json
 import os
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pytest_rsibench.adapters.command import Command
+from pytest_rsibench.adapters.command import Command, CommandFailed
 from pytest_rsibench.common import confinement, copy_imports, plain_data
 from pytest_rsibench.common.concurrency import allowed
+from pytest_rsibench.common.named_files import note_named_files
 from pytest_rsibench.common.outages import AccessDenied
 from pytest_rsibench.contract import Unavailable, spend
 from pytest_rsibench.contract.errors import InputError, show
@@ -55,13 +58,16 @@ class Harbor(Command):
                 f"The state of a Harbor agent is a folder, and {state or version} is none. "
                 "An empty folder stands for no skills."
             )
-        self._packed_state()
+        self._packed_state()  # A link is refused before any trial is paid for.
+        _note_source(agent)
 
     def solve(self, problem: Any) -> str:
         report = problem._ask("trial", self._packed_state())
         spend(tokens=report["tokens"], usd=report["usd"])
         if report["outage"]:
             raise (AccessDenied if report["denied"] else Unavailable)(report["error"])
+        if report["crashed"]:
+            raise CommandFailed(report["error"])
         return ""
 
     def _practise(self, practice: Any) -> str:
@@ -93,3 +99,12 @@ class Harbor(Command):
             if path.is_file():
                 files[str(place)] = path.read_bytes(), os.access(path, os.X_OK)
         return plain_data.pack(files)
+
+
+def _note_source(agent: object) -> None:
+    """Count the file of an agent that is given by import path among the system's own files."""
+    module, is_import_path, _ = str(agent).partition(":")
+    with suppress(ImportError, ValueError):  # The job reports an agent that cannot be imported.
+        spec = importlib.util.find_spec(module) if is_import_path else None
+        if spec and spec.origin:
+            note_named_files([spec.origin], confinement.current().project)

@@ -195,6 +195,8 @@ def prepare(
     )
     factories = (request.system, *filter(None, request.controls.values()))
     is_harbor = jobs.run(HarborProbe(source, factories), store)
+    if is_harbor and any(arm.pooling == "vote" for arm in controls):
+        raise InputError("A Harbor trial has no answer to vote on. Use pass:K in place of vote:K.")
     if suite.needs_pretests:
         # Harbor's trials mostly wait for their sandboxes, so as many run as in an exam.
         at_once = max(request.jobs, limits.concurrency) if is_harbor else request.jobs

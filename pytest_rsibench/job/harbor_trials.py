@@ -6,7 +6,6 @@ only the state, and its own answer is never scored. So it has no way to choose i
 """
 
 import ast
-import asyncio
 import json
 import os
 import re
@@ -14,7 +13,6 @@ import sys
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from importlib import metadata
 from pathlib import Path
 from typing import Any, Self, TypedDict
 
@@ -47,6 +45,8 @@ class Report(TypedDict):
     output: str
     """The end of what the verifier printed."""
     error: str
+    crashed: bool
+    """Whether the agent exited with an error, and earned nothing."""
     unscored: bool
     """Whether the verifier failed."""
     outage: bool
@@ -97,6 +97,8 @@ class TrialRunner:
             raise InputError(without_secrets(message)) from None
 
     def run(self, task: Path, packed_state: bytes | None = None) -> Report:
+        import asyncio  # Every job imports this module, and most have no use for it.
+
         _prepare_harbor()
         files: Any = plain_data.unpack(packed_state) if packed_state else {}
         with tempfile.TemporaryDirectory() as temporary:
@@ -167,6 +169,8 @@ def _prepare_harbor() -> None:
     os.environ["HARBOR_TELEMETRY"] = "0"
     if "harbor.trial.trial" in sys.modules:
         return
+    from importlib import metadata  # It is slow to import.
+
     install = "pip install 'pytest-rsibench[harbor]'"
     if sys.version_info < (3, 12):
         raise InputError(
@@ -205,6 +209,9 @@ def _report(result: Any, folder: Path) -> Report:
     steps = result.step_results or []
     errors = [part.exception_info for part in [result, *steps] if part.exception_info]
     faults = [error for error in errors if not harbor_jobs.is_agents_own(error.model_dump())]
+    if result.agent_execution is None and not steps:
+        faults = errors  # A failed install raises the same error as an agent that crashed.
+    exited = any(error.exception_type == harbor_jobs.AGENT_EXITED for error in errors)
     rewards = result.verifier_result.rewards if result.verifier_result else None
     message = "" if rewards else "the verifier gave no reward"
     if errors:
@@ -218,6 +225,7 @@ def _report(result: Any, folder: Path) -> Report:
         rewards={name: float(value) for name, value in (rewards or {}).items()},
         output=printable(without_secrets(output)[-2000:]),
         error=printable(message),
+        crashed=exited and not faults and not any((rewards or {}).values()),
         unscored=bool(faults) or not (rewards or errors),
         outage=bool(outages),
         denied=any(not policy.retry and not policy.grade for policy in outages),

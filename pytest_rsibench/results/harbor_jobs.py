@@ -25,7 +25,7 @@ _AGENTS_OWN = {
     "OutputTokenExceededError",
 }
 """The errors after which Harbor 0.25 holds a reward valid: the agent ran out, or refused."""
-_AGENT_EXITED = "NonZeroAgentExitCodeError"
+AGENT_EXITED = "NonZeroAgentExitCodeError"
 """Harbor blames nobody for this. It is a crash here, unless its text tells of an outage."""
 
 
@@ -133,7 +133,7 @@ def _outcome(trial: dict[str, Any], folder: Path, reward: str, arguments: Argume
 
 
 def is_agents_own(error: dict[str, Any]) -> bool:
-    if error["exception_type"] == _AGENT_EXITED:
+    if error["exception_type"] == AGENT_EXITED:
         return not logs.is_outage(error["exception_message"])
     return error["exception_type"] in _AGENTS_OWN
 

@@ -14,6 +14,7 @@ needs_harbor = pytest.mark.skipif(
 AGENT = """
 import json
 from harbor.agents.base import BaseAgent
+from harbor.agents.installed.base import NonZeroAgentExitCodeError
 
 class Agent(BaseAgent):
     capabilities = BaseAgent.capabilities.model_copy(update={"skills": True})
@@ -26,10 +27,13 @@ class Agent(BaseAgent):
         return "1"
 
     async def setup(self, environment):
-        pass
+        if self.model_name == "uninstallable":
+            raise NonZeroAgentExitCodeError("Command failed (exit 127)")
 
     async def run(self, instruction, environment, context):
         context.n_input_tokens, context.n_output_tokens, context.cost_usd = 7, 3, 0.01
+        if self.model_name == "crashing" and not self.skills_dir:
+            raise NonZeroAgentExitCodeError("Command failed (exit 1)")
         command, calls = "true", []
         if self.skills_dir and self.model_name != "idle":
             number = instruction.split()[-1]
@@ -148,4 +152,15 @@ def test_learn_gets_trajectories_and_its_state_reaches_the_exam(run, pytester):
 def test_a_bad_setup_is_refused_before_any_trial(run, arguments, message):
     result = run(f"harbor({arguments})", *HISTORY)
     assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert message in said(result)
+
+
+@pytest.mark.slow
+@needs_harbor
+@pytest.mark.parametrize(
+    ("model", "message"), [("crashing", "The run is void"), ("uninstallable", "unavailable")]
+)
+def test_an_agent_that_cannot_work_is_no_baseline(run, model, message):
+    system = f'harbor(agent="agent:Agent", model="{model}", environment="local")'
+    result = run(system, *HISTORY, "--rsi-retry-for=0")
     assert message in said(result)
