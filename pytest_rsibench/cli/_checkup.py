@@ -18,6 +18,7 @@ from pytest_rsibench.experiment import measured
 from pytest_rsibench.experiment.measured import DEFINITIONS
 from pytest_rsibench.experiment.run import probe
 from pytest_rsibench.plan.plan import Plan
+from pytest_rsibench.plan.references import HARBOR
 from pytest_rsibench.reports.data import describe_data
 from pytest_rsibench.self_reported.checks import EARNABLE, NEEDS_STATES
 from pytest_rsibench.self_reported.passes import Pass, ReportedPlan
@@ -81,6 +82,12 @@ class _Checker:
             return self._measured(experiment.plan, budget)
 
     def _measured(self, plan: Plan, budget: int) -> None:
+        if (plan.system.module, plan.system.attribute) == HARBOR:
+            self._next("Harbor accepts the agent and its environment")
+            self._next("the agent answers")
+            advice = "That is not tried, since each trial is paid for. Start with a small run."
+            self.result.findings.append(Finding(self.step, "note", advice))
+            return
         self._next("the suite draws its problems")
         self.result.findings += self._jobs.run(LeniencySearch(plan), self._store)
         if not plan.kind.trains:
