@@ -141,7 +141,9 @@ class AxisDefinition(Definition):
         return reading
 
     def controls(self, plan: Plan) -> list[Arm]:
-        shown = (arm for arm in plan.controls if arm.has_curve)
+        shown = [arm for arm in plan.controls if arm.has_curve]
+        if not shown and not plan.kind.trains:
+            return [FROZEN]  # The first version is examined anyway, so this adds no exam.
         return [arm for arm in shown if not arm.trains or not self.has_own_arms]
 
 

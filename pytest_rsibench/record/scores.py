@@ -57,9 +57,10 @@ def score_axis(record: Record, name: str) -> tuple[AxisResult, Summary]:
         summary = built_in.summarize_scoring_1(found, rules)
     else:
         summary = built_in.summarize(found, rules)
-    controls = {
-        control: pool_control(found, control, rules) for control in record.settings.controls
-    }
+    names = record.settings.controls
+    if not record.kind.trains and all("frozen" in one.controls for one in found):
+        names = [*names, "frozen"]  # It stands in where no control has a curve.
+    controls = {control: pool_control(found, control, rules) for control in names}
     result = AxisResult(
         status="not measured" if summary.score is None else "measured",
         reason=summary.reason,

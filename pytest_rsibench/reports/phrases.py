@@ -371,7 +371,7 @@ def axis_score(axis: AxisResult) -> str:
 
 def shown_control(record: Record) -> str:
     """The control that stands beside the axes: the first that has a score on any of them."""
-    for control in record.settings.controls:
+    for control in (*record.settings.controls, "frozen"):
         estimates = (axis.controls.get(control) for axis in record.axes.values())
         if any(estimate and estimate.score is not None for estimate in estimates):
             return control

@@ -43,3 +43,8 @@ def test_a_table_gives_its_texts(tmp_path):
     [version] = read(path, Arguments())
     texts = [(one.input, one.answer, one.expected) for one in version.outcomes]
     assert texts == [("1+1", "2", "2"), ("2+2", None, "4")]
+
+
+def test_the_first_version_stands_in_for_a_control_with_no_curve(tmp_path):
+    text = judge(tmp_path, 3, "--rsi-control=version:v2")
+    assert "axis score 95% interval v1 weight" in text
