@@ -12,7 +12,7 @@ from junitparser import JUnitXml
 
 pytestmark = pytest.mark.slow
 
-PAGE = (Path(__file__).parents[1] / "docs/ci.md").read_text()
+PAGE = (Path(__file__).parents[1] / "docs/ci.md").read_text().split("\n## A nightly check\n")[0]
 AGENT = """
 from dataclasses import replace
 import ladder

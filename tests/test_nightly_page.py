@@ -1,4 +1,4 @@
-"""The commands of docs/recipes/nightly.md, run as they are written."""
+"""The commands of the nightly check in docs/ci.md, run as they are written."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-PAGE = (Path(__file__).parents[1] / "docs/recipes/nightly.md").read_text()
+PAGE = (Path(__file__).parents[1] / "docs/ci.md").read_text().split("\n## A nightly check\n")[1]
 AGENT = """
 from dataclasses import replace
 import ladder

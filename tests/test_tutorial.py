@@ -1,4 +1,4 @@
-"""The tutorial and the ranking recipe, run as they are written, and every page's links."""
+"""The tutorial and the sweep in docs/cli.md, run as they are written, and every page's links."""
 
 import csv
 import os
@@ -11,7 +11,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
-    ROOT / "CHANGELOG.md",
+    ROOT / "CONTRIBUTING.md",
     ROOT / "README.md",
     ROOT / "CHANGELOG.md",
     *ROOT.glob("docs/**/*.md"),
@@ -34,7 +34,8 @@ def test_from_a_data_file_to_a_league_table(project, monkeypatch):
     project.makepyfile(
         **dict(zip(["make_data", "router"], blocks("tutorial.md", "python"), strict=True))
     )
-    script = "".join([*blocks("tutorial.md", "sh"), *blocks("recipes/ranking.md", "sh")])
+    (sweep,) = [block for block in blocks("cli.md", "sh") if "router:Router" in block]
+    script = "".join([*blocks("tutorial.md", "sh"), sweep])
     done = subprocess.run(["sh", "-ec", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.search(r"2 learns +supported", done.stdout)

@@ -6,7 +6,7 @@
 
 Every run is a real run of pytest with the plugin, and only the systems' answers are made up.
 `--other` is the interpreter of an environment that has another release, which gets the same runs.
-Each release's runs share one worker process, so that pytest is imported once. docs/trouble.md has
+Each release's runs share one worker process, so that pytest is imported once. docs/evidence.md has
 the method and the figures.
 """
 
