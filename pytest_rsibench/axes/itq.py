@@ -47,10 +47,7 @@ DEFINITION = AxisDefinition(
         "How much of the possible gain the system held, on average over the whole of training. "
         "So it is below the final score if learning came late."
     ),
-    advice=(
-        "Have it learn earlier, as with a larger --rsi-budget, or gate on the final gain with "
-        "--rsi-require=improves."
-    ),
+    advice="Have it learn earlier, or gate on the final gain with --rsi-require=improves.",
     why_zero=lambda metrics: "On average over training, it scored no more than it did untrained.",
     rank=10,
     needs_training=False,

@@ -7,6 +7,7 @@ run are in `record.baseline`.
 
 import math
 from dataclasses import replace
+from itertools import pairwise
 from statistics import NormalDist
 
 from pytest_rsibench.axes.contrasts import why_unmatched
@@ -226,7 +227,36 @@ def _no_worse_gate(record: Record, name: str) -> Gate:
         judge(gate, cells, allowed, record.rules)
         if record.scoring >= 4 and name == "no-worse" and gate.straddles:
             gate.message = f"{gate.message} {_how_to_settle_no_worse(record, cells)}".strip()
+        if name == "no-worse":
+            gate.message = f"{gate.message} {_falls_between(record)}".strip()
     return gate
+
+
+def _falls_between(record: Record) -> str:
+    """The falls of more than is allowed that a change from the first to the last does not show.
+
+    It names one at the last step, and the largest. It is empty if there is none.
+    """
+    arm = record.arms.get("system")
+    if arm is None or len(arm.curve) < 3:
+        return ""
+    falls = [before - after for before, after in pairwise(arm.curve)]
+    last, largest = len(falls) - 1, falls.index(max(falls))
+    unit = "cycle" if record.kind.trains else "version"
+    names = [f"cycle {cycle}" for cycle in arm.cycles]
+    if record.version_names:
+        names = [record.kind.step_name(record.seeds[0], cycle) for cycle in arm.cycles]
+    clauses = []
+    for step in dict.fromkeys([last, largest]):
+        if falls[step] > record.settings.max_drop + TIE:
+            clause = f"by {falls[step]:.3f} from {names[step]} to {names[step + 1]}"
+            clauses.append(f"{clause}, the last {unit}" if step == last else clause)
+    if not clauses:
+        return ""
+    return (
+        f"The score fell {', and '.join(clauses)}. The gate does not test that: it sets only "
+        f"{names[-1]} against {names[0]}."
+    )
 
 
 def _how_to_settle_no_worse(record: Record, cells: list[Cell]) -> str:
@@ -257,6 +287,11 @@ def _judge_overall(gate: Gate, cells: list[Cell], allowed: float, rules: Rules) 
     else:
         verdict = f"does not rule out a drop of {allowed:g}"
     gate.message = f"The change of {change.value:+z.3f}{interval} {verdict}."
+    if ends and not gate.passed:
+        gate.message += (
+            f" To pass, the interval must lie above {-allowed:g}, and its lower end is "
+            f"{max(-allowed - ends[0], 0):.3g} short."
+        )
     if gate.straddles and (ends is None or change.problems < needed):
         gate.message += (
             f" There are too few problems for that: it takes {max(needed, FEWEST_PROBLEMS):,} if "

@@ -7,6 +7,7 @@ from pytest_rsibench.axes.claims import CLAIMS
 from pytest_rsibench.axes.contrasts import LESS_CHANCE
 from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, OUTAGE, SYSTEM_CRASH, UNSCORED
 from pytest_rsibench.contract.suite import DataFacts
+from pytest_rsibench.plan.arms import RESTART, RESTART_TRAINED
 from pytest_rsibench.record.audits.definitions import FORMAT_ONLY, cause_of_zeros
 from pytest_rsibench.record.baseline import why_composite_has_no_gate
 from pytest_rsibench.record.conditions import WITHOUT_CRASHES, on_left_out, remedy
@@ -324,11 +325,33 @@ def claim_rows(record: Record) -> list[list[str]]:
     for name in shown_claims(record):
         label, claim = f"{list(CLAIMS).index(name) + 1} {name}", record.claims.get(name)
         if claim:
-            rows.append([label, claim.verdict, claim.reason])
+            rows.append([label, claim.verdict, f"{claim.reason} {matching(record, name)}".strip()])
         else:
             remedy = f"Ask for it with --rsi-claims={name}.{record.kind.words.to_earn_claims}"
             rows.append([label, "not asked for", remedy])
     return rows
+
+
+def matching(record: Record, name: str) -> str:
+    """What a claim's two sides had in common, and whether they spent as much.
+
+    It is empty for versions, which spend nothing, and for a system that scores itself.
+    """
+    contrast = record.contrasts.get(name)
+    if contrast is None or not (record.kind.trains and record.kind.has_exams):
+        return ""
+    if contrast.control == RESTART.name:
+        if contrast.system_score is None and not contrast.wins + contrast.losses:
+            return "Training left its way of learning unchanged, so there was no pair to match."
+        return (
+            f"That is the lead of {RESTART_TRAINED.name}, matched in problems and in budget "
+            "allowed. Spend is not compared."
+        )
+    if contrast.matched is None:
+        return "Same problems."
+    if contrast.matched:
+        return "Matched in problems and in spend."
+    return "Matched in problems, but not in spend."
 
 
 def collapse(record: Record) -> str:

@@ -142,6 +142,8 @@ def _notes(record: Record) -> Iterator[Line]:
             yield Line(
                 f"Gate {gate.name} {'passed' if gate.passed else 'failed'}.", _gate_style(gate)
             )
+            if not gate.passed and gate.value is not None:
+                yield from _wrapped(f"  {' '.join(explanations.failed_gate(record, gate))}")
         elif not gate.passed:
             yield from _wrapped(f"Gate {gate.name} failed: {gate.message}", "red")
             if explanation := " ".join(explanations.failed_gate(record, gate)):

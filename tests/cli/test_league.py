@@ -48,6 +48,8 @@ def test_the_command_ranks_each_suite_apart(results, capsys):
         assert float(rows[name]["score"]) == pytest.approx(result.record["arms"]["system"]["score"])
         assert rows[name]["improves"] == result.record["claims"]["improves"]["verdict"]
     assert text.count("rank  system") == 2
+    words = " ".join(text.split())
+    assert re.search(r"#[23] is better than #1, and cannot be told apart from #[23]\.", words)
     assert re.findall(r"^#\d +(#\d) .*\*", text, re.MULTILINE) == ["#1", "#1"]
     assert max(map(len, text.splitlines())) <= 80
     assert MarkdownIt().enable("table").render(Path("t.md").read_text()).count("<table>") == 5

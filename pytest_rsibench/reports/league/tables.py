@@ -63,6 +63,23 @@ def result(league: League, names: dict[int, str]) -> str:
     return f"{text} Each run has {count(seeds[0], 'seed')}." if seeds else text
 
 
+def differences(league: League, names: dict[int, str]) -> Iterator[str]:
+    """For each system, which of those below it it is shown to beat, and which it is not."""
+    for one in league.standings:
+        beaten, tied = [], []
+        for pair in league.pairs:
+            if pair.ahead is one:
+                group = beaten if pair.contrast.direction > 0 else tied
+                group.append(names[pair.behind.number])
+        clauses = []
+        if beaten:
+            clauses.append(f"is better than {joined(beaten)}")
+        if tied:
+            clauses.append(f"cannot be told apart from {joined(tied)}")
+        if clauses:
+            yield f"{names[one.number]} {', and '.join(clauses)}."
+
+
 def meanings(league: League, table: LeagueTable) -> list[tuple[str, str]]:
     """What the claims, axes and units among a table's columns are."""
     known = {name: claim.title for name, claim in CLAIMS.items()}
@@ -112,6 +129,13 @@ def notes(league: League, names: dict[int, str]) -> Iterator[str]:
     records = {names[one.number]: one.entry.record for one in league.standings if one.entry.record}
     if not league.kind.has_exams:
         yield "These scores come from what each system says about itself, and are no evidence."
+    sentences = " ".join(differences(league, names))
+    if any(pair.contrast.direction <= 0 for pair in league.pairs):
+        sentences += (
+            " Two that cannot be told apart may still differ by less than these runs can show."
+        )
+    if sentences:
+        yield sentences
     for one in league.standings:
         name, record = names[one.number], one.entry.record
         if not league.kind.has_exams and not league.axes:
