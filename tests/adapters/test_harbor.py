@@ -113,7 +113,7 @@ def test_a_history_is_scored_by_the_verifier(run, pytester):
     result = run('harbor(agent="agent:Agent", environment="local")', *HISTORY)
     assert "twice-3 fails with its solution" in said(result)
     assert "used in 2 of the 2 solves" in said(result)
-    result.stdout.fnmatch_lines(["system * 20 *0.02"])  # Its tokens and its dollars.
+    result.stdout.fnmatch_lines(["notes * 20 *0.02"])  # Its tokens and its dollars.
     assert kept_rewards(pytester) == [0, 0, 1, 1]
 
 
