@@ -26,14 +26,18 @@ _NAME_WIDTH = 0.34
 """The share of a line that a column of names takes. In a wide table it is narrower."""
 _MOST_ROWS = 15
 """The most rows in one float, which cannot go on to the next page. A name may take three lines."""
+_MOST_IN_WORDS = 5
+"""With more systems, a caption that says which of them differ would not fit on the page."""
 
 
 def render(leagues: Sequence[League]) -> str:
     floats = []
     for league in leagues:
         names = tables.labels(league)
+        is_small = len(league.standings) <= _MOST_IN_WORDS
+        on_league = tables.notes(league, names) if is_small else tables.caveats(league, names)
         for place, table in enumerate(tables.tables(league, names)):
-            notes = [table.note, *(tables.notes(league, names) if place == 0 else ())]
+            notes = [table.note, *(on_league if place == 0 else ())]
             caption = f"{table.title}: {tables.title(league)}. {' '.join(notes)}"
             for start in range(0, len(table.rows), _MOST_ROWS):
                 some = table.rows[start : start + _MOST_ROWS]

@@ -126,9 +126,7 @@ def tables(league: League, names: dict[int, str]) -> list[LeagueTable]:
 
 
 def notes(league: League, names: dict[int, str]) -> Iterator[str]:
-    records = {names[one.number]: one.entry.record for one in league.standings if one.entry.record}
-    if not league.kind.has_exams:
-        yield "These scores come from what each system says about itself, and are no evidence."
+    """Which systems differ, and then the caveats."""
     sentences = " ".join(differences(league, names))
     if any(pair.contrast.direction <= 0 for pair in league.pairs):
         sentences += (
@@ -136,6 +134,13 @@ def notes(league: League, names: dict[int, str]) -> Iterator[str]:
         )
     if sentences:
         yield sentences
+    yield from caveats(league, names)
+
+
+def caveats(league: League, names: dict[int, str]) -> Iterator[str]:
+    records = {names[one.number]: one.entry.record for one in league.standings if one.entry.record}
+    if not league.kind.has_exams:
+        yield "These scores come from what each system says about itself, and are no evidence."
     for one in league.standings:
         name, record = names[one.number], one.entry.record
         if not league.kind.has_exams and not league.axes:
