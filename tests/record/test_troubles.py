@@ -1,4 +1,4 @@
-"""The first few runs of tests/benchmarks/troubles.py, whose full figures are in docs/evidence.md."""
+"""The first few runs of tests/benchmarks/troubles.py, whose figures are in docs/evidence.md."""
 
 from dataclasses import replace
 
