@@ -34,7 +34,7 @@ def require(kind: str) -> None:
 
 
 def render(kind: str, record: Record, timeline: Timeline | None = None) -> bytes:
-    """Render a record in one format. Only the HTML page uses the timeline."""
+    """Render a record in one format. HTML and Markdown use the timeline."""
     if kind == "json":
         return files.encode(record)
     record = files.masked(record)
@@ -45,7 +45,7 @@ def render(kind: str, record: Record, timeline: Timeline | None = None) -> bytes
         return page(record, timeline).encode()
     if kind == "junit":
         return junit.render(record)
-    return markdown.render(record).encode()
+    return markdown.render(record, timeline).encode()
 
 
 def render_leagues(kind: str, leagues: Sequence[League]) -> bytes:

@@ -5,19 +5,21 @@ import re
 from collections.abc import Iterator, Sequence
 
 from pytest_rsibench.record.schema import Record
-from pytest_rsibench.reports import explanations, phrases
+from pytest_rsibench.reports import explanations, phrases, version_summary
 from pytest_rsibench.reports.text import visible
+from pytest_rsibench.stored_runs.timeline import Timeline
 
 _MOST_FAILURES = 5
+_MOST_VERSIONS = 20
 _MARKUP = r"[\\`*_\[\]|~$#@]|:(?=//)|(?<=www)\."
 """What must be escaped. The last two alternatives stop a bare URL from becoming a link."""
 
 
-def render(record: Record) -> str:
-    return "\n\n".join(filter(None, _blocks(record))) + "\n"
+def render(record: Record, timeline: Timeline | None = None) -> str:
+    return "\n\n".join(filter(None, _blocks(record, timeline))) + "\n"
 
 
-def _blocks(record: Record) -> Iterator[str]:
+def _blocks(record: Record, timeline: Timeline | None) -> Iterator[str]:
     yield f"### rsibench: {record.kind.words.title}"
     yield _code(phrases.subject(record))
     yield escaped(phrases.columns_text(record.settings.data))
@@ -27,7 +29,8 @@ def _blocks(record: Record) -> Iterator[str]:
     if phrases.notice(record):
         yield f"> {escaped(phrases.notice(record))}"
     yield table([["claim", "verdict", "why"], *phrases.claim_rows(record)])
-    yield escaped(phrases.ladder(record))
+    yield escaped(version_summary.advice(record) or phrases.ladder(record))
+    yield from _versions(record, timeline)
     yield escaped(phrases.collapse(record))
     if phrases.shows_axes(record):
         yield table(phrases.axis_rows(record))
@@ -37,6 +40,22 @@ def _blocks(record: Record) -> Iterator[str]:
     yield table(phrases.contrast_rows(record))
     yield budget
     yield "</details>"
+
+
+def _versions(record: Record, timeline: Timeline | None) -> Iterator[str]:
+    """A long history keeps its first version, its best and its latest ones."""
+    rows = version_summary.rows(record, timeline)
+    if not rows:
+        return
+    kept = {0, record.best_version.number if record.best_version else 0}
+    kept.update(row.number for row in rows[-_MOST_VERSIONS:])
+    body = [[row.label, *row.figures.values(), row.note] for row in rows if row.number in kept]
+    yield table([["version", *rows[0].figures, "note"], *body])
+    if len(body) < len(rows):
+        yield (
+            f"This leaves out {phrases.count(len(rows) - len(body), 'version')}, which the HTML "
+            "page has. Each change is from the version examined just before."
+        )
 
 
 def _notes(record: Record) -> Iterator[str]:

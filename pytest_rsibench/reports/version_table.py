@@ -29,14 +29,14 @@ def table(timeline: Timeline, *, whole: bool) -> Iterator[Line]:
         steps.sort(key=lambda step: (step.cycle.number not in ends, -abs(step.gain or 0)))
         steps = steps[:_MOST_ROWS]
     numbers = sorted({step.cycle.number for step in steps} | ends & {*range(len(timeline.steps))})
-    rows = {n: _cells(timeline, timeline.steps[n], notes.get(n, "")) for n in numbers}
+    rows = {n: cells(timeline, timeline.steps[n], notes.get(n, "")) for n in numbers}
     widths = [max(map(len, column)) for column in zip(_HEADER, *rows.values(), strict=True)]
     yield Line(_aligned(_HEADER, widths), "bold")
     previous = -1
-    for place, cells in rows.items():
+    for place, row in rows.items():
         if place > previous + 1:
             yield Line(_gap(timeline, timeline.steps[previous + 1 : place]), "light")
-        yield Line(_aligned(cells, widths))
+        yield Line(_aligned(row, widths))
         previous = place
 
 
@@ -55,7 +55,8 @@ def cost_text(attempts: Collection[Attempt]) -> str:
     )
 
 
-def _cells(timeline: Timeline, step: Step, note: str) -> list[str]:
+def cells(timeline: Timeline, step: Step, note: str) -> list[str]:
+    """One version's row, in the order of the header. The HTML page shares its figures."""
     subject = without_secrets(step.subject)
     if len(subject) > _LONGEST_SUBJECT:
         subject = f"{subject[: _LONGEST_SUBJECT - 3]}..."

@@ -1,5 +1,6 @@
 """Renders the HTML report, for `reports.formats`: one page, with no script or outside resource."""
 
+import shlex
 from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -8,7 +9,7 @@ from markupsafe import Markup
 from pytest_rsibench.axes import CURVES
 from pytest_rsibench.record.league import League
 from pytest_rsibench.record.schema import Record
-from pytest_rsibench.reports import explanations, phrases
+from pytest_rsibench.reports import explanations, phrases, version_summary
 from pytest_rsibench.reports import timeline as words
 from pytest_rsibench.reports.html import content, details, drawing, league_plots, plots
 from pytest_rsibench.reports.league import tables
@@ -30,6 +31,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.filters["quoted"] = shlex.quote
     environment.globals.update(
         explain=explanations, phrases=phrases, content=content, curves=CURVES
     )
@@ -56,6 +58,8 @@ def render(record: Record, timeline: Timeline | None = None) -> str:
             record=record,
             marks=arm_marks,
             plots=plots.draw(record, arm_marks),
+            versions=version_summary.rows(record, timeline),
+            advice=version_summary.advice(record),
             tiles=content.tiles(record),
             details=timeline and details.choose(timeline),
             most_unfolded=details.MOST_UNFOLDED,

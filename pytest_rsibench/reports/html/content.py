@@ -4,6 +4,7 @@ The table of gains by seed and task is cut into tiles that each fit a phone. The
 their marks by percentage, so a row fits any width and its text keeps its size.
 """
 
+import hashlib
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,6 +24,8 @@ from pytest_rsibench.stats import arithmetic_mean
 
 _SEEDS_PER_TILE = 10
 _TASKS_PER_TILE = 25
+_NO_FILES = hashlib.sha256().hexdigest()
+"""The hash of a built-in system or suite, which has no files of the user's."""
 
 
 class Card(NamedTuple):
@@ -93,7 +96,12 @@ def missing_contrasts(record: Record) -> Iterator[tuple[str, Gap]]:
 
 def metrics(figures: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for name, value in figures.items():
-        if name == "levels" and isinstance(value, dict):
+        if name == "phase":
+            continue  # The curve shows its own shape better than one word does.
+        if name == "forgetting" and isinstance(value, float):
+            way = "fell" if value >= 0 else "rose"
+            yield f"After the shift, the score on the old tasks {way} by", _figure(abs(value))
+        elif name == "levels" and isinstance(value, dict):
             yield from ((f"level {level}", _figure(loss)) for level, loss in value.items())
         else:
             yield re.sub("(?<=[a-z])_(?=[a-z])", " ", name), _figure(value)
@@ -122,17 +130,20 @@ def provenance(record: Record) -> list[tuple[str, str]]:
     """Rows of (name, value) on where the run came from. Unknown values are left out."""
     source, baseline = record.provenance, record.settings.baseline
     dirty = ", with uncommitted changes" if source.git_dirty else ""
+    sizes = record.settings.sizes
+    if not record.kind.trains:
+        sizes = {name: size for name, size in sizes.items() if name == "problems"}
     facts = {
         "started": source.started and f"{source.started}, and took {source.seconds:,.1f} s",
         "command": shlex.join(source.command_line),
         "seeds": ", ".join(map(str, record.seeds)),
-        "sizes": ", ".join(f"{name} {size:,}" for name, size in record.settings.sizes.items()),
+        "sizes": ", ".join(f"{name} {size:,}" for name, size in sizes.items()),
         **{f"{split} tasks": ", ".join(tasks) for split, tasks in source.task_split.items()},
         "data": phrases.columns_text(record.settings.data),
         "baseline": baseline and baseline.path,
         "git revision": source.git_revision and source.git_revision + dirty,
-        "system hash": source.system_hash,
-        "evaluator hash": source.evaluator_hash,
+        "system hash": "" if source.system_hash == _NO_FILES else source.system_hash,
+        "evaluator hash": "" if source.evaluator_hash == _NO_FILES else source.evaluator_hash,
         "changed in the run": ", ".join([*source.system_changed, *source.evaluator_changed]),
         "Python": source.python,
         "platform": source.platform,

@@ -17,6 +17,8 @@ _PROBLEMS_OF_A_CYCLE = 3
 """Fixed, and as many broken."""
 _MOST_PROBLEMS = 50
 """Fixed, and as many broken."""
+_MOST_BREAKS = 1000
+"""Of all the versions of a history together. A command is given for the rest."""
 _MOST_TASKS = 12
 """The most tasks that get a filter of their own."""
 _MARKUP = 30
@@ -46,6 +48,8 @@ class Details:
     totals: dict[str, int]
     tasks: list[str]
     left_out: list[str]
+    breaks: dict[int, tuple[list[Outcome], int]]
+    """By the number of each version that broke problems: those shown, and how many there are."""
 
 
 def choose(timeline: Timeline) -> Details:
@@ -72,9 +76,10 @@ def choose(timeline: Timeline) -> Details:
     }
     outcomes = {kind: shown for kind, (shown, _) in found.items()}
     totals = {kind: total for kind, (_, total) in found.items()}
+    step_word = timeline.run.plan.kind.words.step
     missing = {
-        "cycles with no change": len(steps) - len(eventful),
-        "cycles that moved the score less": len(eventful) - len(chosen),
+        f"{step_word}s with no change": len(steps) - len(eventful),
+        f"{step_word}s that moved the score less": len(eventful) - len(chosen),
         "changed parts": sum(len(one.step.changed) - len(one.changes) for one in entries),
         "lines of diffs": sum(change.left_out for one in entries for change in one.changes),
         "problems whose score moved less": sum(totals.values()) - sum(map(len, outcomes.values())),
@@ -89,7 +94,25 @@ def choose(timeline: Timeline) -> Details:
         totals,
         tasks[:_MOST_TASKS],
         left_out,
+        _breaks(timeline),
     )
+
+
+def _breaks(timeline: Timeline) -> dict[int, tuple[list[Outcome], int]]:
+    """The smaller breaks get their room first, so that one bad version hides no other's."""
+    if timeline.run.plan.kind.trains:
+        return {}
+    totals = {}
+    for step in timeline.steps:
+        _, total = timeline.outcomes(fixed=False, most=0, step=step)
+        if total:
+            totals[step.cycle.number] = total
+    found, room = {}, _MOST_BREAKS
+    for number in sorted(totals, key=totals.__getitem__):
+        share = room // (len(totals) - len(found))
+        found[number] = timeline.outcomes(fixed=False, most=share, step=timeline.steps[number])
+        room -= min(share, totals[number])
+    return dict(sorted(found.items()))
 
 
 def _fitted(changes: list[Change], room: int) -> list[Diff]:

@@ -1,9 +1,11 @@
 """Draws the HTML report's plots as SVG, with matplotlib.
 
-No text from users is drawn in them: the page's templates write the legends, and escape them.
+The only text from users in them is the names of versions, which matplotlib escapes. The page's
+templates write the legends.
 """
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -31,8 +33,11 @@ from pytest_rsibench.reports.html.drawing import (
     marker,
     styled,
 )
+from pytest_rsibench.reports.text import visible
 
 _MOST_SEEDS = 30
+_LONGEST_NAME = 14
+_NAMES_PER_INCH = 2
 
 
 class Plot(NamedTuple):
@@ -43,7 +48,8 @@ class Plot(NamedTuple):
 
 def draw(record: Record, marks: Mapping[str, Mark]) -> dict[str, Plot]:
     """The plots `curves`, `shift` and `spend`, leaving out any for which the record has no data."""
-    with styled():
+    with styled(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A name may be in any script.
         drawn = figures(record, marks, {"curves": WIDE, "narrow-curves": NARROW})
         return {
             name: Plot(inline_svg(figure, name, name.removeprefix("narrow-")), arms)
@@ -93,6 +99,8 @@ class _Painter:
             for name, arm in arms.items():
                 self._line(axes, name, arm.cycles, arm.curve, training_curves(self.record, name))
             label_cycles(axes, self.record.kind.words.step)
+            if self.record.version_names:
+                _name_versions(axes, self.record, int(_NAMES_PER_INCH * size[0]))
             ends.spines["left"].set_visible(False)
             ends.tick_params(left=False)
         else:
@@ -150,6 +158,23 @@ class _Painter:
         axes.set_ylabel(self.record.kind.words.score + scale)
         if self.record.kind.has_exams:
             axes.set_ylim(-0.04, 1.04)
+
+
+def _name_versions(axes: Axes, record: Record, most: int) -> None:
+    """Name the best version, the last, the first, and as many others as have room."""
+    names = record.version_names
+    best = record.best_version.number if record.best_version else None
+    places: list[int] = []
+    for place in (best, len(names) - 1, *range(len(names))):
+        if place is not None and all(abs(place - other) >= len(names) / most for other in places):
+            places.append(place)
+    places.sort()
+    labels = []
+    for place in places:
+        name = visible(names[place])
+        # Paths and numbered names differ at their ends.
+        labels.append(name if len(name) <= _LONGEST_NAME else f"…{name[1 - _LONGEST_NAME :]}")
+    axes.set_xticks(places, labels, rotation=40, ha="right", rotation_mode="anchor")
 
 
 def _mark_shift(axes: Axes, cycles: Sequence[int]) -> None:

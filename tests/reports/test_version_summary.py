@@ -1,0 +1,32 @@
+"""The page and the Markdown summary say which version to ship, and what each one broke."""
+
+import re
+
+from pytest_rsibench.record import files
+from pytest_rsibench.reports import version_summary
+
+
+def test_a_log_whose_last_version_is_worse(run, project):
+    lines = ["version,item,score,input,answer"]
+    for version, right in {"v1": 10, "v2": 40, "v3": 39, "v4": 20}.items():
+        lines += [f"{version},q{n},{int(n < right)},in {n},{version} says {n}" for n in range(50)]
+    (project.path / "t.csv").write_text("\n".join(lines))
+    outputs = ["--rsi-html=r.html", "--rsi-markdown=r.md", "--rsi-json=r.json"]
+    run("--rsi-results=t.csv", "--rsi-details", *outputs)
+    page, summary = ((project.path / name).read_text() for name in ("r.html", "r.md"))
+    for report in (page, summary):
+        assert "Ship v2, or one that ties with it" in report
+        assert "cannot be told apart from v3" in report
+    assert "| v4 | 0.400 | -0.380 |" in summary
+    assert "says" not in summary
+    assert re.search("<text[^>]*>v3</text>", page)
+    assert '<a href="#broke-3">19</a>' in page
+    broken = page.partition('id="broke-3"')[2].partition("</details>")[0]
+    for n in range(20, 39):
+        assert f"v3 says {n}" in broken
+        assert f"v4 says {n}" in broken
+
+    record = files.load(project.path / "r.json")
+    record.arms["system"].curve[2] = 0.9
+    assert version_summary.advice(record).startswith("This run does not settle")
+    assert not any(row.note for row in version_summary.rows(record))
