@@ -55,6 +55,13 @@ def rows(record: Record, timeline: Timeline | None = None) -> list[Row]:
 
 def advice(record: Record) -> str:
     """Which version to ship, which tie with it, and why. It is empty if there is no verdict."""
+    choice = _choice(record)
+    if choice and not all(gate.passed for gate in record.gates):
+        return f"{choice} This goes by scores alone: read the failed gates before you ship."
+    return choice
+
+
+def _choice(record: Record) -> str:
     scores = _scores(record)
     if not scores or record.stopped:
         return ""
