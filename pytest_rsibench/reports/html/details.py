@@ -107,7 +107,8 @@ def _breaks(timeline: Timeline) -> dict[int, tuple[list[Outcome], int]]:
         _, total = timeline.outcomes(fixed=False, most=0, step=step)
         if total:
             totals[step.cycle.number] = total
-    found, room = {}, _MOST_BREAKS
+    found: dict[int, tuple[list[Outcome], int]] = {}
+    room = _MOST_BREAKS
     for number in sorted(totals, key=totals.__getitem__):
         share = room // (len(totals) - len(found))
         found[number] = timeline.outcomes(fixed=False, most=share, step=timeline.steps[number])
