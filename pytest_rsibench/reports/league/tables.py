@@ -66,7 +66,8 @@ def result(league: League, names: dict[int, str]) -> str:
 def differences(league: League, names: dict[int, str]) -> Iterator[str]:
     """For each system, which of those below it it is shown to beat, and which it is not."""
     for one in league.standings:
-        beaten, tied = [], []
+        beaten: list[str] = []
+        tied: list[str] = []
         for pair in league.pairs:
             if pair.ahead is one:
                 group = beaten if pair.contrast.direction > 0 else tied
