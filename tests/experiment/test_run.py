@@ -124,7 +124,7 @@ def test_a_plan_runs_nothing(project):
         ("ladder:Climber", {"control": [3]}, "The control is 3"),
         ("ladder:Climbr", {}, "Did you mean 'Climber'"),
         ("ladder", {}, "does not name an object"),
-        (None, {}, "The system is None"),
+        (None, {}, "There is no system to measure"),
     ],
 )
 def test_bad_input_raises_input_error(project, system, options, message):
