@@ -158,8 +158,6 @@ class Command:
     def _train(self, role: str, given: str, practice: Practice) -> None:
         scratch = Path(tempfile.gettempdir()).resolve()
         environment = {"PYTEST_RSIBENCH_CYCLE": str(practice.cycle)}
-        # `pytest-rsibench` is found even if its environment was never activated.
-        environment["PATH"] = f"{os.environ.get('PATH', '')}:{Path(sys.executable).parent}"
         output = self._run(role, given, self._folder.parent, self._values, scratch, environment)
         print(output.decode(errors="replace")[-4000:], end="")
 
@@ -173,12 +171,14 @@ class Command:
         environment: Mapping[str, str],
     ) -> bytes:
         note_named_files(self._lines[role].words(values), confinement.current().project)
+        # `pytest-rsibench` is found even if its environment was never activated.
+        path = f"{os.environ.get('PATH', '')}:{Path(sys.executable).parent}"
         done = self._lines[role].run(
             values,
             given.encode(errors="replace"),
             folder,
             writable=[writable],
-            environment=environment,
+            environment={**environment, "PATH": path},
         )
         if done.errors:
             print(done.errors, file=sys.stderr)
