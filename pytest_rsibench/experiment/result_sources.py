@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_rsibench.common.failures import printable
+from pytest_rsibench.common.garbage import fewer_collections
 from pytest_rsibench.contract.errors import InputError, show, suggest
 from pytest_rsibench.experiment.options import Options
 from pytest_rsibench.experiment.result_pairing import Paired, pair
@@ -63,6 +64,7 @@ def without_call_options(given: Options) -> Options:
     return replace(given, in_file={**given.in_file, **dict.fromkeys(unused)})
 
 
+@fewer_collections()
 def read_results(given: Options) -> GivenResults:
     """Raises InputError unless the sources hold two versions or more, with items in common."""
     root = given.home("results") or given.root

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from pytest_rsibench.axes.credit import CONTROL_CRASH, LEAK, OUTAGE, SYSTEM_CRASH, UNSCORED
 from pytest_rsibench.axes.pooling import compacted, most_counted
+from pytest_rsibench.common.garbage import fewer_collections
 from pytest_rsibench.record.audits.definitions import audits
 from pytest_rsibench.record.conditions import settled_rows
 from pytest_rsibench.record.evidence import contrast_topic, fails_closed
@@ -11,6 +12,7 @@ from pytest_rsibench.record.judging import judge
 from pytest_rsibench.record.schema import Record
 
 
+@fewer_collections()
 def assess(raw: Record) -> Record:
     """Work out all that follows from the measurements. What `raw` has of it is ignored."""
     measurements = settled_rows(raw)
