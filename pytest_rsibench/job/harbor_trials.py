@@ -92,9 +92,16 @@ class TrialRunner:
             raise InputError(message) from None
         try:
             AgentFactory.run_preflight(self._agent([]))
+            agent_class = AgentFactory.get_agent_class_from_config(self._agent([]))
         except (Exception, SystemExit) as error:
             message = f"Harbor's agent {self.agent!r} cannot be used. {error}"
             raise InputError(without_secrets(message)) from None
+        # Harbor would refuse each trial that has a state, and that would look like an outage.
+        if not agent_class.capabilities.skills:
+            raise InputError(
+                f"Harbor's agent {self.agent!r} takes no skills, so it cannot be given a state. "
+                "Choose one that does, such as claude-code."
+            )
 
     def run(self, task: Path, packed_state: bytes | None = None) -> Report:
         import asyncio  # Every job imports this module, and most have no use for it.

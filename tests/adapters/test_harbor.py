@@ -146,6 +146,7 @@ def test_learn_gets_trajectories_and_its_state_reaches_the_exam(run, pytester):
             marks=pytest.mark.skipif(bool(shutil.which("docker")), reason="Docker is installed"),
         ),
         ('agent="nop", environment="dayton"', "Did you mean 'daytona'?"),
+        ('agent="oracle", environment="local"', "takes no skills"),
         ('agent="nobody", environment="local"', "agent 'nobody' cannot be used"),
     ],
 )
