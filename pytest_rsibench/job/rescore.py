@@ -1,7 +1,6 @@
 """Scores one seed's stored answers again, in a job. It makes no call to the system."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -77,6 +76,18 @@ class SameProblems:
             raise InputError(f"{where}: the inputs are others. {_REMEDY}")
 
 
+def score_within_caps(
+    problem: DrawnProblem, packed: bytes, job: Job, plan: Plan, retrier: Retrier
+) -> Judgement:
+    """Score a stored answer. A scorer may be paid, so the caps are checked before each try."""
+
+    def score() -> Judgement:
+        job.costs.check(plan.limits.caps)
+        return problem.score(packed, retrier.retry_on)
+
+    return score_patiently(problem, score, retrier)
+
+
 @dataclass(frozen=True)
 class Rescore(SameProblems):
     """Fills the store with this seed's exam logs, and returns how many scores changed."""
@@ -88,10 +99,6 @@ class Rescore(SameProblems):
         # States often give the same answer, and a judge is paid for each call.
         known: dict[tuple[str, int, bytes], Judgement] = {}
 
-        def score_within_caps(problem: DrawnProblem, packed: bytes) -> Judgement:
-            job.costs.check(self.plan.limits.caps)
-            return problem.score(packed, retrier.retry_on)
-
         def scored(attempt: Attempt) -> Attempt:
             # `best-round` chose its round by these scores, which is part of its training.
             if attempt.answer is None or attempt.task in self.plan.train:
@@ -100,9 +107,7 @@ class Rescore(SameProblems):
             if (key := (*attempt.key, packed)) not in known:
                 problem = problems[ProblemSet(attempt.task).name][attempt.index]
                 reseed(derive(self.seed, "scoring", *attempt.key))
-                known[key] = score_patiently(
-                    problem, partial(score_within_caps, problem, packed), retrier
-                )
+                known[key] = score_within_caps(problem, packed, job, self.plan, retrier)
             score, fault = known[key].score, known[key].fault
             cut_short = [fault for fault in attempt.faults if fault.kind in CUT_SHORT]
             violations = [fault for fault in attempt.faults if fault.kind == "violation"]

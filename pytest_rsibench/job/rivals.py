@@ -10,7 +10,6 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -19,10 +18,11 @@ from msgspec import Struct
 
 from pytest_rsibench.contract import Task
 from pytest_rsibench.job.main import Job, LoggedWork
-from pytest_rsibench.job.retry import Retrier, score_patiently
+from pytest_rsibench.job.rescore import score_within_caps
+from pytest_rsibench.job.retry import Retrier
 from pytest_rsibench.plan.plan import Plan
 from pytest_rsibench.plan.seeding import derive, reseed
-from pytest_rsibench.problems.drawing import DrawnProblem, Judgement, draw
+from pytest_rsibench.problems.drawing import DrawnProblem, draw
 from pytest_rsibench.store.state import digest
 from pytest_rsibench.store.store import Log, Store
 
@@ -128,18 +128,13 @@ class ScoreRivals(LoggedWork):
         done = {line.key for line in log.read()}
         retrier = Retrier(self.plan.limits, store, log.path)
 
-        def score_within_caps(problem: DrawnProblem, packed: bytes) -> Judgement:
-            job.costs.check(self.plan.limits.caps)
-            return problem.score(packed, retrier.retry_on)
-
         def mean_score(reply: Reply, problems: Sequence[DrawnProblem]) -> float | None:
             if problems and not reply.packed:
                 return None
             scores = []
             for problem in problems:
                 reseed(derive(self.seed, "scoring", reply.task, reply.number))
-                call = partial(score_within_caps, problem, reply.packed)
-                judgement = score_patiently(problem, call, retrier)
+                judgement = score_within_caps(problem, reply.packed, job, self.plan, retrier)
                 if judgement.fault and judgement.fault.kind == "unscored":
                     return None
                 scores.append(judgement.score)
