@@ -111,10 +111,10 @@ def _binds_gate(record: Record, condition: Condition, gate: Gate) -> bool:
 def _why_it_shows_nothing(record: Record, gate: Gate) -> str | None:
     """Why the gate would have passed whatever the system had done, if that is so."""
     gain = record.contrasts.get("improves")
-    if gain is None:
+    if gain is None or gain.system_score is None or gain.control_score is None:
         return None
-    best = max(gain.system_score or 0, gain.control_score or 0)
-    if best == 0:
+    # A reported fitness may be negative, so the higher score being 0 does not show this.
+    if gain.system_score == gain.control_score == 0:
         return "Both sides scored 0 on every problem, so the run shows nothing of either."
     if not gate.passed:
         return None
@@ -123,6 +123,7 @@ def _why_it_shows_nothing(record: Record, gate: Gate) -> str | None:
             "Both sides gave the same answer to every problem, and the system did not find one of "
             "its files, so the change may never have been examined. The audits name the file."
         )
+    best = max(gain.system_score, gain.control_score)
     is_too_low = best <= min(record.settings.max_drop, _FLOOR)
     if gate.name in NO_WORSE_GATES and is_too_low and gain.direction <= 0:
         return (

@@ -1,11 +1,13 @@
 """Trouble in the apparatus gives no verdict and no pass, and an honest run still gets both."""
 
 from itertools import combinations, groupby
+from types import SimpleNamespace
 
 import pytest
 from pytest import approx  # noqa: PT013
 
 from pytest_rsibench.cli import main
+from pytest_rsibench.record.judging import _why_it_shows_nothing
 from pytest_rsibench.record.outages import _chance_of_clustering, _chance_of_gap
 
 NO_WORSE = ("--rsi-require=no-worse", "--rsi-max-drop=0.08")
@@ -239,3 +241,14 @@ def test_a_resume_that_adds_a_last_version_examines_the_first_again_beside_it(co
     assert (calls(), gain(done), verdict(done)) == (800, 0, "inconclusive")
     compare("0.8", "0.8 same=1", "0.8 same=2", system=system, options=["--rsi-resume"])
     assert calls() == 800
+
+
+def test_a_reported_fitness_that_rises_to_zero_is_not_taken_for_all_zeros():
+    def why(system, control):
+        gain = SimpleNamespace(system_score=system, control_score=control, direction=1)
+        signs, settings = SimpleNamespace(same_answers=False), SimpleNamespace(max_drop=0.05)
+        record = SimpleNamespace(contrasts={"improves": gain}, signs=signs, settings=settings)
+        return _why_it_shows_nothing(record, SimpleNamespace(name="improves", passed=True))
+
+    assert why(0.0, -3.0) is None
+    assert "Both sides scored 0" in why(0.0, 0.0)
